@@ -1,0 +1,54 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: secretwire
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "secretwire.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: secretwire
+  labels: {{- include "secretwire.labels" . | nindent 4 }}
+rules:
+  # The index. Secrets are read as metadata only, but RBAC has no narrower verb for that.
+  - apiGroups: [""]
+    resources: [namespaces, secrets]
+    verbs: [list, watch]
+  - apiGroups: [external-secrets.io]
+    resources: [externalsecrets]
+    verbs: [list, watch]
+  # Deployments are always read, as Reloader is one.
+  - apiGroups: [apps]
+    resources: {{ without (prepend .Values.workloads "deployments") "rollouts" | uniq | toJson }}
+    verbs: [get, list, watch]
+  # To tell a rollback from a new fault.
+  - apiGroups: [apps]
+    resources: [replicasets, controllerrevisions]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # The backfill.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, patch]
+  {{- with include "secretwire.appsResources" . }}
+  - apiGroups: [apps]
+    resources: [{{ . }}]
+    verbs: [patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: secretwire
+  labels: {{- include "secretwire.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: secretwire
+subjects:
+  - kind: ServiceAccount
+    name: secretwire
+    namespace: {{ .Release.Namespace | quote }}

@@ -1,0 +1,43 @@
+# No caBundle is rendered: whoever issues the certificate owns that field, and an upgrade must not touch it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: secretwire
+  labels: {{- include "secretwire.labels" . | nindent 4 }}
+webhooks:
+  - name: workloads.secretwire.dev
+    failurePolicy: {{ .Values.webhook.failurePolicy }}
+    reinvocationPolicy: IfNeeded
+    {{- include "secretwire.webhook" (list . "/mutate") | nindent 4 }}
+    {{- include "secretwire.workloadRules" . | nindent 4 }}
+  - name: secrets.secretwire.dev
+    reinvocationPolicy: IfNeeded
+    {{- include "secretwire.webhook" (list . "/mutate") | nindent 4 }}
+    {{- include "secretwire.secretRules" . | nindent 4 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: secretwire
+  labels: {{- include "secretwire.labels" . | nindent 4 }}
+webhooks:
+  - name: workloads.secretwire.dev
+    failurePolicy: {{ .Values.webhook.failurePolicy }}
+    {{- include "secretwire.webhook" (list . "/validate") | nindent 4 }}
+    {{- include "secretwire.workloadRules" . | nindent 4 }}
+    # /mutate has already validated a workload that it leaves wired.
+    matchConditions:
+      - name: not-wired
+        expression: "!has(object.metadata.annotations) || !('secretwire.dev/wired' in object.metadata.annotations)"
+  - name: externalsecrets.secretwire.dev
+    failurePolicy: Ignore
+    {{- include "secretwire.webhook" (list . "/validate") | nindent 4 }}
+    rules:
+      - apiGroups: [external-secrets.io]
+        apiVersions: [v1, v1beta1]
+        operations: [CREATE, UPDATE]
+        resources: [externalsecrets]
+        scope: Namespaced
+  - name: secrets.secretwire.dev
+    {{- include "secretwire.webhook" (list . "/validate") | nindent 4 }}
+    {{- include "secretwire.secretRules" . | nindent 4 }}

@@ -1,0 +1,58 @@
+//! The command line, and the groups of flags that commands share.
+
+pub mod connection;
+pub mod coverage;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand, ValueEnum};
+
+use crate::command::{certs, serve};
+
+/// Pairs rotating Secrets with the workloads that Reloader must restart.
+#[derive(Parser)]
+#[command(name = "secretwire", version, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the admission webhook and its background loops
+    Serve(Box<serve::Args>),
+    /// Write ca.crt, tls.crt and tls.key, for development and for `serve --tls-dir`
+    Certs(certs::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Serve(args) => block_on(serve::run(*args)),
+            Self::Certs(args) => certs::run(&args),
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    // A pod sees all of its node's cores, and each thread costs memory.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    runtime.shutdown_background();
+    outcome
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };
+    let duration = duration.ok().filter(|duration| duration.as_hours() < 1_000_000);
+    duration.and_then(|d| d.try_into().ok()).ok_or_else(|| "expected a duration such as 30s, 5m or 1h30m".to_owned())
+}

@@ -1,0 +1,128 @@
+//! The flags that say which Secrets and workloads are covered, and how Reloader is set up.
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+
+use crate::model::marks::{Keys, Mark, is_valid_key};
+use crate::model::object::Kind;
+use crate::model::policy::{Inject, Policy, Validate};
+use crate::model::producer::Producer;
+use crate::model::reloader::Declared;
+use crate::model::selector::Selector;
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "lower")]
+enum WorkloadKind {
+    #[value(alias = "deployment")]
+    Deployments,
+    #[value(alias = "statefulset")]
+    StatefulSets,
+    #[value(alias = "daemonset")]
+    DaemonSets,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Coverage")]
+pub struct Coverage {
+    /// Whose Secrets count as managed
+    #[arg(long, env = "SECRETWIRE_SECRETS", value_delimiter = ',', default_value = "eso", value_name = "LIST")]
+    secrets: Vec<Producer>,
+    /// The kinds of workload to cover
+    #[arg(long, env = "SECRETWIRE_WORKLOADS", value_delimiter = ',', ignore_case = true, value_name = "LIST")]
+    #[arg(default_value = "deployments,statefulsets,daemonsets")]
+    workloads: Vec<WorkloadKind>,
+    /// Leave out workloads that a controller owns
+    #[arg(long, env = "SECRETWIRE_SKIP_OWNED")]
+    skip_owned: bool,
+    /// Namespaces to leave out, besides kube-system and secretwire's own
+    #[arg(long, env = "SECRETWIRE_EXCLUDE_NAMESPACES", value_delimiter = ',', value_name = "LIST")]
+    exclude_namespaces: Vec<String>,
+    /// Cover only the namespaces that match this label selector
+    #[arg(long, env = "SECRETWIRE_NAMESPACE_SELECTOR", value_name = "SELECTOR")]
+    namespace_selector: Option<Selector>,
+    #[command(flatten)]
+    reloader: ReloaderFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reloader (each overrides what is discovered from its Deployment)")]
+struct ReloaderFlags {
+    /// Believe only the Reloader Deployments in these namespaces
+    #[arg(long, env = "SECRETWIRE_RELOADER_NAMESPACES", value_delimiter = ',', value_name = "LIST")]
+    reloader_namespaces: Vec<String>,
+    /// Reloader runs with --auto-reload-all
+    #[arg(long, env = "SECRETWIRE_AUTO_RELOAD_ALL", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    auto_reload_all: Option<bool>,
+    /// Its key in place of reloader.stakater.com/search
+    #[arg(long, env = "SECRETWIRE_AUTO_SEARCH_ANNOTATION", value_name = "KEY", value_parser = key)]
+    auto_search_annotation: Option<String>,
+    /// Its key in place of reloader.stakater.com/match
+    #[arg(long, env = "SECRETWIRE_SEARCH_MATCH_ANNOTATION", value_name = "KEY", value_parser = key)]
+    search_match_annotation: Option<String>,
+    /// Its key in place of reloader.stakater.com/auto
+    #[arg(long, env = "SECRETWIRE_AUTO_ANNOTATION", value_name = "KEY", value_parser = key)]
+    auto_annotation: Option<String>,
+    /// Its key in place of secret.reloader.stakater.com/auto
+    #[arg(long, env = "SECRETWIRE_SECRET_AUTO_ANNOTATION", value_name = "KEY", value_parser = key)]
+    secret_auto_annotation: Option<String>,
+    /// Its key in place of secret.reloader.stakater.com/reload
+    #[arg(long, env = "SECRETWIRE_SECRET_ANNOTATION", value_name = "KEY", value_parser = key)]
+    secret_annotation: Option<String>,
+    /// Its key in place of configmap.reloader.stakater.com/auto
+    #[arg(long, env = "SECRETWIRE_CONFIGMAP_AUTO_ANNOTATION", value_name = "KEY", value_parser = key)]
+    configmap_auto_annotation: Option<String>,
+    /// Its key in place of configmap.reloader.stakater.com/reload
+    #[arg(long, env = "SECRETWIRE_CONFIGMAP_ANNOTATION", value_name = "KEY", value_parser = key)]
+    configmap_annotation: Option<String>,
+    /// Its key in place of reloader.stakater.com/ignore
+    #[arg(long, env = "SECRETWIRE_IGNORE_ANNOTATION", value_name = "KEY", value_parser = key)]
+    ignore_annotation: Option<String>,
+}
+
+fn key(text: &str) -> Result<String, &'static str> {
+    if is_valid_key(text) { Ok(text.to_owned()) } else { Err("expected an annotation key, such as example.com/name") }
+}
+
+impl Coverage {
+    pub fn policy(self, own_namespace: &str, inject: Inject, validate: Validate) -> Result<Policy> {
+        let kind = |kind| match kind {
+            WorkloadKind::Deployments => Kind::Deployment,
+            WorkloadKind::StatefulSets => Kind::StatefulSet,
+            WorkloadKind::DaemonSets => Kind::DaemonSet,
+        };
+        let mut excluded_namespaces = self.exclude_namespaces;
+        excluded_namespaces.extend(["kube-system", own_namespace].map(str::to_owned));
+        Ok(Policy {
+            producers: self.secrets.into_iter().collect(),
+            workloads: self.workloads.into_iter().map(kind).collect(),
+            skip_owned: self.skip_owned,
+            excluded_namespaces,
+            namespace_selector: self.namespace_selector.unwrap_or_default(),
+            inject,
+            validate,
+            reloader: self.reloader.declared()?,
+        })
+    }
+}
+
+impl ReloaderFlags {
+    fn declared(self) -> Result<Declared> {
+        let renamed = [
+            (Mark::Search, self.auto_search_annotation),
+            (Mark::Match, self.search_match_annotation),
+            (Mark::Auto, self.auto_annotation),
+            (Mark::SecretAuto, self.secret_auto_annotation),
+            (Mark::SecretReload, self.secret_annotation),
+            (Mark::ConfigMapAuto, self.configmap_auto_annotation),
+            (Mark::ConfigMapReload, self.configmap_annotation),
+            (Mark::Ignore, self.ignore_annotation),
+        ];
+        let keys = Keys { renamed: renamed.into_iter().filter_map(|(mark, key)| Some((mark, key?))).collect() };
+        if let Some(key) = keys.clash() {
+            bail!("the annotation key {key} would stand for two different annotations");
+        }
+        let namespaces = self.reloader_namespaces.into_iter().filter(|name| !name.is_empty()).collect();
+        Ok(Declared { keys, auto_reload_all: self.auto_reload_all, namespaces })
+    }
+}

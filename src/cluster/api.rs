@@ -1,0 +1,200 @@
+//! Requests to the API server. kube supplies the connection and the credentials. Bodies are decoded here, because
+//! kube's typed calls hold a whole list page in memory and log a body that they cannot decode.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, header};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::model::object::{Id, Kind};
+use crate::model::raw;
+
+pub const JSON: &str = "application/json";
+pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+/// The API server gives up on a request after a minute.
+pub const TIMEOUT: Duration = Duration::from_secs(65);
+
+#[derive(Clone, Debug)]
+pub enum Error {
+    Status { code: u16, message: String },
+    Transport(String),
+    Decode(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn is(&self, wanted: u16) -> bool {
+        matches!(self, Self::Status { code, .. } if *code == wanted)
+    }
+
+    pub fn transport(error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Transport(anyhow::Error::new(error).root_cause().to_string())
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Decode(raw::describe(&error))
+    }
+}
+
+impl From<tokio::time::error::Elapsed> for Error {
+    fn from(_: tokio::time::error::Elapsed) -> Self {
+        Self::Transport("timed out".to_owned())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Status { code, message } => write!(f, "{message} (HTTP {code})"),
+            Self::Transport(cause) => write!(f, "cannot reach the API server: {cause}"),
+            Self::Decode(cause) => write!(f, "cannot read the API server's answer: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Turns "not found" into `None`.
+pub fn optional<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is(404) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub code: u16,
+    pub reason: String,
+    pub message: String,
+}
+
+/// A path on the API server, with its query.
+#[derive(Clone, Debug)]
+pub struct Url(String);
+
+impl Url {
+    /// An empty namespace means all of them, or a kind that has none.
+    pub fn collection(api_version: &str, plural: &str, namespace: &str) -> Self {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let base = Self(format!("/{root}/{api_version}"));
+        if namespace.is_empty() { base } else { base.join("namespaces").join(namespace) }.join(plural)
+    }
+
+    /// The collection under each version that may serve it, the preferred one first.
+    pub fn of_kind(kind: Kind, namespace: &str) -> impl Iterator<Item = Self> {
+        let api = kind.api();
+        api.versions.iter().map(move |version| Self::collection(&api.api_version(version), api.plural, namespace))
+    }
+
+    pub fn join(mut self, segment: &str) -> Self {
+        self.0.push('/');
+        self.0.extend(form_urlencoded::byte_serialize(segment.as_bytes()));
+        self
+    }
+
+    /// Adds a query parameter, unless its value is empty.
+    pub fn with(mut self, key: &str, value: &str) -> Self {
+        if !value.is_empty() {
+            self.0.extend([if self.0.contains('?') { "&" } else { "?" }, key, "="]);
+            self.0.extend(form_urlencoded::byte_serialize(value.as_bytes()));
+        }
+        self
+    }
+
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        self.with("dryRun", if dry_run { "All" } else { "" })
+    }
+}
+
+#[derive(Clone)]
+pub struct Api(kube::Client);
+
+impl Api {
+    pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
+        // Each caller has its own deadline and its own way to retry.
+        config.default_retry = false;
+        config.read_timeout = None;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        let agent = concat!("secretwire/", env!("CARGO_PKG_VERSION"));
+        config.headers.push((header::USER_AGENT, http::HeaderValue::from_static(agent)));
+        Ok(Self(config.try_into()?))
+    }
+
+    /// Sends a request, and gives the body of a successful answer as a stream.
+    pub async fn open(&self, method: Method, url: &Url, accept: &str, body: Option<&Value>) -> Result<Body> {
+        let content_type = if method == Method::PATCH { MERGE_PATCH } else { JSON };
+        let request = http::Request::builder()
+            .method(&method)
+            .uri(&url.0)
+            .header(header::ACCEPT, accept)
+            .header(header::CONTENT_TYPE, content_type)
+            .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
+            .map_err(Error::transport)?;
+        let response = tokio::time::timeout(TIMEOUT, self.0.send(request)).await?.map_err(Error::transport)?;
+        let code = response.status();
+        if code.is_success() {
+            return Ok(response.into_body());
+        }
+        let status: Status = serde_json::from_slice(&collect(response.into_body()).await?).unwrap_or_default();
+        // A refused write may be quoted back, by the API server or by another webhook.
+        let may_quote_values = method != Method::GET && url.0.contains("/secrets") && !is_plain_refusal(&status);
+        let message = [if may_quote_values { "" } else { &status.message }, &status.reason, code.as_str()];
+        let message = message.into_iter().find(|text| !text.is_empty()).unwrap_or_default().to_owned();
+        Err(Error::Status { code: code.as_u16(), message })
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, method: Method, url: &Url, body: Option<&Value>) -> Result<T> {
+        Ok(serde_json::from_slice(&collect(self.open(method, url, JSON, body).await?).await?)?)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<T> {
+        self.call(Method::GET, url, None).await
+    }
+
+    pub async fn create(&self, url: &Url, object: &Value) -> Result<Value> {
+        self.call(Method::POST, url, Some(object)).await
+    }
+
+    pub async fn patch(&self, url: &Url, merge_patch: &Value) -> Result<Value> {
+        self.call(Method::PATCH, url, Some(merge_patch)).await
+    }
+
+    /// Reads a whole object under whichever version serves it, and says where it is.
+    pub async fn find(&self, id: &Id) -> Result<Option<(Url, Value)>> {
+        for url in Url::of_kind(id.kind, &id.namespace).map(|url| url.join(&id.name)) {
+            if let Some(object) = optional(self.get(&url).await)? {
+                return Ok(Some((url, object)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// RBAC's refusal, or one of the API server's own that never quotes the object.
+fn is_plain_refusal(status: &Status) -> bool {
+    status.message.contains(" is forbidden: User ")
+        || ["NotFound", "Conflict", "AlreadyExists"].contains(&&*status.reason)
+}
+
+async fn collect(body: Body) -> Result<Bytes> {
+    Ok(tokio::time::timeout(TIMEOUT, body.collect()).await?.map_err(Error::transport)?.to_bytes())
+}
+
+/// The next bytes of a stream, or `None` at its end.
+pub async fn next_chunk(body: &mut Body, patience: Duration) -> Result<Option<Bytes>> {
+    let frame = tokio::time::timeout(patience, body.frame()).await?.transpose().map_err(Error::transport)?;
+    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+}

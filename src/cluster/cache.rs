@@ -1,0 +1,105 @@
+//! The index as `serve` shares it: written by the watches, read by admission and the background loops.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use tokio::sync::{Notify, watch};
+
+use crate::model::index::Index;
+use crate::model::object::{Id, Kind, Lens};
+use crate::model::policy::Policy;
+
+pub struct Cache {
+    index: RwLock<Index>,
+    pub lens: watch::Sender<Lens>,
+    /// For each kind, the lens of its last complete list.
+    listed: watch::Sender<BTreeMap<Kind, Option<Lens>>>,
+    ready: AtomicBool,
+    changed: Mutex<BTreeSet<Id>>,
+    on_change: Notify,
+    /// A sign that a kind which the cluster did not serve may have been installed.
+    pub on_new_kind: Notify,
+}
+
+impl Cache {
+    pub fn new(policy: Arc<Policy>, kinds: impl IntoIterator<Item = Kind>) -> Self {
+        let index = Index::new(policy);
+        Self {
+            lens: watch::Sender::new(index.reloader.lens.clone()),
+            index: RwLock::new(index),
+            listed: watch::Sender::new(kinds.into_iter().map(|kind| (kind, None)).collect()),
+            ready: AtomicBool::new(false),
+            changed: Mutex::default(),
+            on_change: Notify::new(),
+            on_new_kind: Notify::new(),
+        }
+    }
+
+    pub fn kinds(&self) -> Vec<Kind> {
+        self.listed.borrow().keys().copied().collect()
+    }
+
+    pub fn read(&self) -> RwLockReadGuard<'_, Index> {
+        self.index.read()
+    }
+
+    /// `change` gives the objects that it affected.
+    pub fn update(&self, change: impl FnOnce(&mut Index) -> BTreeSet<Id>) {
+        let mut index = self.index.write();
+        let affected = change(&mut index);
+        if *self.lens.borrow() != index.reloader.lens {
+            tracing::info!("Reloader's annotation keys or selectors changed; listing again");
+            self.lens.send_replace(index.reloader.lens.clone());
+        }
+        drop(index);
+        if self.is_ready() {
+            self.touch(affected);
+        }
+    }
+
+    /// Asks the background loop to look at these objects again.
+    pub fn touch(&self, ids: impl IntoIterator<Item = Id>) {
+        let mut changed = self.changed.lock();
+        changed.extend(ids);
+        if !changed.is_empty() {
+            self.on_change.notify_one();
+        }
+    }
+
+    /// Waits for objects to look at again. It first waits out any relist under a new lens.
+    pub async fn changes(&self) -> BTreeSet<Id> {
+        self.on_change.notified().await;
+        self.current().await;
+        std::mem::take(&mut self.changed.lock())
+    }
+
+    pub fn mark_listed(&self, kind: Kind, lens: &Lens) {
+        self.listed.send_modify(|listed| {
+            listed.insert(kind, Some(lens.clone()));
+            if self.is_current(listed) && !self.ready.swap(true, Ordering::SeqCst) {
+                tracing::info!("the index is complete");
+            }
+        });
+    }
+
+    fn is_current(&self, listed: &BTreeMap<Kind, Option<Lens>>) -> bool {
+        listed.values().all(|lens| lens.as_ref() == Some(&self.lens.borrow()))
+    }
+
+    /// Waits until every view was made through the present lens.
+    pub async fn current(&self) {
+        // The sender lives in `self`, so this cannot fail.
+        let _ = self.listed.subscribe().wait_for(|listed| self.is_current(listed)).await;
+    }
+
+    /// Whether every kind has been listed. It stays so when the API server goes away.
+    pub fn is_ready(&self) -> bool {
+        self.ready.load(Ordering::SeqCst)
+    }
+
+    pub fn unlisted(&self) -> Vec<Kind> {
+        self.listed.borrow().iter().filter(|(_, lens)| lens.is_none()).map(|(&kind, _)| kind).collect()
+    }
+}

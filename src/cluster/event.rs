@@ -1,0 +1,76 @@
+//! Kubernetes Events. Each is named after what it says, so that replicas and restarts record it only once.
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::api::{Api, Result, Url};
+use crate::model::finding::{Finding, Severity, shorten};
+use crate::model::object::{Id, Object};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    pub subject: Id,
+    uid: String,
+    warning: bool,
+    reason: String,
+    message: String,
+    /// Tells it from others with the same subject and reason.
+    occasion: String,
+}
+
+impl Event {
+    pub fn normal(subject: &Object, reason: &str, message: &str, occasion: &str) -> Self {
+        Self {
+            subject: subject.id().clone(),
+            uid: subject.uid().to_owned(),
+            warning: false,
+            reason: reason.to_owned(),
+            message: shorten(message, 1024),
+            occasion: occasion.to_owned(),
+        }
+    }
+
+    pub fn warning(subject: &Object, reason: &str, message: &str, occasion: &str) -> Self {
+        Self { warning: true, ..Self::normal(subject, reason, message, occasion) }
+    }
+
+    /// The reason is the code in Kubernetes' style: `MissingSearch`.
+    pub fn of_finding(subject: &Object, finding: &Finding) -> Self {
+        let event = Self::normal(subject, &format!("{:?}", finding.code), &finding.sentence(), finding.occasion());
+        Self { warning: finding.code.severity() >= Severity::Warning, ..event }
+    }
+
+    fn name(&self) -> String {
+        let identity = format!("{}\n{}\n{}", self.uid, self.reason, self.occasion);
+        let digest = ring::digest::digest(&ring::digest::SHA256, identity.as_bytes());
+        let hex: String = digest.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+        format!("secretwire.{hex}")
+    }
+
+    /// With `recurs`, one that is already there has its time brought up to date.
+    pub async fn record(&self, api: &Api, recurs: bool) -> Result<()> {
+        let Id { kind, namespace, name } = &self.subject;
+        let now = Timestamp::now().strftime("%FT%TZ").to_string();
+        let url = Url::collection("v1", "events", namespace);
+        let event = json!({
+            "metadata": {"name": self.name()},
+            "involvedObject": {
+                "apiVersion": kind.api().api_version(kind.api().versions[0]),
+                "kind": kind, "namespace": namespace, "name": name, "uid": self.uid,
+            },
+            "type": if self.warning { "Warning" } else { "Normal" },
+            "reason": self.reason,
+            "message": self.message,
+            "source": {"component": "secretwire"},
+            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+        });
+        match api.create(&url, &event).await {
+            Err(error) if error.is(409) && recurs => {
+                api.patch(&url.join(&self.name()), &json!({"lastTimestamp": now, "message": self.message})).await?;
+                Ok(())
+            }
+            Err(error) if !error.is(409) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

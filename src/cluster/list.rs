@@ -1,0 +1,115 @@
+//! Lists, paged and streamed.
+
+use http::Method;
+use serde::Deserialize;
+
+use super::api::{self, Api, JSON, METADATA_LIST, Result, Url};
+use super::split::Splitter;
+use crate::model::object::{Id, Kind, Lens, Object};
+use crate::model::raw::{self, OrEmpty, Text};
+
+const PAGE: &str = "500";
+/// A metadata-only read does not show a Secret's type, so the server leaves these out for us.
+const SECRET_TYPES: &str = "type!=helm.sh/release.v1,type!=bootstrap.kubernetes.io/token";
+
+#[derive(Deserialize)]
+pub struct Versioned {
+    pub metadata: Position,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Position {
+    pub resource_version: String,
+    r#continue: String,
+}
+
+/// Which objects of a kind to read. An empty field selects all.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub kind: Kind,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub labels: &'a str,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(kind: Kind, namespace: &'a str) -> Self {
+        Self { kind, namespace, name: "", labels: "" }
+    }
+
+    pub fn is_metadata_only(&self) -> bool {
+        matches!(self.kind, Kind::Secret | Kind::Namespace)
+    }
+
+    fn urls(&self) -> impl Iterator<Item = Url> {
+        let name = self.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        let by_name = (!name.is_empty()).then(|| format!("metadata.name={name}"));
+        let by_type = (self.kind == Kind::Secret).then(|| SECRET_TYPES.to_owned());
+        let fields = by_name.into_iter().chain(by_type).collect::<Vec<_>>().join(",");
+        Url::of_kind(self.kind, self.namespace)
+            .map(move |url| url.with("fieldSelector", &fields).with("labelSelector", self.labels))
+    }
+}
+
+/// An object that the API server holds and we cannot read.
+pub struct Unreadable {
+    pub id: Id,
+    pub cause: String,
+}
+
+pub type Item = std::result::Result<Object, Unreadable>;
+
+pub fn decode(kind: Kind, json: &[u8], lens: &Lens) -> Item {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Named {
+        metadata: OrEmpty<Name>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Name {
+        namespace: Text,
+        name: Text,
+    }
+
+    Object::decode(kind, &mut serde_json::Deserializer::from_slice(json), lens).map_err(|error| {
+        let Named { metadata } = serde_json::from_slice(json).unwrap_or_default();
+        Unreadable { id: Id::new(kind, &metadata.namespace, &metadata.name), cause: raw::describe(&error) }
+    })
+}
+
+/// Where a watch can carry on from a list.
+pub struct Listed {
+    pub url: Url,
+    pub resource_version: String,
+}
+
+/// Hands each object to `take`. Gives `None` when the cluster does not serve the kind.
+pub async fn views(api: &Api, query: Query<'_>, lens: &Lens, mut take: impl FnMut(Item)) -> Result<Option<Listed>> {
+    let accept = if query.is_metadata_only() { METADATA_LIST } else { JSON };
+    for url in query.urls() {
+        match items(api, &url, accept, |json| take(decode(query.kind, json, lens))).await {
+            Err(error) if error.is(404) && query.kind.is_custom() => {}
+            listed => return Ok(Some(Listed { resource_version: listed?, url })),
+        }
+    }
+    Ok(None)
+}
+
+/// Hands each item's JSON to `take`, and gives the list's resource version.
+pub async fn items(api: &Api, url: &Url, accept: &str, mut take: impl FnMut(&[u8])) -> Result<String> {
+    let mut position = Position::default();
+    loop {
+        let page = url.clone().with("limit", PAGE).with("continue", &position.r#continue);
+        let mut body = api.open(Method::GET, &page, accept, None).await?;
+        let mut splitter = Splitter::default();
+        while let Some(chunk) = api::next_chunk(&mut body, api::TIMEOUT).await? {
+            splitter.feed(&chunk, &mut take);
+        }
+        position = serde_json::from_slice::<Versioned>(&splitter.envelope)?.metadata;
+        if position.r#continue.is_empty() {
+            return Ok(position.resource_version);
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! The pure middle: no I/O, no async, no clock.
+//!
+//! ```text
+//! JSON ─ raw ─> narrow views ─> index ─> wiring   (which annotations change)
+//!                                     └> evaluate (which findings hold)
+//! ```
+
+pub mod evaluate;
+pub mod external_secret;
+pub mod finding;
+pub mod index;
+pub mod install;
+pub mod marks;
+pub mod object;
+pub mod pattern;
+pub mod policy;
+pub mod producer;
+pub mod raw;
+pub mod reference;
+pub mod reloader;
+pub mod secret;
+pub mod selector;
+pub mod wiring;
+pub mod workload;
+
+#[cfg(test)]
+pub mod fixture;

@@ -1,0 +1,129 @@
+use serde_json::json;
+
+use crate::model::fixture::{Fixture, World, annotations, deployment, external_secret, policy, secret};
+use crate::model::policy::{Inject, Policy};
+
+fn codes(inject: Inject, objects: impl IntoIterator<Item = Fixture>) -> String {
+    let findings = World::under(Policy { inject, ..policy() }, objects).findings();
+    findings.iter().map(|finding| finding.code.name()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_workloads_findings_with_injection_off_and_on() {
+    let table = [
+        ("", "", "missing-search", ""),
+        ("search", "", "", ""),
+        ("search", "search", "", ""),
+        ("auto", "search", "", ""),
+        ("auto search=True", "", "", ""),
+        ("opt-out reload=(", "", "", ""),
+        ("search=false", "auto", "", ""),
+        ("search=false reload=(", "", "bad-pattern", "bad-pattern"),
+        ("search=True", "", "bad-value", "bad-value"),
+        ("search=", "", "bad-value", "bad-value"),
+        ("", "search=1", "bad-value", "bad-value"),
+        ("auto=yes", "", "bad-value", "bad-value"),
+        ("", "cm-reload=settings", "cannot-wire", "cannot-wire"),
+        ("cm-auto=false", "", "cannot-wire", "cannot-wire"),
+        ("search wired", "cm-auto", "cannot-wire", "cannot-wire"),
+        ("search", "cm-reload=(", "shadowed", "shadowed"),
+        ("search cm-reload=a,b[", "", "bad-pattern", "bad-pattern"),
+        ("search", "auto", "shadowed", "shadowed"),
+        ("match", "", "missing-search misplaced", "misplaced"),
+        ("search", "exclude=x", "misplaced", "misplaced"),
+    ];
+    for (metadata, template, off, on) in table {
+        let objects = [external_secret("db", "match"), deployment(metadata, template, &["db"])];
+        assert_eq!(
+            (&*codes(Inject::Off, objects.clone()), &*codes(Inject::On, objects)),
+            (off, on),
+            "{metadata} | {template}"
+        );
+    }
+}
+
+#[test]
+fn match_is_missing_only_where_a_consumer_depends_on_it() {
+    for (metadata, expected) in
+        [("search", "missing-match"), ("", "missing-search missing-match"), ("auto", ""), ("opt-out", "")]
+    {
+        let objects = [external_secret("db", ""), secret("db", "eso"), deployment(metadata, "", &["db"])];
+        assert_eq!(codes(Inject::Off, objects.clone()), expected, "{metadata}");
+        assert_eq!(codes(Inject::On, objects), "");
+    }
+    assert_eq!(codes(Inject::Off, [external_secret("db", "")]), "");
+}
+
+#[test]
+fn a_template_drops_the_external_secrets_own_annotations() {
+    let templated = |template| external_secret("db", "match").with(json!({"spec": {"target": {"template": template}}}));
+    let app = deployment("search", "", &["db"]);
+    let findings =
+        World::under(Policy { inject: Inject::Off, ..policy() }, [templated(json!({"type": "Opaque"})), app.clone()])
+            .findings();
+    assert_eq!(findings.iter().map(|finding| finding.code.name()).collect::<Vec<_>>(), ["misplaced", "missing-match"]);
+    assert!(findings.iter().all(|finding| finding.warning().contains("spec.target.template.metadata.annotations")));
+
+    assert_eq!(codes(Inject::On, [templated(json!({"type": "Opaque"})), app.clone()]), "");
+    assert_eq!(
+        codes(Inject::Off, [templated(json!({"metadata": {"annotations": annotations("match")}})), app.clone()]),
+        ""
+    );
+    assert_eq!(codes(Inject::Off, [templated(json!({"templateFrom": [{"target": "Annotations"}]})), app]), "");
+}
+
+#[test]
+fn a_fault_that_eso_copies_is_reported_once_where_it_can_be_fixed() {
+    for (short, code) in [("match=True", "bad-value"), ("search", "misplaced")] {
+        assert_eq!(codes(Inject::On, [secret("db", short)]), code);
+        assert_eq!(codes(Inject::On, [secret("db", short), external_secret("db", short)]), code);
+    }
+}
+
+#[test]
+fn an_annotation_written_as_a_label_is_misplaced() {
+    let labelled = |fixture: Fixture, short| fixture.with(json!({"metadata": {"labels": annotations(short)}}));
+    assert_eq!(codes(Inject::Off, [labelled(deployment("", "", &[]), "search")]), "misplaced");
+    assert_eq!(codes(Inject::Off, [labelled(deployment("search", "", &[]), "search")]), "");
+    assert_eq!(codes(Inject::Off, [labelled(secret("db", "eso"), "match")]), "misplaced");
+    assert_eq!(codes(Inject::On, [labelled(secret("db", "eso"), "match")]), "");
+}
+
+#[test]
+fn an_unseen_reference_matters_only_when_paired_on_paper() {
+    let volumes = json!({"spec": {"template": {"spec": {"volumes": [{"name": "v", "secret": {"secretName": "db"}}]}}}});
+    for (metadata, expected) in
+        [("search", "unseen-reference"), ("auto", "unseen-reference"), ("reload=db", ""), ("", "")]
+    {
+        let objects = [external_secret("db", ""), deployment(metadata, "", &[]).with(volumes.clone())];
+        assert_eq!(codes(Inject::On, objects), expected, "{metadata}");
+    }
+}
+
+#[test]
+fn a_hold_on_the_rollout_is_reported_unless_reloader_will_lift_it() {
+    let table = [
+        ("", json!({"updateStrategy": {"type": "OnDelete"}}), "will-not-roll"),
+        ("", json!({"updateStrategy": {"rollingUpdate": {"partition": 1}}}), "will-not-roll"),
+        ("", json!({"updateStrategy": {"rollingUpdate": {"partition": 0}}}), ""),
+        ("", json!({"paused": true}), "will-not-roll"),
+        ("pause-period=1h30m paused-at=2030-01-01T11:00:00Z", json!({"paused": true}), ""),
+        ("pause-period=5m paused-at=2030-01-01T11:00:00Z", json!({"paused": true}), "will-not-roll"),
+    ];
+    for (metadata, spec, expected) in table {
+        let objects = [external_secret("db", ""), deployment(metadata, "", &["db"]).with(json!({"spec": spec}))];
+        assert_eq!(codes(Inject::On, objects), expected, "{metadata} {spec}");
+    }
+}
+
+#[test]
+fn warnings_are_short_printable_and_name_the_secret() {
+    for (metadata, template) in [("", ""), ("", "cm-auto"), ("search=\u{1b}[2J", ""), ("search", "")] {
+        let objects = [external_secret("db-creds", ""), deployment(metadata, template, &["db-creds"])];
+        let findings = World::under(Policy { inject: Inject::Off, ..policy() }, objects).findings();
+        assert!(!findings.is_empty());
+        for warning in findings.iter().map(|finding| finding.warning()) {
+            assert!(warning.len() <= 120 && warning.contains("db-creds") && !warning.contains('\u{1b}'), "{warning}");
+        }
+    }
+}

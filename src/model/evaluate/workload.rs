@@ -1,0 +1,173 @@
+//! Findings about a workload's wiring.
+
+use super::{mislabelled, quote};
+use crate::model::finding::{Code, Finding};
+use crate::model::marks::{Mark, Marks, looks_true};
+use crate::model::pattern;
+use crate::model::policy::Context;
+use crate::model::reloader::{Maps, Place, Trigger, Watched};
+use crate::model::secret::Sources;
+use crate::model::wiring::{self, Obstacle};
+use crate::model::workload::{Hold, Workload};
+
+/// `secrets` holds the sources of each Secret that the workload references.
+pub fn workload_findings(workload: &Workload, secrets: &[Sources], cx: &Context) -> Vec<Finding> {
+    if !cx.policy.covers(workload) || workload.deleting || workload.is_ignored() {
+        return Vec::new();
+    }
+    let metadata = wiring::after(&workload.marks, wiring::plan_workload(workload, secrets, cx).as_ref());
+    let judge = Judge { workload, maps: Maps { metadata: &metadata, template: &workload.template }, cx };
+    // A bad pattern crashes Reloader for everyone, so opting out of restarts does not excuse it.
+    let mut findings = judge.bad_patterns();
+    if workload.opts_out() {
+        return findings;
+    }
+    for sources in secrets.iter().filter(|sources| cx.rotates(sources) && !workload.excludes(&sources.name)) {
+        findings.extend(judge.pairing(sources).map(|finding| finding.about(&sources.name)));
+    }
+    if !findings.iter().any(|finding| finding.code == Code::BadValue) {
+        findings.extend(Watched::ALL.into_iter().find_map(|watched| judge.bad_value(watched)));
+    }
+    findings.extend(judge.shadowed());
+    findings.extend(judge.misplaced());
+    findings
+}
+
+struct Judge<'a> {
+    workload: &'a Workload,
+    maps: Maps<'a>,
+    cx: &'a Context<'a>,
+}
+
+impl Judge<'_> {
+    fn finding(&self, code: Code, message: String, fix: String) -> Finding {
+        Finding::new(&self.workload.id, code, message, fix)
+    }
+
+    fn pairing(&self, sources: &Sources) -> Option<Finding> {
+        let name = &sources.name;
+        let trigger = self.cx.trigger(self.workload, sources);
+        if self.maps.rule(trigger).is_some() {
+            return self.will_not_roll(name);
+        }
+        if !trigger.referenced {
+            self.maps.rule(Trigger { referenced: true, ..trigger })?;
+            let message = format!("Reloader does not see this kind of reference to Secret {name}");
+            return Some(self.finding(Code::UnseenReference, message, self.list_it(name)));
+        }
+        if let Some(finding) = self.bad_value(Watched::Secret) {
+            return Some(finding);
+        }
+        let unpaired = format!("nothing restarts it when Secret {name} rotates");
+        let (verb, mark) = match wiring::obstacle(self.workload) {
+            Some(Obstacle::Hides(mark)) => ("hide the pod template's", mark),
+            Some(Obstacle::Overrides(mark)) => ("override", mark),
+            _ => {
+                let fix = format!("add {}: \"true\" to metadata.annotations", self.cx.key(Mark::Search));
+                return Some(self.finding(Code::MissingSearch, unpaired, fix));
+            }
+        };
+        let message = format!("{unpaired}, and search would {verb} {}", self.cx.key(mark));
+        Some(self.finding(Code::CannotWire, message, self.list_it(name)))
+    }
+
+    /// The line that pairs one Secret and changes nothing else.
+    fn list_it(&self, secret: &str) -> String {
+        let (place, marks) = self.maps.read_for(Watched::Secret);
+        let key = self.cx.key(Mark::SecretReload);
+        let map = if place == Place::Template { "the pod template" } else { place.path() };
+        if marks.has(Mark::SecretReload) {
+            format!("add {secret} to {key} in {map}")
+        } else {
+            format!("add {key}: \"{secret}\" to {map}")
+        }
+    }
+
+    fn will_not_roll(&self, secret: &str) -> Option<Finding> {
+        let (cause, fix) = match self.workload.hold? {
+            Hold::OnDelete => ("OnDelete".to_owned(), "use RollingUpdate in place of OnDelete, or delete the pods"),
+            Hold::Partition(n) => (format!("partition {n}"), "set the partition to 0, or delete the pods below it"),
+            Hold::Paused => ("a pause".to_owned(), "end the pause with kubectl rollout resume"),
+            Hold::PausedUntil(end) if end > self.cx.now => return None,
+            Hold::PausedUntil(_) => {
+                ("an expired Reloader pause".to_owned(), "end Reloader's expired pause with kubectl rollout resume")
+            }
+        };
+        Some(self.finding(
+            Code::WillNotRoll,
+            format!("{cause} keeps old pods when Secret {secret} rotates"),
+            fix.into(),
+        ))
+    }
+
+    fn bad_value(&self, watched: Watched) -> Option<Finding> {
+        let (_, marks) = self.maps.read_for(watched);
+        if reloads_all_of(marks, watched) {
+            return None;
+        }
+        let (mark, value) = marks.iter().find(|&(mark, value)| match mark {
+            Mark::Search => value != "true" && marks.flag(mark).is_none_or(|meant| meant),
+            _ => (mark == Mark::Auto || mark == watched.auto()) && looks_true(value),
+        })?;
+        let (key, value) = (self.cx.key(mark), quote(value));
+        let message = format!("Reloader reads {key}: {value} as false");
+        Some(self.finding(Code::BadValue, message, format!("change {key} from {value} to \"true\"")))
+    }
+
+    fn bad_patterns(&self) -> Vec<Finding> {
+        let check = |watched: Watched| {
+            let entry = quote(pattern::invalid(self.maps.read_for(watched).1.get(watched.reload())?)?);
+            let key = self.cx.key(watched.reload());
+            let message = format!("{entry} in {key} is no regular expression, which crashes Reloader");
+            Some(self.finding(Code::BadPattern, message, format!("correct the regular expression {entry} in {key}")))
+        };
+        Watched::ALL.into_iter().filter_map(check).collect()
+    }
+
+    fn shadowed(&self) -> Vec<Finding> {
+        let Maps { metadata, template } = self.maps;
+        let is_lost = |mark: Mark, value: &str, watched: Watched| {
+            let redundant = metadata.get(mark) == Some(value)
+                || (template.flag(mark) == Some(true) && reloads_all_of(metadata, watched));
+            // A provider class reads the shared keys too, but few workloads have one.
+            let concerned = watched != Watched::SecretProviderClass || !matches!(mark, Mark::Search | Mark::Auto);
+            concerned
+                && watched.marks().contains(&mark)
+                && self.maps.read_for(watched).0 == Place::Metadata
+                && !redundant
+        };
+        let lost = template.iter().filter(|&(mark, value)| Watched::ALL.iter().any(|&w| is_lost(mark, value, w)));
+        let finding = |key: &str| {
+            let message = format!("Reloader ignores the pod template's {key}, as the metadata has its own annotations");
+            self.finding(Code::Shadowed, message, format!("move {key} from the pod template to the metadata"))
+        };
+        lost.map(|(mark, _)| finding(self.cx.key(mark))).collect()
+    }
+
+    fn misplaced(&self) -> Vec<Finding> {
+        let Maps { metadata, template } = self.maps;
+        let mut findings = mislabelled(&self.workload.id, &self.workload.mislabelled, &[metadata, template], self.cx);
+        let mut add = |mark: Mark, place: &str, advice: &str| {
+            let key = self.cx.key(mark);
+            findings.push(self.finding(
+                Code::Misplaced,
+                format!("{key} does nothing on {place}"),
+                advice.replace("{}", key),
+            ));
+        };
+        if metadata.has(Mark::Match) || template.has(Mark::Match) {
+            add(Mark::Match, "a workload", "move {} to the Secret");
+        }
+        if metadata.has(Mark::Ignore) || template.has(Mark::Ignore) {
+            add(Mark::Ignore, "a workload", "move {} to the Secret, or use secretwire.dev/ignore");
+        }
+        if template.has(Mark::SecretExclude) && !metadata.has(Mark::SecretExclude) {
+            add(Mark::SecretExclude, "a pod template", "move {} to metadata.annotations");
+        }
+        findings
+    }
+}
+
+fn reloads_all_of(marks: &Marks, watched: Watched) -> bool {
+    marks.flag(Mark::Auto) == Some(true) || marks.flag(watched.auto()) == Some(true)
+}

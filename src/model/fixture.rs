@@ -1,0 +1,139 @@
+//! Builders for unit tests. Annotations are written in short: `"search auto=false"`, where a bare name means `true`.
+
+use std::sync::Arc;
+
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use super::finding::Finding;
+use super::index::Index;
+use super::marks::{Keys, Mark};
+use super::object::{Kind, Lens, Object};
+use super::policy::{Context, Inject, Policy, Validate};
+use super::producer::Producer;
+use super::wiring::{self, Plan};
+use super::workload::Workload;
+
+pub const NOW: &str = "2030-01-01T12:00:00Z";
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(20), failure_persistence: None, ..Config::default() }
+}
+
+pub fn annotations(short: &str) -> Value {
+    let pair = |word: &str| {
+        let (name, value) = word.split_once('=').unwrap_or((word, "true"));
+        let mark = match name {
+            "search" => Mark::Search,
+            "auto" => Mark::Auto,
+            "secret-auto" => Mark::SecretAuto,
+            "reload" => Mark::SecretReload,
+            "exclude" => Mark::SecretExclude,
+            "cm-auto" => Mark::ConfigMapAuto,
+            "cm-reload" => Mark::ConfigMapReload,
+            "spc-auto" => Mark::ProviderAuto,
+            "match" => Mark::Match,
+            "ignore" => Mark::Ignore,
+            "pause-period" => Mark::PausePeriod,
+            "paused-at" => Mark::PausedAt,
+            "wired" => Mark::Wired,
+            "opt-out" => Mark::OptOut,
+            "eso" => return ("reconcile.external-secrets.io/data-hash".to_owned(), json!("0")),
+            other => return (other.to_owned(), json!(value)),
+        };
+        (Keys::default().of(mark).to_owned(), json!(value))
+    };
+    Value::Object(short.split_whitespace().map(pair).collect())
+}
+
+#[derive(Clone, Debug)]
+pub struct Fixture(pub Kind, pub Value);
+
+impl Fixture {
+    fn new(kind: Kind, name: &str, short: &str) -> Self {
+        Self(kind, json!({"metadata": {"namespace": "shop", "name": name, "annotations": annotations(short)}}))
+    }
+
+    pub fn with(mut self, fields: Value) -> Self {
+        json_patch::merge(&mut self.1, &fields);
+        self
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        self.with(json!({"metadata": {"name": name}}))
+    }
+
+    pub fn object(&self) -> Object {
+        Object::decode(self.0, &self.1, &Lens::default()).unwrap()
+    }
+
+    pub fn workload(&self) -> Arc<Workload> {
+        let Object::Workload(workload) = self.object() else { panic!("not a workload") };
+        workload
+    }
+}
+
+pub fn deployment(metadata: &str, template: &str, secrets: &[&str]) -> Fixture {
+    let env_from: Vec<_> = secrets.iter().map(|name| json!({"secretRef": {"name": name}})).collect();
+    let template = json!({
+        "metadata": {"annotations": annotations(template)},
+        "spec": {"containers": [{"name": "main", "envFrom": env_from}]},
+    });
+    Fixture::new(Kind::Deployment, "app", metadata).with(json!({"spec": {"template": template}}))
+}
+
+pub fn reloader(args: &[&str]) -> Fixture {
+    let spec = json!({"containers": [{"image": "stakater/reloader", "args": args}]});
+    Fixture::new(Kind::Deployment, "reloader", "").with(json!({"spec": {"template": {"spec": spec}}}))
+}
+
+pub fn secret(name: &str, short: &str) -> Fixture {
+    Fixture::new(Kind::Secret, name, short)
+}
+
+pub fn external_secret(name: &str, short: &str) -> Fixture {
+    Fixture::new(Kind::ExternalSecret, name, short)
+}
+
+pub fn policy() -> Policy {
+    Policy {
+        producers: [Producer::Eso].into_iter().collect(),
+        workloads: vec![Kind::Deployment, Kind::StatefulSet],
+        skip_owned: false,
+        excluded_namespaces: Vec::new(),
+        namespace_selector: Default::default(),
+        inject: Inject::On,
+        validate: Validate::Warn,
+        reloader: Default::default(),
+    }
+}
+
+pub struct World {
+    pub index: Index,
+}
+
+impl World {
+    pub fn new(objects: impl IntoIterator<Item = Fixture>) -> Self {
+        Self::under(policy(), objects)
+    }
+
+    pub fn under(policy: Policy, objects: impl IntoIterator<Item = Fixture>) -> Self {
+        let mut index = Index::new(Arc::new(policy));
+        objects.into_iter().for_each(|fixture| drop(index.insert(fixture.object())));
+        Self { index }
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        self.index.context("shop", NOW.parse().unwrap()).unwrap()
+    }
+
+    pub fn plan(&self, fixture: &Fixture) -> Option<Plan> {
+        let object = fixture.object();
+        wiring::plan(&object, &self.index.namespace("shop").sources_for(&object), &self.context())
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        let (namespace, cx) = (self.index.namespace("shop"), self.context());
+        namespace.objects().flat_map(|object| super::evaluate::findings(object, namespace, &cx)).collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! The parts of Kubernetes' JSON that every kind shares. These live only until a view is made of them.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+/// A field that may be absent or `null`, which Kubernetes reads as empty.
+#[derive(Debug, Default)]
+pub struct OrEmpty<T>(pub T);
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for OrEmpty<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::deserialize(deserializer)?.unwrap_or_default()))
+    }
+}
+
+impl<T> Deref for OrEmpty<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+pub type Text = OrEmpty<String>;
+pub type List<T> = OrEmpty<Vec<T>>;
+pub type Strings = OrEmpty<BTreeMap<String, Text>>;
+
+impl Strings {
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(|value| value.as_str())
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// The size as the API server counts it against its limit on annotations.
+    pub fn bytes(&self) -> usize {
+        self.pairs().map(|(key, value)| key.len() + value.len()).sum()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: Text,
+    pub generate_name: Text,
+    pub namespace: Text,
+    pub uid: Text,
+    pub annotations: Strings,
+    pub labels: Strings,
+    pub owner_references: List<Owner>,
+    pub deletion_timestamp: Option<IgnoredAny>,
+}
+
+impl Metadata {
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| *owner.controller)
+    }
+
+    pub fn is_owned_by(&self, group: &str, kind: &str) -> bool {
+        self.owner_references.iter().any(|owner| *owner.kind == kind && group_of(&owner.api_version) == group)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: Text,
+    pub kind: Text,
+    pub name: Text,
+    pub controller: OrEmpty<bool>,
+}
+
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// Says what is wrong with some JSON without quoting it: serde's own message may hold a Secret's value.
+pub fn describe(error: &serde_json::Error) -> String {
+    let fault = match error.classify() {
+        serde_json::error::Category::Eof => "the JSON is cut short",
+        serde_json::error::Category::Data => "a field is missing or has the wrong type",
+        _ if error.to_string().starts_with("recursion limit") => "the JSON is nested too deeply",
+        _ => "the JSON is malformed",
+    };
+    match error.line() {
+        0 => fault.to_owned(),
+        line => format!("{fault} at line {line}, column {}", error.column()),
+    }
+}

@@ -1,0 +1,109 @@
+//! What is known of a Secret. Nothing here can hold a value or a digest of one.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer};
+
+use super::external_secret::ExternalSecret;
+use super::marks::{Mark, Marks};
+use super::object::{Id, Kind, Lens, Object};
+use super::producer::Producers;
+use super::raw::{Metadata, Text};
+use super::selector::Labels;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Secret {
+    pub id: Id,
+    pub uid: Box<str>,
+    pub marks: Marks,
+    /// Annotations that were written as labels.
+    pub mislabelled: Marks,
+    /// Only those that the lens asks for.
+    pub labels: Labels,
+    pub producers: Producers,
+    pub annotation_bytes: usize,
+    pub deleting: bool,
+}
+
+#[derive(Deserialize)]
+struct RawSecret {
+    metadata: Metadata,
+    #[serde(default)]
+    r#type: Text,
+}
+
+impl Secret {
+    pub fn decode<'de, D: Deserializer<'de>>(input: D, lens: &Lens) -> Result<Self, D::Error> {
+        let RawSecret { metadata, r#type } = RawSecret::deserialize(input)?;
+        let selected = metadata.labels.pairs().filter(|(key, _)| lens.secret_labels.contains(*key));
+        Ok(Self {
+            id: Id::of(Kind::Secret, &metadata),
+            uid: metadata.uid.as_str().into(),
+            marks: Marks::read(&metadata.annotations, &lens.keys),
+            mislabelled: Marks::read(&metadata.labels, &lens.keys),
+            labels: selected.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+            producers: Producers::of(&metadata, &r#type),
+            annotation_bytes: metadata.annotations.bytes(),
+            deleting: metadata.deletion_timestamp.is_some(),
+        })
+    }
+}
+
+/// Whether a Secret with these marks asks to be left alone.
+pub fn opts_out(marks: &Marks) -> bool {
+    marks.get(Mark::Match).is_some_and(|value| value != "true")
+        || marks.is_set(Mark::Ignore)
+        || marks.flag(Mark::OptOut) == Some(true)
+}
+
+/// Everything under one Secret name: the Secret, if it exists yet, and the ExternalSecrets that write it.
+#[derive(Clone, Debug)]
+pub struct Sources {
+    pub name: Arc<str>,
+    pub secret: Option<Arc<Secret>>,
+    pub writers: Vec<Arc<ExternalSecret>>,
+    /// Taken to be managed, to see whether finding out would change anything.
+    pub presumed: bool,
+}
+
+impl Sources {
+    pub fn unknown(name: &Arc<str>) -> Self {
+        Self { name: name.clone(), secret: None, writers: Vec::new(), presumed: false }
+    }
+
+    /// Puts this version of the Secret, or of one of its writers, in place of the one held. A writer goes first.
+    pub fn include(&mut self, object: &Object) {
+        match object {
+            Object::Secret(secret) => self.secret = Some(secret.clone()),
+            Object::ExternalSecret(writer) => {
+                self.writers.retain(|other| other.id.name != writer.id.name);
+                self.writers.insert(0, writer.clone());
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.secret.is_some() || !self.writers.is_empty()
+    }
+
+    pub fn is_managed(&self, producers: Producers) -> bool {
+        self.presumed
+            || (producers.covers_eso() && !self.writers.is_empty())
+            || self.secret.as_ref().is_some_and(|secret| producers.covers(secret.producers))
+    }
+
+    /// The Secret's marks as they will be after ESO's next write, which is the one that a rotation arrives in.
+    pub fn marks(&self) -> Marks {
+        let mut marks = self.secret.as_ref().map(|secret| secret.marks.clone()).unwrap_or_default();
+        for (mark, value) in self.writers.iter().flat_map(|writer| writer.copied.iter()) {
+            marks.put(mark, Some(value));
+        }
+        marks
+    }
+
+    /// Whether only a sync can tell what annotations the Secret will have.
+    pub fn has_unknown_marks(&self) -> bool {
+        self.secret.is_none() && self.writers.iter().any(|writer| writer.computes_annotations)
+    }
+}

@@ -1,0 +1,177 @@
+//! Which annotations to add to an object or take off it.
+
+use std::sync::Arc;
+
+use super::marks::{Mark, Marks};
+use super::object::{Kind, Object};
+use super::policy::Context;
+use super::reloader::{Maps, Place, Watched};
+use super::secret::{Secret, Sources, opts_out};
+use super::workload::Workload;
+
+const ANNOTATION_LIMIT: usize = 256 << 10;
+/// A Deployment's annotations are copied to its ReplicaSets, where the controller adds a few of its own.
+const REPLICA_SET_HEADROOM: usize = 256;
+
+/// A change to one object's half of the pair: `search` on a workload, `match` on a Secret.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Plan {
+    Wire {
+        half: Mark,
+        secrets: Vec<Arc<str>>,
+    },
+    /// `half` is `None` when its value is no longer ours, and only `wired` goes.
+    Withdraw {
+        half: Option<Mark>,
+        reason: &'static str,
+    },
+}
+
+impl Plan {
+    /// Each annotation to set, or with `None` to remove.
+    pub fn edits(&self) -> Vec<(Mark, Option<&str>)> {
+        match *self {
+            Self::Wire { half, .. } => vec![(half, Some("true")), (Mark::Wired, Some("true"))],
+            Self::Withdraw { half, .. } => half.into_iter().chain([Mark::Wired]).map(|mark| (mark, None)).collect(),
+        }
+    }
+
+    pub fn describe(&self, cx: &Context) -> String {
+        match self {
+            Self::Wire { half, secrets } => {
+                let subject = match secrets.as_slice() {
+                    [] => "a Secret that could not be checked".to_owned(),
+                    [only] => format!("Secret {only}"),
+                    [first, second] => format!("Secrets {first} and {second}"),
+                    [first, rest @ ..] => format!("Secret {first} and {} more", rest.len()),
+                };
+                format!("added {}: \"true\" for {subject}", cx.key(*half))
+            }
+            Self::Withdraw { half, reason } => format!("removed {}: {reason}", cx.key(half.unwrap_or(Mark::Wired))),
+        }
+    }
+}
+
+/// The marks as they will be once the plan is carried out.
+pub fn after(marks: &Marks, plan: Option<&Plan>) -> Marks {
+    let mut marks = marks.clone();
+    for (mark, value) in plan.iter().flat_map(|plan| plan.edits()) {
+        marks.put(mark, value);
+    }
+    marks
+}
+
+/// Why `search` cannot go on a workload's metadata.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Obstacle {
+    /// Reloader already reads a `search`, and does not accept its value.
+    BadSearch,
+    /// Reloader would stop reading this pod-template annotation.
+    Hides(Mark),
+    /// Objects of a type whose `auto` is false would begin to restart it.
+    Overrides(Mark),
+}
+
+/// Judged on the workload's own annotations, without ours.
+pub fn obstacle(workload: &Workload) -> Option<Obstacle> {
+    let own = workload.marks.without_ours(Mark::Search);
+    let maps = Maps { metadata: &own, template: &workload.template };
+    let (secret_place, read) = maps.read_for(Watched::Secret);
+    if read.get(Mark::Search).is_some_and(|value| value != "true") {
+        return Some(Obstacle::BadSearch);
+    }
+    if own.has(Mark::Search) {
+        return None;
+    }
+    Watched::ALL.into_iter().find_map(|watched| match maps.read_for(watched) {
+        (Place::Template, template) => {
+            // Where only other types read it, the template's `search` is replaced by ours and nothing is lost.
+            let replaced = |mark| mark == Mark::Search && template.is_set(mark) && secret_place == Place::Metadata;
+            watched.marks().into_iter().find(|&mark| template.has(mark) && !replaced(mark)).map(Obstacle::Hides)
+        }
+        (Place::Metadata, metadata) => {
+            (metadata.flag(watched.auto()) == Some(false)).then_some(Obstacle::Overrides(watched.auto()))
+        }
+    })
+}
+
+/// Whether Reloader would leave the workload running when this Secret rotates, even given `match`.
+pub fn is_unpaired(workload: &Workload, metadata: &Marks, sources: &Sources, cx: &Context) -> bool {
+    workload.consumes(&sources.name)
+        && !workload.excludes(&sources.name)
+        && Maps { metadata, template: &workload.template }.rule(cx.trigger(workload, sources)).is_none()
+}
+
+/// `secrets` holds the sources of each Secret that the workload references, or of the Secret itself.
+pub fn plan(object: &Object, secrets: &[Sources], cx: &Context) -> Option<Plan> {
+    match object {
+        Object::Workload(workload) => plan_workload(workload, secrets, cx),
+        Object::Secret(secret) => plan_secret(secret, secrets.first()?, cx),
+        _ => None,
+    }
+}
+
+pub fn plan_workload(workload: &Workload, secrets: &[Sources], cx: &Context) -> Option<Plan> {
+    let marks = &workload.marks;
+    if workload.deleting {
+        return None;
+    }
+    if marks.is_ours(Mark::Search) {
+        // Only the object's own content withdraws: a replica whose index lags must not undo another's work.
+        let reason = match obstacle(workload) {
+            _ if workload.opts_out() => "the workload opts out",
+            Some(Obstacle::Overrides(_)) => "it would override an auto: \"false\"",
+            Some(_) => "it would hide the pod template's Reloader annotations",
+            None => return None,
+        };
+        return Some(Plan::Withdraw { half: Some(Mark::Search), reason });
+    }
+    let unpaired = secrets.iter().filter(|sources| cx.rotates(sources) && is_unpaired(workload, marks, sources, cx));
+    let secrets: Vec<_> = unpaired.map(|sources| sources.name.clone()).collect();
+    if !secrets.is_empty() && can_wire(workload, cx) {
+        return Some(Plan::Wire { half: Mark::Search, secrets });
+    }
+    stray_marker(marks)
+}
+
+/// Whether we would add `search`, should the workload turn out to need it.
+pub fn can_wire(workload: &Workload, cx: &Context) -> bool {
+    let headroom = if workload.id.kind == Kind::Deployment { REPLICA_SET_HEADROOM } else { 0 };
+    cx.inject
+        && cx.policy.covers(workload)
+        && !workload.deleting
+        && !workload.opts_out()
+        && obstacle(workload).is_none()
+        && can_annotate(&workload.marks, workload.annotation_bytes + headroom, Mark::Search, cx)
+}
+
+pub fn plan_secret(secret: &Secret, sources: &Sources, cx: &Context) -> Option<Plan> {
+    let marks = &secret.marks;
+    if secret.deleting {
+        return None;
+    }
+    if marks.is_ours(Mark::Match) {
+        return opts_out(marks).then_some(Plan::Withdraw { half: Some(Mark::Match), reason: "the Secret opts out" });
+    }
+    let wanted = cx.inject && cx.rotates(sources) && !opts_out(marks);
+    if wanted && can_annotate(marks, secret.annotation_bytes, Mark::Match, cx) {
+        return Some(Plan::Wire { half: Mark::Match, secrets: vec![sources.name.clone()] });
+    }
+    stray_marker(marks)
+}
+
+/// Whether both annotations fit, and overwrite no value that someone else set.
+fn can_annotate(marks: &Marks, bytes: usize, half: Mark, cx: &Context) -> bool {
+    let size = |mark| if marks.has(mark) { 0 } else { cx.key(mark).len() + "true".len() };
+    !marks.has(half)
+        && marks.get(Mark::Wired).is_none_or(|value| value == "true")
+        && bytes + size(half) + size(Mark::Wired) <= ANNOTATION_LIMIT
+}
+
+/// Left in place, `wired` would claim whatever `search` or `match` the user writes next.
+fn stray_marker(marks: &Marks) -> Option<Plan> {
+    marks.is_set(Mark::Wired).then_some(Plan::Withdraw { half: None, reason: "the annotation it marked is not ours" })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,150 @@
+//! What is known of a workload.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Deserializer};
+
+use super::install::Install;
+use super::marks::{Mark, Marks};
+use super::object::{Id, Kind, Lens};
+use super::raw::{Metadata, OrEmpty, Text};
+use super::reference::{PodSpec, Reference};
+
+/// Reloader resumes a paused Deployment from a timer, and this allows for the timer being late.
+const PAUSE_SLACK: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub id: Id,
+    pub uid: Box<str>,
+    pub marks: Marks,
+    pub template: Marks,
+    /// Annotations that were written as labels, on the workload or its pod template.
+    pub mislabelled: Marks,
+    pub references: Vec<Reference>,
+    pub hold: Option<Hold>,
+    /// The controller that owns it, as `Kind/name`.
+    pub owner: Option<Box<str>>,
+    /// Present when this workload is Reloader itself.
+    pub install: Option<Box<Install>>,
+    pub annotation_bytes: usize,
+    pub deleting: bool,
+}
+
+/// What keeps a new pod template from replacing the pods.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
+    OnDelete,
+    Partition(i64),
+    Paused,
+    /// Reloader paused it to gather changes, and should have resumed it by this time.
+    PausedUntil(Timestamp),
+}
+
+#[derive(Deserialize)]
+struct RawWorkload {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: OrEmpty<Spec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    template: OrEmpty<Template>,
+    paused: OrEmpty<bool>,
+    replicas: Option<i64>,
+    update_strategy: OrEmpty<Strategy>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: OrEmpty<Metadata>,
+    spec: OrEmpty<PodSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Strategy {
+    r#type: Text,
+    rolling_update: OrEmpty<RollingUpdate>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RollingUpdate {
+    partition: OrEmpty<i64>,
+}
+
+impl Workload {
+    pub fn decode<'de, D: Deserializer<'de>>(kind: Kind, input: D, lens: &Lens) -> Result<Self, D::Error> {
+        let RawWorkload { metadata, spec } = RawWorkload::deserialize(input)?;
+        let template = &spec.template;
+        let marks = Marks::read(&metadata.annotations, &lens.keys);
+        let mut mislabelled = Marks::read(&metadata.labels, &lens.keys);
+        for (mark, value) in Marks::read(&template.metadata.labels, &lens.keys).iter() {
+            mislabelled.put(mark, Some(value));
+        }
+        let runs = kind == Kind::Deployment && spec.replicas != Some(0);
+        Ok(Self {
+            id: Id::of(kind, &metadata),
+            uid: metadata.uid.as_str().into(),
+            hold: spec.hold(&marks),
+            marks,
+            template: Marks::read(&template.metadata.annotations, &lens.keys),
+            mislabelled,
+            references: template.spec.references(),
+            owner: metadata.controller().map(|owner| format!("{}/{}", *owner.kind, *owner.name).into()),
+            install: Install::find(&metadata.namespace, &template.spec.containers).filter(|_| runs).map(Box::new),
+            annotation_bytes: metadata.annotations.bytes(),
+            deleting: metadata.deletion_timestamp.is_some(),
+        })
+    }
+
+    pub fn reference(&self, secret: &str) -> Option<&Reference> {
+        let at = self.references.binary_search_by(|reference| (*reference.secret).cmp(secret)).ok()?;
+        self.references.get(at)
+    }
+
+    pub fn consumes(&self, secret: &str) -> bool {
+        self.reference(secret).is_some_and(|reference| reference.seen)
+    }
+
+    pub fn excludes(&self, secret: &str) -> bool {
+        self.marks.get(Mark::SecretExclude).is_some_and(|list| list.split(',').any(|name| name.trim() == secret))
+    }
+
+    pub fn is_wired(&self) -> bool {
+        self.marks.is_set(Mark::Wired)
+    }
+
+    /// Whether it carries `secretwire.dev/ignore`.
+    pub fn is_ignored(&self) -> bool {
+        [&self.marks, &self.template].iter().any(|marks| marks.flag(Mark::OptOut) == Some(true))
+    }
+
+    pub fn opts_out(&self) -> bool {
+        let refuses =
+            |marks: &Marks| [Mark::Search, Mark::Auto, Mark::SecretAuto].iter().any(|&m| marks.flag(m) == Some(false));
+        self.is_ignored() || refuses(&self.marks) || refuses(&self.template)
+    }
+}
+
+impl Spec {
+    fn hold(&self, marks: &Marks) -> Option<Hold> {
+        let partition = *self.update_strategy.rolling_update.partition;
+        if *self.paused {
+            Some(pause_end(marks).map_or(Hold::Paused, Hold::PausedUntil))
+        } else if *self.update_strategy.r#type == "OnDelete" {
+            Some(Hold::OnDelete)
+        } else {
+            (partition > 0).then_some(Hold::Partition(partition))
+        }
+    }
+}
+
+fn pause_end(marks: &Marks) -> Option<Timestamp> {
+    let since: Timestamp = marks.get(Mark::PausedAt)?.parse().ok()?;
+    let period: SignedDuration = marks.get(Mark::PausePeriod)?.parse().ok()?;
+    since.checked_add(period.checked_add(PAUSE_SLACK)?).ok()
+}

@@ -1,0 +1,5 @@
+//! The webhook's certificate: issuing one, and keeping the one that is served up to date.
+
+pub mod files;
+pub mod issue;
+pub mod serving;

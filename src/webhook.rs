@@ -1,0 +1,141 @@
+//! Admission: from the bytes of a review to the bytes of its answer.
+
+mod facts;
+mod mutate;
+mod patch;
+pub mod review;
+mod validate;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use self::facts::Facts;
+use self::review::{Decision, Request, Verdict};
+use crate::cluster::api::Api;
+use crate::cluster::cache::Cache;
+use crate::cluster::lookup::Lookup;
+use crate::metrics::Metrics;
+use crate::model::object::{Kind, Lens, Object};
+use crate::model::policy::bad_mode_label;
+use crate::model::raw;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    Mutate,
+    Validate,
+}
+
+impl Stage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutate",
+            Self::Validate => "validate",
+        }
+    }
+}
+
+pub struct Webhook {
+    pub api: Api,
+    pub cache: Arc<Cache>,
+    pub lookup: Arc<Lookup>,
+    pub metrics: Arc<Metrics>,
+}
+
+/// One create or update, with what is known around it.
+struct Admission<'a> {
+    request: &'a Request<'a>,
+    object: Object,
+    facts: Facts<'a>,
+}
+
+impl Admission<'_> {
+    /// The object before an update. It is decoded on demand, as most reviews never need it.
+    fn old(&self) -> Option<Object> {
+        Object::from_json(self.object.id().kind, self.request.old_object?.get(), self.lens()).ok()
+    }
+
+    fn lens(&self) -> &Lens {
+        &self.facts.reloader.lens
+    }
+}
+
+impl Webhook {
+    pub async fn answer(&self, stage: Stage, request: &Request<'_>) -> Verdict {
+        let verdict = guard(self.judge(stage, request), &self.metrics).await;
+        tracing::debug!(
+            webhook = stage.name(),
+            kind = request.kind().map(|kind| kind.api().name),
+            namespace = request.namespace.as_str(),
+            name = request.name.as_str(),
+            dry_run = *request.dry_run,
+            decision = verdict.decision.name(),
+            "review answered"
+        );
+        verdict
+    }
+
+    async fn judge(&self, stage: Stage, request: &Request<'_>) -> Verdict {
+        if !request.sub_resource.is_empty() || matches!(request.operation.as_str(), "DELETE" | "CONNECT") {
+            return Verdict::allow();
+        }
+        let Some(kind) = request.kind().filter(|&kind| kind != Kind::Namespace) else {
+            return Verdict::unchecked(Decision::Invalid, &format!("it does not handle the kind {}", request.kind));
+        };
+        let Some(json) = request.object else {
+            return Verdict::unchecked(Decision::Invalid, "the review has no object");
+        };
+        let reloader = self.cache.read().reloader.clone();
+        let object = match Object::from_json(kind, json.get(), &reloader.lens) {
+            Ok(object) => object,
+            Err(error) => {
+                return Verdict::unchecked(Decision::Invalid, &format!("in the object, {}", raw::describe(&error)));
+            }
+        };
+        if !self.cache.is_ready() {
+            return Verdict::unchecked(Decision::Unchecked, "it is still starting");
+        }
+        if kind == Kind::ExternalSecret {
+            self.cache.on_new_kind.notify_waiters();
+        }
+
+        let namespace = if request.namespace.is_empty() { &*object.id().namespace } else { request.namespace.as_str() };
+        let namespace = namespace.to_owned();
+        let Some(facts) = Facts::gather(self, stage, &namespace, &object, reloader).await else {
+            return Verdict::allow();
+        };
+        let mut admission = Admission { request, object, facts };
+        let mut verdict = Verdict::allow();
+        // The validating webhook is not called for a workload that leaves here wired, so it is validated now.
+        let validates = stage == Stage::Validate || mutate::mutate(&admission, &mut verdict);
+        if validates {
+            validate::validate(self, &mut admission, &mut verdict).await;
+            verdict.warnings.extend(admission.facts.labels.as_deref().and_then(bad_mode_label).map(review::notice));
+        }
+        verdict
+    }
+}
+
+/// A fault of ours must not fail the user's request.
+async fn guard(judging: impl Future<Output = Verdict>, metrics: &Metrics) -> Verdict {
+    AssertUnwindSafe(judging).catch_unwind().await.unwrap_or_else(|_| {
+        metrics.faults.inc();
+        tracing::error!("an internal fault; the request is allowed");
+        Verdict::unchecked(Decision::Fault, "it had an internal fault")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_internal_fault_allows_the_request_and_is_counted() {
+        let metrics = Metrics::new();
+        let verdict = guard(async { panic!("a bug") }, &metrics).await;
+        let answer: serde_json::Value = serde_json::from_slice(&verdict.to_review("u1")).unwrap();
+        assert_eq!((&answer["response"]["allowed"], &answer["response"]["uid"]), (&true.into(), &"u1".into()));
+        assert!(metrics.render().contains("secretwire_admission_faults_total 1"));
+    }
+}

@@ -1,0 +1,146 @@
+//! What is known around a reviewed object: the index's word, and a live read's where a miss could matter.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Stage, Webhook};
+use crate::cluster::lookup::Wanted;
+use crate::model::evaluate::{
+    depends_on_match, external_secret_findings, missing_match, secret_findings, workload_findings,
+};
+use crate::model::finding::Finding;
+use crate::model::index::{Namespace, secret_names};
+use crate::model::object::Object;
+use crate::model::policy::{Context, Inject, Policy, Validate};
+use crate::model::reloader::Reloader;
+use crate::model::secret::Sources;
+use crate::model::wiring::{self, Plan};
+use crate::model::workload::Workload;
+
+/// A finding names one consumer, and a few more are kept in case that one turns out to be gone.
+const DEPENDENTS_KEPT: usize = 3;
+
+pub struct Facts<'a> {
+    pub namespace: &'a str,
+    pub policy: Arc<Policy>,
+    pub reloader: Arc<Reloader>,
+    /// `None` when the namespace's modes are unknown. Nothing is then added or denied.
+    pub labels: Option<Arc<crate::model::selector::Labels>>,
+    /// The sources of each Secret that the object concerns.
+    pub secrets: Vec<Sources>,
+    /// For a Secret or an ExternalSecret, workloads that depend on its `match`.
+    pub dependents: Vec<Workload>,
+    /// A miss that could matter was not confirmed.
+    pub in_doubt: bool,
+    now: Timestamp,
+}
+
+impl<'a> Facts<'a> {
+    /// `None` when the namespace is out of scope.
+    pub async fn gather(
+        webhook: &Webhook,
+        stage: Stage,
+        namespace: &'a str,
+        object: &Object,
+        reloader: Arc<Reloader>,
+    ) -> Option<Self> {
+        let mut facts = {
+            let index = webhook.cache.read();
+            let known = index.namespace(namespace);
+            let (policy, labels, secrets) = (index.policy.clone(), known.labels.clone(), known.sources_for(object));
+            let (dependents, now) = (Vec::new(), Timestamp::now());
+            Self { namespace, policy, reloader, labels, secrets, dependents, in_doubt: false, now }
+        };
+        if facts.labels.is_none() {
+            let live = webhook.lookup.read(namespace, Wanted { labels: true, ..Wanted::default() }).await;
+            facts.labels = live.and_then(|live| live.labels.clone());
+        }
+        if !facts.policy.in_scope(namespace, facts.labels.as_deref()) {
+            return None;
+        }
+        match object {
+            Object::Workload(workload) if facts.misses_matter(stage, workload) => {
+                let secrets = facts.secrets.iter().filter(|s| !s.is_known()).map(|s| s.name.clone()).collect();
+                match webhook.lookup.read(namespace, Wanted { secrets, ..Wanted::default() }).await {
+                    Some(live) => facts.learn(&live, object, |sources| !sources.is_known()),
+                    None => facts.in_doubt = true,
+                }
+            }
+            Object::Secret(_) | Object::ExternalSecret(_) if stage == Stage::Validate => {
+                facts.dependents = facts.find_dependents(webhook.cache.read().namespace(namespace));
+            }
+            _ => {}
+        }
+        Some(facts)
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        let labels = self.labels.as_deref();
+        let inject = labels.is_some_and(|labels| self.policy.modes(labels).0 == Inject::On);
+        Context {
+            policy: &self.policy,
+            reloader: &self.reloader,
+            namespace: self.namespace,
+            labels,
+            inject,
+            now: self.now,
+        }
+    }
+
+    pub fn validate_mode(&self) -> Validate {
+        self.labels.as_deref().map_or(Validate::Off, |labels| self.policy.modes(labels).1)
+    }
+
+    /// Takes a live read's word for the Secrets that `is_outdated` picks.
+    pub fn learn(&mut self, live: &Namespace, object: &Object, is_outdated: impl Fn(&Sources) -> bool) {
+        for sources in self.secrets.iter_mut().filter(|sources| is_outdated(sources)) {
+            *sources = live.sources(&sources.name);
+            sources.include(object);
+        }
+    }
+
+    /// Whether the answer would differ if the Secrets that the index lacks were managed.
+    fn misses_matter(&self, stage: Stage, workload: &Workload) -> bool {
+        if self.secrets.iter().all(Sources::is_known) {
+            return false;
+        }
+        let cx = self.context();
+        let outcome = |secrets: &[Sources]| {
+            let wires = matches!(wiring::plan_workload(workload, secrets, &cx), Some(Plan::Wire { .. }));
+            let validates = stage == Stage::Validate || wires || workload.is_wired();
+            let validates = validates && self.validate_mode() != Validate::Off;
+            let lacks_match = |s: &Sources| s.presumed && !cx.inject && depends_on_match(workload, s, &cx);
+            let faults = || (workload_findings(workload, secrets, &cx), secrets.iter().any(lacks_match));
+            (stage == Stage::Mutate && wires, validates.then(faults))
+        };
+        let presumed: Vec<_> = self.secrets.iter().map(|s| Sources { presumed: !s.is_known(), ..s.clone() }).collect();
+        outcome(&self.secrets) != outcome(&presumed)
+    }
+
+    fn find_dependents(&self, known: &Namespace) -> Vec<Workload> {
+        let (Some(sources), cx) = (self.secrets.first(), self.context()) else { return Vec::new() };
+        let dependents = known.consumers(&sources.name).filter(|workload| depends_on_match(workload, sources, &cx));
+        dependents.take(DEPENDENTS_KEPT).cloned().collect()
+    }
+
+    /// What a user who applies this object, or this earlier version of it, should be told.
+    pub fn findings(&self, object: &Object) -> Vec<Finding> {
+        let cx = self.context();
+        if let Object::Workload(workload) = object {
+            let mut findings = workload_findings(workload, &self.secrets, &cx);
+            findings.extend(self.secrets.iter().filter_map(|sources| missing_match(sources, [&**workload], &cx)));
+            return findings;
+        }
+        let is_target = |sources: &&Sources| secret_names(object).any(|name| *name == sources.name);
+        let mut sources = self.secrets.iter().find(is_target).cloned();
+        sources.iter_mut().for_each(|sources| sources.include(object));
+        let mut findings = match (object, &sources) {
+            (Object::Secret(secret), Some(sources)) if !secret.deleting => secret_findings(secret, sources, &cx),
+            (Object::ExternalSecret(writer), _) if !writer.deleting => external_secret_findings(writer, &cx),
+            _ => return Vec::new(),
+        };
+        findings.extend(sources.and_then(|sources| missing_match(&sources, &self.dependents, &cx)));
+        findings
+    }
+}

@@ -1,0 +1,203 @@
+//! The AdmissionReview wire format. Objects stay as unparsed slices of the body, and are never serialised again.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use base64::Engine;
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::model::finding::warning;
+use crate::model::object::Kind;
+use crate::model::raw::{self, OrEmpty, Text};
+
+#[derive(Deserialize)]
+struct Review<'a> {
+    #[serde(borrow)]
+    request: Option<Request<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Request<'a> {
+    pub uid: Text,
+    pub kind: GroupKind,
+    pub sub_resource: Text,
+    pub name: Text,
+    pub namespace: Text,
+    pub operation: Text,
+    pub dry_run: OrEmpty<bool>,
+    #[serde(borrow)]
+    pub object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub old_object: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct GroupKind {
+    group: Text,
+    kind: Text,
+}
+
+impl fmt::Display for GroupKind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?} of group {:?}", *self.kind, *self.group)
+    }
+}
+
+impl<'a> Request<'a> {
+    pub fn parse(body: &'a [u8]) -> Result<Self, String> {
+        let text = str::from_utf8(body).map_err(|_| "the body is not UTF-8")?;
+        let review: Review = serde_json::from_str(text).map_err(|error| raw::describe(&error))?;
+        let request = review.request.ok_or("the body is no AdmissionReview: it has no request")?;
+        if request.uid.is_empty() { Err("the review has no request.uid".to_owned()) } else { Ok(request) }
+    }
+
+    pub fn kind(&self) -> Option<Kind> {
+        Kind::find(&self.kind.group, &self.kind.kind)
+    }
+}
+
+/// The UID of a review that cannot be read whole, if it comes before the damage.
+pub fn salvage_uid(body: &[u8]) -> Option<String> {
+    struct Find<'a>(&'a [&'a str], &'a mut Option<String>);
+
+    impl<'de> DeserializeSeed<'de> for Find<'_> {
+        type Value = ();
+
+        fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+            if self.0.is_empty() {
+                *self.1 = Some(String::deserialize(input)?);
+                return Ok(());
+            }
+            input.deserialize_map(self)
+        }
+    }
+
+    impl<'de> Visitor<'de> for Find<'_> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+            while let Some(key) = map.next_key::<String>()? {
+                if key == self.0[0] {
+                    return map.next_value_seed(Find(&self.0[1..], self.1));
+                }
+                map.next_value::<IgnoredAny>()?;
+            }
+            Ok(())
+        }
+    }
+
+    let mut uid = None;
+    // Stopping early is an error to serde, and the UID is out by then.
+    let _ = Find(&["request", "uid"], &mut uid).deserialize(&mut serde_json::Deserializer::from_slice(body));
+    uid
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Decision {
+    Allowed,
+    Patched,
+    Warned,
+    Denied,
+    /// Allowed without being judged, for want of knowledge or of room.
+    Unchecked,
+    Invalid,
+    Fault,
+}
+
+impl Decision {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Patched => "patched",
+            Self::Warned => "warned",
+            Self::Denied => "denied",
+            Self::Unchecked => "unchecked",
+            Self::Invalid => "invalid",
+            Self::Fault => "fault",
+        }
+    }
+}
+
+pub struct Verdict {
+    pub decision: Decision,
+    pub patch: Option<json_patch::Patch>,
+    pub message: Option<String>,
+    pub warnings: Vec<String>,
+    pub audit: BTreeMap<&'static str, String>,
+}
+
+/// A line of ours in kubectl's output.
+pub fn notice(text: impl AsRef<str>) -> String {
+    warning(&format!("secretwire: {}", text.as_ref()))
+}
+
+impl Verdict {
+    pub fn allow() -> Self {
+        Self { decision: Decision::Allowed, patch: None, message: None, warnings: Vec::new(), audit: BTreeMap::new() }
+    }
+
+    /// Allows the request, and says why it was not judged.
+    pub fn unchecked(decision: Decision, cause: &str) -> Self {
+        let message = warning(&format!("secretwire left this unchecked: {cause}"));
+        let audit = BTreeMap::from([("unchecked", warning(cause))]);
+        Self { decision, warnings: vec![message.clone()], message: Some(message), audit, patch: None }
+    }
+
+    pub fn to_review(&self, uid: &str) -> Vec<u8> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Answer<'a> {
+            api_version: &'a str,
+            kind: &'a str,
+            response: Response<'a>,
+        }
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Response<'a> {
+            uid: &'a str,
+            allowed: bool,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            status: Option<Status<'a>>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            patch_type: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            patch: Option<String>,
+            #[serde(skip_serializing_if = "<[_]>::is_empty")]
+            warnings: &'a [String],
+            #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+            audit_annotations: &'a BTreeMap<&'a str, String>,
+        }
+        #[derive(Serialize)]
+        struct Status<'a> {
+            code: u16,
+            message: &'a str,
+        }
+
+        let allowed = self.decision != Decision::Denied;
+        let patch = self.patch.as_ref().filter(|_| allowed).and_then(|patch| serde_json::to_vec(patch).ok());
+        let response = Response {
+            uid,
+            allowed,
+            status: self.message.as_deref().map(|message| Status { code: if allowed { 200 } else { 403 }, message }),
+            patch_type: patch.is_some().then_some("JSONPatch"),
+            patch: patch.map(|patch| base64::engine::general_purpose::STANDARD.encode(patch)),
+            warnings: &self.warnings,
+            audit_annotations: &self.audit,
+        };
+        let mut out = Vec::with_capacity(1024);
+        // Strings and maps with string keys always serialise.
+        let _ = serde_json::to_writer(
+            &mut out,
+            &Answer { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response },
+        );
+        out
+    }
+}

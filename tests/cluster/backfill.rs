@@ -1,0 +1,129 @@
+//! The background loop.
+
+use std::time::Duration;
+
+use crate::SHARED;
+use crate::harness::binaries::have;
+use crate::harness::install::Stack;
+use crate::harness::*;
+
+const WRITES: &[&str] = &["create", "patch", "update", "delete"];
+
+#[test]
+fn two_replicas_wire_what_an_outage_missed_record_it_once_and_then_write_nothing() {
+    let Stack { mut serve, install, cluster } = Stack::start("");
+    serve.stop();
+    let (ns, quiet) = (cluster.namespace(""), cluster.namespace("inject=off"));
+    let app = deployment(&ns, "app", &["db"]);
+    let hidden = deployment(&ns, "hidden", &["db"])
+        .annotated(SEARCH, "true")
+        .annotated(WIRED, "true")
+        .pod_annotated(AUTO, "true");
+    // With no marker, only its ExternalSecret makes this Secret a managed one.
+    let wanted = [app.clone(), workload("StatefulSet", &ns, "set", &["db"]), secret(&ns, "db")];
+    let untouched = [
+        deployment(&ns, "broken", &["db"]).annotated(SEARCH, "yes"),
+        deployment(&quiet, "app", &["db"]),
+        managed_secret(&quiet, "db"),
+    ];
+    for object in wanted.iter().chain(&untouched).chain([&hidden, &external_secret(&ns, "db")]) {
+        assert!(cluster.create(object).ok().warnings.is_empty());
+    }
+    let template = cluster.get(&app)["spec"].clone();
+
+    // The API server cannot reach this one, so its patches change nothing and it must keep trying.
+    let second = Serve::second(&cluster, &install, "");
+    eventually("the failure to be reported", || {
+        cluster.events(&ns).iter().filter(|e| e.starts_with("WiringFailed")).count() == 4
+    });
+    let first = Serve::start(&cluster, &install, "");
+    let events = || cluster.events(&ns).into_iter().filter(|e| !e.starts_with("WiringFailed")).collect::<Vec<_>>();
+    eventually("the backfill", || {
+        events().len() >= 5 && first.metric("backfill_pending") + second.metric("backfill_pending") == 0.0
+    });
+
+    for object in &wanted {
+        let stored = cluster.get(object);
+        assert!(
+            stored.is_wired() && !stored["metadata"]["managedFields"].to_string().contains("secretwire"),
+            "{stored}"
+        );
+    }
+    assert!(untouched.iter().all(|object| cluster.get(object).annotation(WIRED).is_none()));
+    assert_eq!(cluster.get(&hidden).annotation(SEARCH), None);
+    assert_eq!(cluster.get(&app)["spec"], template);
+
+    std::thread::sleep(Duration::from_secs(1));
+    let writes = cluster.calls(WRITES, "");
+    cluster.patch(&app, json!({"metadata": {"labels": {"unrelated": "edit"}}})).ok();
+    std::thread::sleep(Duration::from_secs(3));
+    assert_eq!(cluster.calls(WRITES, ""), writes);
+    let expected = [
+        "BadValue Deployment/broken",
+        "Unwired Deployment/hidden",
+        "Wired Deployment/app",
+        "Wired Secret/db",
+        "Wired StatefulSet/set",
+    ];
+    assert_eq!(events(), expected);
+    assert_eq!(cluster.events(&quiet), ["MissingMatch Secret/db", "MissingSearch Deployment/app"]);
+    if have("kube-controller-manager") {
+        eventually("the controller", || cluster.replica_sets(&ns) >= 3);
+        assert_eq!(cluster.replica_sets(&ns), 3);
+    }
+
+    let gauge = format!("findings{{namespace=\"{quiet}\"");
+    assert_eq!(first.metric(&gauge), 2.0);
+    cluster.patch(&namespace(&quiet, ""), namespace(&quiet, "inject=on")).ok();
+    eventually("the new mode", || first.metric(&gauge) == 0.0 && cluster.get(&untouched[1]).is_wired());
+}
+
+#[test]
+fn two_hundred_pairs_are_wired_in_either_order_with_no_new_replica_set() {
+    let cluster = &SHARED.cluster;
+    let (forward, reverse) = (cluster.namespace(""), cluster.namespace(""));
+    let names: Vec<_> = (0..200).map(|n| format!("app-{n}")).collect();
+    for name in &names {
+        cluster.create(&external_secret(&forward, name)).ok();
+        assert!(cluster.create(&deployment(&forward, name, &[name])).ok().body.is_wired(), "{name}");
+    }
+    for name in &names {
+        assert!(!cluster.create(&deployment(&reverse, name, &[name])).ok().body.is_wired());
+        cluster.create(&external_secret(&reverse, name)).ok();
+    }
+    let deployments = || cluster.list(&deployment(&reverse, "", &[]).collection());
+    eventually("the backfill", || deployments().iter().filter(|app| app.is_wired()).count() == 200);
+    if have("kube-controller-manager") {
+        eventually("the controller", || {
+            deployments().iter().all(|d| d["status"]["observedGeneration"] == d["metadata"]["generation"])
+        });
+        assert_eq!(cluster.replica_sets(&reverse), 200);
+    }
+}
+
+#[test]
+fn a_workload_that_another_mutator_would_roll_is_left_alone() {
+    let cluster = &SHARED.cluster;
+    let ns = cluster.namespace("");
+    let app = deployment(&ns, "app", &["db"]);
+    cluster.create(&app).ok();
+    let admission =
+        |kind, spec| object("admissionregistration.k8s.io/v1beta1", kind, "", &ns).with(json!({"spec": spec}));
+    let rule =
+        json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["deployments"]});
+    let patch = r#"[JSONPatch{op: "add", path: "/spec/template/spec/hostname", value: "rewritten"}]"#;
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns}}},
+        "reinvocationPolicy": "Never", "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
+    });
+    cluster.create(&admission("MutatingAdmissionPolicy", policy)).ok();
+    cluster.create(&admission("MutatingAdmissionPolicyBinding", json!({"policyName": ns}))).ok();
+    let is_rewritten = |app: Value| app["spec"]["template"]["spec"]["hostname"] == "rewritten";
+    eventually("the policy", || {
+        is_rewritten(cluster.request("PATCH", &format!("{}?dryRun=All", app.path()), Some(&json!({}))).body)
+    });
+
+    cluster.create(&external_secret(&ns, "db")).ok();
+    eventually("the Event", || cluster.events(&ns) == ["WiringFailed Deployment/app"]);
+    assert!(!is_rewritten(cluster.get(&app)));
+}

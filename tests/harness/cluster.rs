@@ -1,0 +1,271 @@
+//! etcd, kube-apiserver and, where it is to be had, kube-controller-manager.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+use super::binaries::{command, install_crypto, locate};
+use super::objects::{self, Manifest};
+use super::process::{Output, Process, Scratch, free_port, run, secretwire};
+
+pub const SERVICE_ACCOUNT: &str = "system:serviceaccount:secretwire:secretwire";
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub controllers: bool,
+    pub audit_log: bool,
+}
+
+pub struct Cluster {
+    controllers: Option<Process>,
+    api_server: Mutex<Option<Process>>,
+    etcd: Option<Process>,
+    pub dir: Scratch,
+    pub url: String,
+    pub etcd_url: String,
+    pub kubeconfig: String,
+    pub token: String,
+    pub agent: ureq::Agent,
+    audit_log: bool,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub body: Value,
+    pub warnings: String,
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert!(self.status < 300, "{}: {}", self.status, self.body);
+        self
+    }
+}
+
+/// An HTTP client that trusts one CA, and takes any status as an answer.
+pub fn agent(ca_pem: &[u8]) -> ureq::Agent {
+    install_crypto();
+    let roots = RootCerts::Specific(Arc::new(vec![Certificate::from_pem(ca_pem).unwrap()]));
+    let config = ureq::Agent::config_builder().tls_config(TlsConfig::builder().root_certs(roots).build());
+    let config = config.max_idle_connections_per_host(16).max_idle_connections(64).proxy(None);
+    config.http_status_as_error(false).timeout_global(Some(Duration::from_secs(90))).build().into()
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        Self::start_with(Options { controllers: true, audit_log: true })
+    }
+
+    pub fn start_with(options: Options) -> Self {
+        let dir = Scratch::new();
+        run(secretwire().args(["certs", "--out", &dir.file("tls"), "--host", "127.0.0.1"]), "").ok();
+        let key = rcgen::KeyPair::generate().unwrap();
+        dir.write("sa.key", key.serialize_pem());
+        dir.write("sa.pub", key.public_key_pem());
+        let token = super::binaries::sha512_of(&key.serialize_der())[..32].to_owned();
+        dir.write("tokens.csv", format!("{token},admin,1,system:masters\n"));
+        let rules = json!([{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}]);
+        dir.write("audit.json", json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}).to_string());
+
+        let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let mut etcd = command("etcd");
+        etcd.args(["--data-dir", &dir.file("etcd"), "--unsafe-no-fsync", "--quota-backend-bytes=8000000000"]);
+        etcd.args([
+            "--listen-client-urls",
+            &etcd_url,
+            "--advertise-client-urls",
+            &etcd_url,
+            "--listen-peer-urls",
+            &peer,
+        ]);
+        let mut cluster = Self {
+            controllers: None,
+            api_server: Mutex::new(None),
+            etcd: Some(Process::spawn(&mut etcd, dir.file("etcd.log"))),
+            url: format!("https://127.0.0.1:{}", free_port()),
+            etcd_url,
+            kubeconfig: String::new(),
+            token,
+            agent: agent(&std::fs::read(dir.file("tls/ca.crt")).unwrap()),
+            audit_log: options.audit_log,
+            dir,
+        };
+        cluster.kubeconfig = cluster.write_kubeconfig("admin", &cluster.url, &cluster.token);
+        cluster.start_api_server();
+        if options.controllers && locate("kube-controller-manager").is_some() {
+            let mut manager = command("kube-controller-manager");
+            manager.args(["--kubeconfig", &cluster.kubeconfig, "--leader-elect=false", "--secure-port=0"]);
+            manager.args([
+                "--controllers=deployment,replicaset,statefulset,daemonset,serviceaccount",
+                "--kube-api-qps=200",
+            ]);
+            cluster.controllers = Some(Process::spawn(&mut manager, cluster.dir.file("controllers.log")));
+        }
+        cluster
+    }
+
+    pub fn start_api_server(&self) {
+        let mut server = command("kube-apiserver");
+        server.current_dir(&self.dir.path).args(["--etcd-servers", &self.etcd_url]);
+        server.args(["--secure-port", self.url.rsplit(':').next().unwrap()]).args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=127.100.0.0/16",
+            "--tls-cert-file=tls/tls.crt",
+            "--tls-private-key-file=tls/tls.key",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-account-key-file=sa.pub",
+            "--service-account-signing-key-file=sa.key",
+            "--service-account-issuer=test",
+            "--disable-admission-plugins=ServiceAccount",
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=api/beta=true",
+        ]);
+        if self.audit_log {
+            server.args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=2000"]);
+        }
+        let mut process = Process::spawn(&mut server, self.dir.file("apiserver.log"));
+        process.until("the API server", || self.try_request("GET", "/readyz", None).is_some_and(|r| r.status == 200));
+        *self.api_server.lock().unwrap() = Some(process);
+    }
+
+    pub fn stop_api_server(&self) {
+        self.api_server.lock().unwrap().take();
+    }
+
+    pub fn write_kubeconfig(&self, name: &str, server: &str, token: &str) -> String {
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "local",
+            "clusters": [{"name": "local", "cluster": {"server": server, "certificate-authority": self.dir.file("tls/ca.crt")}}],
+            "users": [{"name": name, "user": {"token": token}}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": name}}],
+        });
+        let path = self.dir.write(&format!("{name}.kubeconfig"), config.to_string());
+        std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+        path
+    }
+
+    /// A kubeconfig with the rights of a service account, and no more.
+    pub fn kubeconfig_for(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let reply = self.request("POST", &path, Some(&json!({"spec": {"expirationSeconds": 7 * 86400}}))).ok();
+        self.write_kubeconfig(&unique(account), &self.url, reply.body["status"]["token"].as_str().unwrap())
+    }
+
+    /// kubectl or Helm, with this cluster's kubeconfig and a home of its own.
+    pub fn client(&self, program: &str) -> Command {
+        let mut client = command(program);
+        client.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        client.env("HOME", &self.dir.path).env("KUBECONFIG", &self.kubeconfig);
+        client
+    }
+
+    pub fn kubectl(&self, args: &str, input: impl AsRef<[u8]>) -> Output {
+        run(self.client("kubectl").args(args.split_whitespace()), input)
+    }
+
+    pub fn apply(&self, object: &Value) -> Output {
+        self.kubectl("apply -f -", object.to_string())
+    }
+
+    pub fn try_request(&self, method: &str, path: &str, body: Option<&Value>) -> Option<Reply> {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url))
+            .header("authorization", format!("Bearer {}", self.token))
+            .header(
+                "content-type",
+                if method == "PATCH" { "application/merge-patch+json" } else { "application/json" },
+            );
+        let response = self.agent.run(request.body(body.map(Value::to_string).unwrap_or_default()).unwrap()).ok()?;
+        let warnings = response.headers().get_all("warning").iter().map(|value| value.to_str().unwrap());
+        let (status, warnings) =
+            (response.status().as_u16(), warnings.collect::<Vec<_>>().join("\n").replace('\\', ""));
+        let bytes = response.into_body().into_with_config().limit(1 << 31).read_to_vec().ok()?;
+        Some(Reply { status, warnings, body: serde_json::from_slice(&bytes).unwrap_or_default() })
+    }
+
+    #[track_caller]
+    pub fn request(&self, method: &str, path: &str, body: Option<&Value>) -> Reply {
+        self.try_request(method, path, body).expect("the API server answers")
+    }
+
+    #[track_caller]
+    pub fn create(&self, object: &Value) -> Reply {
+        self.request("POST", &object.collection(), Some(object))
+    }
+
+    #[track_caller]
+    pub fn dry_run(&self, object: &Value) -> Reply {
+        self.request("POST", &format!("{}?dryRun=All", object.collection()), Some(object))
+    }
+
+    #[track_caller]
+    pub fn patch(&self, object: &Value, patch: Value) -> Reply {
+        self.request("PATCH", &object.path(), Some(&patch))
+    }
+
+    #[track_caller]
+    pub fn delete(&self, object: &Value) {
+        self.request("DELETE", &object.path(), None).ok();
+    }
+
+    /// The object as the cluster has it now.
+    #[track_caller]
+    pub fn get(&self, object: &Value) -> Value {
+        self.request("GET", &object.path(), None).ok().body
+    }
+
+    #[track_caller]
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        self.request("GET", path, None).ok().body["items"].as_array().cloned().unwrap_or_default()
+    }
+
+    /// A new namespace. `modes` is in short: `"inject=off validate=deny"`.
+    pub fn namespace(&self, modes: &str) -> String {
+        let name = unique("team");
+        self.create(&objects::namespace(&name, modes)).ok();
+        name
+    }
+
+    /// Our Events in a namespace, as sorted lines of `Reason Kind/name`.
+    pub fn events(&self, namespace: &str) -> Vec<String> {
+        let events = self.list(&format!("/api/v1/namespaces/{namespace}/events?fieldSelector=source=secretwire"));
+        let line =
+            |e: &Value| format!("{} {}/{}", e["reason"], e["involvedObject"]["kind"], e["involvedObject"]["name"]);
+        let mut lines: Vec<_> = events.iter().map(|event| line(event).replace('"', "")).collect();
+        lines.sort();
+        lines
+    }
+
+    pub fn replica_sets(&self, namespace: &str) -> usize {
+        self.list(&format!("/apis/apps/v1/namespaces/{namespace}/replicasets")).len()
+    }
+
+    /// The API server's audit log, one entry for each request that it has answered, among those that have this text.
+    pub fn audit(&self, text: &str) -> Vec<Value> {
+        let log = std::fs::read_to_string(self.dir.file("audit.log")).unwrap();
+        let lines = log.lines().filter(|line| line.contains(text) && line.contains("ResponseComplete"));
+        lines.filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    /// How many requests with these verbs secretwire has made whose audit entry has this text.
+    pub fn calls(&self, verbs: &[&str], text: &str) -> usize {
+        let is_ours =
+            |e: &&Value| e["user"]["username"] == SERVICE_ACCOUNT && verbs.iter().any(|verb| e["verb"] == *verb);
+        self.audit(text).iter().filter(is_ours).count()
+    }
+}
+
+pub fn unique(prefix: &str) -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    format!("{prefix}-{:04}", NEXT.fetch_add(1, Ordering::Relaxed))
+}

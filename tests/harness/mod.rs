@@ -1,0 +1,20 @@
+//! A real control plane on loopback with secretwire behind it, shared by the tests, the demo and the benchmarks.
+
+#![allow(dead_code, unused_imports, reason = "each program uses its own part of the harness")]
+
+pub mod binaries;
+pub mod cluster;
+pub mod install;
+pub mod objects;
+pub mod process;
+pub mod proxy;
+pub mod serve;
+
+pub use cluster::Cluster;
+pub use install::Install;
+pub use objects::*;
+pub use process::{Output, eventually, secretwire};
+pub use serde_json::{Value, json};
+pub use serve::Serve;
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");

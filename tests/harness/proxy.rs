@@ -1,0 +1,89 @@
+//! A proxy between secretwire and the API server that can hold back or cut its watches.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::Cluster;
+use super::cluster::unique;
+use super::process::{Process, free_port};
+
+#[derive(Default)]
+struct State {
+    holding: AtomicBool,
+    refusing: AtomicBool,
+    open: Mutex<Vec<TcpStream>>,
+}
+
+pub struct Proxy {
+    pub kubeconfig: String,
+    state: Arc<State>,
+    /// `kubectl proxy` adds TLS and the credentials, so that requests pass through here in the clear.
+    _upstream: Process,
+}
+
+impl Proxy {
+    pub fn start(cluster: &Cluster, kubeconfig: &str) -> Self {
+        let (name, port) = (unique("proxy"), free_port());
+        let mut kubectl = cluster.client("kubectl");
+        kubectl.args(["proxy", "--kubeconfig", kubeconfig, "--port", &port.to_string()]);
+        let mut upstream = Process::spawn(&mut kubectl, cluster.dir.file(&format!("{name}.log")));
+        upstream.until("kubectl proxy", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let kubeconfig =
+            cluster.write_kubeconfig(&name, &format!("http://{}", listener.local_addr().unwrap()), "unused");
+        let text = std::fs::read_to_string(&kubeconfig).unwrap().replace(r#""token":"unused""#, "");
+        std::fs::write(&kubeconfig, text).unwrap();
+        let state = Arc::new(State::default());
+        let shared = state.clone();
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten().filter(|_| !shared.refusing.load(SeqCst)) {
+                let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { return };
+                shared.open.lock().unwrap().push(client.try_clone().unwrap());
+                let is_watch = Arc::new(AtomicBool::new(false));
+                for (from, to, upward) in [(&client, &server, true), (&server, &client, false)] {
+                    let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                    let (state, is_watch) = (shared.clone(), is_watch.clone());
+                    std::thread::spawn(move || relay(from, to, upward, &state, &is_watch));
+                }
+            }
+        });
+        Self { kubeconfig, state, _upstream: upstream }
+    }
+
+    /// While held, watches deliver nothing and every other request works.
+    pub fn hold_watches(&self, hold: bool) {
+        self.state.holding.store(hold, SeqCst);
+    }
+
+    pub fn cut(&self, cut: bool) {
+        self.state.refusing.store(cut, SeqCst);
+        self.state.open.lock().unwrap().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+    }
+}
+
+fn relay(mut from: TcpStream, mut to: TcpStream, upward: bool, state: &State, is_watch: &AtomicBool) {
+    let _ = to.set_nodelay(true);
+    let mut buffer = vec![0; 64 << 10];
+    while let Ok(count @ 1..) = from.read(&mut buffer) {
+        if upward {
+            is_watch.store(String::from_utf8_lossy(&buffer[..count]).contains("watch=true"), SeqCst);
+        }
+        while !upward && is_watch.load(SeqCst) && state.holding.load(SeqCst) {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        if to.write_all(&buffer[..count]).is_err() {
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Both);
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.hold_watches(false);
+    }
+}

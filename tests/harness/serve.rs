@@ -1,0 +1,101 @@
+//! One running `secretwire serve`.
+
+use serde_json::Value;
+
+use super::cluster::unique;
+use super::process::{Process, eventually, free_port, secretwire};
+use super::{Cluster, Install};
+
+pub struct Serve {
+    pub process: Process,
+    pub url: String,
+    pub port: u16,
+    ops: String,
+    agent: ureq::Agent,
+}
+
+impl Serve {
+    /// The replica that the API server calls, once it does.
+    pub fn start(cluster: &Cluster, install: &Install, args: &str) -> Self {
+        let serve = Self::spawn(cluster, &install.kubeconfig, install.port, args).ready();
+        cluster.await_calls(&serve, "default");
+        serve
+    }
+
+    /// Another replica, which the API server does not call.
+    pub fn second(cluster: &Cluster, install: &Install, args: &str) -> Self {
+        Self::spawn(cluster, &install.kubeconfig, free_port(), args).ready()
+    }
+
+    pub fn spawn(cluster: &Cluster, kubeconfig: &str, port: u16, args: &str) -> Self {
+        Self::spawn_with(cluster, kubeconfig, port, args, Some(&cluster.dir.file("tls")))
+    }
+
+    pub fn spawn_with(cluster: &Cluster, kubeconfig: &str, port: u16, args: &str, tls_dir: Option<&str>) -> Self {
+        let ops = format!("127.0.0.1:{}", free_port());
+        let mut command = secretwire();
+        command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--ops-listen", &ops]);
+        command.env("KUBECONFIG", kubeconfig).env("SECRETWIRE_NAMESPACE", "secretwire").args(args.split_whitespace());
+        command.envs(tls_dir.map(|dir| ("SECRETWIRE_TLS_DIR", dir)));
+        let process = Process::spawn(&mut command, cluster.dir.file(&(unique("serve") + ".log")));
+        let mut serve =
+            Self { process, url: format!("https://127.0.0.1:{port}"), port, ops, agent: cluster.agent.clone() };
+        serve.until("serve to listen", |serve| serve.ops("/livez").0 == 200);
+        serve
+    }
+
+    pub fn ready(mut self) -> Self {
+        self.until("serve to be ready", |serve| serve.ops("/readyz").0 == 200);
+        self
+    }
+
+    fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
+        eventually(what, || {
+            assert!(self.process.exit_status().is_none(), "serve ended:\n{}", self.process.log());
+            holds(self)
+        });
+    }
+
+    pub fn stop(&mut self) {
+        if self.process.exit_status().is_none() {
+            self.process.signal("KILL");
+            eventually("serve to end", || self.process.exit_status().is_some());
+        }
+    }
+
+    /// The status is 0 when nothing answers.
+    pub fn ops(&self, path: &str) -> (u16, String) {
+        let response = self.agent.get(format!("http://{}{path}", self.ops)).call();
+        response.map_or((0, String::new()), |r| (r.status().as_u16(), r.into_body().read_to_string().unwrap()))
+    }
+
+    /// The sum of the series that begin like this, after `secretwire_`.
+    pub fn metric(&self, start: &str) -> f64 {
+        let (text, start) = (self.ops("/metrics").1, format!("secretwire_{start}"));
+        text.lines()
+            .filter(|line| line.starts_with(&start))
+            .map(|l| l.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
+    }
+
+    pub fn post(&self, path: &str, content_type: &str, body: &[u8]) -> (u16, String) {
+        let response = self.agent.post(format!("{}{path}", self.url)).content_type(content_type).send(body).unwrap();
+        (response.status().as_u16(), response.into_body().read_to_string().unwrap())
+    }
+
+    /// The `response` to a review that is sent directly.
+    pub fn review(&self, path: &str, review: &Value) -> Value {
+        let (status, body) = self.post(path, "application/json", review.to_string().as_bytes());
+        assert_eq!(status, 200, "{body}");
+        serde_json::from_str::<Value>(&body).unwrap()["response"].take()
+    }
+}
+
+impl Drop for Serve {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.process.log();
+            eprintln!("the end of serve's log:\n{}", &log[log.ceil_char_boundary(log.len().saturating_sub(3000))..]);
+        }
+    }
+}
