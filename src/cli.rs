@@ -2,6 +2,7 @@
 
 pub mod connection;
 pub mod coverage;
+pub mod session;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::command::{certs, serve};
+use crate::command::{certs, completions, serve, unwire, verify};
 
 /// Pairs rotating Secrets with the workloads that Reloader must restart.
 #[derive(Parser)]
@@ -25,6 +26,12 @@ pub enum Command {
     Serve(Box<serve::Args>),
     /// Write ca.crt, tls.crt and tls.key, for development and for `serve --tls-dir`
     Certs(certs::Args),
+    /// Prove by dry run that the API server calls the webhook, and say why if it does not
+    Verify(verify::Args),
+    /// Remove every annotation that secretwire added
+    Unwire(unwire::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -32,6 +39,9 @@ impl Command {
         match self {
             Self::Serve(args) => block_on(serve::run(*args)),
             Self::Certs(args) => certs::run(&args),
+            Self::Verify(args) => block_on(verify::run(args)),
+            Self::Unwire(args) => block_on(unwire::run(args)),
+            Self::Completions(args) => completions::run(&args),
         }
     }
 }

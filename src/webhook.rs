@@ -17,6 +17,7 @@ use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
 use crate::cluster::lookup::Lookup;
 use crate::metrics::Metrics;
+use crate::model::marks::Mark;
 use crate::model::object::{Kind, Lens, Object};
 use crate::model::policy::bad_mode_label;
 use crate::model::raw;
@@ -33,6 +34,11 @@ impl Stage {
             Self::Mutate => "mutate",
             Self::Validate => "validate",
         }
+    }
+
+    /// How the warning begins that answers a probe from `secretwire verify`.
+    pub fn probe_answer(self) -> String {
+        format!("secretwire: {} was called: ", self.name())
     }
 }
 
@@ -102,11 +108,14 @@ impl Webhook {
 
         let namespace = if request.namespace.is_empty() { &*object.id().namespace } else { request.namespace.as_str() };
         let namespace = namespace.to_owned();
-        let Some(facts) = Facts::gather(self, stage, &namespace, &object, reloader).await else {
-            return Verdict::allow();
-        };
-        let mut admission = Admission { request, object, facts };
+        let facts = Facts::gather(self, stage, &namespace, &object, reloader).await;
         let mut verdict = Verdict::allow();
+        if *request.dry_run && object.marks().is_some_and(|marks| marks.has(Mark::Probe)) {
+            let modes = facts.as_ref().map_or("this namespace is out of scope".to_owned(), Facts::describe_modes);
+            verdict.warnings.push(stage.probe_answer() + &modes);
+        }
+        let Some(facts) = facts else { return verdict };
+        let mut admission = Admission { request, object, facts };
         // The validating webhook is not called for a workload that leaves here wired, so it is validated now.
         let validates = stage == Stage::Validate || mutate::mutate(&admission, &mut verdict);
         if validates {

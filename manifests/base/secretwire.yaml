@@ -1,5 +1,20 @@
 # Generated from ../chart by ../generate.sh. Do not edit.
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: secretwire
+  namespace: "secretwire"
+  labels:
+    app.kubernetes.io/name: secretwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: secretwire
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -35,6 +50,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To keep caBundle right.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [secretwire]
+    verbs: [list, watch, update]
   # The backfill.
   - apiGroups: [""]
     resources: [secrets]
@@ -59,7 +79,155 @@ subjects:
     name: secretwire
     namespace: "secretwire"
 ---
-# No caBundle is rendered: whoever issues the certificate owns that field, and an upgrade must not touch it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: secretwire
+  namespace: "secretwire"
+  labels:
+    app.kubernetes.io/name: secretwire
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # The CA. RBAC cannot confine create to one name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [secretwire-ca]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: secretwire
+  namespace: "secretwire"
+  labels:
+    app.kubernetes.io/name: secretwire
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: secretwire
+subjects:
+  - kind: ServiceAccount
+    name: secretwire
+    namespace: "secretwire"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: secretwire
+  namespace: "secretwire"
+  labels:
+    app.kubernetes.io/name: secretwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: secretwire
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: ops, port: 8080, targetPort: ops}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: secretwire
+  namespace: "secretwire"
+  labels:
+    app.kubernetes.io/name: secretwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: secretwire
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: secretwire
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: secretwire
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: secretwire
+          image: secretwire:0.1.0
+          imagePullPolicy: IfNotPresent
+          args: ["serve"]
+          env:
+            - name: SECRETWIRE_BACKFILL
+              value: "on"
+            - name: SECRETWIRE_CA_VALIDITY
+              value: "8760h"
+            - name: SECRETWIRE_INJECT
+              value: "on"
+            - name: SECRETWIRE_LISTEN
+              value: "[::]:10250"
+            - name: SECRETWIRE_LOG_FORMAT
+              value: "text"
+            - name: SECRETWIRE_LOG_LEVEL
+              value: "info"
+            - name: SECRETWIRE_NAMESPACE
+              value: "secretwire"
+            - name: SECRETWIRE_OPS_LISTEN
+              value: "[::]:8080"
+            - name: SECRETWIRE_SECRETS
+              value: "eso"
+            - name: SECRETWIRE_VALIDATE
+              value: "warn"
+            - name: SECRETWIRE_WORKLOADS
+              value: "deployments,statefulsets,daemonsets"
+          ports:
+            - name: webhook
+              containerPort: 10250
+            - name: ops
+              containerPort: 8080
+          readinessProbe:
+            httpGet: {path: /readyz, port: ops}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /livez, port: ops}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources:
+            limits:
+              cpu: "2"
+              memory: 256Mi
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: secretwire
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: secretwire
+---
+# Whoever issues the certificate owns caBundle, so an upgrade never touches it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

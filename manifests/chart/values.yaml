@@ -1,16 +1,101 @@
+# No image is published. Build and push one, and name it here.
+image:
+  repository: secretwire
+  # The chart's appVersion when empty.
+  tag: ""
+  # Takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The first phase of a rollout: add nothing and deny nothing, whatever the next two values say.
+warnOnly: false
+# on or off. The namespace label secretwire.dev/inject overrides it.
+inject: "on"
+# off, warn or deny. The namespace label secretwire.dev/validate overrides it.
+validate: warn
+
 # Whose Secrets count as managed: eso, cert-manager, sealed-secrets, vault-secrets-operator, or all.
 secrets: [eso]
 # deployments, statefulsets, daemonsets.
 workloads: [deployments, statefulsets, daemonsets]
-
+# Leave out workloads that a controller owns.
+skipOwned: false
 # Left out, besides kube-system and the release's own namespace.
 excludeNamespaces: []
 # Cover only the namespaces that match.
 namespaceSelector:
   matchLabels: {}
   matchExpressions: []
+# Believe only the Reloader Deployments in these namespaces. Any, when empty.
+reloaderNamespaces: []
+
+rbac:
+  # false drops all write access to users' objects. Existing objects are then wired at their next update.
+  write: true
 
 webhook:
   # For workloads. The webhooks for Secrets and ExternalSecrets always fail open.
+  # Install and uninstall with Ignore: under Fail, workloads cannot be written while no pod is ready.
   failurePolicy: Ignore
   timeoutSeconds: 3
+  annotations: {}
+
+certificate:
+  # self-managed, cert-manager, or secret (an existing kubernetes.io/tls Secret).
+  source: self-managed
+  # For self-managed. The CA is replaced halfway through.
+  caValidity: 8760h
+  # For cert-manager. When empty, the chart makes a CA of its own with cert-manager.
+  issuerRef: {}
+  # For secret: its name, and the PEM of the CA that signed it.
+  secretName: ""
+  caBundle: ""
+
+ports:
+  # Private GKE clusters let the control plane reach only 443 and 10250.
+  webhook: 10250
+  ops: 8080
+# For networks where the control plane cannot reach pods. It needs ports that are free on the nodes.
+hostNetwork: false
+
+replicas: 2
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    cpu: "2"
+    memory: 256Mi
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+# When empty, replicas are spread over nodes and zones where that is possible.
+topologySpreadConstraints: []
+affinity: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+
+log:
+  level: info
+  format: text
+# More flags for serve, such as Reloader's renamed keys.
+extraArgs: []
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. When a list is empty, any address may use that port.
+  apiServer: []
+  metricsFrom: []
+  apiServerPorts: [443, 6443]
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}

@@ -85,6 +85,11 @@ fn key(text: &str) -> Result<String, &'static str> {
 }
 
 impl Coverage {
+    /// For a command that runs outside the cluster, and so takes our namespace to have its usual name.
+    pub fn for_command(self, inject: Inject) -> Result<Policy> {
+        self.policy("secretwire", inject, Validate::Warn)
+    }
+
     pub fn policy(self, own_namespace: &str, inject: Inject, validate: Validate) -> Result<Policy> {
         let kind = |kind| match kind {
             WorkloadKind::Deployments => Kind::Deployment,

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, header};
+use http::{Method, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
@@ -81,6 +81,13 @@ pub struct Status {
     pub message: String,
 }
 
+impl Status {
+    fn into_error(self, code: StatusCode) -> Error {
+        let message = [self.message, self.reason].into_iter().find(|text| !text.is_empty());
+        Error::Status { code: code.as_u16(), message: message.unwrap_or_else(|| code.to_string()) }
+    }
+}
+
 /// A path on the API server, with its query.
 #[derive(Clone, Debug)]
 pub struct Url(String);
@@ -133,27 +140,45 @@ impl Api {
         Ok(Self(config.try_into()?))
     }
 
-    /// Sends a request, and gives the body of a successful answer as a stream.
-    pub async fn open(&self, method: Method, url: &Url, accept: &str, body: Option<&Value>) -> Result<Body> {
+    async fn send(&self, method: &Method, url: &Url, accept: &str, body: Option<&Value>) -> Result<Response<Body>> {
         let content_type = if method == Method::PATCH { MERGE_PATCH } else { JSON };
         let request = http::Request::builder()
-            .method(&method)
+            .method(method)
             .uri(&url.0)
             .header(header::ACCEPT, accept)
             .header(header::CONTENT_TYPE, content_type)
             .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
             .map_err(Error::transport)?;
-        let response = tokio::time::timeout(TIMEOUT, self.0.send(request)).await?.map_err(Error::transport)?;
+        tokio::time::timeout(TIMEOUT, self.0.send(request)).await?.map_err(Error::transport)
+    }
+
+    /// Sends a request, and gives the body of a successful answer as a stream.
+    pub async fn open(&self, method: Method, url: &Url, accept: &str, body: Option<&Value>) -> Result<Body> {
+        let response = self.send(&method, url, accept, body).await?;
         let code = response.status();
         if code.is_success() {
             return Ok(response.into_body());
         }
-        let status: Status = serde_json::from_slice(&collect(response.into_body()).await?).unwrap_or_default();
+        let mut status: Status = serde_json::from_slice(&collect(response.into_body()).await?).unwrap_or_default();
         // A refused write may be quoted back, by the API server or by another webhook.
-        let may_quote_values = method != Method::GET && url.0.contains("/secrets") && !is_plain_refusal(&status);
-        let message = [if may_quote_values { "" } else { &status.message }, &status.reason, code.as_str()];
-        let message = message.into_iter().find(|text| !text.is_empty()).unwrap_or_default().to_owned();
-        Err(Error::Status { code: code.as_u16(), message })
+        if method != Method::GET && url.0.contains("/secrets") && !is_plain_refusal(&status) {
+            status.message = status
+                .message
+                .split_once(" denied the request")
+                .map(|(who, _)| format!("{who} denied it"))
+                .unwrap_or_default();
+        }
+        Err(status.into_error(code))
+    }
+
+    /// For an object that holds nothing secret. Warnings come with a refusal too.
+    pub async fn create_with_warnings(&self, url: &Url, object: &Value) -> Result<(Vec<String>, Result<()>)> {
+        let (head, body) = self.send(&Method::POST, url, JSON, Some(object)).await?.into_parts();
+        let text =
+            |header: &http::HeaderValue| serde_json::from_str(header.to_str().ok()?.strip_prefix("299 - ")?).ok();
+        let warnings = head.headers.get_all(header::WARNING).iter().filter_map(text).collect();
+        let status: Status = serde_json::from_slice(&collect(body).await?).unwrap_or_default();
+        Ok((warnings, if head.status.is_success() { Ok(()) } else { Err(status.into_error(head.status)) }))
     }
 
     pub async fn call<T: DeserializeOwned>(&self, method: Method, url: &Url, body: Option<&Value>) -> Result<T> {

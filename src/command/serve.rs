@@ -1,13 +1,13 @@
 //! `secretwire serve`
 
-use std::io::IsTerminal;
-use std::net::SocketAddr;
+use std::io::{ErrorKind, IsTerminal};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -31,6 +31,7 @@ use crate::server::listen::Server;
 use crate::server::ops::Ops;
 use crate::server::routes;
 use crate::server::shutdown::{self, Shutdown};
+use crate::tls::authority::Authority;
 use crate::tls::files;
 use crate::tls::serving::Serving;
 use crate::webhook::Webhook;
@@ -53,9 +54,13 @@ pub struct Args {
     /// The HTTP address for /livez, /readyz and /metrics
     #[arg(long, env = "SECRETWIRE_OPS_LISTEN", default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
     ops_listen: SocketAddr,
-    /// A folder with tls.crt and tls.key, which are reloaded when they change
+    /// A folder with tls.crt and tls.key, which are reloaded when they change [default: self-managed certificates]
     #[arg(long, env = "SECRETWIRE_TLS_DIR", value_name = "DIR")]
-    tls_dir: PathBuf,
+    tls_dir: Option<PathBuf>,
+    /// How long a self-managed CA is valid; it is replaced halfway through
+    #[arg(long, env = "SECRETWIRE_CA_VALIDITY", default_value = "8760h", value_name = "DURATION")]
+    #[arg(value_parser = parse_duration)]
+    ca_validity: Duration,
     /// secretwire's own namespace [default: the pod's, else secretwire]
     #[arg(long, env = "SECRETWIRE_NAMESPACE")]
     namespace: Option<String>,
@@ -103,12 +108,20 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let certificate = Serving::new(metrics.certificate_expiry.clone());
     let mut tasks = JoinSet::new();
 
-    tasks.spawn(files::follow(args.tls_dir, certificate.clone(), metrics.clone())?);
+    ensure!(args.ca_validity >= Duration::from_secs(60), "--ca-validity must be at least 1m");
+    if let Some(dir) = &args.tls_dir {
+        tasks.spawn(files::follow(dir.clone(), certificate.clone(), metrics.clone())?);
+    }
     let api = Api::new(connection::config(args.kubeconfig.as_deref(), args.context.as_deref()).await?)?;
     let (https, ops) = (bind(args.listen, "--listen").await?, bind(args.ops_listen, "--ops-listen").await?);
     let version = env!("CARGO_PKG_VERSION");
     tracing::info!(version, namespace, webhook = %https.local_addr()?, ops = %ops.local_addr()?, "listening");
 
+    if args.tls_dir.is_none() {
+        tasks.spawn(
+            Authority::new(api.clone(), namespace, certificate.clone(), metrics.clone(), args.ca_validity)?.run(),
+        );
+    }
     for kind in cache.kinds() {
         tasks.spawn(Feed { api: api.clone(), cache: cache.clone(), metrics: metrics.clone(), kind }.run());
     }
@@ -149,7 +162,14 @@ fn watched_kinds(policy: &Policy) -> Vec<Kind> {
 }
 
 async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}; choose another with {flag}"))
+    let bound = match TcpListener::bind(address).await {
+        // `[::]` takes both families, so the chart asks for it, but a kernel may have no IPv6 at all.
+        Err(error) if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != ErrorKind::AddrInUse => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        bound => bound,
+    };
+    bound.with_context(|| format!("cannot listen on {address}; choose another with {flag}"))
 }
 
 /// Only our own records are let through. Libraries log request and response bodies, which may hold Secret values.

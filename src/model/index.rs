@@ -157,10 +157,29 @@ impl Index {
 
     /// The context for decisions in a namespace, under its own modes. `None` when it is out of scope.
     pub fn context<'a>(&'a self, namespace: &'a str, now: Timestamp) -> Option<Context<'a>> {
+        Some(self.context_anywhere(namespace, now)).filter(|cx| self.policy.in_scope(namespace, cx.labels))
+    }
+
+    pub fn context_anywhere<'a>(&'a self, namespace: &'a str, now: Timestamp) -> Context<'a> {
         let labels = self.namespace(namespace).labels.as_deref();
         let inject = labels.map_or(self.policy.inject, |labels| self.policy.modes(labels).0) == Inject::On;
-        let cx = Context { policy: &self.policy, reloader: &self.reloader, namespace, labels, inject, now };
-        self.policy.in_scope(namespace, labels).then_some(cx)
+        Context { policy: &self.policy, reloader: &self.reloader, namespace, labels, inject, now }
+    }
+
+    /// Stores a view, for a caller that will look at everything afterwards.
+    pub fn load(&mut self, object: Object) {
+        self.discover(&object);
+        match object {
+            Object::Namespace(view) => {
+                self.namespaces.entry(view.id.name.clone()).or_default().labels = Some(view.labels.clone())
+            }
+            _ => self.namespaces.entry(object.id().namespace.clone()).or_default().insert(object),
+        }
+    }
+
+    /// Takes note of an object if it is Reloader, without storing it.
+    pub fn discover(&mut self, object: &Object) {
+        self.note_install(object.id(), Some(object));
     }
 
     /// Stores a view, and gives the objects to look at again.

@@ -21,6 +21,7 @@ pub enum Mark {
     PausedAt,
     Wired,
     OptOut,
+    Probe,
 }
 
 const DEFAULT_KEYS: &[(Mark, &str)] = &[
@@ -39,6 +40,7 @@ const DEFAULT_KEYS: &[(Mark, &str)] = &[
     (Mark::PausedAt, "deployment.reloader.stakater.com/paused-at"),
     (Mark::Wired, "secretwire.dev/wired"),
     (Mark::OptOut, "secretwire.dev/ignore"),
+    (Mark::Probe, "secretwire.dev/verify"),
 ];
 
 /// The annotation key of each mark: its usual one, unless Reloader was told another.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::external_secret::ExternalSecret;
-use super::marks::Keys;
+use super::marks::{Keys, Marks};
 use super::raw::Metadata;
 use super::secret::Secret;
 use super::selector::Labels;
@@ -34,6 +34,9 @@ pub struct Api {
 }
 
 impl Kind {
+    /// The kinds that `--workloads` may name.
+    pub const WIRABLE: &[Self] = &[Self::Deployment, Self::StatefulSet, Self::DaemonSet];
+
     const ALL: &[Self] = &[
         Self::Deployment,
         Self::StatefulSet,
@@ -160,6 +163,15 @@ impl Object {
             Self::Secret(view) => &view.id,
             Self::ExternalSecret(view) => &view.id,
             Self::Namespace(view) => &view.id,
+        }
+    }
+
+    pub fn marks(&self) -> Option<&Marks> {
+        match self {
+            Self::Workload(view) => Some(&view.marks),
+            Self::Secret(view) => Some(&view.marks),
+            Self::ExternalSecret(view) => Some(&view.marks),
+            _ => None,
         }
     }
 

@@ -19,6 +19,23 @@ struct Term {
 }
 
 impl Selector {
+    /// From the `matchLabels` and `matchExpressions` of an object that the API server has validated.
+    pub fn from_json(selector: &serde_json::Value) -> Self {
+        let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+        let labels = selector["matchLabels"].as_object().into_iter().flatten();
+        let labels =
+            labels.map(|(key, value)| Term { key: key.clone(), values: Some(vec![text(value)]), negated: false });
+        let expressions = selector["matchExpressions"].as_array().into_iter().flatten().map(|term| Term {
+            key: text(&term["key"]),
+            values: term["values"]
+                .as_array()
+                .filter(|values| !values.is_empty())
+                .map(|values| values.iter().map(text).collect()),
+            negated: term["operator"] == "NotIn" || term["operator"] == "DoesNotExist",
+        });
+        Self(labels.chain(expressions).collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::marks::{Mark, Marks};
-use super::object::{Kind, Object};
+use super::object::{Id, Kind, Object};
 use super::policy::Context;
-use super::reloader::{Maps, Place, Watched};
+use super::reloader::{Maps, Place, Trigger, Watched};
 use super::secret::{Secret, Sources, opts_out};
 use super::workload::Workload;
 
@@ -158,6 +158,33 @@ pub fn plan_secret(secret: &Secret, sources: &Sources, cx: &Context) -> Option<P
         return Some(Plan::Wire { half: Mark::Match, secrets: vec![sources.name.clone()] });
     }
     stray_marker(marks)
+}
+
+/// The annotations of ours that an object carries.
+pub fn ours(object: &Object) -> Vec<Mark> {
+    let (marks, half) = match object {
+        Object::Workload(workload) => (&workload.marks, Mark::Search),
+        Object::Secret(secret) => (&secret.marks, Mark::Match),
+        _ => return Vec::new(),
+    };
+    let held = [(half, marks.is_ours(half)), (Mark::Wired, marks.is_set(Mark::Wired))];
+    held.into_iter().filter_map(|(mark, held)| held.then_some(mark)).collect()
+}
+
+/// Whether a rotation restarts the workload now, and will not once our annotations are off the chosen objects.
+pub fn loses_pairing(workload: &Workload, sources: &Sources, is_chosen: impl Fn(&Id) -> bool, cx: &Context) -> bool {
+    let Some(secret) = &sources.secret else {
+        // Its ExternalSecret has not synced yet, and the Secret will come with no `match` of ours.
+        return false;
+    };
+    let restarts = |metadata: &Marks, on_secret: &Marks| {
+        let trigger = Trigger { has_match: on_secret.is_set(Mark::Match), ..cx.trigger(workload, sources) };
+        !on_secret.is_set(Mark::Ignore) && Maps { metadata, template: &workload.template }.rule(trigger).is_some()
+    };
+    let left = |id, marks: &Marks, half| if is_chosen(id) { marks.without_ours(half) } else { marks.clone() };
+    !workload.excludes(&sources.name)
+        && restarts(&workload.marks, &secret.marks)
+        && !restarts(&left(&workload.id, &workload.marks, Mark::Search), &left(&secret.id, &secret.marks, Mark::Match))
 }
 
 /// Whether both annotations fit, and overwrite no value that someone else set.

@@ -10,6 +10,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 /// JSON escaping can make the review of a valid update 17 MB.
 const MAX_BYTES: usize = 32 << 20;
+/// Decoded, three bytes of JSON can take a few hundred.
+const MAX_VALUES: usize = 150_000;
 /// A body up to this size needs no share of the budget, so large ones cannot crowd out the usual kind.
 const SMALL_BYTES: usize = 64 << 10;
 const BUDGET_BYTES: usize = 48 << 20;
@@ -22,6 +24,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
     TooLarge,
+    TooIntricate,
     Busy,
     TooSlow,
     CutShort,
@@ -78,6 +81,26 @@ impl Budget {
             }
             received.bytes.extend_from_slice(&data);
         }
-        Ok(())
+        if has_too_many_values(&received.bytes) { Err(Refusal::TooIntricate) } else { Ok(()) }
     }
+}
+
+/// Counts the commas and brackets outside strings.
+fn has_too_many_values(json: &[u8]) -> bool {
+    if json.len() <= MAX_VALUES {
+        return false;
+    }
+    let (mut rest, mut values) = (json, 0);
+    while !rest.is_empty() && values <= MAX_VALUES {
+        let (outside, mut string) = rest.split_at(memchr::memchr(b'"', rest).map_or(rest.len(), |at| at + 1));
+        values += memchr::memchr3_iter(b',', b'[', b'{', outside).count();
+        rest = loop {
+            match memchr::memchr2(b'"', b'\\', string) {
+                Some(at) if string[at] == b'"' => break &string[at + 1..],
+                Some(at) => string = string.get(at + 2..).unwrap_or_default(),
+                None => break &[],
+            }
+        };
+    }
+    values > MAX_VALUES
 }

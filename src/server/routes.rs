@@ -31,6 +31,9 @@ async fn handle(stage: Stage, State(shared): State<Arc<Shared>>, request: Reques
     let body = shared.budget.read(body).await;
     let parsed = match body.refusal {
         Some(Refusal::TooLarge) => Err((StatusCode::PAYLOAD_TOO_LARGE, "the body is over 32 MiB".to_owned())),
+        Some(Refusal::TooIntricate) => {
+            Err((StatusCode::PAYLOAD_TOO_LARGE, "the JSON has too many values, or is nested too deeply".to_owned()))
+        }
         Some(Refusal::Busy) => Err((StatusCode::SERVICE_UNAVAILABLE, "too many large reviews at once".to_owned())),
         Some(Refusal::TooSlow) => Err((StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned())),
         Some(Refusal::CutShort) => Err((StatusCode::BAD_REQUEST, "the body is cut short".to_owned())),

@@ -7,6 +7,7 @@ use rcgen::{
     KeyUsagePurpose,
 };
 use time::OffsetDateTime;
+use x509_parser::certificate::X509Certificate;
 
 /// Allows for an API server whose clock is behind ours.
 pub const BACKDATE: SignedDuration = SignedDuration::from_hours(1);
@@ -51,16 +52,23 @@ fn params(name: &str, hosts: Vec<String>, now: Timestamp, until: Timestamp) -> R
     Ok(params)
 }
 
-/// When the first certificate in this PEM begins and ends.
-pub fn validity(pem: &str) -> Result<(Timestamp, Timestamp)> {
+fn inspect<T>(pem: &str, read: impl FnOnce(&X509Certificate) -> T) -> Result<T> {
     let mut blocks = x509_parser::pem::Pem::iter_from_buffer(pem.as_bytes()).map_while(Result::ok);
     let block = blocks.find(|block| block.label == "CERTIFICATE").context("it holds no PEM certificate")?;
-    let certificate = block.parse_x509().context("it holds no X.509 certificate")?;
-    let validity = certificate.validity();
+    Ok(read(&block.parse_x509().context("it holds no X.509 certificate")?))
+}
+
+/// When the first certificate in this PEM begins and ends.
+pub fn validity(pem: &str) -> Result<(Timestamp, Timestamp)> {
+    let validity = inspect(pem, |certificate| certificate.validity().clone())?;
     Ok((
         Timestamp::from_second(validity.not_before.timestamp())?,
         Timestamp::from_second(validity.not_after.timestamp())?,
     ))
+}
+
+pub fn is_ca(pem: &str) -> bool {
+    inspect(pem, |certificate| certificate.is_ca()).unwrap_or(false)
 }
 
 /// Checks a name that a certificate is to be made out to.

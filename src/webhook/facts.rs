@@ -92,6 +92,11 @@ impl<'a> Facts<'a> {
         self.labels.as_deref().map_or(Validate::Off, |labels| self.policy.modes(labels).1)
     }
 
+    pub fn describe_modes(&self) -> String {
+        let inject = if self.context().inject { "on" } else { "off" };
+        format!("inject {inject}, validate {:?}", self.validate_mode()).to_lowercase()
+    }
+
     /// Takes a live read's word for the Secrets that `is_outdated` picks.
     pub fn learn(&mut self, live: &Namespace, object: &Object, is_outdated: impl Fn(&Sources) -> bool) {
         for sources in self.secrets.iter_mut().filter(|sources| is_outdated(sources)) {

@@ -12,8 +12,8 @@ const START: &str =
 #[test]
 fn each_bad_request_gets_its_cause_and_any_uid_and_the_server_stays_up() {
     let with_object = |object: &str| format!(r#"{START}"object":{object}}}}}"#).into_bytes();
-    let deep = "[".repeat(200_000) + &"]".repeat(200_000);
-    let cases: [(&str, Vec<u8>, u16, &str, bool); 14] = [
+    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
+    let cases: [(&str, Vec<u8>, u16, &str, bool); 15] = [
         (JSON, b"".into(), 400, "cut short", false),
         (JSON, b"{]".into(), 400, "malformed", false),
         (JSON, b"\xff\xfe".into(), 400, "not UTF-8", false),
@@ -27,6 +27,7 @@ fn each_bad_request_gets_its_cause_and_any_uid_and_the_server_stays_up() {
         (JSON, with_object(&format!(r#"{{"metadata":{{}},"spec":{deep}}}"#)), 200, "wrong type", true),
         (JSON, review(&object("example.com/v1", "Widget", "default", "w")).to_string().into(), 200, "Widget", true),
         (JSON, with_object(&format!("{:?}", "x".repeat(33 << 20))), 200, "over 32 MiB", true),
+        (JSON, with_object(&format!(r#"{{"spec":[{}{{}}]}}"#, "{},".repeat(5_000_000))), 200, "too many values", true),
         (JSON, vec![b' '; 33 << 20], 413, "over 32 MiB", false),
     ];
     for path in ["/mutate", "/validate"] {

@@ -1,12 +1,12 @@
 //! etcd, kube-apiserver and, where it is to be had, kube-controller-manager.
 
 use std::process::Command;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
 use super::binaries::{command, install_crypto, locate};
 use super::objects::{self, Manifest};
@@ -51,7 +51,10 @@ impl Reply {
 /// An HTTP client that trusts one CA, and takes any status as an answer.
 pub fn agent(ca_pem: &[u8]) -> ureq::Agent {
     install_crypto();
-    let roots = RootCerts::Specific(Arc::new(vec![Certificate::from_pem(ca_pem).unwrap()]));
+    let roots = RootCerts::from(ureq::tls::parse_pem(ca_pem).filter_map(|item| match item.unwrap() {
+        PemItem::Certificate(certificate) => Some(certificate.to_owned()),
+        _ => None,
+    }));
     let config = ureq::Agent::config_builder().tls_config(TlsConfig::builder().root_certs(roots).build());
     let config = config.max_idle_connections_per_host(16).max_idle_connections(64).proxy(None);
     config.http_status_as_error(false).timeout_global(Some(Duration::from_secs(90))).build().into()
@@ -108,6 +111,26 @@ impl Cluster {
             cluster.controllers = Some(Process::spawn(&mut manager, cluster.dir.file("controllers.log")));
         }
         cluster
+    }
+
+    /// The real node that `tests/node/run.sh` has started.
+    pub fn of_node() -> Self {
+        let state = std::env::var("SECRETWIRE_NODE").expect("these tests need a node: run tests/node/run.sh");
+        let dir = Scratch::new();
+        let ca = std::fs::read(format!("{state}/tls/ca.crt")).unwrap();
+        dir.write("tls/ca.crt", &ca);
+        Self {
+            controllers: None,
+            api_server: Mutex::new(None),
+            etcd: None,
+            dir,
+            url: "https://10.96.0.1".to_owned(),
+            etcd_url: String::new(),
+            kubeconfig: format!("{state}/kubeconfig"),
+            token: std::fs::read_to_string(format!("{state}/token")).unwrap(),
+            agent: agent(&ca),
+            audit_log: false,
+        }
     }
 
     pub fn start_api_server(&self) {
@@ -170,6 +193,11 @@ impl Cluster {
 
     pub fn kubectl(&self, args: &str, input: impl AsRef<[u8]>) -> Output {
         run(self.client("kubectl").args(args.split_whitespace()), input)
+    }
+
+    /// A secretwire command, as the cluster's administrator.
+    pub fn run(&self, args: &str) -> Output {
+        run(secretwire().env("KUBECONFIG", &self.kubeconfig).args(args.split_whitespace()), "")
     }
 
     pub fn apply(&self, object: &Value) -> Output {

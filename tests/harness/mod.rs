@@ -5,6 +5,7 @@
 pub mod binaries;
 pub mod cluster;
 pub mod install;
+pub mod load;
 pub mod objects;
 pub mod process;
 pub mod proxy;
@@ -18,3 +19,10 @@ pub use serde_json::{Value, json};
 pub use serve::Serve;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}

@@ -7,6 +7,37 @@ app.kubernetes.io/name: secretwire
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
+{{- define "secretwire.metadata" -}}
+name: secretwire
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "secretwire.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "secretwire.webhookMetadata" -}}
+{{- $annotations := deepCopy .Values.webhook.annotations }}
+{{- if eq .Values.certificate.source "cert-manager" }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/secretwire" .Release.Namespace) }}
+{{- end -}}
+name: secretwire
+labels: {{- include "secretwire.labels" . | nindent 2 }}
+{{- with $annotations }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* .Values.namespaceSelector in kubectl's syntax, so that the background loops have admission's scope. */}}
+{{- define "secretwire.namespaceSelectorFlag" -}}
+{{- $terms := list }}
+{{- range $key, $value := .Values.namespaceSelector.matchLabels }}
+{{- $terms = append $terms (printf "%s=%s" $key $value) }}
+{{- end }}
+{{- range .Values.namespaceSelector.matchExpressions }}
+{{- $set := printf "%s %s (%s)" .key (lower .operator) (join "," .values) }}
+{{- $terms = append $terms (get (dict "In" $set "NotIn" $set "Exists" .key "DoesNotExist" (printf "!%s" .key)) .operator) }}
+{{- end }}
+{{- join "," $terms }}
+{{- end }}
+
 {{/* The built-in kinds among .Values.workloads. */}}
 {{- define "secretwire.appsResources" -}}
 {{ without .Values.workloads "rollouts" | join ", " }}
@@ -20,6 +51,9 @@ sideEffects: None
 matchPolicy: Equivalent
 timeoutSeconds: {{ $.Values.webhook.timeoutSeconds }}
 clientConfig:
+  {{- if eq $.Values.certificate.source "secret" }}
+  caBundle: {{ required "certificate.source is secret, so certificate.caBundle is needed" $.Values.certificate.caBundle | b64enc }}
+  {{- end }}
   service:
     name: secretwire
     namespace: {{ $.Release.Namespace | quote }}

@@ -1,9 +1,6 @@
 apiVersion: v1
 kind: ServiceAccount
-metadata:
-  name: secretwire
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "secretwire.labels" . | nindent 4 }}
+metadata: {{- include "secretwire.metadata" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -29,6 +26,14 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  {{- if eq .Values.certificate.source "self-managed" }}
+  # To keep caBundle right.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [secretwire]
+    verbs: [list, watch, update]
+  {{- end }}
+  {{- if .Values.rbac.write }}
   # The backfill.
   - apiGroups: [""]
     resources: [secrets]
@@ -37,6 +42,7 @@ rules:
   - apiGroups: [apps]
     resources: [{{ . }}]
     verbs: [patch]
+  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -47,6 +53,33 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
+  name: secretwire
+subjects:
+  - kind: ServiceAccount
+    name: secretwire
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "secretwire.metadata" . | nindent 2 }}
+rules:
+  {{- if eq .Values.certificate.source "self-managed" }}
+  # The CA. RBAC cannot confine create to one name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [secretwire-ca]
+    verbs: [update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "secretwire.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
   name: secretwire
 subjects:
   - kind: ServiceAccount

@@ -1,9 +1,7 @@
-# No caBundle is rendered: whoever issues the certificate owns that field, and an upgrade must not touch it.
+# Whoever issues the certificate owns caBundle, so an upgrade never touches it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata:
-  name: secretwire
-  labels: {{- include "secretwire.labels" . | nindent 4 }}
+metadata: {{- include "secretwire.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: workloads.secretwire.dev
     failurePolicy: {{ .Values.webhook.failurePolicy }}
@@ -17,9 +15,7 @@ webhooks:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-metadata:
-  name: secretwire
-  labels: {{- include "secretwire.labels" . | nindent 4 }}
+metadata: {{- include "secretwire.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: workloads.secretwire.dev
     failurePolicy: {{ .Values.webhook.failurePolicy }}

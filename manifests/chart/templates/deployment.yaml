@@ -1,0 +1,127 @@
+{{- if and .Values.hostNetwork (eq (int .Values.ports.webhook) 10250) }}
+{{- fail "with hostNetwork, port 10250 is the kubelet's: set ports.webhook to a port that is free on the nodes" }}
+{{- end }}
+{{- $selfManaged := eq .Values.certificate.source "self-managed" }}
+{{- /* Unquoted, YAML reads on and off as booleans. */}}
+{{- $inject := and (not .Values.warnOnly) (has (toString .Values.inject) (list "on" "true")) }}
+{{- $validate := .Values.warnOnly | ternary "warn" (.Values.validate | default "off") }}
+{{- $env := dict
+  "LISTEN" (printf "[::]:%d" (int .Values.ports.webhook))
+  "OPS_LISTEN" (printf "[::]:%d" (int .Values.ports.ops))
+  "NAMESPACE" .Release.Namespace
+  "INJECT" ($inject | ternary "on" "off")
+  "VALIDATE" $validate
+  "BACKFILL" (.Values.rbac.write | ternary "on" "off")
+  "SECRETS" (join "," .Values.secrets)
+  "WORKLOADS" (join "," .Values.workloads)
+  "SKIP_OWNED" (.Values.skipOwned | ternary "true" "")
+  "EXCLUDE_NAMESPACES" (join "," .Values.excludeNamespaces)
+  "NAMESPACE_SELECTOR" (include "secretwire.namespaceSelectorFlag" .)
+  "RELOADER_NAMESPACES" (join "," .Values.reloaderNamespaces)
+  "CA_VALIDITY" ($selfManaged | ternary .Values.certificate.caValidity "")
+  "TLS_DIR" ($selfManaged | ternary "" "/tls")
+  "LOG_LEVEL" .Values.log.level
+  "LOG_FORMAT" .Values.log.format
+}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "secretwire.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate:
+      {{- /* With hostNetwork a new pod may need the very node, and port, that an old one holds. */}}
+      maxSurge: {{ .Values.hostNetwork | ternary 0 1 }}
+      maxUnavailable: {{ .Values.hostNetwork | ternary 1 0 }}
+  selector:
+    matchLabels: {{- include "secretwire.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "secretwire.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: secretwire
+      enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: secretwire
+          {{- with .Values.image }}
+          image: {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          args: {{ prepend .Values.extraArgs "serve" | toJson }}
+          env:
+            {{- range $name, $value := $env }}
+            {{- if $value }}
+            - name: SECRETWIRE_{{ $name }}
+              value: {{ quote $value }}
+            {{- end }}
+            {{- end }}
+          ports:
+            - name: webhook
+              containerPort: {{ .Values.ports.webhook }}
+            - name: ops
+              containerPort: {{ .Values.ports.ops }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: ops}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /livez, port: ops}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          {{- if not $selfManaged }}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret:
+            {{- if eq .Values.certificate.source "secret" }}
+            secretName: {{ required "certificate.source is secret, so certificate.secretName is needed" .Values.certificate.secretName }}
+            {{- else }}
+            secretName: secretwire-tls
+            {{- end }}
+          {{- end }}
+      topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- include "secretwire.selectorLabels" $ | nindent 14 }}
+        {{- end }}
+        {{- end }}
+      {{- range $field := list "affinity" "nodeSelector" "tolerations" "priorityClassName" "imagePullSecrets" }}
+      {{- with get $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+{{- if .Values.podDisruptionBudget.enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "secretwire.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: {{ .Values.podDisruptionBudget.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "secretwire.selectorLabels" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,5 @@
+//! The same program, under the name that makes it `kubectl secretwire`.
+
+fn main() -> std::process::ExitCode {
+    secretwire::run()
+}

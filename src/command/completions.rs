@@ -1,0 +1,44 @@
+//! `secretwire completions`, and the answers that kubectl asks of a plugin.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use crate::cli::Cli;
+use crate::say;
+
+/// kubectl completes a plugin's arguments by running a program of this name.
+pub const KUBECTL_HELPER: &str = "kubectl_complete-secretwire";
+
+#[derive(clap::Args)]
+pub struct Args {
+    shell: clap_complete::Shell,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "secretwire", &mut script);
+    crate::emit(&String::from_utf8(script)?);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints the candidates for the last word, then cobra's directive: 4 for "no file names", 0 for the shell's default.
+pub fn for_kubectl(words: &[String]) -> ExitCode {
+    let cli = Cli::command();
+    let (partial, before) = words.split_last().map_or(("", &[][..]), |(last, before)| (last.as_str(), before));
+    let candidates: Vec<String> = match before.first().and_then(|name| cli.find_subcommand(name)) {
+        None => cli.get_subcommands().map(|command| command.get_name().to_owned()).collect(),
+        Some(command) if partial.starts_with('-') => {
+            command.get_arguments().filter_map(|arg| Some(format!("--{}", arg.get_long()?))).collect()
+        }
+        Some(command) => {
+            let flag = before.last().and_then(|word| word.strip_prefix("--"));
+            let args = command.get_arguments().filter(|arg| flag.is_some() && arg.get_long() == flag);
+            args.flat_map(|arg| arg.get_possible_values()).map(|value| value.get_name().to_owned()).collect()
+        }
+    };
+    candidates.iter().filter(|candidate| candidate.starts_with(partial)).for_each(|candidate| say!("{candidate}"));
+    say!(":{}", if candidates.is_empty() { 0 } else { 4 });
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,106 @@
+//! Dry runs that each webhook answers with a warning, whatever its modes.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use crate::cluster::api::{Api, Url};
+use crate::model::marks::{Keys, Mark};
+use crate::model::object::Kind;
+use crate::webhook::Stage;
+
+pub struct Probe {
+    pub stage: Stage,
+    pub kind: Kind,
+    pub outcome: Outcome,
+}
+
+pub enum Outcome {
+    /// With what the webhook said of its modes.
+    Called(String),
+    Missed(Miss),
+    Unchecked(String),
+}
+
+pub struct Miss {
+    pub took: Duration,
+    /// Under `failurePolicy: Fail` the API server says what went wrong.
+    pub error: Option<String>,
+}
+
+pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Vec<Probe>> {
+    let both = [Stage::Mutate, Stage::Validate];
+    let mut probes = Vec::new();
+    for (kind, stages) in [(workload, &both[..]), (Kind::Secret, &both), (Kind::ExternalSecret, &both[1..])] {
+        for (url, version) in Url::of_kind(kind, namespace).zip(kind.api().versions) {
+            let started = Instant::now();
+            let (warnings, answer) = api.create_with_warnings(&url.dry_run(true), &object(kind, version)).await?;
+            let error = match answer {
+                Err(error) if error.is(404) && kind.is_custom() => continue,
+                Err(error) if error.is(404) || error.is(401) => bail!(error),
+                answer => answer.err().map(|error| error.to_string()),
+            };
+            for &stage in stages {
+                let modes = warnings.iter().find_map(|warning| warning.strip_prefix(&stage.probe_answer()));
+                let outcome = match (modes, &error) {
+                    (Some(modes), _) => Outcome::Called(modes.to_owned()),
+                    (None, Some(error)) if !error.contains("secretwire.dev") => Outcome::Unchecked(error.clone()),
+                    (None, error) => Outcome::Missed(Miss { took: started.elapsed(), error: error.clone() }),
+                };
+                probes.push(Probe { stage, kind, outcome });
+            }
+            break;
+        }
+    }
+    Ok(probes)
+}
+
+/// A workload that runs no pod, and passes the restricted Pod Security level.
+pub fn idle_workload(kind: Kind, name: &str, container: Value) -> Value {
+    let labels = json!({"app.kubernetes.io/name": name});
+    let mut main = json!({"name": "main", "image": "secretwire:never-pulled", "securityContext": {
+        "runAsNonRoot": true, "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+    }});
+    json_patch::merge(&mut main, &container);
+    let mut spec = json!({
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": {"containers": [main]}},
+    });
+    if kind != Kind::DaemonSet {
+        spec["replicas"] = 0.into();
+    }
+    json!({"spec": spec})
+}
+
+/// Has every producer's marker but an owner, which would have the garbage collector delete a real one.
+pub fn marked_secret() -> Value {
+    json!({"metadata": {
+        "annotations": {"reconcile.external-secrets.io/data-hash": "none", "cert-manager.io/certificate-name": "none"},
+        "labels": {"app.kubernetes.io/managed-by": "hashicorp-vso"},
+    }})
+}
+
+fn object(kind: Kind, version: &str) -> Value {
+    let mut object = match kind {
+        Kind::Secret => {
+            let owner =
+                json!({"apiVersion": "bitnami.com/v1alpha1", "kind": "SealedSecret", "name": "none", "uid": "0"});
+            let mut secret = marked_secret();
+            secret["metadata"]["ownerReferences"] = json!([owner]);
+            secret
+        }
+        Kind::ExternalSecret => {
+            json!({"spec": {"secretStoreRef": {"name": "none"}, "data": [{"secretKey": "k", "remoteRef": {"key": "k"}}]}})
+        }
+        _ => idle_workload(kind, "secretwire-verify", json!({})),
+    };
+    let metadata =
+        json!({"generateName": "secretwire-verify-", "annotations": {Keys::default().of(Mark::Probe): "true"}});
+    json_patch::merge(
+        &mut object,
+        &json!({"apiVersion": kind.api().api_version(version), "kind": kind, "metadata": metadata}),
+    );
+    object
+}

@@ -1,0 +1,22 @@
+# For `promtool test rules`.
+rule_files: [../manifests/chart/files/alerts.yaml]
+tests:
+  - name: two replicas raise one alert, and only for errors
+    interval: 1m
+    input_series:
+      - {series: 'secretwire_findings{pod="a", namespace="shop", code="cannot-wire"}', values: 1x60}
+      - {series: 'secretwire_findings{pod="b", namespace="shop", code="cannot-wire"}', values: 1x60}
+      - {series: 'secretwire_findings{pod="a", namespace="shop", code="shadowed"}', values: 1x60}
+      - {series: 'secretwire_certificate_expiry_timestamp_seconds{pod="a"}', values: 9000000x40}
+    alert_rule_test:
+      - alertname: SecretwireWiringErrors
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, code: cannot-wire}
+            exp_annotations: {summary: "Namespace shop has cannot-wire: a rotation may restart nothing."}
+      - {alertname: SecretwireDown, eval_time: 31m, exp_alerts: []}
+      - alertname: SecretwireDown
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No secretwire replica is serving, so nothing is wired or validated."}

@@ -1,0 +1,142 @@
+//! Installing, upgrading and removing.
+
+use std::process::Command;
+use std::time::Duration;
+
+use crate::harness::load::without_a_failure;
+use crate::harness::process::run;
+use crate::harness::*;
+use crate::node::{Node, running};
+
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// A real server-side apply that changes something each time.
+fn apply(node: &Node, app: &Value, n: usize) -> Result<Value, String> {
+    let app = app.with(json!({"metadata": {"labels": {"round": n.to_string()}}}));
+    let request = node.agent.patch(format!("{}{}?fieldManager=stream", node.url, app.path()));
+    let request =
+        request.header("authorization", format!("Bearer {}", node.token)).content_type("application/apply-patch+yaml");
+    let response = request.send(app.to_string()).map_err(|error| error.to_string())?;
+    let (ok, text) = (response.status().is_success(), response.into_body().read_to_string().unwrap());
+    if ok { Ok(serde_json::from_str(&text).unwrap()) } else { Err(text) }
+}
+
+#[test]
+fn kustomize_goes_from_warn_only_to_wiring_to_nothing_with_no_failed_apply() {
+    let node = Node::new();
+    let ns = node.namespace("");
+    node.create(&managed_secret(&ns, "db")).ok();
+    let app = running(&ns, "app", &["db"], "/busybox sleep 9999");
+    node.create(&app).ok();
+    node.kubectl(&format!("-n {ns} rollout status deployment/app"), "").ok();
+    let pod = || node.pods(&ns).iter().map(|pod| pod["metadata"]["uid"].clone()).collect::<Vec<_>>();
+    let first = pod();
+
+    let other = deployment(&ns, "other", &["db"]);
+    without_a_failure(
+        1,
+        PAUSE,
+        |n| apply(&node, &other, n).map(drop),
+        || {
+            node.kubectl(&format!("apply -k {ROOT}/manifests/warn-only"), "").ok();
+            node.await_rollout();
+            eventually("the Event", || node.events(&ns).contains(&"MissingSearch Deployment/app".to_owned()));
+            assert!(!node.get(&app).is_wired());
+
+            node.kubectl(&format!("apply -k {ROOT}/manifests"), "").ok();
+            node.await_rollout();
+            eventually("the backfill", || node.get(&app).is_wired() && node.get(&secret(&ns, "db")).is_wired());
+            node.kubectl(&format!("delete -k {ROOT}/manifests"), "").ok();
+        },
+    );
+    assert_eq!(node.webhook_configurations(), "");
+    assert!(node.get(&app).is_wired());
+    node.run("unwire -A").ok();
+    assert_eq!((node.get(&app).annotation(SEARCH), pod()), (None, first));
+    node.delete(&app);
+}
+
+#[test]
+fn under_fail_no_apply_fails_across_an_upgrade_a_deleted_pod_and_two_ca_rotations() {
+    let node = Node::new();
+    let ns = node.namespace("");
+    let values = "--set certificate.caValidity=1m";
+    node.release(values);
+    node.release(&format!("{values} --set webhook.failurePolicy=Fail"));
+    node.create(&external_secret(&ns, "db")).ok();
+    let stored = || node.get(&secret("secretwire", "secretwire-ca"))["data"].clone();
+
+    // Each change of a bundle makes the API server open new connections, so no old one hides a bad certificate.
+    let request = |n: usize| {
+        let app = apply(&node, &deployment(&ns, &format!("app-{}", n % 20), &["db"]), n)?;
+        app.is_wired().then_some(()).ok_or("not wired".to_owned())
+    };
+    let applies = without_a_failure(2, PAUSE, request, || {
+        let mut authorities = vec![stored()["current.crt"].clone()];
+        node.release(&format!("{values} --set webhook.failurePolicy=Fail --set log.format=json"));
+        for _ in 0..2 {
+            eventually("a whole rotation", || {
+                let data = stored();
+                !authorities.contains(&data["current.crt"]) && data["retiring.crt"].is_null()
+            });
+            authorities.push(stored()["current.crt"].clone());
+            node.delete(&object(
+                "v1",
+                "Pod",
+                "secretwire",
+                node.pods("secretwire")[0]["metadata"]["name"].as_str().unwrap(),
+            ));
+            node.await_rollout();
+        }
+        node.assert_no_restarts();
+        node.release(values);
+        node.helm("uninstall secretwire").ok();
+    });
+    println!("{applies} applies, none failed");
+    assert_eq!(node.webhook_configurations(), "");
+}
+
+#[test]
+fn helm_3_installs_it_and_verify_sees_a_firewall_and_zero_replicas_block_nothing() {
+    let node = Node::with_helm_3();
+    let ns = node.namespace("");
+    node.release("");
+    node.create(&external_secret(&ns, "db")).ok();
+    assert!(node.dry_run(&deployment(&ns, "app", &["db"])).ok().body.is_wired());
+
+    let nft = |script: &str| run(Command::new("nft").args(["-f", "-"]), script).ok();
+    nft(
+        "table inet test { chain out { type filter hook output priority 0; ip daddr != 10.244.0.1 tcp dport 10250 drop; }; }",
+    );
+    let blocked = node.run("verify");
+    nft("delete table inet test");
+    assert_eq!(blocked.code, Some(1));
+    assert_has(&blocked.out, &["firewall", "port 10250"]);
+
+    node.release("--set replicas=0");
+    assert_has(&node.run("verify").out, &["no pod behind Service secretwire/secretwire is ready"]);
+    node.create(&managed_secret(&ns, "db")).ok();
+    node.patch(&external_secret(&ns, "db"), json!({"metadata": {"annotations": {"force-sync": "1"}}})).ok();
+    let app = running(&ns, "app", &["db"], "/busybox sleep 9999");
+    node.create(&app).ok();
+    node.kubectl(&format!("-n {ns} rollout status deployment/app --timeout 120s"), "").ok();
+    node.delete(&app);
+}
+
+#[test]
+fn a_certificate_from_a_secret_is_served_and_verify_sees_a_wrong_bundle() {
+    let node = Node::new();
+    let tls = node.dir.file("webhook");
+    node.run(&format!("certs --out {tls} --host secretwire.secretwire.svc")).ok();
+    node.kubectl(&format!("apply -f {ROOT}/manifests/base/namespace.yaml"), "").ok();
+    node.kubectl(&format!("-n secretwire create secret tls own --cert {tls}/tls.crt --key {tls}/tls.key"), "").ok();
+    let values =
+        "--set certificate.source=secret,certificate.secretName=own,rbac.write=false --set-file certificate.caBundle";
+    node.release(&format!("{values}={tls}/ca.crt"));
+    assert!(node.dry_run(&managed_secret("default", "db")).ok().body.is_wired());
+
+    node.helm(&format!("upgrade secretwire manifests/chart {values}={}", node.dir.file("tls/ca.crt"))).ok();
+    eventually("verify to blame the bundle", || {
+        node.run("verify").out.contains("the pods can be reached, so the caBundle")
+    });
+}

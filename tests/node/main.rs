@@ -1,0 +1,8 @@
+//! Tests with the shipped image in real pods. `tests/node/run.sh` starts the node, and runs them one at a time.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod lifecycle;
+mod limits;
+mod node;

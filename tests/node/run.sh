@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Builds the image and runs tests/node on a real single-node cluster. Arguments go to the test runner.
+# It needs root, cgroup v1, Debian's apt and micromamba, and installs the rest. PROFILE=dev builds sooner.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+fail() {
+  echo "tests/node/run.sh cannot run here: $1" >&2
+  exit 1
+}
+[ "$(id -u)" = 0 ] || fail "a kubelet needs root"
+[ -d /sys/fs/cgroup/memory ] || fail "it needs a host with cgroup v1"
+command -v micromamba >/dev/null || fail "it needs micromamba"
+unshare --pid --fork --net --mount --cgroup true || fail "it cannot create namespaces"
+
+packages=(buildah busybox-static containerd containernetworking-plugins iproute2 nftables openssl runc)
+if ! dpkg -s "${packages[@]}" &>/dev/null; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
+fi
+tools=$PWD/target/tools
+conda_install() {
+  [ -d "$tools/$1" ] || micromamba create -y -q --override-channels -c conda-forge -p "$tools/$1" "${@:2}"
+}
+conda_install node kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0
+conda_install helm3 kubernetes-helm=3.19.0
+export SECRETWIRE_TEST_BIN=$tools/node/bin SECRETWIRE_HELM3=$tools/helm3/bin/helm
+export PATH=$SECRETWIRE_TEST_BIN:$PATH
+
+state=$(mktemp -d)
+trap 'rm -rf "$state"' EXIT
+mkdir "$state/build" "$state/busybox"
+
+# The Dockerfile's first stage pulls a Rust image. The same build is done here, and stands in for that stage.
+profile=${PROFILE:-release}
+cargo rustc --locked --profile "$profile" --bin secretwire -- -C target-feature=+crt-static
+strip -o "$state/build/secretwire" "target/${profile/dev/debug}/secretwire"
+runner=$(cargo test --locked --test node --no-run --message-format json | sed -n 's/.*"executable":"\([^"]*\/node-[^"]*\)".*/\1/p')
+
+image() {
+  local buildah=(buildah --root "$state/images" --runroot "$state/run" --storage-driver vfs)
+  "${buildah[@]}" build -q --isolation chroot --pull-never -t "$1" "${@:2}" >/dev/null
+  "${buildah[@]}" push -q "$1" "docker-archive:$state/${1%:*}.tar:$1"
+}
+image "secretwire:$(sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)" --build-context "build=$state/build" .
+cp /bin/busybox "$state/busybox"
+printf '%s\n' 'FROM scratch' 'COPY busybox /busybox' 'CMD ["/busybox", "sleep", "86400"]' >"$state/busybox/Dockerfile"
+image busybox:local "$state/busybox"
+
+SECRETWIRE_NODE=$state timeout 40m unshare --pid --fork --kill-child --mount-proc --net --mount --uts --cgroup \
+  tests/node/node.sh "$runner" --test-threads 1 "$@"
