@@ -18,7 +18,7 @@ use crate::cluster::cache::Cache;
 use crate::cluster::lookup::Lookup;
 use crate::metrics::Metrics;
 use crate::model::marks::Mark;
-use crate::model::object::{Kind, Lens, Object};
+use crate::model::object::{Id, Kind, Lens, Object};
 use crate::model::policy::bad_mode_label;
 use crate::model::raw;
 
@@ -102,8 +102,11 @@ impl Webhook {
         if !self.cache.is_ready() {
             return Verdict::unchecked(Decision::Unchecked, "it is still starting");
         }
-        if kind == Kind::ExternalSecret {
+        if let Object::ExternalSecret(writer) = &object {
             self.cache.on_new_kind.notify_waiters();
+            if let Some(target) = writer.target.as_ref().filter(|_| !*request.dry_run) {
+                self.lookup.expect(Id::new(Kind::Secret, &request.namespace, target));
+            }
         }
 
         let namespace = if request.namespace.is_empty() { &*object.id().namespace } else { request.namespace.as_str() };

@@ -4,9 +4,9 @@
 //! under way, which may have begun before the object that it needs was written. Reads that find nothing are
 //! rate-limited, so a workload that names a Secret that does not exist cannot flood the API server.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -17,11 +17,13 @@ use super::list::{self, Query};
 use crate::bucket::Bucket;
 use crate::metrics::Metrics;
 use crate::model::index::Namespace;
-use crate::model::object::{Kind, Object};
+use crate::model::object::{Id, Kind, Object};
 
 const DEADLINE: Duration = Duration::from_millis(800);
 /// For more Secrets than this, one list of the namespace is cheaper.
 const MAX_BY_NAME: usize = 8;
+const EXPECTED_FOR: Duration = Duration::from_secs(5);
+const MAX_EXPECTED: usize = 256;
 
 #[derive(Default)]
 pub struct Wanted {
@@ -54,12 +56,28 @@ pub struct Lookup {
     cache: Arc<Cache>,
     metrics: Arc<Metrics>,
     slots: Mutex<Slots>,
+    /// The targets of the ExternalSecrets just admitted, oldest first.
+    expected: Mutex<VecDeque<(Instant, Id)>>,
 }
 
 impl Lookup {
     pub fn new(api: Api, cache: Arc<Cache>, metrics: Arc<Metrics>) -> Arc<Self> {
         let slots = Mutex::new(Slots { budget: Bucket::new(20, 100), by_namespace: HashMap::new() });
-        Arc::new(Self { api, cache, metrics, slots })
+        Arc::new(Self { api, cache, metrics, slots, expected: Mutex::default() })
+    }
+
+    /// Notes that a Secret is about to become managed, although the index may know it as a plain one.
+    pub fn expect(&self, secret: Id) {
+        let mut expected = self.expected.lock();
+        if expected.len() == MAX_EXPECTED {
+            expected.pop_front();
+        }
+        expected.push_back((Instant::now(), secret));
+    }
+
+    pub fn is_expected(&self, secret: &Id) -> bool {
+        let expected = self.expected.lock();
+        expected.iter().rev().take_while(|(since, _)| since.elapsed() < EXPECTED_FOR).any(|(_, id)| id == secret)
     }
 
     /// What was wanted, as it is now. `None` when the read failed, was too slow or was over the limit.

@@ -131,7 +131,7 @@ pub struct Index {
 
 impl Index {
     pub fn new(policy: Arc<Policy>) -> Self {
-        let reloader = Arc::new(Reloader::new(&policy.reloader, Vec::new()));
+        let reloader = Arc::new(Reloader::new(&policy.reloader, Vec::new(), &policy.reloader.keys));
         Self { policy, reloader, namespaces: HashMap::new(), installs: BTreeMap::new() }
     }
 
@@ -230,7 +230,8 @@ impl Index {
         }
         self.installs.remove(id);
         self.installs.extend(install.map(|install| (id.clone(), install.clone())));
-        self.reloader = Arc::new(Reloader::new(&self.policy.reloader, self.installs.values().cloned().collect()));
+        let installs = self.installs.values().cloned().collect();
+        self.reloader = Arc::new(Reloader::new(&self.policy.reloader, installs, &self.reloader.lens.keys));
         true
     }
 }

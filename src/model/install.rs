@@ -29,12 +29,12 @@ pub struct Install {
     ignored_namespaces: Vec<String>,
     namespace_selector: Selector,
     pub resource_selector: Selector,
-    /// It ignores Secrets, or calls a webhook in place of restarting.
+    /// It has no replicas, ignores Secrets, or calls a webhook in place of restarting.
     inert: bool,
 }
 
 impl Install {
-    pub fn find(namespace: &str, containers: &[Container]) -> Option<Self> {
+    pub fn find(namespace: &str, containers: &[Container], runs: bool) -> Option<Self> {
         let container = containers.iter().find(|container| is_reloader(container))?;
         let flags = Flags::of(container);
         let mut namespaces = flags.list("namespaces");
@@ -55,7 +55,8 @@ impl Install {
             ignored_namespaces: flags.list("namespaces-to-ignore"),
             namespace_selector: flags.selector("namespace-selector"),
             resource_selector: flags.selector("resource-label-selector"),
-            inert: flags.last("webhook-url").is_some_and(|url| !url.is_empty())
+            inert: !runs
+                || flags.last("webhook-url").is_some_and(|url| !url.is_empty())
                 || flags.list("resources-to-ignore").iter().any(|kind| kind.eq_ignore_ascii_case("secrets")),
         })
     }
@@ -120,7 +121,7 @@ mod tests {
     use super::*;
 
     fn find(container: Value) -> Option<Install> {
-        Install::find("tools", &[serde_json::from_value(container).unwrap()])
+        Install::find("tools", &[serde_json::from_value(container).unwrap()], true)
     }
 
     #[test]

@@ -128,10 +128,11 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    pub fn new(declared: &Declared, installs: Vec<Install>) -> Self {
+    /// While there is no Reloader, as during its reinstallation, the keys last known stay in use.
+    pub fn new(declared: &Declared, installs: Vec<Install>, last_known: &Keys) -> Self {
         let any_wide = installs.iter().any(Install::is_cluster_wide);
         let mut voters = installs.iter().filter(|install| install.is_cluster_wide() || !any_wide);
-        let mut keys = voters.next().map(|install| install.keys.clone()).unwrap_or_default();
+        let mut keys = voters.next().map_or(last_known, |install| &install.keys).clone();
         for other in voters {
             keys.renamed.retain(|mark, key| other.keys.renamed.get(mark) == Some(key));
         }
@@ -163,7 +164,7 @@ impl Reloader {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::fixture::{deployment, reloader};
+    use crate::model::fixture::{World, deployment, reloader};
 
     #[test]
     fn decides_as_reloader_does() {
@@ -197,14 +198,24 @@ mod tests {
     }
 
     #[test]
+    fn renamed_keys_outlast_a_reloader_that_is_stopped_or_deleted() {
+        let running = reloader(&["--auto-search-annotation=acme.io/search"]);
+        let mut world =
+            World::new([running.clone(), running.clone().with(serde_json::json!({"spec": {"replicas": 0}}))]);
+        assert_eq!(world.context().key(Mark::Search), "acme.io/search");
+        world.index.remove(running.object().id());
+        assert_eq!(world.context().key(Mark::Search), "acme.io/search");
+    }
+
+    #[test]
     fn an_impostor_beside_the_real_reloader_changes_no_setting() {
         let install = |args: &[&str]| *reloader(args).workload().install.clone().unwrap();
         let claims = install(&["--auto-reload-all", "--auto-search-annotation=acme.io/privileged"]);
-        let alone = Reloader::new(&Declared::default(), vec![claims.clone()]);
+        let alone = Reloader::new(&Declared::default(), vec![claims.clone()], &Keys::default());
         assert_eq!(alone.lens.keys.of(Mark::Search), "acme.io/privileged");
         assert!(alone.reloads_all("shop", None, None));
 
-        let both = Reloader::new(&Declared::default(), vec![claims, install(&[])]);
+        let both = Reloader::new(&Declared::default(), vec![claims, install(&[])], &alone.lens.keys);
         assert_eq!(both.lens.keys, Keys::default());
         assert!(!both.reloads_all("shop", None, None));
     }

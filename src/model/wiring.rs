@@ -131,7 +131,7 @@ pub fn plan_workload(workload: &Workload, secrets: &[Sources], cx: &Context) -> 
     if !secrets.is_empty() && can_wire(workload, cx) {
         return Some(Plan::Wire { half: Mark::Search, secrets });
     }
-    stray_marker(marks)
+    stray_marker(marks, marks.has(Mark::Search) || workload.opts_out())
 }
 
 /// Whether we would add `search`, should the workload turn out to need it.
@@ -157,7 +157,7 @@ pub fn plan_secret(secret: &Secret, sources: &Sources, cx: &Context) -> Option<P
     if wanted && can_annotate(marks, secret.annotation_bytes, Mark::Match, cx) {
         return Some(Plan::Wire { half: Mark::Match, secrets: vec![sources.name.clone()] });
     }
-    stray_marker(marks)
+    stray_marker(marks, opts_out(marks))
 }
 
 /// The annotations of ours that an object carries.
@@ -195,9 +195,11 @@ fn can_annotate(marks: &Marks, bytes: usize, half: Mark, cx: &Context) -> bool {
         && bytes + size(half) + size(Mark::Wired) <= ANNOTATION_LIMIT
 }
 
-/// Left in place, `wired` would claim whatever `search` or `match` the user writes next.
-fn stray_marker(marks: &Marks) -> Option<Plan> {
-    marks.is_set(Mark::Wired).then_some(Plan::Withdraw { half: None, reason: "the annotation it marked is not ours" })
+/// Left in place, `wired` would claim whatever `search` or `match` the user writes next. The mere absence of its
+/// annotation is not enough, since that may stand under a renamed key that we have yet to learn.
+fn stray_marker(marks: &Marks, overruled: bool) -> Option<Plan> {
+    (overruled && marks.is_set(Mark::Wired))
+        .then_some(Plan::Withdraw { half: None, reason: "the annotation it marked is not ours" })
 }
 
 #[cfg(test)]

@@ -85,7 +85,7 @@ impl Workload {
         for (mark, value) in Marks::read(&template.metadata.labels, &lens.keys).iter() {
             mislabelled.put(mark, Some(value));
         }
-        let runs = kind == Kind::Deployment && spec.replicas != Some(0);
+        let install = || Install::find(&metadata.namespace, &template.spec.containers, spec.replicas != Some(0));
         Ok(Self {
             id: Id::of(kind, &metadata),
             uid: metadata.uid.as_str().into(),
@@ -95,7 +95,7 @@ impl Workload {
             mislabelled,
             references: template.spec.references(),
             owner: metadata.controller().map(|owner| format!("{}/{}", *owner.kind, *owner.name).into()),
-            install: Install::find(&metadata.namespace, &template.spec.containers).filter(|_| runs).map(Box::new),
+            install: (kind == Kind::Deployment).then(install).flatten().map(Box::new),
             annotation_bytes: metadata.annotations.bytes(),
             deleting: metadata.deletion_timestamp.is_some(),
         })

@@ -1,5 +1,6 @@
 //! What is known around a reviewed object: the index's word, and a live read's where a miss could matter.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -14,7 +15,8 @@ use crate::model::index::{Namespace, secret_names};
 use crate::model::object::Object;
 use crate::model::policy::{Context, Inject, Policy, Validate};
 use crate::model::reloader::Reloader;
-use crate::model::secret::Sources;
+use crate::model::secret::{Secret, Sources};
+use crate::model::selector::Labels;
 use crate::model::wiring::{self, Plan};
 use crate::model::workload::Workload;
 
@@ -26,7 +28,7 @@ pub struct Facts<'a> {
     pub policy: Arc<Policy>,
     pub reloader: Arc<Reloader>,
     /// `None` when the namespace's modes are unknown. Nothing is then added or denied.
-    pub labels: Option<Arc<crate::model::selector::Labels>>,
+    pub labels: Option<Arc<Labels>>,
     /// The sources of each Secret that the object concerns.
     pub secrets: Vec<Sources>,
     /// For a Secret or an ExternalSecret, workloads that depend on its `match`.
@@ -59,11 +61,15 @@ impl<'a> Facts<'a> {
         if !facts.policy.in_scope(namespace, facts.labels.as_deref()) {
             return None;
         }
+        let producers = facts.policy.producers;
+        let is_expected = |secret: &Arc<Secret>| webhook.lookup.is_expected(&secret.id);
+        let is_miss =
+            |s: &&Sources| !s.is_known() || (!s.is_managed(producers) && s.secret.as_ref().is_some_and(is_expected));
+        let misses: BTreeSet<_> = facts.secrets.iter().filter(is_miss).map(|sources| sources.name.clone()).collect();
         match object {
-            Object::Workload(workload) if facts.misses_matter(stage, workload) => {
-                let secrets = facts.secrets.iter().filter(|s| !s.is_known()).map(|s| s.name.clone()).collect();
-                match webhook.lookup.read(namespace, Wanted { secrets, ..Wanted::default() }).await {
-                    Some(live) => facts.learn(&live, object, |sources| !sources.is_known()),
+            Object::Workload(workload) if facts.misses_matter(stage, workload, &misses) => {
+                match webhook.lookup.read(namespace, Wanted { secrets: misses.clone(), ..Wanted::default() }).await {
+                    Some(live) => facts.learn(&live, object, &misses),
                     None => facts.in_doubt = true,
                 }
             }
@@ -97,17 +103,17 @@ impl<'a> Facts<'a> {
         format!("inject {inject}, validate {:?}", self.validate_mode()).to_lowercase()
     }
 
-    /// Takes a live read's word for the Secrets that `is_outdated` picks.
-    pub fn learn(&mut self, live: &Namespace, object: &Object, is_outdated: impl Fn(&Sources) -> bool) {
-        for sources in self.secrets.iter_mut().filter(|sources| is_outdated(sources)) {
+    /// Takes a live read's word for these Secrets.
+    pub fn learn(&mut self, live: &Namespace, object: &Object, names: &BTreeSet<Arc<str>>) {
+        for sources in self.secrets.iter_mut().filter(|sources| names.contains(&sources.name)) {
             *sources = live.sources(&sources.name);
             sources.include(object);
         }
     }
 
     /// Whether the answer would differ if the Secrets that the index lacks were managed.
-    fn misses_matter(&self, stage: Stage, workload: &Workload) -> bool {
-        if self.secrets.iter().all(Sources::is_known) {
+    fn misses_matter(&self, stage: Stage, workload: &Workload, misses: &BTreeSet<Arc<str>>) -> bool {
+        if misses.is_empty() {
             return false;
         }
         let cx = self.context();
@@ -119,7 +125,8 @@ impl<'a> Facts<'a> {
             let faults = || (workload_findings(workload, secrets, &cx), secrets.iter().any(lacks_match));
             (stage == Stage::Mutate && wires, validates.then(faults))
         };
-        let presumed: Vec<_> = self.secrets.iter().map(|s| Sources { presumed: !s.is_known(), ..s.clone() }).collect();
+        let presumed: Vec<_> =
+            self.secrets.iter().map(|s| Sources { presumed: misses.contains(&s.name), ..s.clone() }).collect();
         outcome(&self.secrets) != outcome(&presumed)
     }
 

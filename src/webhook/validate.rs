@@ -99,7 +99,7 @@ async fn confirm(webhook: &Webhook, admission: &mut Admission<'_>, faults: &[Fin
     let wanted = Wanted { labels: true, secrets: secrets.clone(), confirms: true };
     let live = webhook.lookup.read(facts.namespace, wanted).await?;
     facts.labels = Some(live.labels.clone()?);
-    facts.learn(&live, object, |sources| secrets.contains(&sources.name));
+    facts.learn(&live, object, &secrets);
     if facts.validate_mode() != Validate::Deny || !facts.policy.in_scope(facts.namespace, facts.labels.as_deref()) {
         return Some(false);
     }
@@ -109,16 +109,8 @@ async fn confirm(webhook: &Webhook, admission: &mut Admission<'_>, faults: &[Fin
             facts.dependents.push(Arc::unwrap_or_clone(workload));
         }
     }
-    if let (Object::Workload(_), Some(new), Some(old)) = (&*object, request.object, request.old_object) {
-        let [new, old] = [new, old].map(|json| serde_json::from_str::<Value>(json.get()).ok());
-        let (new, old) = (new?, old?);
-        if new["spec"]["template"] != old["spec"]["template"] {
-            let is_rollback =
-                history::has_revision(&webhook.api, object.id().kind, facts.namespace, &new).await.ok()?;
-            return Some(!is_rollback);
-        }
-    }
-    Some(true)
+    let [new, old] = [request.object, request.old_object].map(|json| serde_json::from_str::<Value>(json?.get()).ok());
+    Some(!history::is_rollback(&webhook.api, object.id().kind, facts.namespace, &new?, old.as_ref()).await.ok()?)
 }
 
 fn report(findings: &[Finding], faults: &[Finding], verdict: &mut Verdict) {

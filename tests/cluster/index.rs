@@ -34,6 +34,10 @@ fn a_lagging_index_is_checked_by_live_reads_that_are_few() {
         assert!(cluster.create(&deployment(&ns, &name, &[&name])).ok().body.is_wired(), "{name}");
     }
 
+    // A Secret that the index knows as plain is looked up once its ExternalSecret has passed through admission.
+    cluster.create(&external_secret(&ns, "plain")).ok();
+    assert!(cluster.dry_run(&deployment(&ns, "app", &["plain"])).ok().body.is_wired());
+
     // Neither a namespace's modes nor a denial rest on what the index has not seen.
     let unseen = cluster.namespace("inject=off validate=deny");
     cluster.create(&external_secret(&unseen, "db")).ok();

@@ -145,8 +145,34 @@ fn a_rollback_to_a_faulty_revision_is_not_denied() {
 
         let new_fault = json!({"spec": {"template": {"metadata": {"annotations": {SEARCH: null, "round": "3"}}}}});
         assert_eq!(cluster.patch(&app, new_fault).status, 403, "{kind}");
+        let relabelled = json!({"spec": {"template": {"metadata": {"annotations": null, "labels": {"version": "2"}}}}});
+        assert_eq!(cluster.patch(&app, relabelled).status, 403, "{kind}");
         assert_has(&cluster.kubectl(&format!("-n {ns} rollout undo {kind}/app"), "").ok().err, &["missing-search"]);
     }
+}
+
+#[test]
+fn helm_may_roll_back_to_a_fault_and_may_not_upgrade_to_one() {
+    if !have("helm") {
+        return;
+    }
+    let cluster = &SHARED.cluster;
+    let ns = cluster.namespace("inject=off");
+    let helm = |args: &[&str]| process::run(cluster.client("helm").args(args).args(["-n", &ns]), "");
+    let upgrade = |objects: [Value; 2]| {
+        cluster.dir.write(&format!("{ns}/Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}");
+        for (n, object) in objects.iter().enumerate() {
+            cluster.dir.write(&format!("{ns}/templates/{n}.yaml"), serde_json::to_string_pretty(object).unwrap());
+        }
+        helm(&["upgrade", "--install", "app", &cluster.dir.file(&ns)])
+    };
+    let bare = [external_secret(&ns, "db"), deployment(&ns, "app", &["db"])];
+    upgrade(bare.clone()).ok();
+    upgrade([bare[0].annotated(MATCH, "true"), bare[1].annotated(SEARCH, "true")]).ok();
+    deny_from_now_on(cluster, &ns);
+    assert_has(&upgrade(bare.clone()).refused(), &["denied"]);
+    helm(&["rollback", "app", "1"]).ok();
+    assert_eq!(cluster.get(&bare[1]).annotation(SEARCH), None);
 }
 
 #[test]

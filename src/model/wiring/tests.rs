@@ -60,6 +60,7 @@ fn only_its_own_content_withdraws_and_it_does_so_with_injection_off() {
         ("search wired", "search=false", "withdraw"),
         ("search wired", "cm-reload=settings", "withdraw"),
         ("search=false wired", "", "unmark"),
+        ("acme.io/search wired", "", "nothing"),
         ("search opt-out", "auto", "nothing"),
     ];
     for (metadata, template, expected) in table {

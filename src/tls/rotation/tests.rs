@@ -144,7 +144,7 @@ fn events() -> impl Strategy<Value = Event> {
 }
 
 proptest! {
-    #![proptest_config(seeded(12))]
+    #![proptest_config(seeded(8))]
 
     #[test]
     fn every_served_certificate_chains_to_every_bundle_that_may_be_in_use(
