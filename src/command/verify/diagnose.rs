@@ -67,7 +67,10 @@ async fn trace(api: &Api, namespace: &str, webhook: &Value, miss: &Miss) -> Stri
         {
             let is_ready = |slice: &&Value| items(&slice["endpoints"]).any(|e| e["conditions"]["ready"] != false);
             match items(&list["items"]).find(is_ready) {
-                Some(slice) => port = format!("port {}", slice["ports"][0]["port"]),
+                Some(slice) => {
+                    let named = items(&slice["ports"]).find(|port| port["name"] == "webhook");
+                    port = format!("port {}", named.unwrap_or(&slice["ports"][0])["port"]);
+                }
                 None => {
                     return format!(
                         "no pod behind Service {home}/{name} is ready; see kubectl -n {home} describe pods"
