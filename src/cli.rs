@@ -2,6 +2,8 @@
 
 pub mod connection;
 pub mod coverage;
+pub mod pacing;
+pub mod resource;
 pub mod session;
 
 use std::process::ExitCode;
@@ -10,7 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::command::{certs, completions, serve, unwire, verify};
+use crate::command::{audit, certs, completions, explain, restart, rotate, serve, unwire, verify};
 
 /// Pairs rotating Secrets with the workloads that Reloader must restart.
 #[derive(Parser)]
@@ -22,6 +24,14 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Report on a cluster's wiring and stale pods; it only reads, and needs nothing installed
+    Audit(audit::Args),
+    /// Show who restarts when a Secret rotates, who does not, and why
+    Explain(explain::Args),
+    /// Restart stale workloads, a few at a time
+    Restart(restart::Args),
+    /// Give a Secret new data, and follow it into every consumer's pods
+    Rotate(rotate::Args),
     /// Run the admission webhook and its background loops
     Serve(Box<serve::Args>),
     /// Write ca.crt, tls.crt and tls.key, for development and for `serve --tls-dir`
@@ -37,6 +47,10 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Audit(args) => block_on(audit::run(args)),
+            Self::Explain(args) => block_on(explain::run(args)),
+            Self::Restart(args) => block_on(restart::run(args)),
+            Self::Rotate(args) => block_on(rotate::run(args)),
             Self::Serve(args) => block_on(serve::run(*args)),
             Self::Certs(args) => certs::run(&args),
             Self::Verify(args) => block_on(verify::run(args)),

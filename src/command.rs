@@ -1,7 +1,11 @@
 //! One module for each command.
 
+pub mod audit;
 pub mod certs;
 pub mod completions;
+pub mod explain;
+pub mod restart;
+pub mod rotate;
 pub mod serve;
 pub mod unwire;
 pub mod verify;

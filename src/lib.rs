@@ -9,6 +9,8 @@ mod cluster;
 mod command;
 mod metrics;
 mod model;
+mod report;
+mod rollout;
 mod server;
 mod tls;
 mod webhook;

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every label value comes from a fixed set, except a finding's namespace.
+//! Prometheus metrics. Every label value comes from a fixed set, except a namespace.
 
 use std::time::Duration;
 
@@ -26,6 +26,11 @@ pub struct Metrics {
     findings: ByNamespace,
     backfills: Counters<1>,
     pub backfill_pending: Gauge,
+    pub rotation_checks: Counter,
+    rotations: Counters<1>,
+    rotation_skips: Counters<1>,
+    stale: ByNamespace,
+    heals: Counters<1>,
     watch_up: Family<Labels<1>, Gauge>,
     watch_errors: Counters<1>,
     lists: Counters<1>,
@@ -67,6 +72,11 @@ impl Metrics {
             findings: add(r, "findings", "Findings that hold now"),
             backfills: add(r, "backfill_attempts", "Attempts to wire or unwire an existing object"),
             backfill_pending: add(r, "backfill_pending", "Objects whose annotations are yet to be changed"),
+            rotation_checks: add(r, "rotation_checks", "Updates of managed Secrets compared with the old version"),
+            rotations: add(r, "rotation_detections", "Changes of data seen in admission, and writes found afterwards"),
+            rotation_skips: add(r, "rotation_skips", "Writes of Secrets that were not checked"),
+            stale: add(r, "stale_workloads", "Workloads with a pod that is, or may be, on old data"),
+            heals: add(r, "heal_attempts", "Restarts of stale workloads"),
             watch_up: add(r, "watch_up", "Whether the index is following this kind"),
             watch_errors: add(r, "watch_errors", "Failed lists and watches"),
             lists: add(r, "watch_lists", "Complete lists"),
@@ -97,6 +107,22 @@ impl Metrics {
 
     pub fn count_finding(&self, namespace: &str, code: Code, by: i64) {
         adjust(&self.findings, &vec![("namespace", namespace.to_owned()), ("code", code.name().to_owned())], by);
+    }
+
+    pub fn count_stale(&self, namespace: &str, state: Code, by: i64) {
+        adjust(&self.stale, &vec![("namespace", namespace.to_owned()), ("state", state.name().to_owned())], by);
+    }
+
+    pub fn rotation_detected(&self, by: &'static str) {
+        self.rotations.get_or_create(&[("by", by)]).inc();
+    }
+
+    pub fn rotation_skipped(&self, reason: &'static str) {
+        self.rotation_skips.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub fn healed(&self, result: &'static str) {
+        self.heals.get_or_create(&[("result", result)]).inc();
     }
 
     pub fn backfilled(&self, result: &'static str) {

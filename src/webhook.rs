@@ -4,6 +4,7 @@ mod facts;
 mod mutate;
 mod patch;
 pub mod review;
+mod rotation;
 mod validate;
 
 use std::panic::AssertUnwindSafe;
@@ -86,7 +87,7 @@ impl Webhook {
         if !request.sub_resource.is_empty() || matches!(request.operation.as_str(), "DELETE" | "CONNECT") {
             return Verdict::allow();
         }
-        let Some(kind) = request.kind().filter(|&kind| kind != Kind::Namespace) else {
+        let Some(kind) = request.kind().filter(|kind| !matches!(kind, Kind::Namespace | Kind::Pod)) else {
             return Verdict::unchecked(Decision::Invalid, &format!("it does not handle the kind {}", request.kind));
         };
         let Some(json) = request.object else {
@@ -120,7 +121,7 @@ impl Webhook {
         let Some(facts) = facts else { return verdict };
         let mut admission = Admission { request, object, facts };
         // The validating webhook is not called for a workload that leaves here wired, so it is validated now.
-        let validates = stage == Stage::Validate || mutate::mutate(&admission, &mut verdict);
+        let validates = stage == Stage::Validate || mutate::mutate(&admission, &self.metrics, &mut verdict);
         if validates {
             validate::validate(self, &mut admission, &mut verdict).await;
             verdict.warnings.extend(admission.facts.labels.as_deref().and_then(bad_mode_label).map(review::notice));

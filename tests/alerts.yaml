@@ -20,3 +20,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No secretwire replica is serving, so nothing is wired or validated."}
+  - name: only proven staleness raises an alert
+    interval: 1m
+    input_series:
+      - {series: 'secretwire_stale_workloads{namespace="shop", state="stale"}', values: 1x20}
+      - {series: 'secretwire_stale_workloads{namespace="blog", state="possibly-stale"}', values: 1x20}
+    alert_rule_test:
+      - alertname: SecretwireStaleWorkloads
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop}
+            exp_annotations: {summary: Pods run on old Secret data. Run secretwire audit -n shop.}

@@ -43,6 +43,9 @@ rules:
   - apiGroups: [apps]
     resources: ["deployments","statefulsets","daemonsets"]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   # To tell a rollback from a new fault.
   - apiGroups: [apps]
     resources: [replicasets, controllerrevisions]
@@ -55,7 +58,7 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [secretwire]
     verbs: [list, watch, update]
-  # The backfill.
+  # The backfill, and healing.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, patch]

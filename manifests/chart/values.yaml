@@ -17,7 +17,7 @@ validate: warn
 
 # Whose Secrets count as managed: eso, cert-manager, sealed-secrets, vault-secrets-operator, or all.
 secrets: [eso]
-# deployments, statefulsets, daemonsets.
+# deployments, statefulsets, daemonsets, and rollouts for Argo Rollouts.
 workloads: [deployments, statefulsets, daemonsets]
 # Leave out workloads that a controller owns.
 skipOwned: false
@@ -29,6 +29,18 @@ namespaceSelector:
   matchExpressions: []
 # Believe only the Reloader Deployments in these namespaces. Any, when empty.
 reloaderNamespaces: []
+
+# Stamp rotations and watch pods for staleness. false drops the right to read pods.
+rotationCheck: true
+heal:
+  # Restart workloads that are proven stale. It needs rotationCheck and rbac.write.
+  enabled: false
+  # How long Reloader is given to go first.
+  grace: 5m
+  # Such as "Mon-Fri 22:00-06:00 Europe/Berlin". At any time, when empty.
+  windows: []
+  maxRestarts: 2
+  fieldManager: secretwire
 
 rbac:
   # false drops all write access to users' objects. Existing objects are then wired at their next update.

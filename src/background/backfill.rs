@@ -9,7 +9,10 @@ use crate::cluster::api::{self, Api};
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
 use crate::cluster::write;
+use crate::model::index::Namespace;
 use crate::model::object::{Id, Object};
+use crate::model::policy::Context;
+use crate::model::stamp::{self, Condition};
 use crate::model::wiring::{self, Plan};
 
 pub enum Failure {
@@ -47,32 +50,61 @@ impl fmt::Display for Failure {
     }
 }
 
-struct Needed {
-    object: Object,
-    plan: Plan,
-    description: String,
+/// What admission would change in an object, were it sent through.
+pub struct Needed {
+    plan: Option<Plan>,
+    stamp: Option<Condition>,
 }
 
-fn needed(cache: &Cache, object: Object) -> Option<Needed> {
+impl Needed {
+    pub fn of(object: &Object, namespace: &Namespace, cx: &Context) -> Option<Self> {
+        let secrets = namespace.sources_for(object);
+        let plan = wiring::plan(object, &secrets, cx);
+        let stamp = match (object, secrets.first()) {
+            (Object::Secret(secret), Some(sources)) => stamp::needs_repair(secret, sources, cx),
+            _ => None,
+        };
+        (plan.is_some() || stamp.is_some()).then_some(Self { plan, stamp })
+    }
+
+    fn event(&self, object: &Object, version: &str, cx: &Context) -> Option<Event> {
+        let (reason, message) = match (&self.plan, self.stamp) {
+            (Some(plan @ Plan::Wire { .. }), _) => ("Wired", plan.describe(cx)),
+            (Some(plan), _) => ("Unwired", plan.describe(cx)),
+            (None, Some(Condition::Missed)) => {
+                ("WriteMissed", "it was written unseen, so its consumers may be stale".into())
+            }
+            (None, Some(Condition::Corrupt)) => {
+                ("StampRepaired", "replaced a rotation stamp that could not be read".into())
+            }
+            (None, _) => return None,
+        };
+        tracing::info!(object = %object.id(), "{message}");
+        Some(Event::normal(object, reason, &message, version))
+    }
+}
+
+/// What was done to an object.
+pub struct Done {
+    pub event: Option<Event>,
+    pub missed_write: bool,
+}
+
+fn in_context<T>(cache: &Cache, id: &Id, read: impl FnOnce(&Namespace, &Context) -> Option<T>) -> Option<T> {
     let index = cache.read();
-    let namespace = object.id().namespace.clone();
-    let cx = index.context(&namespace, Timestamp::now())?;
-    let plan = wiring::plan(&object, &index.namespace(&namespace).sources_for(&object), &cx)?;
-    Some(Needed { description: plan.describe(&cx), plan, object })
+    read(index.namespace(&id.namespace), &index.context(&id.namespace, Timestamp::now())?)
 }
 
-/// Gives the Event to record if it changed the object.
-pub async fn backfill(api: &Api, cache: &Cache, id: &Id) -> Result<Option<Event>, Failure> {
-    let needed_by = |json: &Value| -> api::Result<_> {
-        let lens = cache.lens.borrow().clone();
-        Ok(needed(cache, Object::decode(id.kind, json, &lens)?))
-    };
+pub async fn backfill(api: &Api, cache: &Cache, id: &Id) -> Result<Option<Done>, Failure> {
+    let decode = |json: &Value| Object::decode(id.kind, json, &cache.lens.borrow()).map_err(api::Error::from);
+    let needed_by = |object: &Object| in_context(cache, id, |namespace, cx| Needed::of(object, namespace, cx));
     let indexed = cache.read().get(id).cloned();
-    if indexed.and_then(|object| needed(cache, object)).is_none() {
+    if indexed.as_ref().and_then(needed_by).is_none() {
         return Ok(None);
     }
     let Some((url, before)) = api.find(id).await? else { return Ok(None) };
-    let Some(Needed { object, plan, description }) = needed_by(&before)? else { return Ok(None) };
+    let object = decode(&before)?;
+    let Some(needed) = needed_by(&object) else { return Ok(None) };
 
     // The patch passes every mutating webhook in the cluster. One that is newer than the object may rewrite its pod
     // template, and wiring must restart nothing. So it is tried as a dry run first.
@@ -81,12 +113,11 @@ pub async fn backfill(api: &Api, cache: &Cache, id: &Id) -> Result<Option<Event>
         if dry_run && write::differ_in_content(&before, &after) {
             return Err(Failure::WouldChangeContent);
         }
-        if needed_by(&after)?.is_some_and(|still| still.plan == plan) {
+        if needed_by(&decode(&after)?).is_some_and(|still| still.plan == needed.plan) {
             return Err(Failure::NotAdmitted);
         }
     }
-    tracing::info!(object = %id, "{description}");
-    let reason = if matches!(plan, Plan::Wire { .. }) { "Wired" } else { "Unwired" };
     let version = before["metadata"]["resourceVersion"].as_str().unwrap_or_default();
-    Ok(Some(Event::normal(&object, reason, &description, version)))
+    let event = in_context(cache, id, |_, cx| needed.event(&object, version, cx));
+    Ok(Some(Done { event, missed_write: needed.stamp == Some(Condition::Missed) }))
 }

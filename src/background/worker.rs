@@ -74,7 +74,10 @@ impl Worker {
         let outcome = match &job {
             Job::Backfill(id) => backfill(&self.api, &self.cache, id).await.map(|changed| {
                 self.metrics.backfilled(if changed.is_some() { "changed" } else { "unchanged" });
-                changed.into_iter().for_each(|event| self.record(event));
+                if changed.as_ref().is_some_and(|done| done.missed_write) {
+                    self.metrics.rotation_detected("afterwards");
+                }
+                changed.and_then(|done| done.event).into_iter().for_each(|event| self.record(event));
             }),
             // A namespace that is going away takes no Events, and needs none.
             Job::Record { event, .. } if self.cache.read().get(&event.subject).is_none() => Ok(()),

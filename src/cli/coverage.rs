@@ -3,12 +3,15 @@
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 
+use super::session::shell_word;
 use crate::model::marks::{Keys, Mark, is_valid_key};
 use crate::model::object::Kind;
 use crate::model::policy::{Inject, Policy, Validate};
 use crate::model::producer::Producer;
 use crate::model::reloader::Declared;
 use crate::model::selector::Selector;
+
+const DEFAULT_WORKLOADS: &str = "deployments,statefulsets,daemonsets";
 
 #[derive(Clone, Copy, ValueEnum)]
 #[value(rename_all = "lower")]
@@ -19,6 +22,8 @@ enum WorkloadKind {
     StatefulSets,
     #[value(alias = "daemonset")]
     DaemonSets,
+    #[value(alias = "rollout")]
+    Rollouts,
 }
 
 #[derive(clap::Args)]
@@ -29,7 +34,7 @@ pub struct Coverage {
     secrets: Vec<Producer>,
     /// The kinds of workload to cover
     #[arg(long, env = "SECRETWIRE_WORKLOADS", value_delimiter = ',', ignore_case = true, value_name = "LIST")]
-    #[arg(default_value = "deployments,statefulsets,daemonsets")]
+    #[arg(default_value = DEFAULT_WORKLOADS)]
     workloads: Vec<WorkloadKind>,
     /// Leave out workloads that a controller owns
     #[arg(long, env = "SECRETWIRE_SKIP_OWNED")]
@@ -85,6 +90,27 @@ fn key(text: &str) -> Result<String, &'static str> {
 }
 
 impl Coverage {
+    /// The flags that make another command cover the same Secrets and workloads.
+    pub fn flags(&self) -> String {
+        fn list<T: ValueEnum>(items: &[T]) -> String {
+            items
+                .iter()
+                .filter_map(|item| Some(item.to_possible_value()?.get_name().to_owned()))
+                .collect::<Vec<_>>()
+                .join(",")
+        }
+        let selector = self.namespace_selector.as_ref().map(ToString::to_string).unwrap_or_default();
+        let flags = [
+            ("secrets", list(&self.secrets), "eso"),
+            ("workloads", list(&self.workloads), DEFAULT_WORKLOADS),
+            ("exclude-namespaces", self.exclude_namespaces.join(","), ""),
+            ("namespace-selector", selector, ""),
+        ];
+        let given = flags.into_iter().filter(|(_, value, default)| value != default);
+        let skip_owned = if self.skip_owned { " --skip-owned" } else { "" };
+        given.map(|(name, value, _)| format!(" --{name} {}", shell_word(&value))).collect::<String>() + skip_owned
+    }
+
     /// For a command that runs outside the cluster, and so takes our namespace to have its usual name.
     pub fn for_command(self, inject: Inject) -> Result<Policy> {
         self.policy("secretwire", inject, Validate::Warn)
@@ -95,6 +121,7 @@ impl Coverage {
             WorkloadKind::Deployments => Kind::Deployment,
             WorkloadKind::StatefulSets => Kind::StatefulSet,
             WorkloadKind::DaemonSets => Kind::DaemonSet,
+            WorkloadKind::Rollouts => Kind::Rollout,
         };
         let mut excluded_namespaces = self.exclude_namespaces;
         excluded_namespaces.extend(["kube-system", own_namespace].map(str::to_owned));
@@ -106,6 +133,7 @@ impl Coverage {
             namespace_selector: self.namespace_selector.unwrap_or_default(),
             inject,
             validate,
+            rotation_check: true,
             reloader: self.reloader.declared()?,
         })
     }

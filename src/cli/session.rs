@@ -56,6 +56,8 @@ pub struct Session {
     /// Empty for all namespaces.
     pub namespace: String,
     pub labels: String,
+    /// The flags that chose the cluster.
+    connection: String,
 }
 
 impl ClusterFlags {
@@ -63,7 +65,10 @@ impl ClusterFlags {
         let config = connection::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         let chosen = self.namespace.clone().filter(|name| !name.is_empty());
         let namespace = chosen.unwrap_or_else(|| config.default_namespace.clone());
+        let file = self.kubeconfig.iter().map(|path| format!(" --kubeconfig {}", shell_word(&path.to_string_lossy())));
+        let context = self.context.iter().map(|name| format!(" --context {}", shell_word(name)));
         Ok(Session {
+            connection: file.chain(context).collect(),
             api: Api::new(config)?,
             namespace: if selection.all_namespaces { String::new() } else { namespace },
             labels: selection.selector.clone().unwrap_or_default(),
@@ -77,14 +82,33 @@ impl Session {
         let style = ProgressStyle::with_template("{spinner} Reading the cluster: {human_pos} objects, {elapsed}")?;
         let progress = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
         progress.enable_steady_tick(Duration::from_millis(200));
-        let Self { api, namespace, labels } = self;
+        let Self { api, namespace, labels, .. } = self;
         let request = Request { api, namespace, labels, kinds: kinds.into_iter().collect(), progress };
         Snapshot::load(&request, Arc::new(policy)).await
     }
 
+    /// All that wiring and staleness are judged by, and these kinds too.
+    pub async fn survey(&self, policy: Policy, more: &[Kind]) -> Result<Snapshot> {
+        let workloads = policy.workloads.clone();
+        let kinds = [&[Kind::Secret, Kind::ExternalSecret, Kind::Pod], workloads.as_slice(), more].concat();
+        let snapshot = self.snapshot(policy, kinds).await?;
+        let are_hidden = |kinds: &[Kind]| kinds.iter().all(|kind| snapshot.hidden.contains(kind));
+        if are_hidden(&workloads) || are_hidden(&[Kind::Secret, Kind::ExternalSecret]) {
+            bail!("nothing can be checked in {}: {}", self.place(), Vec::from_iter(snapshot.unchecked).join("; "));
+        }
+        Ok(snapshot)
+    }
+
+    /// The flags that choose the same objects in another command.
+    pub fn flags(&self) -> String {
+        let place = if self.namespace.is_empty() { "-A".to_owned() } else { format!("-n {}", self.namespace) };
+        let labels = if self.labels.is_empty() { String::new() } else { format!(" -l {}", shell_word(&self.labels)) };
+        format!("{place}{labels}{}", self.connection)
+    }
+
     /// Where it looked, for a message.
     pub fn place(&self) -> String {
-        if self.namespace.is_empty() { "any namespace".to_owned() } else { format!("namespace {}", self.namespace) }
+        if self.namespace.is_empty() { "the cluster".to_owned() } else { format!("namespace {}", self.namespace) }
     }
 }
 
@@ -103,4 +127,9 @@ impl Consent {
         }
         Ok(())
     }
+}
+
+pub fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=,:@".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
 }

@@ -100,6 +100,10 @@ impl Url {
         if namespace.is_empty() { base } else { base.join("namespaces").join(namespace) }.join(plural)
     }
 
+    pub fn group(name: &str) -> Self {
+        Self("/apis".to_owned()).join(name)
+    }
+
     /// The collection under each version that may serve it, the preferred one first.
     pub fn of_kind(kind: Kind, namespace: &str) -> impl Iterator<Item = Self> {
         let api = kind.api();

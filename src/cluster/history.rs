@@ -1,4 +1,4 @@
-//! Telling a rollback from a new fault.
+//! A workload's earlier revisions, and telling a rollback from a new fault.
 
 use serde_json::Value;
 
@@ -6,9 +6,8 @@ use super::api::{Api, JSON, METADATA_LIST, Result, Url};
 use super::list;
 use crate::model::marks::is_valid_key;
 use crate::model::object::Kind;
-
-/// The labels by which controllers tell their revisions apart.
-const HASH_LABELS: [&str; 2] = ["pod-template-hash", "rollouts-pod-template-hash"];
+use crate::model::revision::Revision;
+use crate::model::selector::Selector;
 
 pub async fn is_rollback(api: &Api, kind: Kind, namespace: &str, new: &Value, old: Option<&Value>) -> Result<bool> {
     let changes_template = old.is_some_and(|old| old["spec"]["template"] != new["spec"]["template"]);
@@ -37,33 +36,31 @@ async fn helm_rolls_back(api: &Api, object: &Value) -> Result<bool> {
 
 /// Whether one of the workload's revisions has the pod template that it is being given.
 async fn has_revision(api: &Api, kind: Kind, namespace: &str, workload: &Value) -> Result<bool> {
-    let (plural, at) = match kind {
-        Kind::StatefulSet | Kind::DaemonSet => ("controllerrevisions", "/data/spec/template"),
-        _ => ("replicasets", "/spec/template"),
-    };
-    let labels = workload["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-    let labels: Vec<_> = labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
-    let url = Url::collection("apps/v1", plural, namespace).with("labelSelector", &labels.join(","));
-    let mut found = false;
-    list::items(api, &url, JSON, |json| {
-        let Ok(revision) = serde_json::from_slice::<Value>(json) else { return };
-        let mut owners = revision["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-        found |= owners.any(|owner| owner["uid"] == workload["metadata"]["uid"])
-            && revision.pointer(at).is_some_and(|earlier| is_same(kind, &workload["spec"]["template"], earlier));
+    let revisions = revisions(api, kind, namespace, workload).await?;
+    Ok(revisions.iter().any(|revision| is_same(kind, &workload["spec"]["template"], &revision.template)))
+}
+
+/// A workload's ReplicaSets or ControllerRevisions, newest first.
+pub async fn revisions(api: &Api, kind: Kind, namespace: &str, workload: &Value) -> Result<Vec<Revision>> {
+    let plural =
+        if matches!(kind, Kind::StatefulSet | Kind::DaemonSet) { "controllerrevisions" } else { "replicasets" };
+    let labels = Selector::from_json(&workload["spec"]["selector"]).to_string();
+    let mut revisions = Vec::new();
+    list::items(api, &Url::collection("apps/v1", plural, namespace).with("labelSelector", &labels), JSON, |json| {
+        let object: Value = serde_json::from_slice(json).unwrap_or_default();
+        let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        if owners.any(|owner| owner["uid"] == workload["metadata"]["uid"]) {
+            revisions.push(Revision::of(&object));
+        }
     })
     .await?;
-    Ok(found)
+    revisions.sort_by_key(|revision| std::cmp::Reverse(revision.number));
+    Ok(revisions)
 }
 
 fn is_same(kind: Kind, template: &Value, earlier: &Value) -> bool {
     let (spec, earlier_spec) = (&template["spec"], &earlier["spec"]);
-    let labels = |template: &Value| {
-        let mut labels = template["metadata"]["labels"].as_object().cloned().unwrap_or_default();
-        labels.retain(|key, _| !HASH_LABELS.contains(&key.as_str()));
-        labels
-    };
-    labels(template) == labels(earlier)
-        && template["metadata"]["annotations"] == earlier["metadata"]["annotations"]
+    ["labels", "annotations"].iter().all(|map| template["metadata"][map] == earlier["metadata"][map])
         && if kind.is_custom() { is_within(spec, earlier_spec) } else { spec == earlier_spec }
 }
 

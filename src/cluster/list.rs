@@ -31,22 +31,25 @@ pub struct Query<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
     pub labels: &'a str,
+    /// Read whole Secrets, for the names of their keys. The values are passed over.
+    pub with_keys: bool,
 }
 
 impl<'a> Query<'a> {
     pub fn new(kind: Kind, namespace: &'a str) -> Self {
-        Self { kind, namespace, name: "", labels: "" }
+        Self { kind, namespace, name: "", labels: "", with_keys: false }
     }
 
     pub fn is_metadata_only(&self) -> bool {
-        matches!(self.kind, Kind::Secret | Kind::Namespace)
+        matches!(self.kind, Kind::Secret | Kind::Namespace) && !self.with_keys
     }
 
     fn urls(&self) -> impl Iterator<Item = Url> {
         let name = self.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
         let by_name = (!name.is_empty()).then(|| format!("metadata.name={name}"));
         let by_type = (self.kind == Kind::Secret).then(|| SECRET_TYPES.to_owned());
-        let fields = by_name.into_iter().chain(by_type).collect::<Vec<_>>().join(",");
+        let by_phase = (self.kind == Kind::Pod).then(|| "status.phase=Running".to_owned());
+        let fields = by_name.into_iter().chain(by_type).chain(by_phase).collect::<Vec<_>>().join(",");
         Url::of_kind(self.kind, self.namespace)
             .map(move |url| url.with("fieldSelector", &fields).with("labelSelector", self.labels))
     }

@@ -29,6 +29,8 @@ const MAX_EXPECTED: usize = 256;
 pub struct Wanted {
     pub labels: bool,
     pub secrets: BTreeSet<Arc<str>>,
+    /// Those among them whose keys are wanted too.
+    pub keys_of: BTreeSet<Arc<str>>,
     /// This read stands between a request and its denial, and is exempt from the rate limit.
     pub confirms: bool,
 }
@@ -109,6 +111,7 @@ impl Lookup {
         batch.charged |= charged;
         batch.wanted.labels |= wanted.labels;
         batch.wanted.secrets.extend(wanted.secrets);
+        batch.wanted.keys_of.extend(wanted.keys_of);
         batch.waiters.push(sender);
         if !std::mem::replace(&mut slot.busy, true) {
             tokio::spawn(self.clone().serve(namespace.to_owned()));
@@ -134,7 +137,7 @@ impl Lookup {
             match tokio::time::timeout(DEADLINE, self.fetch(&namespace, &wanted)).await.map_err(Error::from).flatten() {
                 Ok(live) => {
                     let found = live.labels.is_some() || wanted.secrets.iter().any(|s| live.sources(s).is_known());
-                    refund = charged && found;
+                    refund = charged && found && wanted.keys_of.is_empty();
                     self.metrics.lookup(if found { "found" } else { "absent" });
                     let live = Arc::new(live);
                     waiters.into_iter().for_each(|waiter| drop(waiter.send(live.clone())));
@@ -154,9 +157,13 @@ impl Lookup {
         }
         let secrets = Query::new(Kind::Secret, namespace);
         if wanted.secrets.len() > MAX_BY_NAME {
-            queries.push(secrets);
+            queries.push(Query { with_keys: !wanted.keys_of.is_empty(), ..secrets });
         } else {
-            queries.extend(wanted.secrets.iter().map(|name| Query { name, ..secrets }));
+            queries.extend(wanted.secrets.iter().map(|name| Query {
+                name,
+                with_keys: wanted.keys_of.contains(name),
+                ..secrets
+            }));
         }
         if !wanted.secrets.is_empty() && self.cache.read().policy.producers.covers_eso() {
             queries.push(Query::new(Kind::ExternalSecret, namespace));

@@ -4,14 +4,24 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
-use super::api::Api;
+use serde::de::IgnoredAny;
+
+use super::api::{Api, Url};
 use super::list::{self, Item, Query};
+use crate::model::assessment::Sight;
+use crate::model::data_keys::Presence;
+use crate::model::evaluate::required_keys;
 use crate::model::index::Index;
-use crate::model::object::{Id, Kind, Lens};
+use crate::model::object::{Id, Kind, Lens, Object};
 use crate::model::policy::Policy;
+use crate::model::secret::Sources;
+
+/// For more Secrets than this, one list is cheaper.
+const MAX_SINGLE_READS: usize = 500;
 
 pub struct Snapshot {
     pub index: Index,
@@ -52,7 +62,7 @@ impl Snapshot {
         let mut snapshot = snapshot.into_inner();
         if !request.labels.is_empty() {
             let mut selected = HashSet::new();
-            for &kind in request.kinds.iter().filter(|kind| !snapshot.hidden.contains(kind)) {
+            for &kind in request.kinds.iter().filter(|&&kind| kind != Kind::Pod && !snapshot.hidden.contains(&kind)) {
                 let query = Query { labels: request.labels, ..Query::new(kind, request.namespace) };
                 list::views(request.api, query, &lens, |item| selected.extend(item.ok().map(|o| o.id().clone())))
                     .await?;
@@ -70,6 +80,65 @@ impl Snapshot {
         Ok(snapshot)
     }
 
+    /// Reads the Secrets of which some workload requires a key that their metadata does not vouch for.
+    pub async fn read_keys(&mut self, api: &Api, namespace: &str) -> Result<()> {
+        let mut wanted = BTreeSet::new();
+        for object in self.index.objects().filter(|object| self.selects(object.id())) {
+            let Object::Workload(workload) = object else { continue };
+            for sources in self.index.namespace(&workload.id.namespace).sources_for(object) {
+                let is_open = |(_, found)| matches!(found, Presence::Unknown | Presence::Likely);
+                wanted.extend(
+                    sources
+                        .secret
+                        .iter()
+                        .filter(|_| required_keys(workload, &sources).any(is_open))
+                        .map(|s| s.id.clone()),
+                );
+            }
+        }
+        let whole = |namespace| Query { with_keys: true, ..Query::new(Kind::Secret, namespace) };
+        let queries = match wanted.len() {
+            0..=MAX_SINGLE_READS => wanted.iter().map(|id| Query { name: &id.name, ..whole(&id.namespace) }).collect(),
+            _ => vec![whole(namespace)],
+        };
+        let lens = self.index.reloader.lens.clone();
+        let index = Mutex::new(&mut self.index);
+        let store =
+            |item: Item| item.into_iter().filter(|o| wanted.contains(o.id())).for_each(|o| index.lock().load(o));
+        let reads =
+            futures::stream::iter(queries).map(|query| list::views(api, query, &lens, store)).buffer_unordered(8);
+        reads.try_for_each(async |_| Ok(())).await.context("cannot read the keys of Secrets")
+    }
+
+    /// The Secret that a user means by naming it, or the ExternalSecret that writes it.
+    pub fn secret_of(&self, id: &Id) -> Result<Sources> {
+        let name = match self.index.get(id) {
+            Some(Object::ExternalSecret(writer)) => {
+                writer.target.as_ref().with_context(|| format!("{id} writes no Secret"))?
+            }
+            _ => &id.name,
+        };
+        let sources = self.index.namespace(&id.namespace).sources(name);
+        let exists = if id.kind == Kind::Secret { sources.is_known() } else { self.index.get(id).is_some() };
+        exists.then_some(sources).with_context(|| format!("there is no {id} that you may list"))
+    }
+
+    pub fn sight(&self) -> Sight {
+        let sees = |kind| !self.hidden.contains(&kind);
+        Sight { secrets: sees(Kind::Secret), pods: sees(Kind::Pod), reloader: Some(self.searched_everywhere) }
+    }
+
+    /// The selected objects. A namespace that was asked for by name is covered even if it is out of scope.
+    pub fn objects(&self, is_named: bool) -> impl Iterator<Item = &Object> {
+        let in_scope = move |name: &str| {
+            is_named || self.index.policy.in_scope(name, self.index.namespace(name).labels.as_deref())
+        };
+        self.index.objects().filter(move |object| {
+            let id = object.id();
+            id.kind != Kind::Pod && self.selects(id) && in_scope(&id.namespace)
+        })
+    }
+
     /// Whether the label selector, if there is one, takes this object.
     pub fn selects(&self, id: &Id) -> bool {
         self.selected.as_ref().is_none_or(|selected| selected.contains(id))
@@ -77,6 +146,11 @@ impl Snapshot {
 }
 
 impl Request<'_> {
+    /// RBAC refuses a list before the API server looks whether it serves the kind at all.
+    async fn is_served(&self, kind: Kind) -> bool {
+        !self.api.get::<IgnoredAny>(&Url::group(kind.api().group)).await.is_err_and(|error| error.is(404))
+    }
+
     async fn load_kind(&self, kind: Kind, lens: &Lens, snapshot: &Mutex<Snapshot>) -> Result<()> {
         let plural = kind.api().plural;
         let store = |item: Item| {
@@ -105,11 +179,18 @@ impl Request<'_> {
             _ => Query::new(kind, self.namespace),
         };
         match list::views(self.api, query, lens, store).await {
+            Err(error) if error.is(403) && kind.is_custom() && !self.is_served(kind).await => Ok(()),
             Err(error) if error.is(403) => {
                 let mut snapshot = snapshot.lock();
                 snapshot.hidden.insert(kind);
                 snapshot.searched_everywhere &= kind != Kind::Deployment;
-                snapshot.unchecked.insert(format!("{plural}: you may not list them"));
+                let what = match kind {
+                    Kind::Pod => "staleness",
+                    Kind::Secret => "staleness, and the annotations and keys of Secrets",
+                    Kind::Namespace => "what depends on the labels of namespaces",
+                    _ => plural,
+                };
+                snapshot.unchecked.insert(format!("{what}: you may not list {plural}"));
                 Ok(())
             }
             listed => listed.map(drop).with_context(|| format!("cannot list {plural}")),

@@ -1,17 +1,31 @@
 //! Writes to users' objects.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::api::{Api, Result, Url};
+use crate::model::marks::{Keys, Mark};
+use crate::model::object::Kind;
 
 /// The webhook for Secrets lets through whatever this manager sends, markers or none. It never comes to own a field.
-const BACKFILL_MANAGER: &str = "secretwire-backfill";
+pub const BACKFILL_MANAGER: &str = "secretwire-backfill";
 
 /// Sends an object through admission with an empty patch, so that what the webhook adds has no field manager.
 /// It is refused with a conflict if the object is no longer the one given.
 pub async fn readmit(api: &Api, url: &Url, object: &Value, dry_run: bool) -> Result<Value> {
     let url = url.clone().with("fieldManager", BACKFILL_MANAGER).dry_run(dry_run);
     api.patch(&url, &json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}})).await
+}
+
+/// Has a workload's controller replace its pods. It is refused with a conflict if the object is no longer the one given.
+pub async fn restart(api: &Api, url: &Url, kind: Kind, object: &Value, now: Timestamp, manager: &str) -> Result<Value> {
+    let spec = match kind {
+        // A new template would send a Rollout through its canary steps.
+        Kind::Rollout => json!({"restartAt": now}),
+        _ => json!({"template": {"metadata": {"annotations": {Keys::default().of(Mark::RestartedAt): now}}}}),
+    };
+    let patch = json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}, "spec": spec});
+    api.patch(&url.clone().with("fieldManager", manager), &patch).await
 }
 
 /// Whether two versions of an object differ outside their metadata.

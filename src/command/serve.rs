@@ -15,10 +15,12 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::background::heal::Healer;
 use crate::background::queue::Queue;
 use crate::background::survey::Survey;
 use crate::background::worker::Worker;
 use crate::cli::coverage::Coverage;
+use crate::cli::pacing::Pacing;
 use crate::cli::{Switch, connection, parse_duration};
 use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
@@ -27,6 +29,8 @@ use crate::cluster::watch::Feed;
 use crate::metrics::Metrics;
 use crate::model::object::Kind;
 use crate::model::policy::{Inject, Policy, Validate};
+use crate::model::staleness::Freshness;
+use crate::model::window::Window;
 use crate::server::listen::Server;
 use crate::server::ops::Ops;
 use crate::server::routes;
@@ -77,6 +81,9 @@ pub struct Args {
     #[arg(long, env = "SECRETWIRE_BACKFILL_RATE", default_value_t = 50, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     backfill_rate: u32,
+    /// Whether to stamp rotations and to watch pods for staleness
+    #[arg(long, env = "SECRETWIRE_ROTATION_CHECK", default_value = "on")]
+    rotation_check: Switch,
     /// How long to keep answering after SIGTERM, while the API server learns that this replica is going
     #[arg(long, env = "SECRETWIRE_SHUTDOWN_DELAY", default_value = "5s", value_name = "DURATION")]
     #[arg(value_parser = parse_duration)]
@@ -94,7 +101,25 @@ pub struct Args {
     #[arg(long, env = "SECRETWIRE_CONTEXT")]
     context: Option<String>,
     #[command(flatten)]
+    healing: Healing,
+    #[command(flatten)]
     coverage: Coverage,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Healing")]
+struct Healing {
+    /// Restart workloads that are proven stale
+    #[arg(long, env = "SECRETWIRE_HEAL")]
+    heal: bool,
+    /// How long Reloader is given to go first, and the pause between attempts
+    #[arg(long, env = "SECRETWIRE_HEAL_GRACE", default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
+    heal_grace: Duration,
+    /// Begin restarts only then, as in "Mon-Fri 22:00-06:00 Europe/Berlin"; separate several with ;
+    #[arg(long, env = "SECRETWIRE_HEAL_WINDOW", value_name = "WINDOW", value_delimiter = ';')]
+    heal_window: Vec<Window>,
+    #[command(flatten)]
+    pacing: Pacing,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
@@ -102,7 +127,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let stop = shutdown::requested()?;
     let pod_namespace = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|name| name.trim().to_owned());
     let namespace = args.namespace.or_else(pod_namespace).unwrap_or_else(|| "secretwire".to_owned());
-    let policy = Arc::new(args.coverage.policy(&namespace, args.inject, args.validate)?);
+    let rotation_check = args.rotation_check == Switch::On;
+    ensure!(rotation_check || !args.healing.heal, "--heal needs --rotation-check on");
+    let policy = Arc::new(Policy { rotation_check, ..args.coverage.policy(&namespace, args.inject, args.validate)? });
     let metrics = Arc::new(Metrics::new());
     let cache = Arc::new(Cache::new(policy.clone(), watched_kinds(&policy)));
     let certificate = Serving::new(metrics.certificate_expiry.clone());
@@ -119,14 +146,31 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     if args.tls_dir.is_none() {
         tasks.spawn(
-            Authority::new(api.clone(), namespace, certificate.clone(), metrics.clone(), args.ca_validity)?.run(),
+            Authority::new(api.clone(), namespace.clone(), certificate.clone(), metrics.clone(), args.ca_validity)?
+                .run(),
         );
     }
     for kind in cache.kinds() {
         tasks.spawn(Feed { api: api.clone(), cache: cache.clone(), metrics: metrics.clone(), kind }.run());
     }
     let queue = Arc::new(Queue::default());
-    tasks.spawn(Survey::new(cache.clone(), queue.clone(), metrics.clone(), args.backfill == Switch::On).run());
+    let survey = Survey::new(cache.clone(), queue.clone(), metrics.clone(), args.backfill == Switch::On);
+    if let Healing { heal: true, heal_grace, heal_window: windows, pacing } = args.healing {
+        let healer = Healer {
+            roller: pacing.roller(api.clone(), Default::default(), Freshness::Stale, Duration::ZERO),
+            cache: cache.clone(),
+            queue: queue.clone(),
+            metrics: metrics.clone(),
+            stale: survey.stale.subscribe(),
+            namespace,
+            identity: format!("{}-{:08x}", std::env::var("HOSTNAME").unwrap_or("secretwire".into()), fastrand::u32(..)),
+            grace: heal_grace.try_into()?,
+            at_once: pacing.at_once(),
+            windows,
+        };
+        tasks.spawn(healer.run());
+    }
+    tasks.spawn(survey.run());
     let per_second = args.backfill_rate;
     tasks.spawn(Worker { api: api.clone(), cache: cache.clone(), queue, metrics: metrics.clone(), per_second }.run());
 
@@ -157,6 +201,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 fn watched_kinds(policy: &Policy) -> Vec<Kind> {
     let mut kinds = vec![Kind::Namespace, Kind::Secret, Kind::Deployment];
     kinds.extend(policy.producers.covers_eso().then_some(Kind::ExternalSecret));
+    kinds.extend(policy.rotation_check.then_some(Kind::Pod));
     kinds.extend(&policy.workloads);
     kinds
 }

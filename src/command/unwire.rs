@@ -69,7 +69,7 @@ fn list_losses(snapshot: &Snapshot) {
     let mut losses = Vec::new();
     for object in snapshot.index.objects() {
         let Object::Workload(workload) = object else { continue };
-        let cx = snapshot.index.context_anywhere(&workload.id.namespace, Timestamp::now());
+        let cx = snapshot.index.context_for_report(&workload.id.namespace, Timestamp::now());
         for sources in snapshot.index.namespace(&workload.id.namespace).sources_for(object) {
             if wiring::loses_pairing(workload, &sources, |id| snapshot.selects(id), &cx) {
                 losses.push(format!("{} will no longer restart when Secret {} rotates", workload.id, sources.name));

@@ -1,25 +1,53 @@
 //! `secretwire verify`
 
+mod canary;
 mod diagnose;
 mod probe;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 
 use self::probe::Outcome;
-use crate::cli::session::{ClusterFlags, Selection};
+use crate::cli::coverage::Coverage;
+use crate::cli::parse_duration;
+use crate::cli::session::{ClusterFlags, Consent, Selection};
+use crate::cluster::api::Api;
+use crate::model::policy::Inject;
 use crate::say;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Also rotate a throwaway Secret under a Deployment with no replicas, and see that Reloader alone reacts
+    #[arg(long)]
+    canary: bool,
+    /// How long to wait for Reloader
+    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = parse_duration)]
+    timeout: Duration,
     #[command(flatten)]
     cluster: ClusterFlags,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    coverage: Coverage,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let session = args.cluster.connect(&Selection::default()).await?;
-    let (api, namespace) = (&session.api, session.namespace.as_str());
+    let mut passed = admission(&session.api, &session.namespace).await?;
+    if args.canary && args.consent.dry_run {
+        say!("Would create, rotate and delete a canary Secret and Deployment in {}.", session.place());
+    } else if args.canary {
+        args.consent.ask(&format!("Create a canary Secret and Deployment in {}?", session.place()))?;
+        let snapshot = session.snapshot(args.coverage.for_command(Inject::Off)?, []).await?;
+        passed &= canary::run(&session, &snapshot, args.timeout).await?;
+    }
+    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Whether the API server calls every webhook.
+async fn admission(api: &Api, namespace: &str) -> Result<bool> {
     let installed = diagnose::Installed::read(api).await;
     let (mut called, mut missed) = (0, None);
     for probe in probe::all(api, namespace, installed.workload_kind()).await? {
@@ -38,12 +66,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if let Some((stage, kind, miss)) = missed {
         say!("");
         say!("Likely cause: {}", installed.likely_cause(api, namespace, stage, kind, &miss).await);
-        return Ok(ExitCode::FAILURE);
+        return Ok(false);
     }
     if called == 0 {
         bail!("nothing could be checked in namespace {namespace}");
     }
     say!("");
     say!("The API server calls secretwire in namespace {namespace}.");
-    Ok(ExitCode::SUCCESS)
+    Ok(true)
 }

@@ -1,9 +1,11 @@
 //! The one evaluator behind admission, the background loop and every report. It judges the state that will hold
 //! once the wiring plan is carried out, so nobody is told about an annotation that is about to be added.
 
+mod runtime;
 mod secret;
 mod workload;
 
+pub use runtime::{missing_key, operator_managed, required_keys};
 pub use secret::{depends_on_match, external_secret_findings, missing_match, secret_findings};
 pub use workload::workload_findings;
 
@@ -12,22 +14,41 @@ use super::index::Namespace;
 use super::marks::{Mark, Marks};
 use super::object::{Id, Object};
 use super::policy::Context;
+use super::secret::Sources;
+use super::workload::Workload;
 
 /// The findings whose subject is this object.
 pub fn findings(object: &Object, namespace: &Namespace, cx: &Context) -> Vec<Finding> {
     let (mut findings, target) = match object {
-        Object::Workload(workload) => return workload_findings(workload, &namespace.sources_for(object), cx),
+        Object::Workload(workload) => return of_workload(workload, &namespace.sources_for(object), namespace, cx),
         Object::Secret(secret) => {
             let sources = namespace.sources(&secret.id.name);
             (secret_findings(secret, &sources, cx), Some(sources))
         }
         Object::ExternalSecret(writer) => {
-            (external_secret_findings(writer, cx), writer.target.as_ref().map(|name| namespace.sources(name)))
+            let mut findings = external_secret_findings(writer, cx);
+            findings.extend(runtime::sync_findings(writer, namespace, cx));
+            (findings, writer.target.as_ref().map(|name| namespace.sources(name)))
         }
-        Object::Namespace(_) => return Vec::new(),
+        Object::Namespace(_) | Object::Pod(_) => return Vec::new(),
     };
     let unmatched = target.and_then(|sources| missing_match(&sources, namespace.consumers(&sources.name), cx));
     findings.extend(unmatched.filter(|finding| finding.subject == *object.id()));
+    findings
+}
+
+fn of_workload(workload: &Workload, secrets: &[Sources], namespace: &Namespace, cx: &Context) -> Vec<Finding> {
+    if workload.id.kind.is_job() {
+        return secrets.iter().filter_map(|sources| runtime::runs_job(workload, sources, cx)).collect();
+    }
+    let mut findings = workload_findings(workload, secrets, cx);
+    findings.extend(secrets.iter().filter_map(|sources| missing_key(workload, sources, cx)));
+    findings.extend(runtime::stale(workload, secrets, namespace, cx));
+    if cx.policy.covers(workload)
+        && secrets.iter().any(|sources| cx.rotates(sources) && workload.consumes(&sources.name))
+    {
+        findings.extend(operator_managed(workload));
+    }
     findings
 }
 

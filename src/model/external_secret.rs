@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use jiff::{SignedDuration, Timestamp};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::marks::Marks;
 use super::object::{Id, Kind, Lens};
-use super::raw::{List, Metadata, OrEmpty, Text, group_of};
+use super::raw::{KeysOnly, List, Metadata, OrEmpty, Text, group_of};
+use super::staleness::span;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ExternalSecret {
@@ -22,7 +25,25 @@ pub struct ExternalSecret {
     pub has_template: bool,
     /// ESO renders some of the Secret's annotations at sync time.
     pub computes_annotations: bool,
+    /// The keys that it is known to write.
+    pub data_keys: Box<[Box<str>]>,
+    /// The Secret ends up with those keys and no others.
+    pub has_all_keys: bool,
+    pub refresh: Refresh,
+    pub has_generator: bool,
+    pub immutable: bool,
+    pub synced_at: Option<Timestamp>,
+    /// Why it is not Ready. Only the reason is kept, as a provider's message may quote a value.
+    pub failure: Option<Box<str>>,
     pub deleting: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refresh {
+    Every(Box<str>),
+    OnChange,
+    /// With the setting that says so.
+    Never(&'static str),
 }
 
 #[derive(Deserialize)]
@@ -30,12 +51,47 @@ struct RawExternalSecret {
     metadata: Metadata,
     #[serde(default)]
     spec: OrEmpty<Spec>,
+    #[serde(default)]
+    status: OrEmpty<Status>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    refresh_time: Option<Timestamp>,
+    conditions: List<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: Text,
+    status: Text,
+    reason: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Entry {
+    secret_key: Text,
+    source_ref: OrEmpty<Source>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Source {
+    generator_ref: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     target: OrEmpty<Target>,
+    refresh_policy: Text,
+    /// Manifests often have a bare 0 here.
+    refresh_interval: serde_json::Value,
+    data: List<Entry>,
+    data_from: List<Entry>,
 }
 
 #[derive(Default, Deserialize)]
@@ -45,6 +101,7 @@ struct Target {
     creation_policy: Text,
     template: Option<Template>,
     manifest: Option<Manifest>,
+    immutable: OrEmpty<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,6 +109,8 @@ struct Target {
 struct Template {
     metadata: OrEmpty<Metadata>,
     template_from: List<TemplateFrom>,
+    merge_policy: Text,
+    data: OrEmpty<KeysOnly>,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,7 +128,7 @@ struct Manifest {
 
 impl ExternalSecret {
     pub fn decode<'de, D: Deserializer<'de>>(input: D, lens: &Lens) -> Result<Self, D::Error> {
-        let RawExternalSecret { metadata, spec } = RawExternalSecret::deserialize(input)?;
+        let RawExternalSecret { metadata, spec, status } = RawExternalSecret::deserialize(input)?;
         let target = &spec.target;
         let is_secret = |manifest: &Manifest| *manifest.kind == "Secret" && group_of(&manifest.api_version).is_empty();
         let name = if target.name.is_empty() { &metadata.name } else { &target.name };
@@ -92,6 +151,9 @@ impl ExternalSecret {
                 mislabelled.put(mark, Some(value));
             }
         }
+        let (data_keys, has_all_keys) = spec.data_keys();
+        let failure =
+            status.conditions.iter().find(|condition| *condition.r#type == "Ready" && *condition.status != "True");
         Ok(Self {
             id: Id::of(Kind::ExternalSecret, &metadata),
             uid: metadata.uid.as_str().into(),
@@ -101,12 +163,52 @@ impl ExternalSecret {
             mislabelled,
             has_template: target.template.is_some(),
             computes_annotations,
+            data_keys,
+            has_all_keys,
+            refresh: spec.refresh(),
+            has_generator: spec.data_from.iter().any(|entry| entry.source_ref.generator_ref.is_some()),
+            immutable: *target.immutable,
+            synced_at: status.refresh_time,
+            failure: failure.map(|condition| condition.reason.as_str().into()),
             deleting: metadata.deletion_timestamp.is_some(),
         })
+    }
+
+    pub fn period(&self) -> Option<&str> {
+        if let Refresh::Every(interval) = &self.refresh { Some(interval) } else { None }
     }
 
     /// Where an annotation must be written for ESO to copy it to the Secret.
     pub fn annotations_path(&self) -> &'static str {
         if self.has_template { "spec.target.template.metadata.annotations" } else { "metadata.annotations" }
+    }
+}
+
+impl Spec {
+    fn data_keys(&self) -> (Box<[Box<str>]>, bool) {
+        let fetched = self.data.iter().map(|entry| entry.secret_key.as_str());
+        let template = self.target.template.as_ref().filter(|t| !t.data.is_empty() || !t.template_from.is_empty());
+        let keeps_fetched = template.is_none_or(|template| *template.merge_policy == "Merge");
+        let templated = template.iter().flat_map(|template| template.data.keys().map(String::as_str));
+        let keys: Box<[Box<str>]> = fetched.filter(|_| keeps_fetched).chain(templated).map(Into::into).collect();
+        let has_more = (keeps_fetched && !self.data_from.is_empty())
+            || template.is_some_and(|template| !template.template_from.is_empty())
+            || self.target.creation_policy.ends_with("Merge")
+            || keys.iter().any(|key| key.contains("{{"));
+        // These leave a Secret that exists as it is, whatever they now say.
+        let is_frozen = *self.target.immutable || matches!(self.refresh(), Refresh::Never(_));
+        let has_all = !has_more && !is_frozen && !keys.is_empty();
+        (keys, has_all)
+    }
+
+    fn refresh(&self) -> Refresh {
+        let interval =
+            self.refresh_interval.as_str().unwrap_or(if self.refresh_interval.is_null() { "1h" } else { "0" });
+        match (self.refresh_policy.as_str(), interval.parse::<SignedDuration>()) {
+            ("CreatedOnce", _) => Refresh::Never("refreshPolicy: CreatedOnce"),
+            ("OnChange", _) => Refresh::OnChange,
+            _ if !interval.contains(|c| ('1'..='9').contains(&c)) => Refresh::Never("refreshInterval: 0"),
+            (_, parsed) => Refresh::Every(parsed.map_or(interval.to_owned(), span).into()),
+        }
     }
 }

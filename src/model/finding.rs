@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::object::Id;
 
 /// Kubernetes asks for warnings of this length, and may cut them at the second.
@@ -20,12 +22,28 @@ pub enum Code {
     Misplaced,
     UnseenReference,
     WillNotRoll,
+    MissingKey,
+    RunsJob,
+    NoReloader,
+    SyncFailing,
+    Stale,
+    PossiblyStale,
+    RestartsOften,
+    OperatorManaged,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Severity {
+    Note,
     Warning,
     Error,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        ["note", "warning", "error"][self as usize]
+    }
 }
 
 impl Code {
@@ -40,6 +58,14 @@ impl Code {
             Self::Misplaced => ("misplaced", Severity::Warning),
             Self::UnseenReference => ("unseen-reference", Severity::Warning),
             Self::WillNotRoll => ("will-not-roll", Severity::Warning),
+            Self::MissingKey => ("missing-key", Severity::Warning),
+            Self::RunsJob => ("runs-job", Severity::Warning),
+            Self::NoReloader => ("no-reloader", Severity::Error),
+            Self::SyncFailing => ("sync-failing", Severity::Warning),
+            Self::Stale => ("stale", Severity::Error),
+            Self::PossiblyStale => ("possibly-stale", Severity::Warning),
+            Self::RestartsOften => ("restarts-often", Severity::Note),
+            Self::OperatorManaged => ("operator-managed", Severity::Note),
         }
     }
 

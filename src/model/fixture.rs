@@ -63,6 +63,16 @@ impl Fixture {
         self.with(json!({"metadata": {"name": name}}))
     }
 
+    /// For a Secret: its data's owner last wrote at this second.
+    pub fn written(self, second: i64) -> Self {
+        let owner = json!({"time": at(second), "fieldsV1": {"f:data": {"f:password": {}}}});
+        self.with(json!({"metadata": {"managedFields": [owner, {"time": at(999), "fieldsV1": {"f:metadata": {}}}]}}))
+    }
+
+    pub fn stamped(self, stamp: Option<&str>) -> Self {
+        self.with(json!({"metadata": {"annotations": {"secretwire.dev/rotation": stamp}}}))
+    }
+
     pub fn object(&self) -> Object {
         Object::decode(self.0, &self.1, &Lens::default()).unwrap()
     }
@@ -87,6 +97,23 @@ pub fn reloader(args: &[&str]) -> Fixture {
     Fixture::new(Kind::Deployment, "reloader", "").with(json!({"spec": {"template": {"spec": spec}}}))
 }
 
+/// So many seconds after `NOW`.
+pub fn at(second: i64) -> jiff::Timestamp {
+    NOW.parse::<jiff::Timestamp>().unwrap() + jiff::SignedDuration::from_secs(second)
+}
+
+/// A pod of the Deployment `app`, with the Secret `db` in its environment.
+pub fn pod(created: i64, started: i64) -> Fixture {
+    Fixture::new(Kind::Pod, "app-1a-x", "").with(json!({
+        "metadata": {
+            "creationTimestamp": at(created), "labels": {"pod-template-hash": "1a"},
+            "ownerReferences": [{"kind": "ReplicaSet", "name": "app-1a", "controller": true}],
+        },
+        "spec": {"containers": [{"name": "main", "envFrom": [{"secretRef": {"name": "db"}}]}]},
+        "status": {"phase": "Running", "containerStatuses": [{"name": "main", "state": {"running": {"startedAt": at(started)}}}]},
+    }))
+}
+
 pub fn secret(name: &str, short: &str) -> Fixture {
     Fixture::new(Kind::Secret, name, short)
 }
@@ -104,6 +131,7 @@ pub fn policy() -> Policy {
         namespace_selector: Default::default(),
         inject: Inject::On,
         validate: Validate::Warn,
+        rotation_check: true,
         reloader: Default::default(),
     }
 }

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 
 use super::install::Install;
 use super::object::{Id, Kind, Object};
+use super::pod::Pod;
 use super::policy::{Context, Inject, Policy};
 use super::reloader::Reloader;
 use super::secret::Sources;
@@ -28,9 +29,12 @@ pub struct Namespace {
     objects: BTreeMap<Key, Object>,
     /// By Secret name, the workloads that reference it and the ExternalSecrets that write it.
     links: BTreeMap<Arc<str>, Vec<Key>>,
+    /// By workload, its pods that read some Secret. No other pod is kept.
+    pods: BTreeMap<Key, Vec<Arc<Pod>>>,
 }
 
-static EMPTY: Namespace = Namespace { labels: None, objects: BTreeMap::new(), links: BTreeMap::new() };
+static EMPTY: Namespace =
+    Namespace { labels: None, objects: BTreeMap::new(), links: BTreeMap::new(), pods: BTreeMap::new() };
 
 impl Namespace {
     pub fn get(&self, kind: Kind, name: &Arc<str>) -> Option<&Object> {
@@ -39,6 +43,10 @@ impl Namespace {
 
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         self.objects.values()
+    }
+
+    pub fn pods_of(&self, workload: &Workload) -> &[Arc<Pod>] {
+        self.pods.get(&(workload.id.kind, workload.id.name.clone())).map_or(&[], Vec::as_slice)
     }
 
     fn linked(&self, secret: &str) -> impl Iterator<Item = &Object> + use<'_> {
@@ -77,6 +85,9 @@ impl Namespace {
 
     /// Adds the objects whose plan or findings may depend on this one.
     fn neighbours(&self, object: &Object, ids: &mut BTreeSet<Id>) {
+        if let Object::Pod(pod) = object {
+            return ids.extend(pod.workload.iter().map(|(kind, name)| Id::new(*kind, &pod.id.namespace, name)));
+        }
         ids.insert(object.id().clone());
         for name in secret_names(object) {
             let sources = self.sources(name);
@@ -94,20 +105,36 @@ impl Namespace {
 
     fn replace(&mut self, key: Key, new: Option<Object>) -> Option<Object> {
         let old = self.objects.remove(&key);
-        let links = |object: &Object| !matches!(object, Object::Secret(_));
-        for name in old.iter().filter(|object| links(object)).flat_map(secret_names) {
-            let Some(keys) = self.links.get_mut(name) else { continue };
-            keys.retain(|other| *other != key);
-            if keys.is_empty() {
-                self.links.remove(name);
-            }
+        match &old {
+            Some(Object::Pod(pod)) => pod.workload.iter().for_each(|owner| unlink(&mut self.pods, owner, pod)),
+            Some(Object::Secret(_)) | None => {}
+            Some(object) => secret_names(object).for_each(|name| unlink(&mut self.links, name, &key)),
         }
-        for name in new.iter().filter(|object| links(object)).flat_map(secret_names) {
-            let keys = self.links.entry(name.clone()).or_default();
-            keys.insert(keys.partition_point(|other| *other < key), key.clone());
+        match &new {
+            Some(Object::Pod(pod)) => {
+                let Some(owner) = pod.workload.clone().filter(|_| !pod.readings.is_empty()) else { return old };
+                let pods = self.pods.entry(owner).or_default();
+                pods.insert(pods.partition_point(|other| other.id.name < pod.id.name), pod.clone());
+            }
+            Some(Object::Secret(_)) | None => {}
+            Some(object) => {
+                for name in secret_names(object) {
+                    let keys = self.links.entry(name.clone()).or_default();
+                    keys.insert(keys.partition_point(|other| *other < key), key.clone());
+                }
+            }
         }
         self.objects.extend(new.map(|object| (key, object)));
         old
+    }
+}
+
+fn unlink<K: Ord, V: PartialEq>(links: &mut BTreeMap<K, Vec<V>>, key: &K, gone: &V) {
+    if let Some(linked) = links.get_mut(key) {
+        linked.retain(|other| other != gone);
+        if linked.is_empty() {
+            links.remove(key);
+        }
     }
 }
 
@@ -117,7 +144,7 @@ pub fn secret_names(object: &Object) -> impl Iterator<Item = &Arc<str>> {
         Object::Workload(workload) => (workload.references.as_slice(), None),
         Object::Secret(secret) => (&[][..], Some(&secret.id.name)),
         Object::ExternalSecret(writer) => (&[][..], writer.target.as_ref()),
-        Object::Namespace(_) => (&[][..], None),
+        Object::Namespace(_) | Object::Pod(_) => (&[][..], None),
     };
     references.iter().map(|reference| &reference.secret).chain(single)
 }
@@ -147,6 +174,10 @@ impl Index {
         self.namespaces.values().flat_map(Namespace::objects)
     }
 
+    pub fn namespace_names(&self) -> Vec<Arc<str>> {
+        self.namespaces.keys().cloned().collect()
+    }
+
     pub fn ids(&self, kind: Kind) -> Vec<Id> {
         if kind == Kind::Namespace {
             let labelled = self.namespaces.iter().filter(|(_, namespace)| namespace.labels.is_some());
@@ -160,10 +191,16 @@ impl Index {
         Some(self.context_anywhere(namespace, now)).filter(|cx| self.policy.in_scope(namespace, cx.labels))
     }
 
-    pub fn context_anywhere<'a>(&'a self, namespace: &'a str, now: Timestamp) -> Context<'a> {
+    fn context_anywhere<'a>(&'a self, namespace: &'a str, now: Timestamp) -> Context<'a> {
         let labels = self.namespace(namespace).labels.as_deref();
         let inject = labels.map_or(self.policy.inject, |labels| self.policy.modes(labels).0) == Inject::On;
         Context { policy: &self.policy, reloader: &self.reloader, namespace, labels, inject, now }
+    }
+
+    /// A report judges things as they are, unless it was asked to preview injection. No label turns that on.
+    pub fn context_for_report<'a>(&'a self, namespace: &'a str, now: Timestamp) -> Context<'a> {
+        let cx = self.context_anywhere(namespace, now);
+        Context { inject: cx.inject && self.policy.inject == Inject::On, ..cx }
     }
 
     /// Stores a view, for a caller that will look at everything afterwards.

@@ -24,6 +24,7 @@ const RENAMING_FLAGS: [(&str, Mark); 10] = [
 pub struct Install {
     pub keys: Keys,
     pub auto_reload_all: bool,
+    pub argo_rollouts: bool,
     /// Empty when it watches the whole cluster.
     namespaces: Vec<String>,
     ignored_namespaces: Vec<String>,
@@ -51,6 +52,7 @@ impl Install {
         Some(Self {
             keys: Keys { renamed: renamed.collect() },
             auto_reload_all: flags.last("auto-reload-all").and_then(parse_bool) == Some(true),
+            argo_rollouts: flags.last("is-Argo-Rollouts").and_then(parse_bool) == Some(true),
             namespaces,
             ignored_namespaces: flags.list("namespaces-to-ignore"),
             namespace_selector: flags.selector("namespace-selector"),

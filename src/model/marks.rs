@@ -22,6 +22,9 @@ pub enum Mark {
     Wired,
     OptOut,
     Probe,
+    Stamp,
+    RotationCheck,
+    RestartedAt,
 }
 
 const DEFAULT_KEYS: &[(Mark, &str)] = &[
@@ -41,6 +44,9 @@ const DEFAULT_KEYS: &[(Mark, &str)] = &[
     (Mark::Wired, "secretwire.dev/wired"),
     (Mark::OptOut, "secretwire.dev/ignore"),
     (Mark::Probe, "secretwire.dev/verify"),
+    (Mark::Stamp, "secretwire.dev/rotation"),
+    (Mark::RotationCheck, "secretwire.dev/rotation-check"),
+    (Mark::RestartedAt, "secretwire.dev/restarted-at"),
 ];
 
 /// The annotation key of each mark: its usual one, unless Reloader was told another.
@@ -111,6 +117,10 @@ impl Marks {
     pub fn put(&mut self, mark: Mark, value: Option<&str>) {
         self.0.retain(|(other, _)| *other != mark);
         self.0.extend(value.map(|value| (mark, value.into())));
+    }
+
+    pub fn disables_rotation_check(&self) -> bool {
+        self.get(Mark::RotationCheck).is_some_and(|value| value.eq_ignore_ascii_case("disabled"))
     }
 
     /// Whether this half of the pair is one that we added.

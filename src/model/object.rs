@@ -8,17 +8,22 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::external_secret::ExternalSecret;
 use super::marks::{Keys, Marks};
+use super::pod::Pod;
 use super::raw::Metadata;
 use super::secret::Secret;
 use super::selector::Labels;
 use super::workload::Workload;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Kind {
     Deployment,
     StatefulSet,
     DaemonSet,
     Rollout,
+    DeploymentConfig,
+    Job,
+    CronJob,
+    Pod,
     Secret,
     ExternalSecret,
     Namespace,
@@ -35,13 +40,17 @@ pub struct Api {
 
 impl Kind {
     /// The kinds that `--workloads` may name.
-    pub const WIRABLE: &[Self] = &[Self::Deployment, Self::StatefulSet, Self::DaemonSet];
+    pub const WIRABLE: &[Self] = &[Self::Deployment, Self::StatefulSet, Self::DaemonSet, Self::Rollout];
 
     const ALL: &[Self] = &[
         Self::Deployment,
         Self::StatefulSet,
         Self::DaemonSet,
         Self::Rollout,
+        Self::DeploymentConfig,
+        Self::Job,
+        Self::CronJob,
+        Self::Pod,
         Self::Secret,
         Self::ExternalSecret,
         Self::Namespace,
@@ -53,6 +62,10 @@ impl Kind {
             Self::StatefulSet => ("StatefulSet", "apps", &["v1"], "statefulsets"),
             Self::DaemonSet => ("DaemonSet", "apps", &["v1"], "daemonsets"),
             Self::Rollout => ("Rollout", "argoproj.io", &["v1alpha1"], "rollouts"),
+            Self::DeploymentConfig => ("DeploymentConfig", "apps.openshift.io", &["v1"], "deploymentconfigs"),
+            Self::Job => ("Job", "batch", &["v1"], "jobs"),
+            Self::CronJob => ("CronJob", "batch", &["v1"], "cronjobs"),
+            Self::Pod => ("Pod", "", &["v1"], "pods"),
             Self::Secret => ("Secret", "", &["v1"], "secrets"),
             Self::ExternalSecret => ("ExternalSecret", "external-secrets.io", &["v1", "v1beta1"], "externalsecrets"),
             Self::Namespace => ("Namespace", "", &["v1"], "namespaces"),
@@ -62,6 +75,10 @@ impl Kind {
 
     pub fn find(group: &str, name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|kind| kind.api().name == name && kind.api().group == group)
+    }
+
+    pub fn is_job(self) -> bool {
+        matches!(self, Self::Job | Self::CronJob)
     }
 
     /// Whether a cluster may lack this kind.
@@ -82,7 +99,7 @@ impl fmt::Display for Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id {
     pub namespace: Arc<str>,
     pub kind: Kind,
@@ -131,6 +148,7 @@ pub enum Object {
     Secret(Arc<Secret>),
     ExternalSecret(Arc<ExternalSecret>),
     Namespace(Arc<NamespaceLabels>),
+    Pod(Arc<Pod>),
 }
 
 impl Object {
@@ -147,6 +165,7 @@ impl Object {
         Ok(match kind {
             Kind::Secret => Self::Secret(Secret::decode(input, lens)?.into()),
             Kind::ExternalSecret => Self::ExternalSecret(ExternalSecret::decode(input, lens)?.into()),
+            Kind::Pod => Self::Pod(Pod::decode(input)?.into()),
             Kind::Namespace => {
                 let metadata = Bare::deserialize(input)?.metadata;
                 let labels = metadata.labels.pairs().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
@@ -163,6 +182,7 @@ impl Object {
             Self::Secret(view) => &view.id,
             Self::ExternalSecret(view) => &view.id,
             Self::Namespace(view) => &view.id,
+            Self::Pod(view) => &view.id,
         }
     }
 
@@ -180,7 +200,7 @@ impl Object {
             Self::Workload(view) => &view.uid,
             Self::Secret(view) => &view.uid,
             Self::ExternalSecret(view) => &view.uid,
-            Self::Namespace(_) => "",
+            Self::Namespace(_) | Self::Pod(_) => "",
         }
     }
 }

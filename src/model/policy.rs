@@ -36,6 +36,7 @@ pub struct Policy {
     pub namespace_selector: Selector,
     pub inject: Inject,
     pub validate: Validate,
+    pub rotation_check: bool,
     pub reloader: Declared,
 }
 

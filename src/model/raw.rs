@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
@@ -27,6 +28,8 @@ impl<T> Deref for OrEmpty<T> {
 pub type Text = OrEmpty<String>;
 pub type List<T> = OrEmpty<Vec<T>>;
 pub type Strings = OrEmpty<BTreeMap<String, Text>>;
+/// A map whose values are passed over unread.
+pub type KeysOnly = BTreeMap<String, IgnoredAny>;
 
 impl Strings {
     pub fn value(&self, key: &str) -> Option<&str> {
@@ -53,7 +56,26 @@ pub struct Metadata {
     pub annotations: Strings,
     pub labels: Strings,
     pub owner_references: List<Owner>,
+    pub generation: OrEmpty<i64>,
+    pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<IgnoredAny>,
+    pub managed_fields: List<Manager>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Manager {
+    pub manager: Text,
+    pub time: Option<Timestamp>,
+    pub fields_v1: OrEmpty<OwnedData>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct OwnedData {
+    #[serde(rename = "f:data")]
+    pub data: Option<KeysOnly>,
+    #[serde(rename = "f:stringData")]
+    pub string_data: Option<KeysOnly>,
 }
 
 impl Metadata {

@@ -1,6 +1,6 @@
 //! How a pod spec uses Secrets, and which of those uses Reloader sees.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -12,6 +12,8 @@ pub struct Reference {
     pub secret: Arc<str>,
     /// Reloader finds it, so the workload consumes the Secret.
     pub seen: bool,
+    /// The keys without which a pod does not start.
+    pub required_keys: Box<[Box<str>]>,
 }
 
 #[derive(Default, Deserialize)]
@@ -25,6 +27,7 @@ pub struct PodSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
+    name: Text,
     pub image: Text,
     pub command: List<Text>,
     pub args: List<Text>,
@@ -57,6 +60,8 @@ struct EnvFrom {
 #[serde(default, rename_all = "camelCase")]
 struct Mount {
     name: Text,
+    sub_path: Text,
+    sub_path_expr: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,6 +69,15 @@ struct Mount {
 struct SecretRef {
     #[serde(alias = "secretName")]
     name: Text,
+    optional: OrEmpty<bool>,
+    key: Text,
+    items: List<Item>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Item {
+    key: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,34 +112,77 @@ struct Driver {
     secret_name: Text,
 }
 
+impl Container {
+    fn variables(&self) -> impl Iterator<Item = &SecretRef> {
+        let keyed = self.env.iter().filter_map(|variable| variable.value_from.as_ref()?.secret_key_ref.as_ref());
+        keyed.chain(self.env_from.iter().filter_map(|from| from.secret_ref.as_ref()))
+    }
+}
+
+impl Volume {
+    fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
+        self.secret.iter().chain(self.projected.sources.iter().filter_map(|source| source.secret.as_ref()))
+    }
+}
+
+impl SecretRef {
+    fn required_keys(&self) -> impl Iterator<Item = &str> {
+        let keys = self.items.iter().map(|item| &item.key).chain([&self.key]);
+        keys.map(|key| key.as_str()).filter(|key| !key.is_empty() && !*self.optional)
+    }
+}
+
 impl PodSpec {
+    fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(self.init_containers.iter())
+    }
+
     /// One entry for each Secret, by name. Image pull Secrets are left out, as a new one needs no restart.
     pub fn references(&self) -> Vec<Reference> {
-        let containers = || self.containers.iter().chain(self.init_containers.iter());
-        let mounted: HashSet<&str> =
-            containers().flat_map(|container| container.volume_mounts.iter()).map(|m| m.name.as_str()).collect();
-        let mut seen = BTreeMap::<&str, bool>::new();
+        let mounts = self.all_containers().flat_map(|container| container.volume_mounts.iter());
+        let mounted: BTreeSet<&str> = mounts.map(|mount| mount.name.as_str()).collect();
+        let mut found = BTreeMap::<&str, (bool, BTreeSet<&str>)>::new();
         for volume in self.volumes.iter() {
-            let projected = volume.projected.sources.iter().filter_map(|source| source.secret.as_ref());
-            for secret in volume.secret.iter().chain(projected) {
+            let is_mounted = mounted.contains(volume.name.as_str());
+            for secret in volume.secrets() {
                 // Reloader tries only the first volume that names a Secret.
-                seen.entry(&secret.name).or_insert(mounted.contains(volume.name.as_str()));
+                let (_, keys) = found.entry(&secret.name).or_insert((is_mounted, BTreeSet::new()));
+                keys.extend(secret.required_keys().filter(|_| is_mounted));
             }
         }
         for driver in self.volumes.iter().filter_map(|volume| volume.csi.as_ref()) {
             for name in [&driver.secret_ref.name, &driver.secret_name] {
-                seen.entry(name).or_insert(false);
+                found.entry(name).or_default();
             }
         }
-        for container in containers() {
-            let keyed =
-                container.env.iter().filter_map(|variable| variable.value_from.as_ref()?.secret_key_ref.as_ref());
-            for secret in keyed.chain(container.env_from.iter().filter_map(|from| from.secret_ref.as_ref())) {
-                seen.insert(&secret.name, true);
-            }
+        for secret in self.all_containers().flat_map(Container::variables) {
+            let (seen, keys) = found.entry(&secret.name).or_default();
+            *seen = true;
+            keys.extend(secret.required_keys());
         }
-        seen.remove("");
-        seen.into_iter().map(|(name, seen)| Reference { secret: name.into(), seen }).collect()
+        found.remove("");
+        let reference = |(name, (seen, keys)): (&str, (bool, BTreeSet<&str>))| Reference {
+            secret: name.into(),
+            seen,
+            required_keys: keys.into_iter().map(Into::into).collect(),
+        };
+        found.into_iter().map(reference).collect()
+    }
+
+    /// The Secrets that a container reads, and for each whether it has it only as files that the kubelet refreshes.
+    pub fn read_by(&self, container: &str) -> BTreeMap<&str, bool> {
+        let mut read = BTreeMap::new();
+        for container in self.all_containers().filter(|candidate| *candidate.name == container) {
+            for mount in container.volume_mounts.iter() {
+                for secret in self.volumes.iter().filter(|volume| *volume.name == *mount.name).flat_map(Volume::secrets)
+                {
+                    *read.entry(secret.name.as_str()).or_insert(true) &=
+                        mount.sub_path.is_empty() && mount.sub_path_expr.is_empty();
+                }
+            }
+            read.extend(container.variables().map(|secret| (secret.name.as_str(), false)));
+        }
+        read
     }
 }
 

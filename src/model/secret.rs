@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
+use super::data_keys::DataKeys;
 use super::external_secret::ExternalSecret;
 use super::marks::{Mark, Marks};
 use super::object::{Id, Kind, Lens, Object};
 use super::producer::Producers;
-use super::raw::{Metadata, Text};
+use super::raw::{KeysOnly, Metadata, Text};
 use super::selector::Labels;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,28 +23,58 @@ pub struct Secret {
     /// Only those that the lens asks for.
     pub labels: Labels,
     pub producers: Producers,
+    pub data_keys: DataKeys,
+    /// The latest that the data can have changed, by `managedFields`.
+    pub bound: Option<Timestamp>,
     pub annotation_bytes: usize,
     pub deleting: bool,
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct RawSecret {
     metadata: Metadata,
     #[serde(default)]
     r#type: Text,
+    data: Option<KeysOnly>,
+    string_data: Option<KeysOnly>,
+}
+
+impl RawSecret {
+    fn data_keys(&self) -> DataKeys {
+        let keys: Box<[_]> =
+            self.data.iter().chain(&self.string_data).flat_map(KeysOnly::keys).map(|key| key.as_str().into()).collect();
+        // A manifest with no data is a shell for some controller to fill.
+        if !keys.is_empty() || (!self.r#type.is_empty() && !self.metadata.uid.is_empty()) {
+            return DataKeys::Exact(keys);
+        }
+        let owned = self
+            .metadata
+            .managed_fields
+            .iter()
+            .flat_map(|m| [(&m.fields_v1.data, false), (&m.fields_v1.string_data, true)]);
+        DataKeys::listed(owned.flat_map(|(keys, as_string_data)| {
+            keys.iter().flat_map(KeysOnly::keys).filter_map(move |key| Some((key.strip_prefix("f:")?, as_string_data)))
+        }))
+    }
 }
 
 impl Secret {
     pub fn decode<'de, D: Deserializer<'de>>(input: D, lens: &Lens) -> Result<Self, D::Error> {
-        let RawSecret { metadata, r#type } = RawSecret::deserialize(input)?;
+        let raw = RawSecret::deserialize(input)?;
+        let RawSecret { metadata, r#type, .. } = &raw;
+        let owners =
+            metadata.managed_fields.iter().filter(|m| m.fields_v1.data.is_some() || m.fields_v1.string_data.is_some());
         let selected = metadata.labels.pairs().filter(|(key, _)| lens.secret_labels.contains(*key));
         Ok(Self {
-            id: Id::of(Kind::Secret, &metadata),
+            id: Id::of(Kind::Secret, metadata),
             uid: metadata.uid.as_str().into(),
             marks: Marks::read(&metadata.annotations, &lens.keys),
             mislabelled: Marks::read(&metadata.labels, &lens.keys),
             labels: selected.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-            producers: Producers::of(&metadata, &r#type),
+            producers: Producers::of(metadata, r#type),
+            data_keys: raw.data_keys(),
+            bound: owners.filter_map(|owner| owner.time).max(),
             annotation_bytes: metadata.annotations.bytes(),
             deleting: metadata.deletion_timestamp.is_some(),
         })

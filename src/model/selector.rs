@@ -1,6 +1,7 @@
 //! Label selectors, in kubectl's syntax.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::str::FromStr;
 
 use super::marks::is_valid_key;
@@ -50,6 +51,16 @@ impl Selector {
                 labels.get(&term.key).is_some_and(|value| term.values.as_ref().is_none_or(|v| v.contains(value)));
             held != term.negated
         })
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let term = |Term { key, values, negated }: &Term| match values {
+            Some(values) => format!("{key} {} ({})", if *negated { "notin" } else { "in" }, values.join(",")),
+            None => format!("{}{key}", if *negated { "!" } else { "" }),
+        };
+        f.write_str(&self.0.iter().map(term).collect::<Vec<_>>().join(","))
     }
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::marks::{Mark, Marks};
 use super::object::{Id, Kind, Object};
 use super::policy::Context;
-use super::reloader::{Maps, Place, Trigger, Watched};
+use super::reloader::{Maps, Place, Rule, Trigger, Watched};
 use super::secret::{Secret, Sources, opts_out};
 use super::workload::Workload;
 
-const ANNOTATION_LIMIT: usize = 256 << 10;
+pub const ANNOTATION_LIMIT: usize = 256 << 10;
 /// A Deployment's annotations are copied to its ReplicaSets, where the controller adds a few of its own.
 const REPLICA_SET_HEADROOM: usize = 256;
 
@@ -36,7 +36,17 @@ impl Plan {
         }
     }
 
+    /// As something done.
     pub fn describe(&self, cx: &Context) -> String {
+        self.in_words(["added", "removed"], cx)
+    }
+
+    /// As something to do.
+    pub fn propose(&self, cx: &Context) -> String {
+        self.in_words(["add", "remove"], cx)
+    }
+
+    fn in_words(&self, [add, remove]: [&str; 2], cx: &Context) -> String {
         match self {
             Self::Wire { half, secrets } => {
                 let subject = match secrets.as_slice() {
@@ -45,9 +55,9 @@ impl Plan {
                     [first, second] => format!("Secrets {first} and {second}"),
                     [first, rest @ ..] => format!("Secret {first} and {} more", rest.len()),
                 };
-                format!("added {}: \"true\" for {subject}", cx.key(*half))
+                format!("{add} {}: \"true\" for {subject}", cx.key(*half))
             }
-            Self::Withdraw { half, reason } => format!("removed {}: {reason}", cx.key(half.unwrap_or(Mark::Wired))),
+            Self::Withdraw { half, reason } => format!("{remove} {}: {reason}", cx.key(half.unwrap_or(Mark::Wired))),
         }
     }
 }
@@ -167,8 +177,22 @@ pub fn ours(object: &Object) -> Vec<Mark> {
         Object::Secret(secret) => (&secret.marks, Mark::Match),
         _ => return Vec::new(),
     };
-    let held = [(half, marks.is_ours(half)), (Mark::Wired, marks.is_set(Mark::Wired))];
+    let held =
+        [(half, marks.is_ours(half)), (Mark::Wired, marks.is_set(Mark::Wired)), (Mark::Stamp, marks.has(Mark::Stamp))];
     held.into_iter().filter_map(|(mark, held)| held.then_some(mark)).collect()
+}
+
+/// The rule by which Reloader would restart the workload, were these the marks on its metadata and on the Secret.
+pub fn rule_now(
+    workload: &Workload,
+    metadata: &Marks,
+    sources: &Sources,
+    on_secret: &Marks,
+    cx: &Context,
+) -> Option<Rule> {
+    let trigger = Trigger { has_match: on_secret.is_set(Mark::Match), ..cx.trigger(workload, sources) };
+    let is_heeded = !on_secret.is_set(Mark::Ignore) && !workload.excludes(&sources.name);
+    Maps { metadata, template: &workload.template }.rule(trigger).filter(|_| is_heeded)
 }
 
 /// Whether a rotation restarts the workload now, and will not once our annotations are off the chosen objects.
@@ -177,13 +201,9 @@ pub fn loses_pairing(workload: &Workload, sources: &Sources, is_chosen: impl Fn(
         // Its ExternalSecret has not synced yet, and the Secret will come with no `match` of ours.
         return false;
     };
-    let restarts = |metadata: &Marks, on_secret: &Marks| {
-        let trigger = Trigger { has_match: on_secret.is_set(Mark::Match), ..cx.trigger(workload, sources) };
-        !on_secret.is_set(Mark::Ignore) && Maps { metadata, template: &workload.template }.rule(trigger).is_some()
-    };
+    let restarts = |metadata: &Marks, on_secret: &Marks| rule_now(workload, metadata, sources, on_secret, cx).is_some();
     let left = |id, marks: &Marks, half| if is_chosen(id) { marks.without_ours(half) } else { marks.clone() };
-    !workload.excludes(&sources.name)
-        && restarts(&workload.marks, &secret.marks)
+    restarts(&workload.marks, &secret.marks)
         && !restarts(&left(&workload.id, &workload.marks, Mark::Search), &left(&secret.id, &secret.marks, Mark::Match))
 }
 

@@ -1,11 +1,13 @@
 //! What is known of a workload.
 
 use jiff::{SignedDuration, Timestamp};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::install::Install;
 use super::marks::{Mark, Marks};
 use super::object::{Id, Kind, Lens};
+use super::progress::{Progress, Status};
 use super::raw::{Metadata, OrEmpty, Text};
 use super::reference::{PodSpec, Reference};
 
@@ -24,6 +26,17 @@ pub struct Workload {
     pub hold: Option<Hold>,
     /// The controller that owns it, as `Kind/name`.
     pub owner: Option<Box<str>>,
+    /// The key of an annotation in which an operator keeps a hash of its inputs.
+    pub input_hash: Option<Box<str>>,
+    /// A Rollout that has a `workloadRef` in place of a pod template.
+    pub borrows_template: bool,
+    pub generation: i64,
+    pub progress: Progress,
+    pub has_ready_pods: bool,
+    /// When Reloader last wrote to it.
+    pub reloaded_at: Option<Timestamp>,
+    /// When we last restarted it, unless that was reverted.
+    pub restarted_at: Option<Timestamp>,
     /// Present when this workload is Reloader itself.
     pub install: Option<Box<Install>>,
     pub annotation_bytes: usize,
@@ -40,11 +53,19 @@ pub enum Hold {
     PausedUntil(Timestamp),
 }
 
+impl Hold {
+    pub fn ends_by_itself(self, now: Timestamp) -> bool {
+        matches!(self, Self::PausedUntil(end) if end > now)
+    }
+}
+
 #[derive(Deserialize)]
 struct RawWorkload {
     metadata: Metadata,
     #[serde(default)]
     spec: OrEmpty<Spec>,
+    #[serde(default)]
+    status: OrEmpty<Status>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,6 +75,15 @@ struct Spec {
     paused: OrEmpty<bool>,
     replicas: Option<i64>,
     update_strategy: OrEmpty<Strategy>,
+    job_template: Option<Box<JobTemplate>>,
+    workload_ref: Option<IgnoredAny>,
+    restart_at: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JobTemplate {
+    spec: OrEmpty<Spec>,
 }
 
 #[derive(Default, Deserialize)]
@@ -78,8 +108,12 @@ struct RollingUpdate {
 
 impl Workload {
     pub fn decode<'de, D: Deserializer<'de>>(kind: Kind, input: D, lens: &Lens) -> Result<Self, D::Error> {
-        let RawWorkload { metadata, spec } = RawWorkload::deserialize(input)?;
-        let template = &spec.template;
+        let RawWorkload { metadata, spec, status } = RawWorkload::deserialize(input)?;
+        let template = spec.job_template.as_ref().map_or(&spec.template, |job| &job.spec.template);
+        let on_template = Marks::read(&template.metadata.annotations, &lens.keys);
+        let mut keys = metadata.annotations.keys().chain(template.metadata.annotations.keys());
+        let reloaders =
+            metadata.managed_fields.iter().filter(|entry| entry.manager.to_lowercase().starts_with("reloader"));
         let marks = Marks::read(&metadata.annotations, &lens.keys);
         let mut mislabelled = Marks::read(&metadata.labels, &lens.keys);
         for (mark, value) in Marks::read(&template.metadata.labels, &lens.keys).iter() {
@@ -91,7 +125,14 @@ impl Workload {
             uid: metadata.uid.as_str().into(),
             hold: spec.hold(&marks),
             marks,
-            template: Marks::read(&template.metadata.annotations, &lens.keys),
+            input_hash: keys.find(|key| is_input_hash(key)).map(|key| key.as_str().into()),
+            borrows_template: spec.workload_ref.is_some(),
+            generation: *metadata.generation,
+            progress: status.progress(kind, *metadata.generation, spec.replicas, spec.restart_at),
+            has_ready_pods: status.ready_replicas > 0,
+            reloaded_at: reloaders.filter_map(|entry| entry.time).max(),
+            restarted_at: spec.restart_at.or_else(|| on_template.get(Mark::RestartedAt)?.parse().ok()),
+            template: on_template,
             mislabelled,
             references: template.spec.references(),
             owner: metadata.controller().map(|owner| format!("{}/{}", *owner.kind, *owner.name).into()),
@@ -141,6 +182,12 @@ impl Spec {
             (partition > 0).then_some(Hold::Partition(partition))
         }
     }
+}
+
+fn is_input_hash(key: &str) -> bool {
+    key.ends_with("-input-hash")
+        || key == "operator.openshift.io/spec-hash"
+        || (key.starts_with("operator.openshift.io/dep-") && key.ends_with(".secret"))
 }
 
 fn pause_end(marks: &Marks) -> Option<Timestamp> {

@@ -1,14 +1,16 @@
 //! What is known around a reviewed object: the index's word, and a live read's where a miss could matter.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::{Stage, Webhook};
 use crate::cluster::lookup::Wanted;
+use crate::model::data_keys::Presence;
 use crate::model::evaluate::{
-    depends_on_match, external_secret_findings, missing_match, secret_findings, workload_findings,
+    depends_on_match, external_secret_findings, missing_key, missing_match, required_keys, secret_findings,
+    workload_findings,
 };
 use crate::model::finding::Finding;
 use crate::model::index::{Namespace, secret_names};
@@ -31,7 +33,7 @@ pub struct Facts<'a> {
     pub labels: Option<Arc<Labels>>,
     /// The sources of each Secret that the object concerns.
     pub secrets: Vec<Sources>,
-    /// For a Secret or an ExternalSecret, workloads that depend on its `match`.
+    /// For a Secret or an ExternalSecret, some workloads that depend on its `match` or lack a key of it.
     pub dependents: Vec<Workload>,
     /// A miss that could matter was not confirmed.
     pub in_doubt: bool,
@@ -67,10 +69,19 @@ impl<'a> Facts<'a> {
             |s: &&Sources| !s.is_known() || (!s.is_managed(producers) && s.secret.as_ref().is_some_and(is_expected));
         let misses: BTreeSet<_> = facts.secrets.iter().filter(is_miss).map(|sources| sources.name.clone()).collect();
         match object {
-            Object::Workload(workload) if facts.misses_matter(stage, workload, &misses) => {
-                match webhook.lookup.read(namespace, Wanted { secrets: misses.clone(), ..Wanted::default() }).await {
-                    Some(live) => facts.learn(&live, object, &misses),
-                    None => facts.in_doubt = true,
+            Object::Workload(workload) => {
+                let keys_of = facts.unvouched(stage, workload);
+                let misses_matter = facts.misses_matter(stage, workload, &misses);
+                if misses_matter || !keys_of.is_empty() {
+                    let secrets: BTreeSet<_> = misses.union(&keys_of).cloned().collect();
+                    match webhook
+                        .lookup
+                        .read(namespace, Wanted { secrets: secrets.clone(), keys_of, ..Wanted::default() })
+                        .await
+                    {
+                        Some(live) => facts.learn(&live, object, &secrets),
+                        None => facts.in_doubt = true,
+                    }
                 }
             }
             Object::Secret(_) | Object::ExternalSecret(_) if stage == Stage::Validate => {
@@ -111,6 +122,24 @@ impl<'a> Facts<'a> {
         }
     }
 
+    /// The Secrets of which the workload requires a key that nothing in the index speaks for.
+    fn unvouched(&self, stage: Stage, workload: &Workload) -> BTreeSet<Arc<str>> {
+        let is_unvouched =
+            |sources: &&Sources| required_keys(workload, sources).any(|(_, found)| found == Presence::Unknown);
+        // A Secret that does not exist yet has no keys to read, unless it is newer than the index.
+        let readable = self.secrets.iter().filter(|s| s.secret.is_some() || !s.is_known());
+        let names: BTreeSet<_> = readable.filter(is_unvouched).map(|sources| sources.name.clone()).collect();
+        let may_leave_wired = || {
+            workload.is_wired() || {
+                let presumed: Vec<_> =
+                    self.secrets.iter().map(|s| Sources { presumed: !s.is_known(), ..s.clone() }).collect();
+                wiring::plan_workload(workload, &presumed, &self.context()).is_some()
+            }
+        };
+        let validates = || self.validate_mode() != Validate::Off && (stage == Stage::Validate || may_leave_wired());
+        if names.is_empty() || validates() { names } else { BTreeSet::new() }
+    }
+
     /// Whether the answer would differ if the Secrets that the index lacks were managed.
     fn misses_matter(&self, stage: Stage, workload: &Workload, misses: &BTreeSet<Arc<str>>) -> bool {
         if misses.is_empty() {
@@ -133,7 +162,9 @@ impl<'a> Facts<'a> {
     fn find_dependents(&self, known: &Namespace) -> Vec<Workload> {
         let (Some(sources), cx) = (self.secrets.first(), self.context()) else { return Vec::new() };
         let dependents = known.consumers(&sources.name).filter(|workload| depends_on_match(workload, sources, &cx));
-        dependents.take(DEPENDENTS_KEPT).cloned().collect()
+        let starved = known.consumers(&sources.name).filter(|workload| missing_key(workload, sources, &cx).is_some());
+        let kept = dependents.take(DEPENDENTS_KEPT).chain(starved.take(DEPENDENTS_KEPT));
+        kept.map(|workload| (&workload.id, workload)).collect::<BTreeMap<_, _>>().into_values().cloned().collect()
     }
 
     /// What a user who applies this object, or this earlier version of it, should be told.
@@ -142,6 +173,7 @@ impl<'a> Facts<'a> {
         if let Object::Workload(workload) = object {
             let mut findings = workload_findings(workload, &self.secrets, &cx);
             findings.extend(self.secrets.iter().filter_map(|sources| missing_match(sources, [&**workload], &cx)));
+            findings.extend(self.secrets.iter().filter_map(|sources| missing_key(workload, sources, &cx)));
             return findings;
         }
         let is_target = |sources: &&Sources| secret_names(object).any(|name| *name == sources.name);
@@ -152,7 +184,10 @@ impl<'a> Facts<'a> {
             (Object::ExternalSecret(writer), _) if !writer.deleting => external_secret_findings(writer, &cx),
             _ => return Vec::new(),
         };
-        findings.extend(sources.and_then(|sources| missing_match(&sources, &self.dependents, &cx)));
+        if let Some(sources) = &sources {
+            findings.extend(missing_match(sources, &self.dependents, &cx));
+            findings.extend(self.dependents.iter().filter_map(|workload| missing_key(workload, sources, &cx)));
+        }
         findings
     }
 }

@@ -1,13 +1,14 @@
 //! The mutating webhook's answer.
 
 use super::review::{Decision, Verdict, notice};
-use super::{Admission, patch};
+use super::{Admission, patch, rotation};
+use crate::metrics::Metrics;
 use crate::model::marks::{Mark, Marks};
 use crate::model::object::Object;
 use crate::model::wiring::{self, Plan};
 
 /// Adds the patch to the verdict, and says whether the object is a workload that leaves here marked `wired`.
-pub fn mutate(admission: &Admission, verdict: &mut Verdict) -> bool {
+pub fn mutate(admission: &Admission, metrics: &Metrics, verdict: &mut Verdict) -> bool {
     let Admission { object, facts, .. } = admission;
     let Some((marks, annotation_bytes)) = annotations(object) else { return false };
     let cx = facts.context();
@@ -28,7 +29,14 @@ pub fn mutate(admission: &Admission, verdict: &mut Verdict) -> bool {
             verdict.warnings.push(notice(&change));
         }
         verdict.audit.insert("change", change);
-        verdict.patch = Some(patch::annotations(&plan.edits(), &admission.lens().keys, annotation_bytes > 0));
+    }
+    let mut edits = plan.as_ref().map(Plan::edits).unwrap_or_default();
+    let stamp = rotation::stamp(admission, &edits, metrics);
+    if matches!(object, Object::Secret(_)) && stamp.as_deref() != marks.get(Mark::Stamp) {
+        edits.push((Mark::Stamp, stamp.as_deref()));
+    }
+    if !edits.is_empty() {
+        verdict.patch = Some(patch::annotations(&edits, &admission.lens().keys, annotation_bytes > 0));
         verdict.decision = Decision::Patched;
     }
     matches!(object, Object::Workload(_)) && wiring::after(marks, plan.as_ref()).has(Mark::Wired)

@@ -28,10 +28,17 @@ pub struct Request<'a> {
     pub namespace: Text,
     pub operation: Text,
     pub dry_run: OrEmpty<bool>,
+    pub options: OrEmpty<Options>,
     #[serde(borrow)]
     pub object: Option<&'a RawValue>,
     #[serde(borrow)]
     pub old_object: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Options {
+    pub field_manager: Text,
 }
 
 #[derive(Default, Deserialize)]

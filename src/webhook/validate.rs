@@ -96,7 +96,7 @@ fn forget_copied_marks(admission: &mut Admission, old: Option<&Object>) {
 async fn confirm(webhook: &Webhook, admission: &mut Admission<'_>, faults: &[Finding]) -> Option<bool> {
     let Admission { request, object, facts } = admission;
     let secrets: std::collections::BTreeSet<_> = faults.iter().filter_map(|fault| fault.secret.clone()).collect();
-    let wanted = Wanted { labels: true, secrets: secrets.clone(), confirms: true };
+    let wanted = Wanted { labels: true, secrets: secrets.clone(), confirms: true, ..Wanted::default() };
     let live = webhook.lookup.read(facts.namespace, wanted).await?;
     facts.labels = Some(live.labels.clone()?);
     facts.learn(&live, object, &secrets);

@@ -3,6 +3,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod audit;
 mod backfill;
 mod bad_input;
 mod binaries;
@@ -10,9 +11,13 @@ mod certs;
 mod chart;
 mod commands;
 mod coverage;
+mod heal;
 mod index;
 mod leaks;
 mod operation;
+mod restart;
+mod scene;
+mod staleness;
 mod tls;
 mod validation;
 mod wiring;

@@ -96,6 +96,8 @@ fn every_metric_that_an_alert_uses_is_exported() {
     let alerts = std::fs::read_to_string(format!("{ROOT}/manifests/chart/files/alerts.yaml")).unwrap();
     let names: Vec<_> =
         regex::Regex::new("secretwire_[a-z_]+").unwrap().find_iter(&alerts).map(|name| name.as_str()).collect();
+    // This one has no series while nothing is stale, and `staleness.rs` reads it.
+    let names: Vec<_> = names.into_iter().filter(|&name| name != "secretwire_stale_workloads").collect();
     assert!(names.len() >= 7);
     assert_has(&SHARED.serve.ops("/metrics").1, &names);
 }

@@ -33,6 +33,7 @@ fn main() -> ExitCode {
     let cluster = &stack.cluster;
     println!("Kubeconfig: {}", cluster.kubeconfig);
     wiring_story(cluster);
+    cluster.with_kubelet("shop", || stale_story(cluster));
     if args.stay {
         let kubectl = binaries::locate("kubectl").unwrap();
         println!(
@@ -67,6 +68,29 @@ fn wiring_story(cluster: &Cluster) {
     let columns = format!("KIND:.kind,NAME:.metadata.name,{},{}", column("search"), column("match"));
     kubectl(cluster, &format!("-n shop get deployments,secrets -o custom-columns={columns}")).ok();
     assert!(cluster.get(&deployment("shop", "checkout", &[])).is_wired());
+}
+
+fn stale_story(cluster: &Cluster) {
+    heading("4. The password rotates while no Reloader runs, with every annotation in place");
+    println!("# There is no node: a stand-in reports each pod as started, and nothing runs in it.");
+    cluster.await_available("shop");
+    kubelet::let_time_pass();
+    println!("# ESO would now write the new password. Reloader starts afterwards, and sees no change.");
+    cluster.patch(&secret("shop", "db-creds"), json!({"data": {"password": base64("second")}})).ok();
+    cluster.create(&reloader("kube-system", &[])).ok();
+    assert_has(&command(cluster, "audit -n shop").out, &["1 stale"]);
+    command(cluster, "explain secret/db-creds -n shop");
+
+    heading("5. Closing the gap");
+    command(cluster, "restart -n shop --yes").ok();
+    command(cluster, "audit -n shop").ok();
+}
+
+fn command(cluster: &Cluster, args: &str) -> Output {
+    println!("\n$ secretwire {args}");
+    let output = cluster.run(args);
+    print!("{}{}", output.out, output.err);
+    output
 }
 
 fn set_modes(cluster: &Cluster, namespace: &str, inject: &str, validate: &str) {

@@ -160,6 +160,10 @@ impl Cluster {
         *self.api_server.lock().unwrap() = Some(process);
     }
 
+    pub fn has_controllers(&self) -> bool {
+        self.controllers.is_some()
+    }
+
     pub fn stop_api_server(&self) {
         self.api_server.lock().unwrap().take();
     }

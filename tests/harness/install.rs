@@ -4,7 +4,7 @@
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::objects::{Manifest, crd, deployment, external_secret};
+use super::objects::{Manifest, crd, deployment, object};
 use super::process::{eventually, free_port, run};
 use super::{Cluster, ROOT, Serve};
 
@@ -23,10 +23,13 @@ pub fn parse(yaml: &str) -> Vec<Value> {
 impl Cluster {
     /// Serves ExternalSecrets through a stand-in definition that takes any fields. No ESO runs.
     pub fn define_external_secrets(&self, version: &str) {
-        self.create(&crd("external-secrets.io", "ExternalSecret", version)).ok();
-        let probe =
-            external_secret("default", "probe").with(json!({"apiVersion": format!("external-secrets.io/{version}")}));
-        eventually("ExternalSecrets to be served", || self.dry_run(&probe).status == 201);
+        self.define("external-secrets.io", "ExternalSecret", version);
+    }
+
+    pub fn define(&self, group: &str, kind: &str, version: &str) {
+        self.create(&crd(group, kind, version)).ok();
+        let probe = object(&format!("{group}/{version}"), kind, "default", "probe");
+        eventually("the kind to be served", || self.dry_run(&probe).status == 201);
     }
 
     pub fn render_kustomization(&self, path: &str) -> Vec<Value> {

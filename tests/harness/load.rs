@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 const LONGEST: Duration = Duration::from_secs(900);
 
-struct StopOnDrop<'a>(&'a AtomicBool);
+pub struct StopOnDrop<'a>(pub &'a AtomicBool);
 
 impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {

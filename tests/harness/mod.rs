@@ -5,6 +5,7 @@
 pub mod binaries;
 pub mod cluster;
 pub mod install;
+pub mod kubelet;
 pub mod load;
 pub mod objects;
 pub mod process;
@@ -25,4 +26,13 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
+}
+
+/// The findings of a JSON report, as sorted lines of `code Kind/name`.
+#[track_caller]
+pub fn findings(report: &Output) -> Vec<String> {
+    let line = |f: &Value| format!("{} {}/{}", f["code"], f["kind"], f["name"]).replace('"', "");
+    let mut lines: Vec<_> = report.json()["findings"].as_array().unwrap().iter().map(line).collect();
+    lines.sort();
+    lines
 }

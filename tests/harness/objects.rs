@@ -9,6 +9,7 @@ pub const AUTO: &str = "reloader.stakater.com/auto";
 pub const RELOAD: &str = "secret.reloader.stakater.com/reload";
 pub const CONFIGMAP_RELOAD: &str = "configmap.reloader.stakater.com/reload";
 pub const WIRED: &str = "secretwire.dev/wired";
+pub const STAMP: &str = "secretwire.dev/rotation";
 pub const IGNORE: &str = "secretwire.dev/ignore";
 pub const DATA_HASH: &str = "reconcile.external-secrets.io/data-hash";
 
@@ -84,6 +85,13 @@ pub fn workload(kind: &str, namespace: &str, name: &str, secrets: &[&str]) -> Va
 
 pub fn deployment(namespace: &str, name: &str, secrets: &[&str]) -> Value {
     workload("Deployment", namespace, name, secrets)
+}
+
+pub fn needing_key(namespace: &str, name: &str, secret: &str, key: &str) -> Value {
+    let mut app = deployment(namespace, name, &[]);
+    let variable = json!({"name": "VALUE", "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}});
+    app["spec"]["template"]["spec"]["containers"][0]["env"] = json!([variable]);
+    app
 }
 
 pub fn reloader(namespace: &str, args: &[&str]) -> Value {

@@ -35,7 +35,10 @@ impl Serve {
         let ops = format!("127.0.0.1:{}", free_port());
         let mut command = secretwire();
         command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--ops-listen", &ops]);
-        command.env("KUBECONFIG", kubeconfig).env("SECRETWIRE_NAMESPACE", "secretwire").args(args.split_whitespace());
+        command
+            .env("KUBECONFIG", kubeconfig)
+            .env("SECRETWIRE_NAMESPACE", "secretwire")
+            .args(args.split_ascii_whitespace());
         command.envs(tls_dir.map(|dir| ("SECRETWIRE_TLS_DIR", dir)));
         let process = Process::spawn(&mut command, cluster.dir.file(&(unique("serve") + ".log")));
         let mut serve =

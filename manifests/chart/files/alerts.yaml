@@ -7,6 +7,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No secretwire replica is serving, so nothing is wired or validated.
+      - alert: SecretwireStaleWorkloads
+        expr: max by (namespace) (secretwire_stale_workloads{state="stale"}) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pods run on old Secret data. Run secretwire audit -n {{ $labels.namespace }}."
       - alert: SecretwireWiringErrors
         expr: max by (namespace, code) (secretwire_findings{code=~"missing-search|missing-match|cannot-wire|bad-value|bad-pattern"}) > 0
         for: 30m

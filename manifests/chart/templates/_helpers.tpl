@@ -81,6 +81,13 @@ rules:
     resources: [{{ . }}]
     scope: Namespaced
   {{- end }}
+  {{- if has "rollouts" .Values.workloads }}
+  - apiGroups: [argoproj.io]
+    apiVersions: [v1alpha1]
+    operations: [CREATE, UPDATE]
+    resources: [rollouts]
+    scope: Namespaced
+  {{- end }}
 {{- end }}
 
 {{/* The markers are those of src/model/producer.rs. */}}

@@ -1,6 +1,9 @@
 {{- if and .Values.hostNetwork (eq (int .Values.ports.webhook) 10250) }}
 {{- fail "with hostNetwork, port 10250 is the kubelet's: set ports.webhook to a port that is free on the nodes" }}
 {{- end }}
+{{- if and .Values.heal.enabled (not (and .Values.rotationCheck .Values.rbac.write)) }}
+{{- fail "heal.enabled needs rotationCheck and rbac.write" }}
+{{- end }}
 {{- $selfManaged := eq .Values.certificate.source "self-managed" }}
 {{- /* Unquoted, YAML reads on and off as booleans. */}}
 {{- $inject := and (not .Values.warnOnly) (has (toString .Values.inject) (list "on" "true")) }}
@@ -22,7 +25,13 @@
   "TLS_DIR" ($selfManaged | ternary "" "/tls")
   "LOG_LEVEL" .Values.log.level
   "LOG_FORMAT" .Values.log.format
+  "ROTATION_CHECK" (.Values.rotationCheck | ternary "" "off")
 }}
+{{- with .Values.heal }}
+{{- if .enabled }}
+{{- $env = merge $env (dict "HEAL" "true" "HEAL_GRACE" .grace "HEAL_WINDOW" (join ";" .windows) "MAX_RESTARTS" (int .maxRestarts) "FIELD_MANAGER" .fieldManager) }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "secretwire.metadata" . | nindent 2 }}

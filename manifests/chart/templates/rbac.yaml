@@ -19,6 +19,16 @@ rules:
   - apiGroups: [apps]
     resources: {{ without (prepend .Values.workloads "deployments") "rollouts" | uniq | toJson }}
     verbs: [get, list, watch]
+  {{- if has "rollouts" .Values.workloads }}
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [get, list, watch{{ if .Values.rbac.write }}, patch{{ end }}]
+  {{- end }}
+  {{- if .Values.rotationCheck }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  {{- end }}
   # To tell a rollback from a new fault.
   - apiGroups: [apps]
     resources: [replicasets, controllerrevisions]
@@ -34,7 +44,7 @@ rules:
     verbs: [list, watch, update]
   {{- end }}
   {{- if .Values.rbac.write }}
-  # The backfill.
+  # The backfill, and healing.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, patch]
@@ -72,6 +82,15 @@ rules:
     resources: [secrets]
     resourceNames: [secretwire-ca]
     verbs: [update]
+  {{- end }}
+  {{- if .Values.heal.enabled }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [secretwire-heal]
+    verbs: [get, update]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -127,3 +127,34 @@ fn warnings_are_short_printable_and_name_the_secret() {
         }
     }
 }
+
+#[test]
+fn a_required_key_is_missing_only_where_that_is_certain() {
+    let needing = |reference| {
+        let containers = json!([{"env": [{"valueFrom": {"secretKeyRef": reference}}]}]);
+        deployment("", "", &[]).with(json!({"spec": {"template": {"spec": {"containers": containers}}}}))
+    };
+    let app = needing(json!({"name": "db", "key": "user"}));
+    let (user, other) = (json!([{"secretKey": "user"}]), json!([{"secretKey": "other"}]));
+    let table = [
+        (json!({"data": user}), ""),
+        (json!({"data": other}), "missing-key"),
+        (json!({"data": other, "dataFrom": [{}]}), ""),
+        (json!({"data": other, "target": {"creationPolicy": "Merge"}}), ""),
+        (json!({"data": other, "target": {"template": {"data": {"user": "x"}}}}), ""),
+        (json!({"data": user, "dataFrom": [{}], "target": {"template": {"data": {"url": "x"}}}}), "missing-key"),
+        (json!({"data": user, "target": {"template": {"data": {"url": "x"}, "mergePolicy": "Merge"}}}), ""),
+        (json!({"data": other, "target": {"template": {"templateFrom": [{}]}}}), ""),
+    ];
+    for (spec, expected) in table {
+        assert_eq!(
+            codes(Inject::On, [app.clone(), external_secret("db", "").with(json!({"spec": spec}))]),
+            expected,
+            "{spec}"
+        );
+    }
+    let plain = secret("db", "").with(json!({"stringData": {"other": "x"}}));
+    assert_eq!(codes(Inject::On, [app.clone(), plain.clone()]), "missing-key");
+    assert_eq!(codes(Inject::On, [needing(json!({"name": "db", "key": "user", "optional": true})), plain]), "");
+    assert_eq!(codes(Inject::On, [app, secret("db", "").written(0)]), "");
+}

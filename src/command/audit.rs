@@ -1,0 +1,87 @@
+//! `secretwire audit`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::cli::coverage::Coverage;
+use crate::cli::session::{ClusterFlags, Selection, Session};
+use crate::model::assessment::{Assessment, Counts};
+use crate::model::finding::Code;
+use crate::model::object::Kind;
+use crate::model::policy::Inject;
+use crate::report::{self, FailOn, Format, json, table};
+use crate::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// With `on`, show what injection would patch, and the findings that it would leave
+    #[arg(long, default_value = "off")]
+    inject: Inject,
+    /// The form of the report
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    fail_on: FailOn,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    coverage: Coverage,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let session = args.cluster.connect(&args.selection).await?;
+    let flags = session.flags() + &args.coverage.flags();
+    let others = [Kind::Job, Kind::CronJob, Kind::Rollout, Kind::DeploymentConfig];
+    let mut snapshot = session.survey(args.coverage.for_command(args.inject)?, &others).await?;
+    snapshot.read_keys(&session.api, &session.namespace).await?;
+    let objects = snapshot.objects(!session.namespace.is_empty());
+    let mut assessment = Assessment::of(&snapshot.index, objects, snapshot.sight(), Timestamp::now());
+    assessment.unchecked.append(&mut snapshot.unchecked);
+
+    match args.output {
+        Format::Json => json::print(assessment.findings.iter().map(json::Entry::of), json::summary(&assessment))?,
+        Format::Text => print(&assessment, &session, &flags),
+    }
+    Ok(args.fail_on.status(&assessment.findings))
+}
+
+fn print(assessment: &Assessment, session: &Session, flags: &str) {
+    let Counts { paired, unpaired, opted_out, stale, possibly_stale } = assessment.counts;
+    say!("Workloads that consume managed Secrets in {}: {}", session.place(), paired + unpaired + opted_out);
+    say!("  {paired} paired, {unpaired} unpaired, {opted_out} opted out");
+    say!("  {stale} stale, {possibly_stale} possibly stale");
+    table::findings(&assessment.findings);
+    table::patches(&assessment.patches);
+    table::section("Not checked", &assessment.unchecked);
+
+    let has = |codes: &[Code]| assessment.findings.iter().any(|finding| codes.contains(&finding.code));
+    let example =
+        assessment.findings.iter().find_map(|finding| Some((finding.secret.as_ref()?, &finding.subject.namespace)));
+    let steps = [
+        (stale > 0, "Restart the stale workloads", format!("secretwire restart {flags}")),
+        (possibly_stale > 0, "Clear the possibly stale", format!("secretwire restart {flags} --possibly-stale")),
+        (
+            has(&[Code::MissingSearch, Code::MissingMatch]),
+            "See what injection would fix",
+            format!("secretwire audit {flags} --inject on"),
+        ),
+        (
+            example.is_some(),
+            "Trace one Secret",
+            example.map(|(name, ns)| format!("secretwire explain secret/{name} -n {ns}")).unwrap_or_default(),
+        ),
+        (
+            paired + unpaired + opted_out == 0 && !session.namespace.is_empty(),
+            "Look at every namespace",
+            "secretwire audit -A".to_owned(),
+        ),
+    ];
+    let steps = steps.iter().filter(|(applies, ..)| *applies);
+    table::section("Next", steps.map(|(_, purpose, command)| format!("{:<30}{command}", format!("{purpose}:"))));
+    say!("");
+    say!("{}", report::tally_in_words(&assessment.findings));
+}

@@ -1,0 +1,135 @@
+//! `secretwire explain`
+
+mod pair;
+mod tree;
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use futures::StreamExt;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use self::pair::{Explained, Pair};
+use crate::cli::coverage::Coverage;
+use crate::cli::resource::Resource;
+use crate::cli::session::{ClusterFlags, Selection};
+use crate::cluster::api::{self, Api};
+use crate::cluster::history;
+use crate::model::assessment::Assessment;
+use crate::model::object::{Id, Kind, Object};
+use crate::model::policy::Inject;
+use crate::model::revision::{self, Cause};
+use crate::model::staleness::span;
+use crate::model::workload::Workload;
+use crate::report::{FailOn, Format, json, table};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A Secret, an ExternalSecret or a workload, such as secret/db or deployment/shop
+    #[arg(value_name = "KIND/NAME")]
+    resource: Resource,
+    /// The form of the report
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    fail_on: FailOn,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    coverage: Coverage,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let session = args.cluster.connect(&Selection::default()).await?;
+    let root = Id::new(args.resource.kind, &session.namespace, &args.resource.name);
+    let is_workload = Kind::WIRABLE.contains(&root.kind);
+    let mut policy = args.coverage.for_command(Inject::Off)?;
+    policy.workloads.extend(is_workload.then_some(root.kind));
+    let mut snapshot = session.survey(policy, &[Kind::WIRABLE, &[Kind::Job, Kind::CronJob]].concat()).await?;
+    snapshot.read_keys(&session.api, &session.namespace).await?;
+    let (index, now) = (&snapshot.index, Timestamp::now());
+    let (namespace, cx) = (index.namespace(&session.namespace), index.context_for_report(&session.namespace, now));
+
+    let (secrets, workloads): (Vec<_>, Vec<&Workload>) = match index.get(&root) {
+        Some(object @ Object::Workload(workload)) => (namespace.sources_for(object), vec![workload]),
+        _ if is_workload => bail!("there is no {root} that you may list"),
+        _ => {
+            let sources = snapshot.secret_of(&root)?;
+            let workloads = namespace.consumers(&sources.name).collect();
+            (vec![sources], workloads)
+        }
+    };
+    let rolled = futures::stream::iter(workloads.iter().filter(|workload| !workload.id.kind.is_job()));
+    let rolled = rolled.map(async |workload| (&workload.id, last_rollout(&session.api, workload, now).await));
+    let rollouts: BTreeMap<_, _> = rolled.buffer_unordered(8).collect().await;
+    let explain = |sources| {
+        let pairs = workloads.iter().map(|workload| {
+            let rollout = rollouts
+                .get(&workload.id)
+                .map(|found| found.clone().unwrap_or_else(|error| format!("unchecked: {error}")));
+            Pair::of(workload, sources, rollout, &snapshot, &cx)
+        });
+        Explained::of(sources, pairs.collect(), &cx)
+    };
+    let explained: Vec<_> = secrets.iter().map(explain).collect();
+
+    let sources = secrets.iter().flat_map(|s| s.secret.iter().map(|s| &s.id).chain(s.writers.iter().map(|w| &w.id)));
+    let objects = workloads.iter().map(|workload| &workload.id).chain(sources).filter_map(|id| index.get(id));
+    let mut assessment = Assessment::of(index, objects, snapshot.sight(), now);
+    assessment
+        .findings
+        .retain(|finding| finding.secret.as_ref().is_none_or(|name| secrets.iter().any(|s| s.name == *name)));
+    assessment.unchecked.extend(snapshot.unchecked.iter().cloned());
+    match args.output {
+        Format::Json => {
+            let mut summary = json::summary(&assessment);
+            summary["secrets"] = json!(explained);
+            json::print(assessment.findings.iter().map(json::Entry::of), summary)?;
+        }
+        Format::Text => {
+            let rollout = explained.first().and_then(|secret| secret.consumers.first()?.last_rollout.as_deref());
+            if is_workload {
+                tree::of_workload(&root, rollout, &explained, now)
+            } else {
+                tree::of_secret(&explained[0], now)
+            }
+            .print();
+            table::findings(&assessment.findings);
+            table::section("Not checked", &assessment.unchecked);
+        }
+    }
+    Ok(args.fail_on.status(&assessment.findings))
+}
+
+async fn last_rollout(api: &Api, workload: &Workload, now: Timestamp) -> api::Result<String> {
+    let Some((_, json)) = api.find(&workload.id).await? else { return Ok("unknown".to_owned()) };
+    let revisions = history::revisions(api, workload.id.kind, &workload.id.namespace, &json).await?;
+    let created = revisions.first().and_then(|revision| revision.created);
+    let ago = |time: Option<Timestamp>| {
+        time.map(|time| format!(", {} ago", span(now.duration_since(time)))).unwrap_or_default()
+    };
+    if workload.id.kind == Kind::Rollout && workload.restarted_at > created {
+        return Ok(format!("a restart by {}{}", manager_of(&json, "f:restartAt"), ago(workload.restarted_at)));
+    }
+    let cause = match revision::last_cause(&revisions) {
+        None => return Ok("unknown, as no earlier revision is kept".to_owned()),
+        Some(Cause::Rollback) => return Ok("a rollback".to_owned()),
+        Some(Cause::Creation) => "its creation".to_owned(),
+        Some(Cause::Reloader) => "Reloader".to_owned(),
+        Some(Cause::Secretwire) => "secretwire".to_owned(),
+        Some(Cause::Kubectl) => "kubectl rollout restart".to_owned(),
+        Some(Cause::Other) => {
+            format!("another change, such as a GitOps sync (last written by {})", manager_of(&json, "f:template"))
+        }
+    };
+    Ok(cause + &ago(created))
+}
+
+/// The latest writer among those that own this field of the spec.
+fn manager_of<'a>(workload: &'a Value, field: &str) -> &'a str {
+    let entries = workload["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let owners = entries.filter(|entry| !entry["fieldsV1"]["f:spec"][field].is_null());
+    owners.max_by_key(|entry| entry["time"].as_str()).and_then(|entry| entry["manager"].as_str()).unwrap_or("someone")
+}

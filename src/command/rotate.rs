@@ -1,0 +1,154 @@
+//! `secretwire rotate`
+
+mod renew;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::StreamExt;
+use jiff::Timestamp;
+
+use self::renew::{Renewal, ValueFlags};
+use super::restart::{exit_status, tell};
+use crate::cli::coverage::Coverage;
+use crate::cli::pacing::Pacing;
+use crate::cli::parse_duration;
+use crate::cli::resource::Resource;
+use crate::cli::session::{ClusterFlags, Consent, Selection};
+use crate::cluster::snapshot::Snapshot;
+use crate::model::assessment::no_reloader;
+use crate::model::object::{Id, Kind};
+use crate::model::policy::Inject;
+use crate::model::secret::Sources;
+use crate::model::staleness::{self, Exposure, Freshness};
+use crate::model::stamp::Change;
+use crate::report::table;
+use crate::rollout::{Outcome, Roller, Target};
+use crate::say;
+
+/// How long a paired workload is given to begin its rollout, where Reloader was found and where it was not.
+const HEAD_START: Duration = Duration::from_secs(60);
+const SHORT_HEAD_START: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The Secret's name, secret/NAME or externalsecret/NAME
+    #[arg(value_name = "SECRET")]
+    resource: Resource,
+    #[command(flatten)]
+    values: ValueFlags,
+    /// How long to wait for new data, and then for each consumer
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    pacing: Pacing,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    coverage: Coverage,
+}
+
+struct Consumer {
+    target: Target,
+    /// How long to leave it to Reloader.
+    head_start: Duration,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    if !matches!(args.resource.kind, Kind::Secret | Kind::ExternalSecret) {
+        bail!("only a Secret or an ExternalSecret can be rotated");
+    }
+    let session = args.cluster.connect(&Selection::default()).await?;
+    let snapshot = session.survey(args.coverage.for_command(Inject::Off)?, Kind::WIRABLE).await?;
+    if let Some(kind) =
+        [Kind::Pod, Kind::Secret, Kind::ExternalSecret].iter().find(|kind| snapshot.hidden.contains(kind))
+    {
+        bail!("cannot follow a rotation: you may not list {}", kind.api().plural);
+    }
+    let sources = snapshot.secret_of(&Id::new(args.resource.kind, &session.namespace, &args.resource.name))?;
+    let secret = sources.secret.as_ref().with_context(|| format!("Secret {} does not exist yet", sources.name))?;
+    let renewal = Renewal::plan(&session.api, secret, &sources, &args.values).await?;
+    let restarts = renewal.is_direct();
+    say!("{}: {}", secret.id, renewal.describe());
+    let mut consumers = announce(&snapshot, &sources, &session.namespace, restarts);
+    table::section("Not checked", &snapshot.unchecked);
+    if args.consent.dry_run {
+        return Ok(ExitCode::SUCCESS);
+    }
+    args.consent.ask("Rotate it?")?;
+
+    let lens = snapshot.index.reloader.lens.clone();
+    let change = renewal.carry_out(&session.api, &args.pacing.field_manager, args.timeout).await?;
+    say!("");
+    say!("{} has new data.", secret.id);
+    consumers
+        .iter_mut()
+        .flat_map(|consumer| &mut consumer.target.exposures)
+        .for_each(|exposure| exposure.change = Change::At(change));
+    let roller = args.pacing.roller(session.api.clone(), lens, Freshness::PossiblyStale, args.timeout);
+    follow(&roller, &consumers, restarts.then(|| args.pacing.at_once())).await
+}
+
+/// Prints what will become of each consumer, and gives those to follow.
+fn announce(snapshot: &Snapshot, sources: &Sources, namespace: &str, restarts: bool) -> Vec<Consumer> {
+    let cx = snapshot.index.context_for_report(namespace, Timestamp::now());
+    let (mut consumers, mut lines) = (Vec::new(), Vec::new());
+    for workload in snapshot.index.namespace(namespace).consumers(&sources.name) {
+        let id = &workload.id;
+        let Some(exposure) = Exposure::at(workload, sources, Change::At(cx.now), &cx) else {
+            lines.push(format!("{id}: not followed, as its rotation check is disabled"));
+            continue;
+        };
+        let is_watched = exposure.paired && no_reloader(workload, sources, &cx).is_none();
+        let head_start = if is_watched {
+            HEAD_START
+        } else if exposure.paired {
+            SHORT_HEAD_START
+        } else {
+            Duration::ZERO
+        };
+        let exposures = vec![exposure];
+        let fate = match staleness::restraint(workload, &exposures, cx.now) {
+            Some(reason) => format!("will keep the old data, as {reason}"),
+            None if is_watched => "Reloader will restart it".to_owned(),
+            None if exposures[0].paired && restarts => {
+                "paired, but no Reloader was found; secretwire will restart it if none does".to_owned()
+            }
+            None if exposures[0].paired => "paired, but no Reloader was found".to_owned(),
+            None if restarts => "secretwire will restart it".to_owned(),
+            None => "not paired, so nothing will restart it".to_owned(),
+        };
+        lines.push(format!("{id}: {fate}"));
+        consumers.push(Consumer { target: Target { id: id.clone(), exposures }, head_start });
+    }
+    table::section("Consumers", if lines.is_empty() { vec!["none".to_owned()] } else { lines });
+    consumers
+}
+
+/// With `at_once`, restarts those that nothing else does.
+async fn follow(roller: &Roller, consumers: &[Consumer], at_once: Option<usize>) -> Result<ExitCode> {
+    let watch = async |consumer: &Consumer| roller.follow(&consumer.target, consumer.head_start).await;
+    let outcomes = futures::future::join_all(consumers.iter().map(watch)).await;
+    let (unmoved, settled): (Vec<_>, Vec<_>) = (consumers.iter().map(|consumer| &consumer.target).zip(outcomes))
+        .partition(|(_, outcome)| at_once.is_some() && matches!(outcome, Outcome::Unmoved));
+    let mut unfinished = tell(futures::stream::iter(settled)).await;
+
+    let unmoved: Vec<_> = unmoved.into_iter().map(|(target, _)| target.clone()).collect();
+    // New data that breaks Reloader's rollouts would break ours.
+    let outcomes = if unfinished.iter().any(|(_, outcome)| matches!(outcome, Outcome::NotReady)) {
+        futures::stream::iter(&unmoved).map(|target| (target, Outcome::Halted)).left_stream()
+    } else {
+        roller.restart_all(&unmoved, at_once.unwrap_or(1)).right_stream()
+    };
+    unfinished.extend(tell(outcomes).await);
+    if unfinished.is_empty() {
+        say!("Every consumer is fresh.");
+    } else {
+        let names: Vec<_> = unfinished.iter().map(|(target, _)| target.id.to_string()).collect();
+        crate::complain(&format!("not fresh: {}; see secretwire restart", names.join(", ")));
+    }
+    Ok(ExitCode::from(exit_status(&unfinished)))
+}

@@ -1,0 +1,130 @@
+//! A real rotation of a throwaway Secret, under a Deployment that has no pods to disturb.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use http::Method;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::probe::{idle_workload, marked_secret};
+use crate::cli::session::Session;
+use crate::cluster::api::{Api, Url, optional};
+use crate::cluster::snapshot::Snapshot;
+use crate::model::marks::{Keys, Mark};
+use crate::model::object::Kind;
+use crate::model::revision::{self, Cause};
+use crate::say;
+use crate::server::shutdown;
+
+/// How long anything else is given to react, before the rotation and after Reloader's patch.
+const QUIET: Duration = Duration::from_secs(2);
+
+struct Canary<'a> {
+    api: &'a Api,
+    name: String,
+    secrets: Url,
+    deployments: Url,
+    keys: &'a Keys,
+}
+
+/// Whether Reloader, and nothing else, reacted.
+pub async fn run(session: &Session, snapshot: &Snapshot, timeout: Duration) -> Result<bool> {
+    let Session { api, namespace, .. } = session;
+    let canary = Canary {
+        api,
+        name: format!("secretwire-canary-{:08x}", fastrand::u32(..)),
+        secrets: Url::collection("v1", "secrets", namespace),
+        deployments: Url::collection("apps/v1", "deployments", namespace),
+        keys: &snapshot.index.reloader.lens.keys,
+    };
+    let interrupted = shutdown::requested()?;
+    let reaction = tokio::select! {
+        reaction = canary.rotate(timeout) => reaction,
+        () = interrupted => Err(anyhow!("interrupted")),
+    };
+    let removed = canary.remove().await;
+    let reaction = reaction?;
+    removed?;
+
+    let labels = snapshot.index.namespace(namespace).labels.as_deref();
+    let installs: Vec<_> = snapshot.index.reloader.covering(namespace, labels).collect();
+    match reaction {
+        Some(Cause::Reloader) => say!("ok        Reloader, and nothing else, reacted to the canary's rotation."),
+        Some(_) => say!(
+            "FAILED    something other than Reloader changed the canary's pod template, which means extra rollouts."
+        ),
+        None => {
+            let cause = match installs.first() {
+                None if snapshot.searched_everywhere => "no running Reloader covers this namespace".to_owned(),
+                Some(install) if !install.resource_selector.is_empty() => {
+                    format!("Reloader takes only Secrets labelled {}", install.resource_selector)
+                }
+                _ => "see Reloader's log and its RBAC".to_owned(),
+            };
+            say!("FAILED    nothing reacted to the canary's rotation within {timeout:?}: {cause}.");
+        }
+    }
+    Ok(reaction == Some(Cause::Reloader))
+}
+
+impl Canary<'_> {
+    /// What changed the pod template, if anything did.
+    async fn rotate(&self, timeout: Duration) -> Result<Option<Cause>> {
+        let mut secret = marked_secret();
+        // Reloader is often told to select by this label of ESO's.
+        secret["metadata"]["labels"]["reconcile.external-secrets.io/managed"] = "true".into();
+        secret["stringData"] = json!({"canary": "before"});
+        self.create(&self.secrets, secret, Mark::Match).await.context("cannot create the canary Secret")?;
+        let deployment =
+            idle_workload(Kind::Deployment, &self.name, json!({"envFrom": [{"secretRef": {"name": self.name}}]}));
+        let created = self
+            .create(&self.deployments, deployment, Mark::Search)
+            .await
+            .context("cannot create the canary Deployment")?;
+        let original = &created["spec"]["template"];
+
+        sleep(QUIET).await;
+        if self.template().await? != *original {
+            return Ok(Some(Cause::Other));
+        }
+        self.api.patch(&self.secrets.clone().join(&self.name), &json!({"stringData": {"canary": "after"}})).await?;
+        let started = Instant::now();
+        while self.template().await? == *original {
+            if started.elapsed() > timeout {
+                return Ok(None);
+            }
+            sleep(Duration::from_millis(200)).await;
+        }
+        sleep(QUIET).await;
+        let mut changed = self.template().await?;
+        let [_, by_us, by_kubectl] = revision::take_restart_marks(&mut changed.clone());
+        let is_alone = by_us.is_empty() && by_kubectl.is_empty();
+        Ok(Some(if is_alone { revision::cause(original.clone(), changed.take()) } else { Cause::Other }))
+    }
+
+    /// Leaves its half of the pair to injection where that is at work, so that the whole chain is proved.
+    async fn create(&self, collection: &Url, mut object: Value, half: Mark) -> Result<Value> {
+        let key = self.keys.of(half);
+        object["metadata"]["name"] = self.name.as_str().into();
+        let tried = self.api.create(&collection.clone().dry_run(true), &object).await;
+        if !tried.is_ok_and(|admitted| admitted["metadata"]["annotations"][key] == "true") {
+            say!("note      secretwire does not add {key} here, so the canary brings its own.");
+            object["metadata"]["annotations"][key] = "true".into();
+        }
+        Ok(self.api.create(collection, &object).await?)
+    }
+
+    async fn template(&self) -> Result<Value> {
+        Ok(self.api.get::<Value>(&self.deployments.clone().join(&self.name)).await?["spec"]["template"].clone())
+    }
+
+    async fn remove(&self) -> Result<()> {
+        let mut outcome = Ok(());
+        for collection in [&self.deployments, &self.secrets] {
+            let deleted = self.api.call::<Value>(Method::DELETE, &collection.clone().join(&self.name), None).await;
+            outcome = outcome.and(optional(deleted).map(drop));
+        }
+        outcome.with_context(|| format!("cannot clean up; delete the Deployment and the Secret {} yourself", self.name))
+    }
+}

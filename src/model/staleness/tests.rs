@@ -1,0 +1,84 @@
+use serde_json::{Value, json};
+
+use crate::model::fixture::{Fixture, World, at, deployment, pod, secret};
+
+/// A Secret whose data changed at second 100, by a stamp.
+fn rotated() -> Fixture {
+    secret("db", "eso match").written(100).stamped(Some(&json!({"changedAt": at(100), "bound": at(100)}).to_string()))
+}
+
+fn verdict(objects: [Fixture; 3]) -> String {
+    World::new(objects).findings().iter().map(|finding| finding.code.name()).collect()
+}
+
+fn app() -> Fixture {
+    deployment("search", "", &["db"])
+}
+
+#[test]
+fn a_container_is_judged_by_its_start_against_the_stamp_or_the_bound() {
+    let table = [(0, "stale"), (98, "stale"), (99, "possibly-stale"), (102, "possibly-stale"), (103, "")];
+    for (started, expected) in table {
+        assert_eq!(verdict([rotated(), app(), pod(0, started)]), expected, "{started}");
+        let bounded = secret("db", "eso match").written(100);
+        assert_eq!(verdict([bounded, app(), pod(0, started)]), if started < 103 { "possibly-stale" } else { "" });
+    }
+}
+
+#[test]
+fn a_pod_made_after_the_change_is_no_close_call() {
+    assert_eq!(verdict([rotated(), app(), pod(101, 101)]), "");
+    assert_eq!(verdict([rotated(), app(), pod(100, 101)]), "possibly-stale");
+    let reloaded = |app: Fixture, second| {
+        app.with(json!({"metadata": {"managedFields": [{"manager": "Reloader", "time": at(second)}]}}))
+    };
+    assert_eq!(verdict([rotated(), reloaded(app(), 100), pod(100, 101)]), "");
+    assert_eq!(verdict([rotated(), reloaded(app(), 99), pod(100, 101)]), "possibly-stale");
+    assert_eq!(
+        verdict([rotated(), reloaded(deployment("opt-out", "", &["db"]), 100), pod(100, 101)]),
+        "possibly-stale"
+    );
+}
+
+#[test]
+fn how_a_container_reads_the_secret_decides_how_sure_we_are() {
+    let mounted = |mount: Value| {
+        json!({"spec": {
+            "containers": [{"name": "main", "volumeMounts": [mount]}],
+            "volumes": [{"name": "v", "projected": {"sources": [{"secret": {"name": "db"}}]}}],
+        }})
+    };
+    let init = |phase| {
+        json!({
+            "spec": {"containers": [{"name": "main"}], "initContainers": [{"name": "i", "envFrom": [{"secretRef": {"name": "db"}}]}]},
+            "status": {"phase": phase, "initContainerStatuses": [{"name": "i", "state": {"terminated": {"startedAt": at(0)}}}]},
+        })
+    };
+    let table = [
+        (mounted(json!({"name": "v"})), "possibly-stale"),
+        (mounted(json!({"name": "v", "subPath": "password"})), "stale"),
+        (mounted(json!({"name": "v", "subPathExpr": "$(KEY)"})), "stale"),
+        (mounted(json!({"name": "other"})), ""),
+        (init("Running"), "stale"),
+        (init("Succeeded"), ""),
+        (json!({"metadata": {"deletionTimestamp": at(0)}}), ""),
+        (json!({"status": {"containerStatuses": [{"name": "main", "state": {"waiting": {}}}]}}), ""),
+    ];
+    for (fields, expected) in table {
+        assert_eq!(verdict([rotated(), app(), pod(0, 0).with(fields.clone())]), expected, "{fields}");
+    }
+}
+
+#[test]
+fn the_check_can_be_disabled_on_either_side() {
+    let off = json!({"metadata": {"annotations": {"secretwire.dev/rotation-check": "disabled"}}});
+    assert_eq!(verdict([rotated().with(off.clone()), app(), pod(0, 0)]), "");
+    assert_eq!(verdict([rotated(), app().with(off), pod(0, 0)]), "");
+}
+
+#[test]
+fn a_span_has_at_most_two_units() {
+    let spans =
+        [0, 59, 60, 3661, 86400 + 59, -1_216_800].map(|seconds| super::span(jiff::SignedDuration::from_secs(seconds)));
+    assert_eq!(spans, ["0s", "59s", "1m", "1h1m", "1d", "14d2h"]);
+}

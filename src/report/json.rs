@@ -1,0 +1,60 @@
+//! `-o json`
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::model::assessment::Assessment;
+use crate::model::finding::{Finding, Severity};
+use crate::model::object::Kind;
+
+#[derive(Serialize)]
+pub struct Entry<'a> {
+    code: &'a str,
+    severity: Severity,
+    kind: Kind,
+    namespace: &'a str,
+    name: &'a str,
+    secret: &'a str,
+    message: &'a str,
+    fix: &'a str,
+    pub file: &'a str,
+    pub line: usize,
+}
+
+impl<'a> Entry<'a> {
+    pub fn of(finding: &'a Finding) -> Self {
+        let Finding { subject, code, secret, message, fix, .. } = finding;
+        Self {
+            code: code.name(),
+            severity: code.severity(),
+            kind: subject.kind,
+            namespace: &subject.namespace,
+            name: &subject.name,
+            secret: secret.as_deref().unwrap_or_default(),
+            message,
+            fix,
+            file: "",
+            line: 0,
+        }
+    }
+}
+
+pub fn summary(assessment: &Assessment) -> Value {
+    let [errors, warnings, notes] = super::tally(&assessment.findings);
+    let mut summary = json!({
+        "errors": errors, "warnings": warnings, "notes": notes,
+        "patches": assessment.patches, "unchecked": assessment.unchecked,
+    });
+    json_patch::merge(&mut summary, &json!(assessment.counts));
+    summary
+}
+
+pub fn print<'a>(findings: impl IntoIterator<Item = Entry<'a>>, summary: Value) -> serde_json::Result<()> {
+    #[derive(Serialize)]
+    struct Report<'a> {
+        findings: Vec<Entry<'a>>,
+        summary: Value,
+    }
+    crate::emit(&(serde_json::to_string_pretty(&Report { findings: findings.into_iter().collect(), summary })? + "\n"));
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! `serve --heal` and Argo Rollouts, under the chart's RBAC. The kubelet, Reloader, Argo and operators are stand-ins.
+
+use std::time::Duration;
+
+use crate::harness::binaries::have;
+use crate::harness::kubelet::{self, BREAKS_ON_RESTART};
+use crate::harness::*;
+use crate::scene::{Scene, app};
+
+#[test]
+fn two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_attempts() {
+    if !have("kube-controller-manager") || !have("helm") {
+        return;
+    }
+    let cluster = Cluster::start();
+    let install = cluster.install_objects(cluster.render_chart(&json!({"heal": {"enabled": true}})), true);
+    let args = "--heal --heal-grace 4s --max-restarts 2";
+    // A no-break space keeps the window one argument.
+    let later = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(48)).strftime("%a").to_string();
+    let mut closed =
+        Serve::start(&cluster, &install, &format!("{args} --heal-window={later}\u{a0}00:00-24:00\u{a0}UTC"));
+    let mut apps: Vec<_> = (0..6).map(|n| app(&format!("app-{n}"))).collect();
+    apps.extend([app("reloaded"), app("paused"), app("reverted").pod_annotated(BREAKS_ON_RESTART, "true")]);
+    Scene::play(&cluster, managed_secret("", "db"), &apps, |scene| {
+        let restarts = |name: &str| {
+            cluster.events(&scene.ns).iter().filter(|e| e.starts_with(&format!("Restarted Deployment/{name}"))).count()
+        };
+        scene.patch("paused", json!({"spec": {"paused": true}}));
+        scene.rotate();
+        scene.reload("reloaded");
+        eventually("the staleness", || closed.metric("stale_workloads") == 8.0);
+        std::thread::sleep(Duration::from_secs(3));
+        assert_eq!(cluster.replica_sets(&scene.ns), apps.len() + 1);
+        closed.stop();
+
+        let mut replicas = [Serve::start(&cluster, &install, args), Serve::second(&cluster, &install, args)];
+        let most = scene.most_at_once(|| {
+            cluster.meanwhile(
+                || scene.revert("reverted"),
+                || {
+                    eventually("the first restarts", || restarts("app") == 6 && restarts("reverted") >= 1);
+                    // The record of attempts must outlast whichever replica holds the Lease.
+                    let holder = replicas.iter().position(|serve| serve.metric("heal_attempts_total") > 0.0).unwrap();
+                    assert_eq!(replicas[1 - holder].metric("heal_attempts_total"), 0.0);
+                    replicas[holder].stop();
+                    eventually("it to give up", || {
+                        cluster.events(&scene.ns).contains(&"HealGaveUp Deployment/reverted".to_owned())
+                    });
+                },
+            );
+        });
+        assert!((1..=2).contains(&most), "{most}");
+        assert_eq!(scene.staleness(), ["stale Deployment/paused", "stale Deployment/reverted"]);
+        let writes = cluster.calls(&["create", "update", "patch"], "");
+        std::thread::sleep(Duration::from_secs(6));
+        assert_eq!(cluster.calls(&["create", "update", "patch"], ""), writes);
+        assert_eq!([restarts("app"), restarts("reverted"), restarts("reloaded"), restarts("paused")], [6, 3, 0, 0]);
+    });
+}
+
+#[test]
+fn argo_rollouts_are_wired_audited_and_restarted_when_named() {
+    if !have("helm") {
+        return;
+    }
+    let cluster = Cluster::start();
+    cluster.define("argoproj.io", "Rollout", "v1alpha1");
+    let install =
+        cluster.install_objects(cluster.render_chart(&json!({"workloads": ["deployments", "rollouts"]})), true);
+    let _serve = Serve::start(&cluster, &install, "--workloads deployments,rollouts");
+    Scene::play(&cluster, secret("", "db"), &[], |scene| {
+        let rollout = scene.own(&app("app")).with(json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}));
+        cluster.create(&rollout).ok();
+        cluster.patch(&scene.db(), managed_secret(&scene.ns, "db")).ok();
+        eventually("the backfill", || cluster.get(&rollout).is_wired());
+        cluster.create(&reloader(&scene.ns, &[])).ok();
+
+        let owner =
+            json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "app-1", "uid": "1", "controller": true});
+        let pod = pod_template("app", &["db"]).with(object("v1", "Pod", &scene.ns, "app-1-a"));
+        let pod =
+            pod.with(json!({"metadata": {"labels": {"rollouts-pod-template-hash": "1"}, "ownerReferences": [owner]}}));
+        cluster.create(&pod).ok();
+        let mut restarted_at = Value::Null;
+        let argo = || {
+            let stored = cluster.get(&rollout);
+            if std::mem::replace(&mut restarted_at, stored["spec"]["restartAt"].clone()) != restarted_at {
+                cluster.delete(&pod);
+                cluster.create(&pod).ok();
+            }
+            // The stand-in definition has no status subresource, so this patch moves the generation too.
+            let status = json!({"observedGeneration": "1000", "restartedAt": restarted_at, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1});
+            cluster.patch(&rollout, json!({"status": status})).ok();
+        };
+        cluster.meanwhile(argo, || {
+            kubelet::let_time_pass();
+            scene.rotate();
+            assert_has(&scene.run("audit").out, &["its kind is not in --workloads"]);
+            assert_eq!(
+                findings(&scene.run("audit --workloads rollouts -o json")),
+                ["no-reloader Rollout/app", "stale Rollout/app"]
+            );
+            assert_has(&scene.run("restart --workloads rollouts").ok().out, &["restarted, and its pods are fresh"]);
+        });
+        assert_eq!(cluster.get(&rollout)["spec"]["template"], rollout["spec"]["template"]);
+    });
+}

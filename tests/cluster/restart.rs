@@ -1,0 +1,207 @@
+//! `restart`, `rotate` and `verify --canary`. The kubelet, Reloader, ESO and operators are stand-ins.
+
+use crate::SHARED;
+use crate::harness::binaries::have;
+use crate::harness::kubelet::{BREAKS_ON_RESTART, RESTARTED_AT};
+use crate::harness::process::run;
+use crate::harness::*;
+use crate::scene::{Scene, app};
+
+fn play(db: Value, apps: &[Value], body: impl FnOnce(&Scene)) {
+    if have("kube-controller-manager") {
+        Scene::play(&SHARED.cluster, db, apps, body);
+    }
+}
+
+#[test]
+fn fifty_stale_workloads_are_restarted_two_at_a_time() {
+    let apps: Vec<_> = (0..50).map(|n| app(&format!("app-{n}"))).collect();
+    play(managed_secret("", "db"), &apps, |scene| {
+        assert_has(&scene.run("restart").ok().out, &["is stale"]);
+        scene.rotate();
+        assert_eq!(scene.run("restart --dry-run").ok().out.matches("would be restarted").count(), 50);
+        assert_eq!(scene.cluster.replica_sets(&scene.ns), 50);
+
+        let most = scene.most_at_once(|| {
+            assert_has(&scene.run("restart --max-restarts 2 --field-manager ops").ok().out, &["50 of 50"])
+        });
+        assert_eq!((most, scene.cluster.replica_sets(&scene.ns), scene.staleness().len()), (2, 100, 0));
+        assert_has(&scene.get("app-0")["metadata"]["managedFields"].to_string(), &[r#""manager":"ops""#]);
+        assert_has(&scene.run("restart --field-manager kubectl-rollout").refused(), &["Flux"]);
+    });
+}
+
+#[test]
+fn held_and_opted_out_workloads_are_reported_and_left_alone() {
+    let apps = [app("paused"), app("expired"), app("pausing"), app("refuses").annotated(AUTO, "false"), app("plain")];
+    play(managed_secret("", "db"), &apps, |scene| {
+        let set = workload("StatefulSet", &scene.ns, "set", &["db"])
+            .with(json!({"spec": {"replicas": 1, "updateStrategy": {"type": "OnDelete"}}}));
+        scene.cluster.create(&set).ok();
+        eventually("its pod", || scene.cluster.get(&set)["status"]["readyReplicas"] == 1);
+        let pause = |since: &str| {
+            let key = |name| format!("deployment.reloader.stakater.com/{name}");
+            json!({"spec": {"paused": true}, "metadata": {"annotations": {key("pause-period"): "1h", key("paused-at"): since}}})
+        };
+        scene.patch("paused", json!({"spec": {"paused": true}}));
+        scene.patch("expired", pause("2020-01-01T00:00:00Z"));
+        scene.patch("pausing", pause(&kubelet::now()));
+        kubelet::let_time_pass();
+        scene.rotate();
+
+        let output = scene.run("restart");
+        assert_eq!(output.code, Some(1));
+        assert_has(
+            &output.out,
+            &["it is paused", "the pause has expired", "will resume it", "opts out", "OnDelete", "1 of 6"],
+        );
+        let found = findings(&scene.run("audit -o json"));
+        let held: Vec<_> = found.iter().filter_map(|line| line.strip_prefix("will-not-roll ")).collect();
+        assert_eq!(held, ["Deployment/expired", "Deployment/paused", "StatefulSet/set"]);
+        let patched = scene
+            .cluster
+            .deployments(&scene.ns)
+            .into_iter()
+            .filter(|app| app["spec"]["template"].annotation(RESTARTED_AT).is_some());
+        assert_eq!(patched.count(), 1);
+    });
+}
+
+#[test]
+fn a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_the_rest() {
+    let breaking = |name| app(name).pod_annotated(BREAKS_ON_RESTART, "true");
+    play(managed_secret("", "db"), &[app("a"), breaking("b"), app("c"), breaking("d"), app("e")], |scene| {
+        let ns = &scene.ns;
+        scene.cluster.create(&object("v1", "ServiceAccount", ns, "ops")).ok();
+        for args in [
+            format!(
+                "create role patch --verb patch --resource deployments --resource-name={}",
+                ["b", "c", "d", "e"].join(" --resource-name=")
+            ),
+            "create role read --verb get,list --resource deployments,secrets,pods,externalsecrets".to_owned(),
+            format!("create rolebinding patch --role patch --serviceaccount {ns}:ops"),
+            format!("create rolebinding read --role read --serviceaccount {ns}:ops"),
+        ] {
+            scene.cluster.kubectl(&format!("-n {ns} {args}"), "").ok();
+        }
+        scene.rotate();
+        let restart =
+            format!("restart --max-restarts 1 --timeout 15s --kubeconfig {}", scene.cluster.kubeconfig_for(ns, "ops"));
+        let output = scene.cluster.meanwhile(|| scene.revert("b"), || scene.run(&restart));
+        assert_eq!(output.code, Some(2));
+        let outcomes = [
+            "/a: failed",
+            "/b: still stale: the restart was reverted",
+            "/c: restarted",
+            "/d: its rollout did not become ready",
+            "/e: not restarted",
+        ];
+        assert_has(&output.out, &outcomes);
+        assert_eq!(scene.staleness(), ["a", "b", "d", "e"].map(|name| format!("stale Deployment/{name}")));
+    });
+}
+
+#[test]
+fn rotate_writes_a_plain_secret_and_restarts_those_that_reloader_does_not() {
+    let db = secret("", "db").with(json!({"data": {"user": base64("shop")}}));
+    play(db, &[app("auto").annotated(AUTO, "true"), app("bare")], |scene| {
+        let rotate = |args: &str, input: &str| {
+            let mut command = secretwire();
+            command.env("KUBECONFIG", &scene.cluster.kubeconfig).args(["rotate", "db", "-n", &scene.ns]);
+            run(command.args(args.split_whitespace()), input)
+        };
+        for (args, input, cause) in [
+            ("", "", "--from-file"),
+            ("--from-stdin password", "", "empty"),
+            ("--from-stdin password", "first", "no new data"),
+            ("--from-file password=hunter2", "", "cannot read the file"),
+        ] {
+            let refusal = rotate(args, input).refused();
+            assert!(refusal.contains(cause) && !refusal.contains("hunter2"), "{refusal}");
+        }
+        assert_has(
+            &rotate("--from-stdin password --dry-run", "second").ok().out,
+            &["/bare: secretwire will restart it"],
+        );
+
+        let mut seen = base64("first");
+        let reloader = || {
+            let current = scene.cluster.get(&scene.db())["data"]["password"].as_str().unwrap().to_owned();
+            if std::mem::replace(&mut seen, current) != seen {
+                scene.reload("auto");
+            }
+        };
+        let args = format!(
+            "--from-stdin password --from-file {}",
+            scene.cluster.dir.write(&format!("{}/token", scene.ns), b"\xff\x00")
+        );
+        let output = scene.cluster.meanwhile(reloader, || rotate(&args, "hunter2").ok());
+        assert_has(
+            &output.out,
+            &["token (a new key)", "/auto: its pods are fresh", "/bare: restarted", "Every consumer is fresh"],
+        );
+        assert!(!output.out.contains("hunter2"));
+        assert_eq!(
+            scene.cluster.get(&scene.db())["data"],
+            json!({"user": base64("shop"), "password": base64("hunter2"), "token": "/wA="})
+        );
+        assert_eq!(scene.cluster.replica_sets(&scene.ns), 4);
+    });
+}
+
+#[test]
+fn rotate_forces_an_external_secret_until_its_data_changes_and_names_who_is_left() {
+    play(managed_secret("", "db"), &[app("wired"), app("left").pod_annotated(CONFIGMAP_RELOAD, "x")], |scene| {
+        let writer = external_secret(&scene.ns, "db");
+        scene.cluster.create(&writer.with(json!({"spec": {"refreshPolicy": "CreatedOnce"}}))).ok();
+        assert_has(&scene.run("rotate db --from-stdin password").refused(), &["would overwrite these values"]);
+        assert_has(&scene.run("rotate db").refused(), &["cannot be forced", "CreatedOnce"]);
+        scene.cluster.patch(&writer, json!({"spec": {"refreshPolicy": null}})).ok();
+        assert_has(&scene.run("rotate es/db --timeout 1s").refused(), &["no new data after 1s"]);
+
+        // The provider has the new value only at the second sync of this run.
+        let mut syncs = std::collections::BTreeSet::new();
+        let eso = || {
+            if syncs.insert(scene.cluster.get(&writer).annotation("force-sync").unwrap().to_owned()) && syncs.len() == 3
+            {
+                scene.rotate();
+                scene.reload("wired");
+            }
+        };
+        let output = scene.cluster.meanwhile(eso, || {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            scene.run("rotate db")
+        });
+        assert_eq!(output.code, Some(1));
+        assert_has(&output.out, &["/left: not paired", "has new data", "/wired: its pods are fresh"]);
+        assert!(output.err.contains("/left") && !output.err.contains("/wired"), "{}", output.err);
+    });
+}
+
+#[test]
+fn the_canary_passes_only_when_reloader_alone_reacts_and_always_cleans_up() {
+    let cluster = &SHARED.cluster;
+    let cases = [
+        ("STAKATER_CANARY_SECRET=1", true, "nothing else, reacted"),
+        ("STAKATER_CANARY_SECRET=1 CHECKSUM=1", false, "something other"),
+        ("", false, "nothing reacted"),
+    ];
+    for (variables, passes, said) in cases {
+        let ns = cluster.namespace("");
+        let react = || {
+            let is_rotated = cluster
+                .list(&secret(&ns, "").collection())
+                .iter()
+                .any(|secret| secret["data"]["canary"] == base64("after") && secret.is_wired());
+            if is_rotated && !variables.is_empty() && cluster.deployments(&ns).iter().all(Manifest::is_wired) {
+                cluster.kubectl(&format!("-n {ns} set env deployments --all {variables}"), "");
+            }
+        };
+        let output = cluster.meanwhile(react, || {
+            cluster.run(&format!("verify --canary -n {ns} --timeout {}s", if variables.is_empty() { 1 } else { 60 }))
+        });
+        assert_eq!(output.success, passes, "{output:?}");
+        assert_has(&output.out, &[said]);
+        assert!(cluster.deployments(&ns).is_empty() && cluster.list(&secret(&ns, "").collection()).is_empty());
+    }
+}

@@ -1,0 +1,104 @@
+//! A stand-in for the kubelet, for a control plane with no node: it reports each new pod as started, and runs nothing.
+//! Where there is no kube-controller-manager, it also stands in for the Deployment controller, with one pod each.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::binaries::sha512_of;
+use super::{Cluster, Manifest, deployment, eventually, object};
+
+/// On a pod template: pods that secretwire restarts never become ready.
+pub const BREAKS_ON_RESTART: &str = "example.com/breaks-on-restart";
+pub const RESTARTED_AT: &str = "secretwire.dev/restarted-at";
+
+pub fn now() -> String {
+    jiff::Timestamp::now().strftime("%FT%TZ").to_string()
+}
+
+/// Lets enough time pass that what follows is no close call against what went before.
+pub fn let_time_pass() {
+    std::thread::sleep(Duration::from_millis(3100));
+}
+
+impl Cluster {
+    /// Starts the namespace's pods for as long as `body` runs.
+    pub fn with_kubelet<T>(&self, namespace: &str, body: impl FnOnce() -> T) -> T {
+        self.meanwhile(|| self.start_pods(namespace), body)
+    }
+
+    /// Does a chore ten times a second for as long as `body` runs.
+    pub fn meanwhile<T>(&self, mut chore: impl FnMut() + Send, body: impl FnOnce() -> T) -> T {
+        let stop = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !stop.load(SeqCst) {
+                    chore();
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+            });
+            let _stop = super::load::StopOnDrop(&stop);
+            body()
+        })
+    }
+
+    pub fn await_available(&self, namespace: &str) {
+        eventually("the pods", || self.deployments(namespace).iter().all(is_settled));
+    }
+
+    pub fn deployments(&self, namespace: &str) -> Vec<Value> {
+        self.list(&deployment(namespace, "", &[]).collection())
+    }
+
+    fn start_pods(&self, namespace: &str) {
+        if !self.has_controllers() {
+            self.deployments(namespace)
+                .iter()
+                .filter(|app| !is_settled(app))
+                .for_each(|app| self.replace_pod(namespace, app));
+        }
+        for pod in self.list(&format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=status.phase=Pending")) {
+            let is_ready = pod.annotation(BREAKS_ON_RESTART).and(pod.annotation(RESTARTED_AT)).is_none();
+            let status = |container: &Value| json!({"name": container["name"], "ready": is_ready, "state": {"running": {"startedAt": now()}}});
+            let containers: Vec<_> = pod["spec"]["containers"].as_array().unwrap().iter().map(status).collect();
+            let ready = json!([{"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": now()}]);
+            let path =
+                format!("/api/v1/namespaces/{namespace}/pods/{}/status", pod["metadata"]["name"].as_str().unwrap());
+            self.request(
+                "PATCH",
+                &path,
+                Some(&json!({"status": {"phase": "Running", "conditions": ready, "containerStatuses": containers}})),
+            );
+        }
+    }
+
+    fn replace_pod(&self, namespace: &str, app: &Value) {
+        let (name, template) = (app["metadata"]["name"].as_str().unwrap(), &app["spec"]["template"]);
+        let hash = &sha512_of(template.to_string().as_bytes())[..8];
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{name}-{hash}"), "uid": hash, "controller": true});
+        let pod = template.with(object("v1", "Pod", namespace, &format!("{name}-{hash}-0")));
+        self.create(
+            &pod.with(json!({"metadata": {"labels": {"pod-template-hash": hash}, "ownerReferences": [owner]}})),
+        );
+        self.request(
+            "DELETE",
+            &format!("{}?labelSelector=app={name},pod-template-hash!={hash}", pod.collection()),
+            None,
+        );
+        let status = json!({"observedGeneration": app["metadata"]["generation"], "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1});
+        self.request(
+            "PATCH",
+            &format!("{}/status", deployment(namespace, name, &[]).path()),
+            Some(&json!({"status": status})),
+        );
+    }
+}
+
+pub fn is_settled(app: &Value) -> bool {
+    let count = |field: &str| app["status"][field].as_i64().unwrap_or(0);
+    app["status"]["observedGeneration"] == app["metadata"]["generation"]
+        && ["replicas", "updatedReplicas", "availableReplicas"]
+            .iter()
+            .all(|field| app["spec"]["replicas"] == count(field))
+}
