@@ -230,7 +230,7 @@ spec:
             matchLabels:
               app.kubernetes.io/name: secretwire
 ---
-# Whoever issues the certificate owns caBundle, so an upgrade never touches it.
+# Whoever issues the certificate owns caBundle, so it is rendered only when the user supplies it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

@@ -9,6 +9,7 @@ image:
 imagePullSecrets: []
 
 # The first phase of a rollout: add nothing and deny nothing, whatever the next two values say.
+# Namespace labels still override it.
 warnOnly: false
 # on or off. The namespace label secretwire.dev/inject overrides it.
 inject: "on"
@@ -55,8 +56,9 @@ webhook:
 
 certificate:
   # self-managed, cert-manager, or secret (an existing kubernetes.io/tls Secret).
+  # To change it later, follow docs/install.md.
   source: self-managed
-  # For self-managed. The CA is replaced halfway through.
+  # For self-managed. The CA is replaced halfway through. Below two weeks, the expiry alert would fire.
   caValidity: 8760h
   # For cert-manager. When empty, the chart makes a CA of its own with cert-manager.
   issuerRef: {}

@@ -11,6 +11,7 @@ use crate::cli::coverage::Coverage;
 use crate::cli::session::{ClusterFlags, Consent, Selection};
 use crate::cluster::api::Api;
 use crate::cluster::snapshot::Snapshot;
+use crate::cluster::write;
 use crate::model::marks::Mark;
 use crate::model::object::{Id, Kind, Lens, Object};
 use crate::model::policy::Inject;
@@ -104,6 +105,9 @@ async fn remove(api: &Api, id: &Id, lens: &Lens, dry_run: bool) -> Result<()> {
         let patch =
             json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"], "annotations": gone}});
         match api.patch(&url.dry_run(dry_run), &patch).await {
+            Ok(after) if dry_run && write::differ_in_content(&object, &after) => {
+                bail!("another webhook or policy would change more than its metadata, which could restart it")
+            }
             Ok(after) if ours(&after).is_empty() => return Ok(()),
             Ok(_) => bail!("injection would put the annotations back; turn it off, or uninstall secretwire, first"),
             Err(error) if error.is(409) => {}

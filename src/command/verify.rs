@@ -49,7 +49,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 /// Whether the API server calls every webhook.
 async fn admission(api: &Api, namespace: &str) -> Result<bool> {
     let installed = diagnose::Installed::read(api).await;
-    let (mut called, mut missed) = (0, None);
+    let (mut unchecked, mut missed) = (0, None);
     for probe in probe::all(api, namespace, installed.workload_kind()).await? {
         let (status, detail) = match &probe.outcome {
             Outcome::Called(modes) => ("ok", modes.as_str()),
@@ -58,9 +58,9 @@ async fn admission(api: &Api, namespace: &str) -> Result<bool> {
         };
         say!("{status:<9} {:<8} {:<14} {detail}", probe.stage.name(), probe.kind);
         match probe.outcome {
-            Outcome::Called(_) => called += 1,
+            Outcome::Called(_) => {}
             Outcome::Missed(miss) => missed = missed.or(Some((probe.stage, probe.kind, miss))),
-            Outcome::Unchecked(_) => {}
+            Outcome::Unchecked(_) => unchecked += 1,
         }
     }
     if let Some((stage, kind, miss)) = missed {
@@ -68,8 +68,8 @@ async fn admission(api: &Api, namespace: &str) -> Result<bool> {
         say!("Likely cause: {}", installed.likely_cause(api, namespace, stage, kind, &miss).await);
         return Ok(false);
     }
-    if called == 0 {
-        bail!("nothing could be checked in namespace {namespace}");
+    if unchecked > 0 {
+        bail!("{unchecked} of the webhooks could not be checked in namespace {namespace}");
     }
     say!("");
     say!("The API server calls secretwire in namespace {namespace}.");

@@ -86,12 +86,13 @@ pub fn needs_repair(secret: &Secret, sources: &Sources, cx: &Context) -> Option<
     }
 }
 
+/// What an update changes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Write {
-    ChangesData,
-    ChangesMetadata,
+    Data,
+    Metadata,
     /// The API server will not store it, unless we make it differ.
-    ChangesNothing,
+    Nothing,
 }
 
 /// The stamp for the new version of a Secret. `update` has the old version, and is `None` on create.
@@ -99,10 +100,10 @@ pub fn next(new: &Secret, update: Option<(&Secret, Write)>, now: Timestamp) -> O
     let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
     let change = match update {
         None => new.bound.map(Change::NoLaterThan),
-        Some((old, Write::ChangesNothing)) => return old.marks.get(Mark::Stamp).map(str::to_owned),
-        Some((old, Write::ChangesMetadata)) => last_change(old),
+        Some((old, Write::Nothing)) => return old.marks.get(Mark::Stamp).map(str::to_owned),
+        Some((old, Write::Metadata)) => last_change(old),
         // The bound is on the API server's clock, but it stands still when a key is only removed.
-        Some((old, Write::ChangesData)) => Some(Change::At(new.bound.filter(|_| new.bound > old.bound).unwrap_or(now))),
+        Some((old, Write::Data)) => Some(Change::At(new.bound.filter(|_| new.bound > old.bound).unwrap_or(now))),
     };
     serde_json::to_string(&Stamp { change: change?, bound: new.bound }).ok()
 }

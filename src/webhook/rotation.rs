@@ -42,7 +42,7 @@ pub fn stamp(admission: &Admission, edits: &[(Mark, Option<&str>)], metrics: &Me
     };
     if !*request.dry_run {
         metrics.rotation_checks.inc();
-        if write == Write::ChangesData {
+        if write == Write::Data {
             metrics.rotation_detected("admission");
         }
     }
@@ -56,14 +56,14 @@ fn compare(admission: &Admission, edits: &[(Mark, Option<&str>)]) -> Option<Writ
     let is_same =
         |key: &String| new.data.get(key).map(|value| value.get()) == old.data.get(key).map(|value| value.get());
     Some(if !new.data.keys().chain(old.data.keys()).all(is_same) {
-        Write::ChangesData
+        Write::Data
     } else if *request.options.field_manager != BACKFILL_MANAGER
         && new.immutable == old.immutable
         && lasting(new.metadata, edits, keys) == lasting(old.metadata, &[], keys)
     {
-        Write::ChangesNothing
+        Write::Nothing
     } else {
-        Write::ChangesMetadata
+        Write::Metadata
     })
 }
 

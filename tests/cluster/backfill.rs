@@ -126,4 +126,7 @@ fn a_workload_that_another_mutator_would_roll_is_left_alone() {
     cluster.create(&external_secret(&ns, "db")).ok();
     eventually("the Event", || cluster.events(&ns) == ["WiringFailed Deployment/app"]);
     assert!(!is_rewritten(cluster.get(&app)));
+
+    cluster.create(&deployment(&ns, "wired", &["db"])).ok();
+    assert_has(&cluster.run(&format!("unwire -n {ns}")).refused(), &["could restart it", "nothing was changed"]);
 }

@@ -84,6 +84,8 @@ fn values_that_cannot_work_are_refused_by_name() {
     let cases = [
         ("validate=enforce", "validate"),
         ("warnonly=true", "warnonly"),
+        ("ports.ops=10250", "must differ"),
+        ("certificate.caValidity=30s", "caValidity"),
         ("hostNetwork=true", "kubelet"),
         ("certificate.source=secret", "certificate."),
     ];

@@ -15,6 +15,9 @@ fn verify_proves_all_five_webhooks_in_any_mode_and_writes_nothing() {
         assert_eq!(cluster.run(&format!("verify -n {ns}")).ok().out.matches(said).count(), 5);
         assert!(cluster.list(&secret(&ns, "").collection()).is_empty());
     }
+    cluster.create(&object("v1", "ServiceAccount", "default", "powerless")).ok();
+    let powerless = cluster.run(&format!("verify --kubeconfig {}", cluster.kubeconfig_for("default", "powerless")));
+    assert_has(&powerless.refused(), &["could not be checked"]);
     assert_has(&cluster.run("verify -n kube-system").out, &["namespaceSelector leaves out"]);
     assert_has(&cluster.run("verify -n absent").refused(), &["not found"]);
 }

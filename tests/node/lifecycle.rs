@@ -124,15 +124,15 @@ fn helm_3_installs_it_and_verify_sees_a_firewall_and_zero_replicas_block_nothing
 }
 
 #[test]
-fn a_certificate_from_a_secret_is_served_and_verify_sees_a_wrong_bundle() {
+fn a_release_moves_to_a_certificate_from_a_secret_and_verify_sees_a_wrong_bundle() {
     let node = Node::new();
     let tls = node.dir.file("webhook");
     node.run(&format!("certs --out {tls} --host secretwire.secretwire.svc")).ok();
-    node.kubectl(&format!("apply -f {ROOT}/manifests/base/namespace.yaml"), "").ok();
+    node.release("");
     node.kubectl(&format!("-n secretwire create secret tls own --cert {tls}/tls.crt --key {tls}/tls.key"), "").ok();
     let values =
         "--set certificate.source=secret,certificate.secretName=own,rbac.write=false --set-file certificate.caBundle";
-    node.release(&format!("{values}={tls}/ca.crt"));
+    node.release(&format!("--force-conflicts {values}={tls}/ca.crt"));
     assert!(node.dry_run(&managed_secret("default", "db")).ok().body.is_wired());
 
     node.helm(&format!("upgrade secretwire manifests/chart {values}={}", node.dir.file("tls/ca.crt"))).ok();

@@ -1,6 +1,12 @@
 {{- if and .Values.hostNetwork (eq (int .Values.ports.webhook) 10250) }}
 {{- fail "with hostNetwork, port 10250 is the kubelet's: set ports.webhook to a port that is free on the nodes" }}
 {{- end }}
+{{- if eq (int .Values.ports.webhook) (int .Values.ports.ops) }}
+{{- fail "ports.webhook and ports.ops must differ" }}
+{{- end }}
+{{- if and .Values.hostNetwork (eq .Values.webhook.failurePolicy "Fail") (lt (int .Values.replicas) 2) }}
+{{- fail "with hostNetwork an upgrade stops a pod first, so failurePolicy Fail needs two replicas" }}
+{{- end }}
 {{- if and .Values.heal.enabled (not (and .Values.rotationCheck .Values.rbac.write)) }}
 {{- fail "heal.enabled needs rotationCheck and rbac.write" }}
 {{- end }}
@@ -63,7 +69,7 @@ spec:
       containers:
         - name: secretwire
           {{- with .Values.image }}
-          image: {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+          image: {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ kindIs "string" .tag | ternary .tag (int64 .tag) | default $.Chart.AppVersion }}{{ end }}
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
           args: {{ prepend .Values.extraArgs "serve" | toJson }}

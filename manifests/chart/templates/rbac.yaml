@@ -12,9 +12,11 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, secrets]
     verbs: [list, watch]
+  {{- if or (has "eso" .Values.secrets) (has "all" .Values.secrets) }}
   - apiGroups: [external-secrets.io]
     resources: [externalsecrets]
     verbs: [list, watch]
+  {{- end }}
   # Deployments are always read, as Reloader is one.
   - apiGroups: [apps]
     resources: {{ without (prepend .Values.workloads "deployments") "rollouts" | uniq | toJson }}
@@ -68,6 +70,7 @@ subjects:
   - kind: ServiceAccount
     name: secretwire
     namespace: {{ .Release.Namespace | quote }}
+{{- if or (eq .Values.certificate.source "self-managed") .Values.heal.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -104,3 +107,4 @@ subjects:
   - kind: ServiceAccount
     name: secretwire
     namespace: {{ .Release.Namespace | quote }}
+{{- end }}

@@ -1,4 +1,4 @@
-# Whoever issues the certificate owns caBundle, so an upgrade never touches it.
+# Whoever issues the certificate owns caBundle, so it is rendered only when the user supplies it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {{- include "secretwire.webhookMetadata" . | nindent 2 }}
