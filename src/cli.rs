@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::command::{audit, certs, completions, explain, restart, rotate, serve, unwire, verify};
+use crate::command::{audit, certs, check, completions, explain, restart, rotate, serve, unwire, verify};
 
 /// Pairs rotating Secrets with the workloads that Reloader must restart.
 #[derive(Parser)]
@@ -28,6 +28,8 @@ pub enum Command {
     Audit(audit::Args),
     /// Show who restarts when a Secret rotates, who does not, and why
     Explain(explain::Args),
+    /// Report on manifests, with no cluster, and fix them
+    Check(check::Args),
     /// Restart stale workloads, a few at a time
     Restart(restart::Args),
     /// Give a Secret new data, and follow it into every consumer's pods
@@ -52,6 +54,7 @@ impl Command {
             Self::Restart(args) => block_on(restart::run(args)),
             Self::Rotate(args) => block_on(rotate::run(args)),
             Self::Serve(args) => block_on(serve::run(*args)),
+            Self::Check(args) => check::run(args),
             Self::Certs(args) => certs::run(&args),
             Self::Verify(args) => block_on(verify::run(args)),
             Self::Unwire(args) => block_on(unwire::run(args)),

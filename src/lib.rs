@@ -7,6 +7,7 @@ mod bucket;
 mod cli;
 mod cluster;
 mod command;
+mod manifests;
 mod metrics;
 mod model;
 mod report;
@@ -14,6 +15,7 @@ mod rollout;
 mod server;
 mod tls;
 mod webhook;
+mod yaml;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -1,6 +1,9 @@
 //! Findings as people and programs read them.
 
+pub mod github;
 pub mod json;
+pub mod sarif;
+pub mod snippet;
 pub mod table;
 
 use std::process::ExitCode;
@@ -54,4 +57,9 @@ pub fn tally_in_words<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> St
 
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// The message with its subject, for formats that do not give that apart.
+fn headline(finding: &Finding) -> String {
+    format!("{} {}: {}", finding.subject.kind, finding.subject.name, finding.message)
 }

@@ -87,7 +87,9 @@ impl Webhook {
         if !request.sub_resource.is_empty() || matches!(request.operation.as_str(), "DELETE" | "CONNECT") {
             return Verdict::allow();
         }
-        let Some(kind) = request.kind().filter(|kind| !matches!(kind, Kind::Namespace | Kind::Pod)) else {
+        let Some(kind) =
+            request.kind().filter(|kind| !matches!(kind, Kind::Namespace | Kind::Pod | Kind::ClusterExternalSecret))
+        else {
             return Verdict::unchecked(Decision::Invalid, &format!("it does not handle the kind {}", request.kind));
         };
         let Some(json) = request.object else {

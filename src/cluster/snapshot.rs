@@ -162,6 +162,7 @@ impl Request<'_> {
                         || kind == Kind::Namespace
                         || *object.id().namespace == *self.namespace =>
                 {
+                    snapshot.index.discover(&object);
                     snapshot.index.load(object);
                 }
                 Ok(object) => snapshot.index.discover(&object),

@@ -43,7 +43,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     assessment.unchecked.append(&mut snapshot.unchecked);
 
     match args.output {
-        Format::Json => json::print(assessment.findings.iter().map(json::Entry::of), json::summary(&assessment))?,
+        Format::Json => json::print(
+            assessment.findings.iter().map(json::Entry::of),
+            json::summary(&assessment, &assessment.findings),
+        )?,
         Format::Text => print(&assessment, &session, &flags),
     }
     Ok(args.fail_on.status(&assessment.findings))
@@ -51,7 +54,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 fn print(assessment: &Assessment, session: &Session, flags: &str) {
     let Counts { paired, unpaired, opted_out, stale, possibly_stale } = assessment.counts;
-    say!("Workloads that consume managed Secrets in {}: {}", session.place(), paired + unpaired + opted_out);
+    say!("Workloads that consume managed Secrets in {}: {}", session.place(), assessment.counts.total());
     say!("  {paired} paired, {unpaired} unpaired, {opted_out} opted out");
     say!("  {stale} stale, {possibly_stale} possibly stale");
     table::findings(&assessment.findings);
@@ -75,7 +78,7 @@ fn print(assessment: &Assessment, session: &Session, flags: &str) {
             example.map(|(name, ns)| format!("secretwire explain secret/{name} -n {ns}")).unwrap_or_default(),
         ),
         (
-            paired + unpaired + opted_out == 0 && !session.namespace.is_empty(),
+            assessment.counts.total() == 0 && !session.namespace.is_empty(),
             "Look at every namespace",
             "secretwire audit -A".to_owned(),
         ),

@@ -84,7 +84,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     assessment.unchecked.extend(snapshot.unchecked.iter().cloned());
     match args.output {
         Format::Json => {
-            let mut summary = json::summary(&assessment);
+            let mut summary = json::summary(&assessment, &assessment.findings);
             summary["secrets"] = json!(explained);
             json::print(assessment.findings.iter().map(json::Entry::of), summary)?;
         }

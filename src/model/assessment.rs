@@ -34,6 +34,22 @@ pub struct Counts {
     pub possibly_stale: usize,
 }
 
+impl Counts {
+    pub fn total(&self) -> usize {
+        self.paired + self.unpaired + self.opted_out
+    }
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.paired += other.paired;
+        self.unpaired += other.unpaired;
+        self.opted_out += other.opted_out;
+        self.stale += other.stale;
+        self.possibly_stale += other.possibly_stale;
+    }
+}
+
 #[derive(Serialize)]
 pub struct Patch {
     #[serde(flatten)]

@@ -62,11 +62,12 @@ fn mislabelled(subject: &Id, labels: &Marks, annotations: &[&Marks], cx: &Contex
     // A Reloader may well select Secrets by a label that is named after one of its annotations.
     let selected = |mark| cx.reloader.lens.secret_labels.contains(cx.key(mark));
     let meant = |mark| mark != Mark::Wired && !annotations.iter().any(|marks| marks.has(mark)) && !selected(mark);
-    let finding = |key: &str| {
+    let finding = |mark| {
+        let key = cx.key(mark);
         let message = format!("{key} does nothing as a label");
-        Finding::new(subject, Code::Misplaced, message, format!("move {key} from labels to annotations"))
+        Finding::new(subject, Code::Misplaced, message, format!("move {key} from labels to annotations")).at(mark)
     };
-    labels.iter().filter(|&(mark, _)| meant(mark)).map(|(mark, _)| finding(cx.key(mark))).collect()
+    labels.iter().filter(|&(mark, _)| meant(mark)).map(|(mark, _)| finding(mark)).collect()
 }
 
 #[cfg(test)]

@@ -47,6 +47,21 @@ pub enum Refresh {
 }
 
 #[derive(Deserialize)]
+struct RawClusterWide {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: OrEmpty<ClusterWideSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClusterWideSpec {
+    external_secret_name: Text,
+    external_secret_metadata: OrEmpty<Metadata>,
+    external_secret_spec: OrEmpty<Spec>,
+}
+
+#[derive(Deserialize)]
 struct RawExternalSecret {
     metadata: Metadata,
     #[serde(default)]
@@ -128,7 +143,20 @@ struct Manifest {
 
 impl ExternalSecret {
     pub fn decode<'de, D: Deserializer<'de>>(input: D, lens: &Lens) -> Result<Self, D::Error> {
-        let RawExternalSecret { metadata, spec, status } = RawExternalSecret::deserialize(input)?;
+        Ok(Self::of(RawExternalSecret::deserialize(input)?, lens))
+    }
+
+    /// A ClusterExternalSecret, as the ExternalSecret that it makes.
+    pub fn decode_cluster_wide<'de, D: Deserializer<'de>>(input: D, lens: &Lens) -> Result<Self, D::Error> {
+        let RawClusterWide { metadata: own, spec: OrEmpty(spec) } = RawClusterWide::deserialize(input)?;
+        let id = Id::of(Kind::ClusterExternalSecret, &own);
+        let name = if spec.external_secret_name.is_empty() { own.name } else { spec.external_secret_name };
+        let metadata = Metadata { name, ..spec.external_secret_metadata.0 };
+        let made = RawExternalSecret { metadata, spec: spec.external_secret_spec, status: OrEmpty::default() };
+        Ok(Self { id, ..Self::of(made, lens) })
+    }
+
+    fn of(RawExternalSecret { metadata, spec, status }: RawExternalSecret, lens: &Lens) -> Self {
         let target = &spec.target;
         let is_secret = |manifest: &Manifest| *manifest.kind == "Secret" && group_of(&manifest.api_version).is_empty();
         let name = if target.name.is_empty() { &metadata.name } else { &target.name };
@@ -154,7 +182,7 @@ impl ExternalSecret {
         let (data_keys, has_all_keys) = spec.data_keys();
         let failure =
             status.conditions.iter().find(|condition| *condition.r#type == "Ready" && *condition.status != "True");
-        Ok(Self {
+        Self {
             id: Id::of(Kind::ExternalSecret, &metadata),
             uid: metadata.uid.as_str().into(),
             target: (writes && !name.is_empty()).then(|| name.as_str().into()),
@@ -171,16 +199,25 @@ impl ExternalSecret {
             synced_at: status.refresh_time,
             failure: failure.map(|condition| condition.reason.as_str().into()),
             deleting: metadata.deletion_timestamp.is_some(),
-        })
+        }
     }
 
     pub fn period(&self) -> Option<&str> {
         if let Refresh::Every(interval) = &self.refresh { Some(interval) } else { None }
     }
 
-    /// Where an annotation must be written for ESO to copy it to the Secret.
     pub fn annotations_path(&self) -> &'static str {
-        if self.has_template { "spec.target.template.metadata.annotations" } else { "metadata.annotations" }
+        annotations_path(self.id.kind, self.has_template)
+    }
+}
+
+/// Where an annotation must be written for ESO to copy it to the Secret.
+pub fn annotations_path(kind: Kind, has_template: bool) -> &'static str {
+    match (kind, has_template) {
+        (Kind::ClusterExternalSecret, true) => "spec.externalSecretSpec.target.template.metadata.annotations",
+        (Kind::ClusterExternalSecret, false) => "spec.externalSecretMetadata.annotations",
+        (_, true) => "spec.target.template.metadata.annotations",
+        (_, false) => "metadata.annotations",
     }
 }
 

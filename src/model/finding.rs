@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::marks::Mark;
 use super::object::Id;
 
 /// Kubernetes asks for warnings of this length, and may cut them at the second.
@@ -90,17 +91,23 @@ pub struct Finding {
     pub subject: Id,
     pub code: Code,
     pub secret: Option<Arc<str>>,
+    /// The annotation at fault.
+    pub mark: Option<Mark>,
     pub message: String,
     pub fix: String,
 }
 
 impl Finding {
     pub fn new(subject: &Id, code: Code, message: String, fix: String) -> Self {
-        Self { subject: subject.clone(), code, secret: None, message, fix }
+        Self { subject: subject.clone(), code, secret: None, mark: None, message, fix }
     }
 
     pub fn about(self, secret: &Arc<str>) -> Self {
         Self { secret: Some(secret.clone()), ..self }
+    }
+
+    pub fn at(self, mark: Mark) -> Self {
+        Self { mark: Some(mark), ..self }
     }
 
     pub fn sentence(&self) -> String {
@@ -133,11 +140,15 @@ pub fn warning(text: &str) -> String {
     shorten(&printable(text), WARNING_LIMIT)
 }
 
+pub fn steers_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Spells out the characters that would steer a terminal.
 pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if steers_terminal(c) {
             out.extend(c.escape_default());
         } else {
             out.push(c);

@@ -205,7 +205,6 @@ impl Index {
 
     /// Stores a view, for a caller that will look at everything afterwards.
     pub fn load(&mut self, object: Object) {
-        self.discover(&object);
         match object {
             Object::Namespace(view) => {
                 self.namespaces.entry(view.id.name.clone()).or_default().labels = Some(view.labels.clone())

@@ -26,6 +26,7 @@ pub enum Kind {
     Pod,
     Secret,
     ExternalSecret,
+    ClusterExternalSecret,
     Namespace,
 }
 
@@ -53,6 +54,7 @@ impl Kind {
         Self::Pod,
         Self::Secret,
         Self::ExternalSecret,
+        Self::ClusterExternalSecret,
         Self::Namespace,
     ];
 
@@ -68,6 +70,9 @@ impl Kind {
             Self::Pod => ("Pod", "", &["v1"], "pods"),
             Self::Secret => ("Secret", "", &["v1"], "secrets"),
             Self::ExternalSecret => ("ExternalSecret", "external-secrets.io", &["v1", "v1beta1"], "externalsecrets"),
+            Self::ClusterExternalSecret => {
+                ("ClusterExternalSecret", "external-secrets.io", &["v1", "v1beta1"], "clusterexternalsecrets")
+            }
             Self::Namespace => ("Namespace", "", &["v1"], "namespaces"),
         };
         Api { name, group, versions, plural }
@@ -165,6 +170,9 @@ impl Object {
         Ok(match kind {
             Kind::Secret => Self::Secret(Secret::decode(input, lens)?.into()),
             Kind::ExternalSecret => Self::ExternalSecret(ExternalSecret::decode(input, lens)?.into()),
+            Kind::ClusterExternalSecret => {
+                Self::ExternalSecret(ExternalSecret::decode_cluster_wide(input, lens)?.into())
+            }
             Kind::Pod => Self::Pod(Pod::decode(input)?.into()),
             Kind::Namespace => {
                 let metadata = Bare::deserialize(input)?.metadata;
@@ -183,6 +191,20 @@ impl Object {
             Self::ExternalSecret(view) => &view.id,
             Self::Namespace(view) => &view.id,
             Self::Pod(view) => &view.id,
+        }
+    }
+
+    /// The same object in another namespace.
+    pub fn moved_to(&self, namespace: &str) -> Self {
+        let id = Id { namespace: namespace.into(), ..self.id().clone() };
+        match self {
+            _ if id == *self.id() => self.clone(),
+            Self::Workload(view) => Self::Workload(Workload { id, ..Workload::clone(view) }.into()),
+            Self::Secret(view) => Self::Secret(Secret { id, ..Secret::clone(view) }.into()),
+            Self::ExternalSecret(view) => {
+                Self::ExternalSecret(ExternalSecret { id, ..ExternalSecret::clone(view) }.into())
+            }
+            Self::Namespace(_) | Self::Pod(_) => self.clone(),
         }
     }
 

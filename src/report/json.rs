@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::assessment::Assessment;
-use crate::model::finding::{Finding, Severity};
+use crate::model::finding::{Finding, Severity, steers_terminal};
 use crate::model::object::Kind;
 
 #[derive(Serialize)]
@@ -17,8 +17,8 @@ pub struct Entry<'a> {
     secret: &'a str,
     message: &'a str,
     fix: &'a str,
-    pub file: &'a str,
-    pub line: usize,
+    file: &'a str,
+    line: usize,
 }
 
 impl<'a> Entry<'a> {
@@ -37,10 +37,14 @@ impl<'a> Entry<'a> {
             line: 0,
         }
     }
+
+    pub fn at(self, file: &'a str, line: usize) -> Self {
+        Self { file, line, ..self }
+    }
 }
 
-pub fn summary(assessment: &Assessment) -> Value {
-    let [errors, warnings, notes] = super::tally(&assessment.findings);
+pub fn summary<'a>(assessment: &Assessment, findings: impl IntoIterator<Item = &'a Finding>) -> Value {
+    let [errors, warnings, notes] = super::tally(findings);
     let mut summary = json!({
         "errors": errors, "warnings": warnings, "notes": notes,
         "patches": assessment.patches, "unchecked": assessment.unchecked,
@@ -55,6 +59,15 @@ pub fn print<'a>(findings: impl IntoIterator<Item = Entry<'a>>, summary: Value) 
         findings: Vec<Entry<'a>>,
         summary: Value,
     }
-    crate::emit(&(serde_json::to_string_pretty(&Report { findings: findings.into_iter().collect(), summary })? + "\n"));
+    emit(&Report { findings: findings.into_iter().collect(), summary })
+}
+
+/// JSON lets some characters that steer a terminal stand as they are, and they can be only in its strings.
+pub fn emit(report: &impl Serialize) -> serde_json::Result<()> {
+    let mut text = String::new();
+    for c in serde_json::to_string_pretty(report)?.chars().chain(['\n']) {
+        if c != '\n' && steers_terminal(c) { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
+    }
+    crate::emit(&text);
     Ok(())
 }

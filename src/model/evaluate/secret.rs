@@ -32,7 +32,7 @@ pub fn missing_match<'a>(
     let (name, key) = (&sources.name, cx.key(Mark::Match));
     let message = format!("Secret {name} lacks match, which {} {} depends on", dependent.id.kind, dependent.id.name);
     let fix = match sources.writers.first() {
-        Some(writer) if writer.has_template => format!("add {key}: \"true\" to {path}"),
+        Some(_) if path != "metadata.annotations" => format!("add {key}: \"true\" to {path}"),
         _ => format!("annotate {} {} with {key}: \"true\"", subject.kind, subject.name),
     };
     Some(Finding::new(subject, Code::MissingMatch, message, fix).about(name))
@@ -83,7 +83,7 @@ pub fn external_secret_findings(writer: &ExternalSecret, cx: &Context) -> Vec<Fi
             let key = cx.key(mark);
             let message = format!("with a template, ESO does not copy {key} to Secret {target}");
             let fix = format!("move {key} to {}", writer.annotations_path());
-            findings.push(Finding::new(&writer.id, Code::Misplaced, message, fix));
+            findings.push(Finding::new(&writer.id, Code::Misplaced, message, fix).at(mark));
         }
     }
     findings.into_iter().map(|finding| finding.about(target)).collect()
@@ -106,5 +106,5 @@ fn mark_findings(subject: &Id, marks: &Marks, cx: &Context) -> Vec<Finding> {
             _ => None,
         }
     };
-    marks.iter().filter_map(check).collect()
+    marks.iter().filter_map(|entry| Some(check(entry)?.at(entry.0))).collect()
 }

@@ -111,7 +111,7 @@ impl Judge<'_> {
         })?;
         let (key, value) = (self.cx.key(mark), quote(value));
         let message = format!("Reloader reads {key}: {value} as false");
-        Some(self.finding(Code::BadValue, message, format!("change {key} from {value} to \"true\"")))
+        Some(self.finding(Code::BadValue, message, format!("change {key} from {value} to \"true\"")).at(mark))
     }
 
     fn bad_patterns(&self) -> Vec<Finding> {
@@ -119,7 +119,10 @@ impl Judge<'_> {
             let entry = quote(pattern::invalid(self.maps.read_for(watched).1.get(watched.reload())?)?);
             let key = self.cx.key(watched.reload());
             let message = format!("{entry} in {key} is no regular expression, which crashes Reloader");
-            Some(self.finding(Code::BadPattern, message, format!("correct the regular expression {entry} in {key}")))
+            Some(
+                self.finding(Code::BadPattern, message, format!("correct the regular expression {entry} in {key}"))
+                    .at(watched.reload()),
+            )
         };
         Watched::ALL.into_iter().filter_map(check).collect()
     }
@@ -137,11 +140,12 @@ impl Judge<'_> {
                 && !redundant
         };
         let lost = template.iter().filter(|&(mark, value)| Watched::ALL.iter().any(|&w| is_lost(mark, value, w)));
-        let finding = |key: &str| {
+        let finding = |mark| {
+            let key = self.cx.key(mark);
             let message = format!("Reloader ignores the pod template's {key}, as the metadata has its own annotations");
-            self.finding(Code::Shadowed, message, format!("move {key} from the pod template to the metadata"))
+            self.finding(Code::Shadowed, message, format!("move {key} from the pod template to the metadata")).at(mark)
         };
-        lost.map(|(mark, _)| finding(self.cx.key(mark))).collect()
+        lost.map(|(mark, _)| finding(mark)).collect()
     }
 
     fn misplaced(&self) -> Vec<Finding> {
@@ -149,11 +153,10 @@ impl Judge<'_> {
         let mut findings = mislabelled(&self.workload.id, &self.workload.mislabelled, &[metadata, template], self.cx);
         let mut add = |mark: Mark, place: &str, advice: &str| {
             let key = self.cx.key(mark);
-            findings.push(self.finding(
-                Code::Misplaced,
-                format!("{key} does nothing on {place}"),
-                advice.replace("{}", key),
-            ));
+            findings.push(
+                self.finding(Code::Misplaced, format!("{key} does nothing on {place}"), advice.replace("{}", key))
+                    .at(mark),
+            );
         };
         if metadata.has(Mark::Match) || template.has(Mark::Match) {
             add(Mark::Match, "a workload", "move {} to the Secret");

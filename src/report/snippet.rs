@@ -1,0 +1,25 @@
+//! Findings in files, in the manner of rustc.
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+use super::table::use_colour;
+use crate::manifests::locate::Located;
+use crate::model::finding::{Severity, printable};
+
+pub fn print(located: &[Located]) {
+    let renderer = if use_colour() { Renderer::styled() } else { Renderer::plain() }.term_width(400);
+    let mut text = String::new();
+    for Located { finding, file, line, excerpt, highlight, .. } in located {
+        let level = match finding.code.severity() {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+            Severity::Note => Level::NOTE,
+        };
+        let snippet = Snippet::source(excerpt).line_start(*line).path(printable(file));
+        let title = level.primary_title(printable(&super::headline(finding))).id(finding.code.name());
+        let group = title.element(snippet.annotation(AnnotationKind::Primary.span(highlight.clone())));
+        text += &renderer.render(&[group.element(Level::HELP.message(printable(&finding.fix)))]);
+        text += "\n\n";
+    }
+    crate::emit(&text);
+}

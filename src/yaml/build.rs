@@ -1,0 +1,179 @@
+//! Builds nodes from a parser's events, by the rules of the YAML 1.1 library that kubectl uses, and within limits.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::node::{Entry, Node, Value};
+use super::read::Fault;
+
+const MAX_DEPTH: usize = 500;
+/// Aliases may add this many times a file's size, and a mebibyte, to what is read.
+const MAX_EXPANSION: usize = 50;
+/// What a node counts for besides its text.
+const NODE_WEIGHT: usize = 8;
+
+/// How much a node holds once its aliases are expanded.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    weight: usize,
+    depth: usize,
+}
+
+struct Open {
+    start: usize,
+    anchor: Option<Rc<str>>,
+    /// `Some` for a map, with whether it is in flow style.
+    map: Option<bool>,
+    /// A map's are keys and values in turn.
+    children: Vec<Node>,
+    size: Size,
+}
+
+pub struct Builder<'a> {
+    /// Gets each document. It gets the objects of a List as they end, so that a dump is never held whole.
+    take: &'a mut dyn FnMut(Node),
+    open: Vec<Open>,
+    anchors: HashMap<Rc<str>, (Node, Size)>,
+    allowance: usize,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(file_size: usize, take: &'a mut dyn FnMut(Node)) -> Self {
+        Self { take, open: Vec::new(), anchors: HashMap::new(), allowance: file_size * MAX_EXPANSION + (1 << 20) }
+    }
+
+    pub fn start_document(&mut self) {
+        self.open.clear();
+        self.anchors.clear();
+    }
+
+    pub fn open(&mut self, start: usize, anchor: Option<String>, map: Option<bool>) -> Result<(), Fault> {
+        self.check_depth(start, 1)?;
+        self.open.push(Open {
+            start,
+            anchor: anchor.map(Into::into),
+            map,
+            children: Vec::new(),
+            size: Size::default(),
+        });
+        Ok(())
+    }
+
+    pub fn close(&mut self, end: usize) -> Result<(), Fault> {
+        let Some(Open { start, anchor, map, children, size }) = self.open.pop() else { return Ok(()) };
+        let value = match map {
+            Some(flow) => Value::Map { entries: entries(children)?.into(), flow },
+            None => Value::List(children.into()),
+        };
+        self.define(
+            Node { value, span: start..end, anchor },
+            Size { weight: size.weight + NODE_WEIGHT, depth: size.depth + 1 },
+        );
+        Ok(())
+    }
+
+    pub fn scalar(&mut self, value: Value, span: Range<usize>, anchor: Option<String>) {
+        let size = Size { weight: span.len() + NODE_WEIGHT, depth: 0 };
+        self.define(Node { value, span, anchor: anchor.map(Into::into) }, size);
+    }
+
+    pub fn alias(&mut self, name: &str, at: usize) -> Result<(), Fault> {
+        let (node, size) =
+            self.anchors.get(name).cloned().ok_or_else(|| Fault::syntax(at, "an alias names no earlier anchor"))?;
+        self.check_depth(at, size.depth)?;
+        let too_much =
+            || Fault::limit(at, format!("aliases expand to over {MAX_EXPANSION} times the size of the file"));
+        self.allowance = self.allowance.checked_sub(size.weight).ok_or_else(too_much)?;
+        self.attach(node, size);
+        Ok(())
+    }
+
+    fn check_depth(&self, at: usize, more: usize) -> Result<(), Fault> {
+        if self.open.len() + more > MAX_DEPTH {
+            Err(Fault::limit(at, format!("it is nested over {MAX_DEPTH} levels deep")))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn define(&mut self, node: Node, size: Size) {
+        if let Some(name) = &node.anchor {
+            self.anchors.insert(name.clone(), (node.clone(), size));
+        }
+        self.attach(node, size);
+    }
+
+    fn attach(&mut self, node: Node, size: Size) {
+        let is_item = matches!(&self.open[..], [root, list] if root.map.is_some() && list.map.is_none() && list.anchor.is_none()
+            && root.children.last().and_then(Node::scalar) == Some("items"));
+        match self.open.last_mut() {
+            Some(parent) if !(is_item && node.entry("kind").is_some()) => {
+                parent.size =
+                    Size { weight: parent.size.weight + size.weight, depth: parent.size.depth.max(size.depth) };
+                parent.children.push(node);
+            }
+            _ => (self.take)(node),
+        }
+    }
+}
+
+/// The last of a repeated key wins. A merge counts where it stands, so it overrides the keys above it.
+fn entries(children: Vec<Node>) -> Result<Vec<Entry>, Fault> {
+    let mut entries = Vec::with_capacity(children.len() / 2);
+    let mut children = children.into_iter();
+    while let (Some(key), Some(value)) = (children.next(), children.next()) {
+        let name: Rc<str> = match &key.value {
+            Value::Text(text) => text.clone(),
+            _ => key.scalar().ok_or_else(|| Fault::syntax(key.span.start, "a key is a map, a list or null"))?.into(),
+        };
+        // Only the plain form is two bytes long.
+        if &*name != "<<" || key.span.len() != 2 {
+            entries.push(Entry { key: name, key_span: key.span, value, merged: false });
+            continue;
+        }
+        let sources = if let Value::List(maps) = &value.value { maps } else { std::slice::from_ref(&value) };
+        for source in sources.iter().rev() {
+            let Value::Map { entries: merged, .. } = &source.value else {
+                return Err(Fault::syntax(key.span.start, "<< needs a map, or a list of maps"));
+            };
+            entries.extend(merged.iter().map(|entry| Entry { merged: true, ..entry.clone() }));
+        }
+    }
+    let is_repeated = |(n, entry): (usize, &Entry)| entries[..n].iter().any(|earlier| earlier.key == entry.key);
+    if entries.len() > 32 || entries.iter().enumerate().any(is_repeated) {
+        let last: HashMap<_, _> = entries.iter().enumerate().map(|(n, entry)| (entry.key.clone(), n)).collect();
+        entries = entries
+            .into_iter()
+            .enumerate()
+            .filter(|(n, entry)| last[&entry.key] == *n)
+            .map(|(_, entry)| entry)
+            .collect();
+    }
+    Ok(entries)
+}
+
+/// What an unquoted scalar means.
+pub fn resolve(text: &str) -> Value {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Value::Bool(true),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Value::Bool(false),
+        _ if is_number(text) => Value::Number(text.into()),
+        _ => Value::Text(text.into()),
+    }
+}
+
+fn is_number(text: &str) -> bool {
+    let is_float = || text.replace('_', "").parse::<f64>().is_ok_and(f64::is_finite);
+    text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) && (integer(text).is_some() || is_float())
+}
+
+pub fn integer(text: &str) -> Option<i64> {
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(text).replace('_', "").to_ascii_lowercase();
+    let based = [("0x", 16), ("0b", 2), ("0o", 8), ("0", 8)].into_iter().find_map(|(prefix, radix)| {
+        i64::from_str_radix(digits.strip_prefix(prefix).filter(|rest| !rest.starts_with(['+', '-']))?, radix).ok()
+    });
+    let magnitude = based.or_else(|| digits.parse().ok().filter(|_| !digits.starts_with(['+', '-'])))?;
+    Some(if text.starts_with('-') { -magnitude } else { magnitude })
+}
