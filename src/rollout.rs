@@ -35,6 +35,8 @@ pub enum Outcome {
     LeftAlone(String),
     Reverted,
     NotReady,
+    /// Likewise, but it was broken before, so that says nothing about the new data.
+    StillBroken,
     /// Nothing began to replace the pods.
     Unmoved,
     /// Not tried, as an earlier one did not become ready.
@@ -58,6 +60,7 @@ impl fmt::Display for Outcome {
                 f.write_str("still stale: the restart was reverted, probably by an operator or a GitOps tool")
             }
             Self::NotReady => f.write_str("its rollout did not become ready"),
+            Self::StillBroken => f.write_str("it was not ready before, and still is not"),
             Self::Unmoved => f.write_str("still on the old data: nothing replaced its pods"),
             Self::Halted => f.write_str("not restarted, as another workload did not become ready"),
             Self::Failed(error) => write!(f, "failed: {error}"),
@@ -125,7 +128,7 @@ impl Roller {
 
     async fn drive(&self, target: &Target, restarts: bool, patience: Duration) -> api::Result<Outcome> {
         let started = Instant::now();
-        let (mut patched, mut has_moved) = (None, false);
+        let (mut patched, mut has_moved, mut was_healthy) = (None, false, None);
         loop {
             let Some(observed) = self.observe(target).await? else {
                 return Ok(Outcome::LeftAlone("it was deleted".into()));
@@ -133,6 +136,8 @@ impl Roller {
             let Observed { workload, behind, .. } = &observed;
             let (now, progress) = (Timestamp::now(), workload.progress);
             let is_held = workload.hold.is_some_and(|hold| !hold.ends_by_itself(now));
+            // A rollout that we only follow may have begun already.
+            was_healthy.get_or_insert(!restarts && matches!(progress, Progress::Settled | Progress::Replacing));
             has_moved |= patched.is_some() || progress.is_rolling();
             if behind.is_empty() && (progress == Progress::Settled || !has_moved || is_held) {
                 return Ok(if patched.is_some() { Outcome::Restarted } else { Outcome::Fresh });
@@ -150,14 +155,15 @@ impl Roller {
                 || started.elapsed() > self.timeout
                 || (is_idle && started.elapsed() > patience)
             {
-                return Ok(if is_idle { Outcome::Unmoved } else { Outcome::NotReady });
+                let not_ready = if was_healthy == Some(true) { Outcome::NotReady } else { Outcome::StillBroken };
+                return Ok(if is_idle { Outcome::Unmoved } else { not_ready });
             }
             // Pods that started right after the change could not be told from stale ones.
             let is_clear = behind.iter().all(|exposure| now.duration_since(exposure.change.time()).abs() > CLOSE_CALL);
             if restarts && is_idle && is_clear && patched.is_none() {
                 match self.patch(&observed).await {
                     Err(error) if error.is(409) => {}
-                    outcome => patched = Some(outcome?),
+                    outcome => (patched, was_healthy) = (Some(outcome?), Some(progress == Progress::Settled)),
                 }
             }
             sleep(POLL).await;

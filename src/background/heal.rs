@@ -121,7 +121,8 @@ impl Healer {
             let age = now.duration_since(attempt.at);
             let is_ours = workload.restarted_at >= Some(attempt.at - SignedDuration::from_secs(1));
             let is_busy = if workload.generation > attempt.generation {
-                is_ours && workload.progress != Progress::Settled
+                // One that was broken before says nothing about the new data, and must not hold up the rest for long.
+                is_ours && workload.progress != Progress::Settled && (attempt.healthy || age < self.grace)
             } else {
                 age < LAG
             };
@@ -165,7 +166,9 @@ impl Healer {
             return Ok(());
         }
         let count = 1 + ledger.attempts.get(&target.id).filter(|old| old.change == change).map_or(0, |old| old.count);
-        let attempt = Attempt { id: target.id.clone(), change, count, at: now, generation: workload.generation };
+        let healthy = workload.progress == Progress::Settled;
+        let attempt =
+            Attempt { id: target.id.clone(), change, count, at: now, generation: workload.generation, healthy };
         ledger.attempts.insert(target.id.clone(), attempt);
         ledger.write(&self.roller.api, &self.identity, now).await?;
 

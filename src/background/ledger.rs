@@ -26,6 +26,8 @@ pub struct Attempt {
     pub at: Timestamp,
     /// The workload's generation before the patch.
     pub generation: i64,
+    /// Whether it was ready then.
+    pub healthy: bool,
 }
 
 pub struct Ledger {

@@ -91,7 +91,7 @@ fn key(text: &str) -> Result<String, &'static str> {
 
 impl Coverage {
     /// The flags that make another command cover the same Secrets and workloads.
-    pub fn flags(&self) -> String {
+    fn flags(&self) -> String {
         fn list<T: ValueEnum>(items: &[T]) -> String {
             items
                 .iter()
@@ -123,6 +123,7 @@ impl Coverage {
             WorkloadKind::DaemonSets => Kind::DaemonSet,
             WorkloadKind::Rollouts => Kind::Rollout,
         };
+        let flags = self.flags();
         let mut excluded_namespaces = self.exclude_namespaces;
         excluded_namespaces.extend(["kube-system", own_namespace].map(str::to_owned));
         Ok(Policy {
@@ -134,6 +135,7 @@ impl Coverage {
             inject,
             validate,
             rotation_check: true,
+            flags,
             reloader: self.reloader.declared()?,
         })
     }

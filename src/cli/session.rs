@@ -1,6 +1,6 @@
 //! What the cluster commands share: kubectl's flags, and asking before a write.
 
-use std::io::{IsTerminal, Write};
+use std::io::{BufRead, BufReader, IsTerminal, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,7 +57,7 @@ pub struct Session {
     pub namespace: String,
     pub labels: String,
     /// The flags that chose the cluster.
-    connection: String,
+    pub connection: String,
 }
 
 impl ClusterFlags {
@@ -88,7 +88,8 @@ impl Session {
     }
 
     /// All that wiring and staleness are judged by, and these kinds too.
-    pub async fn survey(&self, policy: Policy, more: &[Kind]) -> Result<Snapshot> {
+    pub async fn survey(&self, mut policy: Policy, more: &[Kind]) -> Result<Snapshot> {
+        policy.flags += &self.connection;
         let workloads = policy.workloads.clone();
         let kinds = [&[Kind::Secret, Kind::ExternalSecret, Kind::Pod], workloads.as_slice(), more].concat();
         let snapshot = self.snapshot(policy, kinds).await?;
@@ -100,10 +101,10 @@ impl Session {
     }
 
     /// The flags that choose the same objects in another command.
-    pub fn flags(&self) -> String {
+    pub fn selection(&self) -> String {
         let place = if self.namespace.is_empty() { "-A".to_owned() } else { format!("-n {}", self.namespace) };
         let labels = if self.labels.is_empty() { String::new() } else { format!(" -l {}", shell_word(&self.labels)) };
-        format!("{place}{labels}{}", self.connection)
+        format!("{place}{labels}")
     }
 
     /// Where it looked, for a message.
@@ -115,13 +116,16 @@ impl Session {
 impl Consent {
     /// Asks only on a terminal. A refusal is an error, so that a script does not go on as if the job were done.
     pub fn ask(&self, question: &str) -> Result<()> {
-        if self.yes || !std::io::stdin().is_terminal() {
-            return Ok(());
-        }
+        // Standard input may be carrying a Secret's new value.
+        let is_attended = !self.yes && (std::io::stdin().is_terminal() || std::io::stderr().is_terminal());
+        let terminal: Box<dyn Read> = match std::fs::File::open("/dev/tty") {
+            _ if is_attended && std::io::stdin().is_terminal() => Box::new(std::io::stdin()),
+            Ok(terminal) if is_attended => Box::new(terminal),
+            _ => return Ok(()),
+        };
         eprint!("{question} [y/N] ");
-        std::io::stderr().flush()?;
         let mut answer = String::new();
-        std::io::stdin().read_line(&mut answer)?;
+        BufReader::new(terminal).read_line(&mut answer)?;
         if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
             bail!("cancelled; nothing was changed");
         }

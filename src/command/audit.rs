@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use crate::cli::coverage::Coverage;
 use crate::cli::session::{ClusterFlags, Selection, Session};
+use crate::cluster::snapshot::Snapshot;
 use crate::model::assessment::{Assessment, Counts};
 use crate::model::finding::Code;
 use crate::model::object::Kind;
@@ -34,7 +35,6 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let session = args.cluster.connect(&args.selection).await?;
-    let flags = session.flags() + &args.coverage.flags();
     let others = [Kind::Job, Kind::CronJob, Kind::Rollout, Kind::DeploymentConfig];
     let mut snapshot = session.survey(args.coverage.for_command(args.inject)?, &others).await?;
     snapshot.read_keys(&session.api, &session.namespace).await?;
@@ -47,26 +47,37 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             assessment.findings.iter().map(json::Entry::of),
             json::summary(&assessment, &assessment.findings),
         )?,
-        Format::Text => print(&assessment, &session, &flags),
+        Format::Text => print(&assessment, &session, &snapshot),
     }
     Ok(args.fail_on.status(&assessment.findings))
 }
 
-fn print(assessment: &Assessment, session: &Session, flags: &str) {
+fn print(assessment: &Assessment, session: &Session, snapshot: &Snapshot) {
+    let common = &snapshot.index.policy.flags;
+    let flags = session.selection() + common;
     let Counts { paired, unpaired, opted_out, stale, possibly_stale } = assessment.counts;
     say!("Workloads that consume managed Secrets in {}: {}", session.place(), assessment.counts.total());
     say!("  {paired} paired, {unpaired} unpaired, {opted_out} opted out");
-    say!("  {stale} stale, {possibly_stale} possibly stale");
+    if snapshot.sight().pods && snapshot.sight().secrets {
+        say!("  {stale} stale, {possibly_stale} possibly stale");
+    } else {
+        say!("  staleness not checked");
+    }
     table::findings(&assessment.findings);
     table::patches(&assessment.patches);
     table::section("Not checked", &assessment.unchecked);
 
     let has = |codes: &[Code]| assessment.findings.iter().any(|finding| codes.contains(&finding.code));
+    let can_clear = |code| assessment.findings.iter().any(|f| f.code == code && f.fix.contains("secretwire restart"));
     let example =
         assessment.findings.iter().find_map(|finding| Some((finding.secret.as_ref()?, &finding.subject.namespace)));
     let steps = [
-        (stale > 0, "Restart the stale workloads", format!("secretwire restart {flags}")),
-        (possibly_stale > 0, "Clear the possibly stale", format!("secretwire restart {flags} --possibly-stale")),
+        (can_clear(Code::Stale), "Restart the stale workloads", format!("secretwire restart {flags}")),
+        (
+            can_clear(Code::PossiblyStale),
+            "Clear the possibly stale",
+            format!("secretwire restart {flags} --possibly-stale"),
+        ),
         (
             has(&[Code::MissingSearch, Code::MissingMatch]),
             "See what injection would fix",
@@ -75,12 +86,12 @@ fn print(assessment: &Assessment, session: &Session, flags: &str) {
         (
             example.is_some(),
             "Trace one Secret",
-            example.map(|(name, ns)| format!("secretwire explain secret/{name} -n {ns}")).unwrap_or_default(),
+            example.map(|(name, ns)| format!("secretwire explain secret/{name} -n {ns}{common}")).unwrap_or_default(),
         ),
         (
             assessment.counts.total() == 0 && !session.namespace.is_empty(),
             "Look at every namespace",
-            "secretwire audit -A".to_owned(),
+            format!("secretwire audit -A{common}"),
         ),
     ];
     let steps = steps.iter().filter(|(applies, ..)| *applies);

@@ -15,10 +15,11 @@ use crate::cli::coverage::Coverage;
 use crate::cli::pacing::Pacing;
 use crate::cli::parse_duration;
 use crate::cli::resource::Resource;
-use crate::cli::session::{ClusterFlags, Consent, Selection};
+use crate::cli::session::{ClusterFlags, Consent, Selection, Session};
+use crate::cluster::list::{self, Query};
 use crate::cluster::snapshot::Snapshot;
 use crate::model::assessment::no_reloader;
-use crate::model::object::{Id, Kind};
+use crate::model::object::{Id, Kind, Object};
 use crate::model::policy::Inject;
 use crate::model::secret::Sources;
 use crate::model::staleness::{self, Exposure, Freshness};
@@ -55,6 +56,8 @@ struct Consumer {
     target: Target,
     /// How long to leave it to Reloader.
     head_start: Duration,
+    /// Whether we restart it when Reloader does not.
+    may_restart: bool,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
@@ -71,10 +74,17 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let sources = snapshot.secret_of(&Id::new(args.resource.kind, &session.namespace, &args.resource.name))?;
     let secret = sources.secret.as_ref().with_context(|| format!("Secret {} does not exist yet", sources.name))?;
     let renewal = Renewal::plan(&session.api, secret, &sources, &args.values).await?;
-    let restarts = renewal.is_direct();
     say!("{}: {}", secret.id, renewal.describe());
-    let mut consumers = announce(&snapshot, &sources, &session.namespace, restarts);
-    table::section("Not checked", &snapshot.unchecked);
+    let (mut consumers, mut unfollowed) = announce(&snapshot, &sources, &session.namespace, renewal.is_direct());
+    unfollowed.extend(other_pods(&session, &sources.name).await?);
+    unfollowed.extend(
+        snapshot
+            .hidden
+            .iter()
+            .filter(|&&kind| kind != Kind::Namespace)
+            .map(|kind| format!("any {kind}, which you may not list")),
+    );
+    table::section("Not followed", &unfollowed);
     if args.consent.dry_run {
         return Ok(ExitCode::SUCCESS);
     }
@@ -89,19 +99,43 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .flat_map(|consumer| &mut consumer.target.exposures)
         .for_each(|exposure| exposure.change = Change::At(change));
     let roller = args.pacing.roller(session.api.clone(), lens, Freshness::PossiblyStale, args.timeout);
-    follow(&roller, &consumers, restarts.then(|| args.pacing.at_once())).await
+    let (mut behind, status) = follow(&roller, &consumers, args.pacing.at_once()).await;
+    behind.append(&mut unfollowed);
+    if behind.is_empty() {
+        say!("Every consumer is fresh.");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let advice = format!("secretwire restart -n {}{} --secrets all --dry-run", session.namespace, session.connection);
+    crate::complain(&format!("not shown to be fresh: {}. See {advice}", behind.join("; ")));
+    Ok(ExitCode::from(status.max(1)))
 }
 
-/// Prints what will become of each consumer, and gives those to follow.
-fn announce(snapshot: &Snapshot, sources: &Sources, namespace: &str, restarts: bool) -> Vec<Consumer> {
+/// The running pods that read the Secret and belong to no workload, such as a Job's.
+async fn other_pods(session: &Session, secret: &str) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    list::views(&session.api, Query::new(Kind::Pod, &session.namespace), &Default::default(), |item| {
+        if let Ok(Object::Pod(pod)) = item
+            && pod.workload.is_none()
+            && pod.readings.iter().any(|reading| *reading.secret == *secret)
+        {
+            found.push(format!("{}, which belongs to no workload", pod.id));
+        }
+    })
+    .await?;
+    Ok(found)
+}
+
+/// Prints what will become of each consumer, and gives those to follow and those that cannot be.
+fn announce(snapshot: &Snapshot, sources: &Sources, namespace: &str, restarts: bool) -> (Vec<Consumer>, Vec<String>) {
     let cx = snapshot.index.context_for_report(namespace, Timestamp::now());
-    let (mut consumers, mut lines) = (Vec::new(), Vec::new());
+    let (mut consumers, mut lines, mut unfollowed) = (Vec::new(), Vec::new(), Vec::new());
     for workload in snapshot.index.namespace(namespace).consumers(&sources.name) {
         let id = &workload.id;
         let Some(exposure) = Exposure::at(workload, sources, Change::At(cx.now), &cx) else {
-            lines.push(format!("{id}: not followed, as its rotation check is disabled"));
+            unfollowed.push(format!("{id}, whose rotation check is disabled"));
             continue;
         };
+        let restarts = restarts && cx.policy.covers(workload) && cx.policy.in_scope(namespace, cx.labels);
         let is_watched = exposure.paired && no_reloader(workload, sources, &cx).is_none();
         let head_start = if is_watched {
             HEAD_START
@@ -119,36 +153,33 @@ fn announce(snapshot: &Snapshot, sources: &Sources, namespace: &str, restarts: b
             }
             None if exposures[0].paired => "paired, but no Reloader was found".to_owned(),
             None if restarts => "secretwire will restart it".to_owned(),
-            None => "not paired, so nothing will restart it".to_owned(),
+            None => "not paired, and secretwire will not restart it".to_owned(),
         };
         lines.push(format!("{id}: {fate}"));
-        consumers.push(Consumer { target: Target { id: id.clone(), exposures }, head_start });
+        consumers.push(Consumer { target: Target { id: id.clone(), exposures }, head_start, may_restart: restarts });
     }
     table::section("Consumers", if lines.is_empty() { vec!["none".to_owned()] } else { lines });
-    consumers
+    (consumers, unfollowed)
 }
 
-/// With `at_once`, restarts those that nothing else does.
-async fn follow(roller: &Roller, consumers: &[Consumer], at_once: Option<usize>) -> Result<ExitCode> {
+/// Gives the consumers that are left on old data, and an exit status for them.
+async fn follow(roller: &Roller, consumers: &[Consumer], at_once: usize) -> (Vec<String>, u8) {
     let watch = async |consumer: &Consumer| roller.follow(&consumer.target, consumer.head_start).await;
     let outcomes = futures::future::join_all(consumers.iter().map(watch)).await;
-    let (unmoved, settled): (Vec<_>, Vec<_>) = (consumers.iter().map(|consumer| &consumer.target).zip(outcomes))
-        .partition(|(_, outcome)| at_once.is_some() && matches!(outcome, Outcome::Unmoved));
-    let mut unfinished = tell(futures::stream::iter(settled)).await;
+    let (unmoved, settled): (Vec<_>, Vec<_>) = consumers
+        .iter()
+        .zip(outcomes)
+        .partition(|(consumer, outcome)| consumer.may_restart && matches!(outcome, Outcome::Unmoved));
+    let mut unfinished =
+        tell(futures::stream::iter(settled).map(|(consumer, outcome)| (&consumer.target, outcome))).await;
 
-    let unmoved: Vec<_> = unmoved.into_iter().map(|(target, _)| target.clone()).collect();
+    let unmoved: Vec<_> = unmoved.into_iter().map(|(consumer, _)| consumer.target.clone()).collect();
     // New data that breaks Reloader's rollouts would break ours.
     let outcomes = if unfinished.iter().any(|(_, outcome)| matches!(outcome, Outcome::NotReady)) {
         futures::stream::iter(&unmoved).map(|target| (target, Outcome::Halted)).left_stream()
     } else {
-        roller.restart_all(&unmoved, at_once.unwrap_or(1)).right_stream()
+        roller.restart_all(&unmoved, at_once).right_stream()
     };
     unfinished.extend(tell(outcomes).await);
-    if unfinished.is_empty() {
-        say!("Every consumer is fresh.");
-    } else {
-        let names: Vec<_> = unfinished.iter().map(|(target, _)| target.id.to_string()).collect();
-        crate::complain(&format!("not fresh: {}; see secretwire restart", names.join(", ")));
-    }
-    Ok(ExitCode::from(exit_status(&unfinished)))
+    (unfinished.iter().map(|(target, _)| target.id.to_string()).collect(), exit_status(&unfinished))
 }

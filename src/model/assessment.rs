@@ -120,6 +120,13 @@ impl Assessment {
             self.unchecked
                 .insert(format!("{id}: it takes its pod template from workloadRef, which Reloader does not follow"));
         }
+        let is_read =
+            |name: &str| namespace.pods_of(workload).iter().flat_map(|pod| &pod.readings).any(|r| *r.secret == *name);
+        let is_gone = |sources: &&Sources| sources.secret.is_none() && sight.secrets && is_read(&sources.name);
+        // Our wiring shows that the workload once had a managed Secret.
+        for sources in secrets.iter().filter(is_gone).filter(|sources| sources.is_known() || workload.is_wired()) {
+            self.unchecked.insert(format!("{id}: staleness for Secret {}, which does not exist", sources.name));
+        }
         if managed.is_empty() || workload.deleting {
             return;
         }

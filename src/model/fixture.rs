@@ -132,6 +132,7 @@ pub fn policy() -> Policy {
         inject: Inject::On,
         validate: Validate::Warn,
         rotation_check: true,
+        flags: String::new(),
         reloader: Default::default(),
     }
 }

@@ -38,6 +38,8 @@ pub struct Policy {
     pub validate: Validate,
     pub rotation_check: bool,
     pub reloader: Declared,
+    /// What a suggested command needs in order to cover the same cluster and objects, with a space before each flag.
+    pub flags: String,
 }
 
 impl Policy {

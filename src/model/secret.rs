@@ -26,6 +26,7 @@ pub struct Secret {
     pub data_keys: DataKeys,
     /// The latest that the data can have changed, by `managedFields`.
     pub bound: Option<Timestamp>,
+    pub created: Option<Timestamp>,
     pub annotation_bytes: usize,
     pub deleting: bool,
 }
@@ -75,6 +76,7 @@ impl Secret {
             producers: Producers::of(metadata, r#type),
             data_keys: raw.data_keys(),
             bound: owners.filter_map(|owner| owner.time).max(),
+            created: metadata.creation_timestamp,
             annotation_bytes: metadata.annotations.bytes(),
             deleting: metadata.deletion_timestamp.is_some(),
         })

@@ -16,6 +16,8 @@ use super::workload::{Hold, Workload};
 
 /// Times are whole seconds on two clocks, and the kubelet caches Secrets. A start this close to a change proves nothing.
 pub const CLOSE_CALL: SignedDuration = SignedDuration::from_secs(2);
+/// A start that precedes its own pod by less than this is a slow clock. By more, the two times contradict each other.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -36,6 +38,8 @@ impl Freshness {
 pub struct Exposure {
     pub secret: Arc<str>,
     pub change: Change,
+    /// The last change is the Secret's creation.
+    is_original: bool,
     /// Reloader restarts the workload for this Secret.
     pub paired: bool,
     /// The Secret, or the workload for this Secret, asks for no restarts.
@@ -67,7 +71,14 @@ impl Exposure {
         let paired = wiring::rule_now(workload, &workload.marks, sources, &secret.marks, cx).is_some();
         let refused = secret::opts_out(&secret.marks) || workload.excludes(&sources.name) || workload.opts_out();
         let ignored = workload.is_ignored() || secret.marks.flag(Mark::OptOut) == Some(true);
-        Some(Self { secret: sources.name.clone(), change, paired, opted_out: (refused && !paired) || ignored })
+        let is_original = secret.created.is_some_and(|created| change == Change::NoLaterThan(created));
+        Some(Self {
+            secret: sources.name.clone(),
+            change,
+            is_original,
+            paired,
+            opted_out: (refused && !paired) || ignored,
+        })
     }
 
     pub fn judge(&self, workload: &Workload, pod: &Pod, reading: &Reading) -> Freshness {
@@ -77,9 +88,11 @@ impl Exposure {
         // is in a later second, or follows Reloader's own reaction.
         let reacted = workload.reloaded_at.filter(|&at| self.paired && at >= change);
         let made_after = pod.created.is_some_and(|created| created > change || reacted.is_some_and(|at| created >= at));
-        if lead > CLOSE_CALL || (made_after && lead >= -CLOSE_CALL / 2) {
+        // So do those of a first install, which cannot start until the Secret is there.
+        let waited_for_it = self.is_original && !lead.is_negative();
+        if lead > CLOSE_CALL || waited_for_it || (made_after && lead > -CLOCK_SKEW) {
             Freshness::Fresh
-        } else if matches!(self.change, Change::At(_)) && lead <= -CLOSE_CALL && !reading.refreshed {
+        } else if matches!(self.change, Change::At(_)) && !made_after && lead <= -CLOSE_CALL && !reading.refreshed {
             Freshness::Stale
         } else {
             Freshness::PossiblyStale

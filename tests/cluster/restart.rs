@@ -102,6 +102,31 @@ fn a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_the_re
 }
 
 #[test]
+fn a_workload_that_was_broken_before_does_not_stop_the_rest() {
+    play(managed_secret("", "db"), &[app("a").pod_annotated(BREAKS_ON_RESTART, "true"), app("b")], |scene| {
+        scene.patch("a", app("a").pod_annotated(RESTARTED_AT, "2020-01-01T00:00:00Z"));
+        scene.rotate();
+        let output = scene.run("restart --max-restarts 1 --timeout 10s");
+        assert_eq!(output.code, Some(1));
+        assert_has(&output.out, &["/a: it was not ready before", "/b: restarted"]);
+    });
+}
+
+#[test]
+fn rotate_never_calls_fresh_what_it_did_not_follow_or_may_not_restart() {
+    play(secret("", "db"), &[app("app")], |scene| {
+        let pod = pod_template("bare", &["db"]).with(object("v1", "Pod", &scene.ns, "bare"));
+        scene.cluster.create(&pod).ok();
+        eventually("the pod", || scene.cluster.get(&pod)["status"]["phase"] == "Running");
+        kubelet::let_time_pass();
+        let file = scene.cluster.dir.write(&format!("{}/password", scene.ns), "second");
+        let output = scene.run(&format!("rotate db --from-file {file} --workloads statefulsets"));
+        assert_eq!((output.code, scene.cluster.replica_sets(&scene.ns)), (Some(1), 1));
+        assert_has(&output.err, &["/app", "/bare", "--secrets all"]);
+    });
+}
+
+#[test]
 fn rotate_writes_a_plain_secret_and_restarts_those_that_reloader_does_not() {
     let db = secret("", "db").with(json!({"data": {"user": base64("shop")}}));
     play(db, &[app("auto").annotated(AUTO, "true"), app("bare")], |scene| {
@@ -115,6 +140,8 @@ fn rotate_writes_a_plain_secret_and_restarts_those_that_reloader_does_not() {
             ("--from-stdin password", "", "empty"),
             ("--from-stdin password", "first", "no new data"),
             ("--from-file password=hunter2", "", "cannot read the file"),
+            ("--from-file hunter2", "", "cannot read the file"),
+            ("--from-stdin password=hunter2", "x", "no key"),
         ] {
             let refusal = rotate(args, input).refused();
             assert!(refusal.contains(cause) && !refusal.contains("hunter2"), "{refusal}");

@@ -49,12 +49,15 @@ impl ValueFlags {
             "only one key can come from standard input"
         );
         let mut values = BTreeMap::new();
-        for (key, path) in self.sources() {
+        // What was given as a key or a path may have been meant as the value, so neither is repeated until it proves good.
+        for (n, (key, path)) in (1..).zip(self.sources()) {
             let is_key =
                 !["", "-"].contains(&key) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-            ensure!(is_key, "{key:?} is no key of a Secret; use --from-file KEY=FILE");
-            // What was given as a path may have been meant as the value, so it is not repeated.
-            let unreadable = || format!("cannot read the file for key {key}");
+            ensure!(
+                is_key,
+                "value {n} has no key that a Secret can have; use --from-file KEY=FILE or --from-stdin KEY"
+            );
+            let unreadable = || format!("cannot read the file for value {n}");
             let input: Box<dyn Read> = if path == "-" {
                 Box::new(std::io::stdin())
             } else {
@@ -110,7 +113,9 @@ impl Renewal {
                 (Producer::VaultSecretsOperator, "Vault Secrets Operator"),
             ];
             if let Some((_, producer)) = others.iter().find(|(producer, _)| secret.producers.has(*producer)) {
-                bail!("{producer} manages Secret {name}; rotate it there, and then run secretwire restart");
+                bail!(
+                    "{producer} manages Secret {name}; rotate it there, and then run secretwire restart with its --secrets"
+                );
             }
             ensure!(
                 !secret.producers.has(Producer::Eso),

@@ -44,20 +44,22 @@ pub fn stale(workload: &Workload, secrets: &[Sources], namespace: &Namespace, cx
         let who =
             if pods.len() == 1 { format!("pod {}", pod.id.name) } else { format!("{count} of {} pods", pods.len()) };
         let message = match exposure.change {
-            Change::NoLaterThan(_) => format!("{who} started before Secret {name} was last written, at {time}"),
+            Change::NoLaterThan(_) if reading.started < time => {
+                format!("{who} started before Secret {name} was last written, at {time}")
+            }
             Change::At(_) if worst == Freshness::Stale => {
                 format!("{who} started before Secret {name} changed, at {time}")
             }
-            Change::At(_) if reading.refreshed => {
+            Change::At(_) if reading.refreshed && reading.started < time => {
                 format!("{who} may not have read the files of Secret {name} again since {time}")
             }
-            Change::At(_) => format!("{who} started too close to the change of Secret {name}, at {time}, to tell"),
+            _ => format!("{who} started too close to the last write of Secret {name}, at {time}, to tell"),
         };
         let (code, flag) =
             if worst == Freshness::Stale { (Code::Stale, "") } else { (Code::PossiblyStale, " --possibly-stale") };
         let fix = match staleness::restraint(workload, std::slice::from_ref(&exposure), cx.now) {
             Some(reason) => format!("replace its pods yourself, as {reason}"),
-            None => format!("run secretwire restart -n {}{flag}", workload.id.namespace),
+            None => format!("run secretwire restart -n {}{}{flag}", workload.id.namespace, cx.policy.flags),
         };
         Some(Finding::new(&workload.id, code, message, fix).about(name))
     };
