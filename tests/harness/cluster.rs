@@ -17,7 +17,8 @@ pub const SERVICE_ACCOUNT: &str = "system:serviceaccount:secretwire:secretwire";
 #[derive(Clone, Copy)]
 pub struct Options {
     pub controllers: bool,
-    pub audit_log: bool,
+    /// Otherwise the audit log has only secretwire's writes.
+    pub audit_everything: bool,
 }
 
 pub struct Cluster {
@@ -30,7 +31,6 @@ pub struct Cluster {
     pub kubeconfig: String,
     pub token: String,
     pub agent: ureq::Agent,
-    audit_log: bool,
 }
 
 #[derive(Debug)]
@@ -62,7 +62,7 @@ pub fn agent(ca_pem: &[u8]) -> ureq::Agent {
 
 impl Cluster {
     pub fn start() -> Self {
-        Self::start_with(Options { controllers: true, audit_log: true })
+        Self::start_with(Options { controllers: true, audit_everything: true })
     }
 
     pub fn start_with(options: Options) -> Self {
@@ -73,7 +73,12 @@ impl Cluster {
         dir.write("sa.pub", key.public_key_pem());
         let token = super::binaries::sha512_of(&key.serialize_der())[..32].to_owned();
         dir.write("tokens.csv", format!("{token},admin,1,system:masters\n"));
-        let rules = json!([{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}]);
+        let rules = match options.audit_everything {
+            true => json!([{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}]),
+            false => {
+                json!([{"level": "Metadata", "users": [SERVICE_ACCOUNT], "verbs": ["create", "update", "patch", "delete"]}])
+            }
+        };
         dir.write("audit.json", json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}).to_string());
 
         let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
@@ -96,7 +101,6 @@ impl Cluster {
             kubeconfig: String::new(),
             token,
             agent: agent(&std::fs::read(dir.file("tls/ca.crt")).unwrap()),
-            audit_log: options.audit_log,
             dir,
         };
         cluster.kubeconfig = cluster.write_kubeconfig("admin", &cluster.url, &cluster.token);
@@ -129,7 +133,6 @@ impl Cluster {
             kubeconfig: format!("{state}/kubeconfig"),
             token: std::fs::read_to_string(format!("{state}/token")).unwrap(),
             agent: agent(&ca),
-            audit_log: false,
         }
     }
 
@@ -152,9 +155,7 @@ impl Cluster {
             "--feature-gates=MutatingAdmissionPolicy=true",
             "--runtime-config=api/beta=true",
         ]);
-        if self.audit_log {
-            server.args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=2000"]);
-        }
+        server.args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=2000"]);
         let mut process = Process::spawn(&mut server, self.dir.file("apiserver.log"));
         process.until("the API server", || self.try_request("GET", "/readyz", None).is_some_and(|r| r.status == 200));
         *self.api_server.lock().unwrap() = Some(process);

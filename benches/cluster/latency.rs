@@ -1,0 +1,180 @@
+//! One Deployment's way through admission, beside the alternatives.
+
+use std::path::Path;
+use std::time::Duration;
+
+use crate::canned;
+use crate::direct::{Caller, calls};
+use crate::harness::cluster::Options;
+use crate::harness::*;
+use crate::measure::{cpu, interleave, median, quantile, seconds, target};
+
+const ROUNDS: usize = 5;
+const SAMPLES: usize = 300;
+/// Each arm has a namespace, which only its own configuration selects.
+const ARMS: [(&str, &str); 6] = [
+    ("none", "No admission"),
+    ("policy", "MutatingAdmissionPolicy"),
+    ("shipped", "secretwire as shipped"),
+    ("canned", "Two canned webhooks"),
+    ("two-calls", "secretwire, always calling /validate"),
+    ("one-call", "secretwire's /mutate alone"),
+];
+
+/// A Deployment of 5 KB that consumes this Secret.
+pub fn sample(namespace: &str, name: &str, secret: &str) -> Value {
+    let mut app = needing_key(namespace, name, secret, "password");
+    let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 10});
+    let resources = json!({"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}});
+    let main = &mut app["spec"]["template"]["spec"]["containers"][0];
+    *main = main.with(json!({"ports": [{"containerPort": 8080}], "readinessProbe": probe, "livenessProbe": probe, "resources": resources}));
+    for n in 0.. {
+        if app.to_string().len() >= 5000 {
+            break;
+        }
+        let variable = json!({"name": format!("SETTING_NUMBER_{n}"), "value": format!("a value of the length that settings tend to have, {n}")});
+        app["spec"]["template"]["spec"]["containers"][0]["env"].as_array_mut().unwrap().push(variable);
+    }
+    app
+}
+
+/// The review as the API server makes it, with defaults and managedFields.
+pub fn real_review(cluster: &Cluster, app: &Value) -> Value {
+    review(&cluster.dry_run(app).ok().body.with(json!({"metadata": {"annotations": null}})))
+}
+
+pub fn timed_dry_run(cluster: &Cluster, app: &Value) -> f64 {
+    let request = cluster.agent.post(format!("{}{}?dryRun=All", cluster.url, app.collection()));
+    let (request, body) = (request.header("authorization", format!("Bearer {}", cluster.token)), app.to_string());
+    1e3 * seconds(|| {
+        let response = request.content_type("application/json").send(body).unwrap();
+        assert_eq!(response.status(), 201);
+        response.into_body().read_to_vec().unwrap();
+    })
+}
+
+fn configure(cluster: &Cluster, install: &Install, canned_port: u16) {
+    let only = |arm: &str| json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": [arm]});
+    for shipped in &install.webhooks {
+        cluster.delete(shipped);
+        let is_validating = shipped["kind"] == "ValidatingWebhookConfiguration";
+        for arm in ["shipped", "canned", "two-calls", "one-call"]
+            .into_iter()
+            .filter(|&arm| !is_validating || arm != "one-call")
+        {
+            let port = if arm == "canned" { canned_port } else { install.port };
+            let text =
+                shipped.to_string().replace(&format!("127.0.0.1:{}", install.port), &format!("127.0.0.1:{port}"));
+            let mut copy = serde_json::from_str::<Value>(&text).unwrap().with(json!({"metadata": {"name": arm}}));
+            let webhooks = copy["webhooks"].as_array_mut().unwrap();
+            webhooks
+                .iter_mut()
+                .for_each(|hook| hook["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().push(only(arm)));
+            if arm != "shipped" {
+                *webhooks = vec![webhooks[0].with(json!({"matchConditions": null}))];
+            }
+            cluster.create(&copy).ok();
+        }
+    }
+    let admission =
+        |kind, spec| object("admissionregistration.k8s.io/v1beta1", kind, "", "policy").with(json!({"spec": spec}));
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["deployments"]});
+    let expression = format!(r#"Object{{metadata: Object.metadata{{annotations: {{"{SEARCH}": "true"}}}}}}"#);
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": {"matchExpressions": [only("policy")]}},
+        "reinvocationPolicy": "Never", "mutations": [{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": expression}}],
+    });
+    cluster.create(&admission("MutatingAdmissionPolicy", policy)).ok();
+    cluster.create(&admission("MutatingAdmissionPolicyBinding", json!({"policyName": "policy"}))).ok();
+}
+
+pub fn run(plot: Option<&Path>) {
+    let cluster = Cluster::start_with(Options { controllers: false, audit_everything: false });
+    cluster.define_external_secrets("v1");
+    let install = cluster.install();
+    let serve = Serve::start(&cluster, &install, "");
+    let (canned, canned_port) = canned::start(&cluster);
+    let apps = ARMS.map(|(arm, _)| {
+        cluster.create(&namespace(arm, "")).ok();
+        cluster.create(&managed_secret(arm, "db")).ok();
+        sample(arm, "app", "db")
+    });
+    configure(&cluster, &install, canned_port);
+    for (app, (arm, _)) in apps.iter().zip(ARMS) {
+        eventually(arm, || cluster.dry_run(app).ok().body.annotation(SEARCH).is_some() == (arm != "none"));
+    }
+    interleave(ARMS.len(), 50, |arm| timed_dry_run(&cluster, &apps[arm]));
+    let reads = serve.metric("lookups_total");
+    let samples = interleave(ARMS.len(), ROUNDS * SAMPLES, |arm| timed_dry_run(&cluster, &apps[arm]));
+
+    println!("Dry-run create of a 5 KB Deployment, in ms, with the range over {ROUNDS} rounds of {SAMPLES}");
+    let mut bars = Vec::new();
+    for (samples, (_, name)) in samples.iter().zip(ARMS) {
+        let figure = |q| {
+            let rounds: Vec<_> = samples.chunks(SAMPLES).map(|round| quantile(round, q)).collect();
+            format!("{:5.2} ({:.2} to {:.2})", quantile(samples, q), quantile(&rounds, 0.0), quantile(&rounds, 1.0))
+        };
+        println!("  {name:<38} median {}   p99 {}", figure(0.5), figure(0.99));
+        bars.push((name, median(samples), quantile(samples, 0.99)));
+    }
+    let inside = serve.metric(r#"admission_duration_seconds_sum{webhook="mutate""#)
+        / serve.metric(r#"admission_duration_seconds_count{webhook="mutate""#);
+    println!("  Mean time inside /mutate: {:.3}", inside * 1e3);
+    target("secretwire's median over the policy's", bars[2].1 / bars[1].1, ..=1.0);
+    target("live reads for known Secrets", serve.metric("lookups_total") - reads, ..=0.0);
+    plot.inspect(|path| std::fs::write(path, draw(&bars)).unwrap());
+
+    let review = real_review(&cluster, &apps[2]);
+    let servers = [(serve.port, serve.process.id()), (canned_port, canned.id())];
+    let mut callers = servers.map(|(port, _)| Vec::from_iter((0..8).map(|_| Caller::new(&cluster, port, &review))));
+    let before = servers.map(|(_, pid)| cpu(pid));
+    let rates = interleave(2, 10, |arm| 2.0 * calls(&mut callers[arm], Duration::from_millis(500)));
+    println!("Directly, on 8 connections, with a review of {} bytes", review.to_string().len());
+    for (arm, name) in ["secretwire", "canned"].into_iter().enumerate() {
+        let cost = 2e6 * (cpu(servers[arm].1) - before[arm]) / rates[arm].iter().sum::<f64>();
+        println!("  {name:<12} {:.0} requests/s, {cost:.0} µs of CPU each", median(&rates[arm]));
+    }
+    target("share of the canned webhook's rate", median(&rates[0]) / median(&rates[1]), 0.7..);
+
+    let (reads, absent) = (serve.metric(r#"lookups_total{result="absent""#), sample("shipped", "app", "absent"));
+    let took = seconds(|| (0..1000).for_each(|_| drop(cluster.dry_run(&absent).ok())));
+    let reads = serve.metric(r#"lookups_total{result="absent""#) - reads;
+    println!("1000 applies that name an absent Secret, in {took:.1} s, caused {reads} live reads");
+
+    let wait = |n: usize| {
+        let app = sample("shipped", &format!("early-{n}"), &format!("late-{n}"));
+        cluster.create(&app).ok();
+        cluster.create(&external_secret("shipped", &format!("late-{n}"))).ok();
+        seconds(|| eventually("the backfill", || cluster.get(&app).is_wired()))
+    };
+    target(
+        "seconds from an ExternalSecret to its wired workload, worst of 200",
+        quantile(&Vec::from_iter((0..200).map(wait)), 1.0),
+        ..=2.0,
+    );
+}
+
+fn draw(bars: &[(&str, f64, f64)]) -> String {
+    let scale = 380.0 / bars.iter().map(|bar| bar.2).fold(0.0, f64::max);
+    let row = |(n, (name, median, p99)): (usize, &(&str, f64, f64))| {
+        let (y, colour) = (44 + 30 * n, if name.contains("shipped") { "#1f6feb" } else { "#8b949e" });
+        format!(
+            r#"<text x="250" y="{0}" text-anchor="end">{name}</text><rect x="260" y="{1}" width="{2:.0}" height="2" fill="{colour}"/><rect x="260" y="{y}" width="{3:.0}" height="20" fill="{colour}"/><text x="{4:.0}" y="{0}">{median:.1} / {p99:.1}</text>
+"#,
+            y + 15,
+            y + 9,
+            p99 * scale,
+            median * scale,
+            268.0 + p99 * scale
+        )
+    };
+    let title = "Dry-run create of a 5 KB Deployment: median (bar) / 99th percentile (line), in ms";
+    format!(
+        r#"<svg xmlns="http://www.w3.org/2000/svg" width="740" height="{}" font-family="sans-serif" font-size="13">
+<rect width="100%" height="100%" fill="white"/><text x="12" y="24" font-weight="bold">{title}</text>
+{}</svg>
+"#,
+        54 + 30 * bars.len(),
+        bars.iter().enumerate().map(row).collect::<String>()
+    )
+}

@@ -1,0 +1,169 @@
+//! A cluster of 1,000 namespaces beside one of 100.
+
+use std::time::Duration;
+
+use crate::direct::Caller;
+use crate::harness::cluster::Options;
+use crate::harness::install::Stack;
+use crate::harness::process::{free_port, run as run_program};
+use crate::harness::*;
+use crate::latency::{real_review, sample, timed_dry_run};
+use crate::measure::{cpu, interleave, median, memory, seconds, target};
+use crate::populate::{fill, namespace_name};
+
+const WRITES: &[&str] = &["create", "update", "patch", "delete"];
+const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+/// What `serve` lists, and all that `audit` finds anything in.
+const LISTS: [(&str, &str); 7] = [
+    ("/api/v1/namespaces?", METADATA),
+    ("/api/v1/secrets?fieldSelector=type!=helm.sh/release.v1,type!=bootstrap.kubernetes.io/token&", METADATA),
+    ("/api/v1/pods?fieldSelector=status.phase=Running&", "application/json"),
+    ("/apis/apps/v1/deployments?", "application/json"),
+    ("/apis/apps/v1/statefulsets?", "application/json"),
+    ("/apis/apps/v1/daemonsets?", "application/json"),
+    ("/apis/external-secrets.io/v1/externalsecrets?", "application/json"),
+];
+
+fn peak(serve: &Serve) -> f64 {
+    memory(serve.process.id(), "VmHWM").unwrap()
+}
+
+fn start(namespaces: usize) -> (Stack, f64) {
+    let cluster = Cluster::start_with(Options { controllers: false, audit_everything: false });
+    cluster.define_external_secrets("v1");
+    let install = cluster.install();
+    let mut stack = Stack { serve: Serve::start(&cluster, &install, ""), install, cluster };
+    let empty = peak(&stack.serve);
+    fill(&stack.cluster, namespaces);
+    stack.restart("");
+    (stack, empty)
+}
+
+/// Fetches the lists side by side and in the same pages as secretwire, and looks at nothing but the next page's token.
+fn fetch(cluster: &Cluster) {
+    let list = |(path, accept): (&str, &str)| {
+        let mut token = String::new();
+        loop {
+            let request = cluster.agent.get(format!("{}{path}limit=500&continue={token}", cluster.url));
+            let response = request
+                .header("authorization", format!("Bearer {}", cluster.token))
+                .header("accept", accept)
+                .call()
+                .unwrap();
+            assert_eq!(response.status(), 200);
+            let page = response.into_body().into_with_config().limit(1 << 30).read_to_vec().unwrap();
+            let next = memchr::memmem::find(&page, br#""continue":""#)
+                .map(|at| page[at + 12..].iter().take_while(|&&b| b != b'"'));
+            token = next.into_iter().flatten().map(|&byte| char::from(byte)).collect();
+            if token.is_empty() {
+                return;
+            }
+        }
+    };
+    std::thread::scope(|scope| LISTS.into_iter().for_each(|each| drop(scope.spawn(move || list(each)))));
+}
+
+pub fn run() {
+    let ((mut small, empty), (large, _)) = (start(100), start(1000));
+    let stacks = [&small, &large];
+    println!("Scale: the large cluster has 50,000 Secrets, 5,000 ExternalSecrets, 10,000 workloads and 30,000 pods");
+    target("peak MiB on an empty cluster", empty, ..=20.0);
+
+    let times = interleave(3, 3, |arm| match arm {
+        0 => seconds(|| fetch(&large.cluster)),
+        1 => {
+            let started = std::time::Instant::now();
+            let serve = Serve::spawn(&large.cluster, &large.install.kubeconfig, free_port(), "");
+            while serve.ops("/readyz").0 != 200 && started.elapsed() < Duration::from_secs(300) {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            started.elapsed().as_secs_f64()
+        }
+        _ => seconds(|| assert_eq!(large.cluster.run("audit -A -o json").json()["summary"]["paired"], 10_000)),
+    });
+    let [fetching, ready, audit] = [0, 1, 2].map(|arm| median(&times[arm]));
+    println!(
+        "  Seconds, median of 3: fetching the lists {fetching:.1}, becoming ready {ready:.1}, audit -A {audit:.1}"
+    );
+    target("becoming ready over fetching", ready / fetching, ..=1.5);
+    target("audit -A over fetching", audit / fetching, ..=1.5);
+
+    let pid = large.serve.process.id();
+    let (writes, used) = (large.cluster.calls(WRITES, ""), cpu(pid));
+    let idle = seconds(|| std::thread::sleep(Duration::from_secs(30)));
+    target("percent of a core when settled", 100.0 * (cpu(pid) - used) / idle, ..1.0);
+    target("writes since it first started", writes.max(large.cluster.calls(WRITES, "")) as f64, ..=0.0);
+
+    let app = sample(&namespace_name(7), "new", "secret-0");
+    let mut callers =
+        stacks.map(|stack| Caller::new(&stack.cluster, stack.serve.port, &real_review(&stack.cluster, &app)));
+    let direct = interleave(2, 5000, |arm| 1e3 * seconds(|| callers[arm].call()));
+    let through = interleave(2, 500, |arm| timed_dry_run(&stacks[arm].cluster, &app));
+    for (way, samples) in [("directly", direct), ("through the API server", through)] {
+        println!("  Median ms {way}: small {:.3}, large {:.3}", median(&samples[0]), median(&samples[1]));
+        target(&format!("latency {way}, large over small"), median(&samples[1]) / median(&samples[0]), ..=1.1);
+    }
+
+    let before = stacks.map(|stack| cpu(stack.serve.process.id()));
+    let mut turn = 0..;
+    interleave(2, 200, |arm| {
+        let rotation = json!({"data": {"password": base64(&turn.next().unwrap().to_string())}});
+        seconds(|| drop(stacks[arm].cluster.patch(&secret(&namespace_name(7), "secret-1"), rotation).ok()))
+    });
+    let [in_small, in_large] = [0, 1].map(|arm| (cpu(stacks[arm].serve.process.id()) - before[arm]) * 1e3 / 200.0);
+    println!("  CPU ms for a rotation of one Secret: small {in_small:.2}, large {in_large:.2}");
+
+    relist(&large);
+    println!("  Peak MiB on the small cluster: {:.1}", peak(&small.serve));
+    target("peak MiB on the large cluster, through start-up and a relist", peak(&large.serve), ..=100.0);
+    drop(large);
+    large_objects(&mut small);
+}
+
+/// The API server comes back with no history, having moved on while secretwire was stopped.
+fn relist(Stack { cluster, serve, .. }: &Stack) {
+    let lists = serve.metric("watch_lists_total");
+    serve.process.signal("STOP");
+    cluster.stop_api_server();
+    let bump = json!({"key": base64("/bench"), "value": base64("1")}).to_string();
+    cluster.agent.post(format!("{}/v3/kv/put", cluster.etcd_url)).send(bump).unwrap();
+    cluster.start_api_server();
+    serve.process.signal("CONT");
+    eventually("the relist", || serve.metric("watch_lists_total") >= lists + LISTS.len() as f64);
+}
+
+fn large_objects(stack: &mut Stack) {
+    let ns = namespace_name(8);
+    let sized = |n: usize, bytes| {
+        secret(&ns, &format!("big-{n}")).with(json!({"data": {"password": base64(&"x".repeat(bytes))}}))
+    };
+    let applied =
+        json!({"apiVersion": "v1", "kind": "List", "items": Value::from_iter((0..250).map(|n| sized(n, 180_000)))});
+    run_program(stack.cluster.client("kubectl").args(["create", "--save-config", "-f", "-"]), applied.to_string()).ok();
+    (250..500).for_each(|n| drop(stack.cluster.create(&sized(n, 1 << 20)).ok()));
+    stack.restart("");
+    println!("  Peak MiB on the small cluster with 500 Secrets of 180 KB to 1 MiB more: {:.1}", peak(&stack.serve));
+
+    let mut app = sample(&ns, "app", "secret-0");
+    app["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["LARGE"]);
+    let update = review(&app).with(json!({"request": {"operation": "UPDATE", "oldObject": app}}));
+    let body = update.to_string().replace("LARGE", &r"\u003c".repeat(1_400_000));
+    let send = || {
+        (0..5).for_each(|_| {
+            drop(
+                stack
+                    .cluster
+                    .agent
+                    .post(format!("{}/mutate", stack.serve.url))
+                    .content_type("application/json")
+                    .send(&body),
+            )
+        })
+    };
+    std::thread::scope(|scope| (0..16).for_each(|_| drop(scope.spawn(send))));
+    println!(
+        "  The same, after 16 clients at once sent reviews of {} MB: {:.1}",
+        body.len() / 1_000_000,
+        peak(&stack.serve)
+    );
+}
