@@ -48,6 +48,7 @@ pub struct Collection {
     pub failures: Vec<Remark>,
     /// The changes made by pieces of objects that no kustomization accounts for.
     loose_patches: BTreeSet<Patched>,
+    flux_patches: BTreeSet<Patched>,
 }
 
 const PATCHED: &str = "a Kustomize patch or annotation may change it; check the output of kustomize build";
@@ -56,9 +57,19 @@ impl Collection {
     pub fn of(sources: &[Source], default_namespace: &str, lens: &Lens) -> Self {
         let mut kustomizations = Kustomizations::around(sources, &lens.keys);
         let mut all = Self::default();
+        let read: HashSet<_> = sources.iter().filter_map(|source| source.path.as_deref()).flat_map(Path::ancestors).collect();
         for (number, source) in sources.iter().enumerate() {
+            let included = source.path.iter().flat_map(|path| kustomizations.included_by(path));
+            for path in included.filter(|path| !read.contains(path.as_path())).filter_map(|path| path.file_name()) {
+                let message = format!("it includes {}, which is not among the paths to check", path.display());
+                all.unchecked.push(source.remark(None, message));
+            }
             let whole_file = match source.path.as_deref() {
-                Some(path) if kustomizations.is_patch(path) => Some("a Kustomize patch"),
+                Some(path) if kustomizations.is_patch(path) => {
+                    let faults = read::objects(&source.text, |_| {}).into_iter().filter(|fault| fault.kind != FaultKind::Ignored);
+                    all.failures.extend(faults.map(|fault| source.remark(Some(fault.at), fault.message)));
+                    Some("a Kustomize patch")
+                }
                 Some(path) if source.text.contains("{{") && is_in_chart(path) => {
                     Some("a Helm template that is not rendered")
                 }
@@ -98,6 +109,7 @@ impl Collection {
         self.unchecked.append(&mut other.unchecked);
         self.failures.append(&mut other.failures);
         self.loose_patches.append(&mut other.loose_patches);
+        self.flux_patches.append(&mut other.flux_patches);
     }
 }
 

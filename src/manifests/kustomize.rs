@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::discover::Source;
 use crate::model::marks::Keys;
 use crate::model::object::Id;
+use crate::model::pattern;
 use crate::yaml::node::Node;
 use crate::yaml::read;
 
@@ -21,27 +22,41 @@ pub struct Patched {
     name: String,
 }
 
+/// The fields through which a patch changes what a workload references, and what a Secret holds or is called.
+const REFERENCE_FIELDS: [&str; 5] = ["secretRef", "secretKeyRef", "secretName", "secret", "envFrom"];
+const SECRET_FIELDS: [&str; 5] = ["target", "data", "dataFrom", "stringData", "externalSecretName"];
+
 impl Patched {
-    /// `None` when the patch touches no annotation of ours or Reloader's, no key and no target.
+    /// `None` when the patch touches nothing that a verdict depends on.
     pub fn by(patch: &Node, target: Option<&Node>, keys: &Keys) -> Option<Self> {
         let (kind, name) = match target {
             Some(target) => (target.text_at("kind"), target.text_at("name")),
             None => (patch.text_at("kind"), patch.text_at("metadata.name")),
         };
-        let is_mark =
-            |text: &str| text.rsplit('/').next().is_some_and(|last| keys.mark(&last.replace("~1", "/")).is_some());
-        let matters = patch.find("", &|_, entry| {
-            keys.mark(&entry.key).is_some()
-                || &*entry.key == "$patch"
-                || (&*entry.key == "path" && entry.value.scalar().is_some_and(is_mark))
-        });
-        let is_pattern = name.contains(['*', '|', '(', '[', '^']);
-        (matters.is_some() || kind.ends_with("Secret"))
-            .then(|| Self { kind: kind.to_owned(), name: if is_pattern { "" } else { name }.to_owned() })
+        let fields = if kind.ends_with("Secret") { SECRET_FIELDS } else { REFERENCE_FIELDS };
+        let matters = |key: &str| keys.mark(key).is_some() || fields.contains(&key) || key == "$patch";
+        let in_path = |path: &str| path.split('/').any(|step| matters(&step.replace("~1", "/")));
+        patch.find("", &|_, entry| matters(&entry.key) || (&*entry.key == "path" && entry.value.scalar().is_some_and(in_path)))?;
+        Some(Self { kind: kind.to_owned(), name: name.to_owned() })
     }
 
+    /// The inline patches and common annotations in the spec of a Flux Kustomization.
+    pub fn by_flux(spec: &Node, keys: &Keys) -> Vec<Self> {
+        let mut patched = Vec::from_iter(spec.at("commonMetadata.annotations").and_then(|map| Self::by(map, None, keys)));
+        for patch in spec.items_at("patches") {
+            read::objects(patch.text_at("patch"), |body| patched.extend(Self::by(body, patch.at("target"), keys)));
+        }
+        patched
+    }
+
+    pub fn exactly(id: &Id) -> Self {
+        Self { kind: id.kind.to_string(), name: id.name.to_string() }
+    }
+
+    /// A target's name may be a regular expression, and may have the prefix or suffix that a lower level adds.
     pub fn covers(&self, id: &Id) -> bool {
-        (self.kind.is_empty() || self.kind == id.kind.api().name) && (self.name.is_empty() || *self.name == *id.name)
+        let is_named = self.name.is_empty() || self.name.contains(&*id.name) || pattern::matches(&self.name, &id.name);
+        (self.kind.is_empty() || pattern::matches(&self.kind, id.kind.api().name)) && is_named
     }
 }
 
@@ -50,6 +65,7 @@ struct Kustomization {
     namespace: String,
     patched: BTreeSet<Patched>,
     components: Vec<PathBuf>,
+    included: Vec<PathBuf>,
 }
 
 /// How one file ends up.
@@ -129,12 +145,29 @@ impl Kustomizations {
         }
         let included = [paths("resources"), paths("bases"), own.components.clone()].concat();
         included.iter().for_each(|path| self.parents.entry(path.clone()).or_default().push(folder.to_owned()));
-        self.by_folder.insert(folder.to_owned(), own);
+        self.by_folder.insert(folder.to_owned(), Kustomization { included: included.clone(), ..own });
         included
     }
 
     pub fn is_patch(&self, path: &Path) -> bool {
         self.patch_files.contains(path) && !self.parents.contains_key(path)
+    }
+
+    /// What the kustomization in this file includes.
+    pub fn included_by(&self, path: &Path) -> &[PathBuf] {
+        path.parent().filter(|_| is_kustomization(path)).and_then(|folder| self.by_folder.get(folder)).map_or(&[], |own| &own.included)
+    }
+
+    /// A kustomization, then the components that act on its resources, at any depth.
+    fn with_components(&self, folder: &Path) -> Vec<&Kustomization> {
+        let (mut level, mut folders, mut seen) = (Vec::new(), vec![folder], HashSet::new());
+        while let Some(folder) = folders.pop() {
+            if let Some(own) = self.by_folder.get(folder).filter(|_| seen.insert(folder)) {
+                folders.extend(own.components.iter().map(PathBuf::as_path));
+                level.push(own);
+            }
+        }
+        level
     }
 
     /// The outermost `namespace` wins, and the patches of every level apply.
@@ -147,13 +180,11 @@ impl Kustomizations {
         let mut treatment = Treatment::default();
         for folder in self.parents.get(path).cloned().unwrap_or_default() {
             let mut outer = self.treatment(&folder);
-            let Some(parent) = self.by_folder.get(&folder) else { continue };
-            let namespaces =
-                outer.namespaces.into_iter().map(|name| if name.is_empty() { parent.namespace.clone() } else { name });
-            treatment.namespaces.extend(namespaces);
+            let level = self.with_components(&folder);
+            let set = level.iter().map(|each| &each.namespace).find(|name| !name.is_empty()).cloned().unwrap_or_default();
+            treatment.namespaces.extend(outer.namespaces.into_iter().map(|name| if name.is_empty() { set.clone() } else { name }));
             treatment.patched.append(&mut outer.patched);
-            let components = parent.components.iter().filter_map(|component| self.by_folder.get(component));
-            treatment.patched.extend(components.chain([parent]).flat_map(|each| each.patched.iter().cloned()));
+            treatment.patched.extend(level.iter().flat_map(|each| each.patched.iter().cloned()));
         }
         treatment.namespaces.extend(treatment.namespaces.is_empty().then(String::new));
         self.treatments.insert(path.to_owned(), treatment.clone());

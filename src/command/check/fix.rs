@@ -86,6 +86,7 @@ fn replace(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
 /// A file that may hold a Secret's data, or a digest of it, gets no lines of context, and shows no old line that could.
 fn diff(name: &str, old: &str, new: &str) -> String {
     let is_sensitive = ["STAKATER_", "data-hash", "last-reloaded-from"].iter().any(|word| old.contains(word))
+        || (old.contains("ExternalSecret") && old.contains("target") && old.contains("data"))
         || old.match_indices("Secret").any(|(at, _)| {
             !old[..at].ends_with(|c: char| c.is_ascii_alphanumeric())
                 && !old[at + 6..].starts_with(|c: char| c.is_ascii_alphanumeric() && c != 'L')
@@ -93,9 +94,8 @@ fn diff(name: &str, old: &str, new: &str) -> String {
     let lines = similar::TextDiff::from_lines(old, new);
     let mut out = format!("--- a/{0}\n+++ b/{0}\n", printable(name));
     for hunk in lines.unified_diff().context_radius(if is_sensitive { 0 } else { 3 }).iter_hunks() {
-        let may_show_data = |line: &str| {
-            line.contains([',', '#']) || line.contains("ata:") && !line.trim_start().starts_with("metadata:")
-        };
+        let is_bare = |line: &str| line.split_once(':').is_none_or(|(_, value)| ["", "{}", "null", "~"].contains(&value.trim()));
+        let may_show_data = |line: &str| line.contains(',') || !is_bare(line);
         if is_sensitive
             && hunk
                 .iter_changes()
