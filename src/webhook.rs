@@ -92,11 +92,11 @@ impl Webhook {
         else {
             return Verdict::unchecked(Decision::Invalid, &format!("it does not handle the kind {}", request.kind));
         };
-        let Some(json) = request.object else {
+        let Some(sent) = &request.object else {
             return Verdict::unchecked(Decision::Invalid, "the review has no object");
         };
         let reloader = self.cache.read().reloader.clone();
-        let object = match Object::from_json(kind, json.get(), &reloader.lens) {
+        let object = match sent.decode(kind, &reloader.lens) {
             Ok(object) => object,
             Err(error) => {
                 return Verdict::unchecked(Decision::Invalid, &format!("in the object, {}", raw::describe(&error)));

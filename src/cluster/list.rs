@@ -76,7 +76,8 @@ pub fn decode(kind: Kind, json: &[u8], lens: &Lens) -> Item {
         name: Text,
     }
 
-    Object::decode(kind, &mut serde_json::Deserializer::from_slice(json), lens).map_err(|error| {
+    // One check of the whole is much faster than serde's check of each string.
+    Object::from_json(kind, str::from_utf8(json).unwrap_or_default(), lens).map_err(|error| {
         let Named { metadata } = serde_json::from_slice(json).unwrap_or_default();
         Unreadable { id: Id::new(kind, &metadata.namespace, &metadata.name), cause: raw::describe(&error) }
     })

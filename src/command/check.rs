@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::cli::coverage::Coverage;
-use crate::manifests::discover;
 use crate::manifests::judge::{Verdict, judge};
+use crate::manifests::{Remark, discover};
+use crate::model::finding::printable;
 use crate::model::policy::Inject;
 use crate::report::{self, FailOn, count, github, json, sarif, snippet, table};
 use crate::say;
@@ -71,6 +72,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     failures.append(&mut verdict.failures);
     failures.append(&mut fixes.failures);
+    if verdict.objects == 0 && failures.is_empty() {
+        let message =
+            format!("found no Kubernetes objects in {}; -v lists what was skipped", count(sources.len(), "file"));
+        failures.push(Remark { file: args.paths[0].display().to_string(), line: 0, message });
+    }
+    if matches!(args.output, Format::Sarif | Format::Github) {
+        eprint!("{}", fixes.diff);
+        fixes.refused.iter().for_each(|refusal| eprintln!("not fixed: {}", printable(&refusal.to_string())));
+    }
 
     let Verdict { located, assessment, .. } = &verdict;
     let findings = || located.iter().map(|each| &each.finding);
@@ -95,9 +105,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     failures.iter().for_each(|failure| crate::complain(&failure.to_string()));
     if !failures.is_empty() {
         return Ok(ExitCode::from(2));
-    }
-    if verdict.objects == 0 {
-        bail!("found no Kubernetes objects in {}; -v lists what was skipped", count(sources.len(), "file"));
     }
     Ok(args.fail_on.status(findings()))
 }

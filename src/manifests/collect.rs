@@ -1,6 +1,6 @@
 //! Sorts what is in the files into whole objects, things to skip, and failures.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use crate::model::finding::{Code, Finding};
 use crate::model::marks::{Keys, Mark, looks_true};
 use crate::model::object::{Kind, Lens, Object};
 use crate::model::raw::group_of;
-use crate::yaml::node::{Node, Value};
+use crate::yaml::node::{Entry, Node, Value};
 use crate::yaml::read::{self, Fault, FaultKind};
 
 /// Where an object is: which source, and which object in it.
@@ -57,7 +57,8 @@ impl Collection {
     pub fn of(sources: &[Source], default_namespace: &str, lens: &Lens) -> Self {
         let mut kustomizations = Kustomizations::around(sources, &lens.keys);
         let mut all = Self::default();
-        let read: HashSet<_> = sources.iter().filter_map(|source| source.path.as_deref()).flat_map(Path::ancestors).collect();
+        let read: HashSet<_> =
+            sources.iter().filter_map(|source| source.path.as_deref()).flat_map(Path::ancestors).collect();
         for (number, source) in sources.iter().enumerate() {
             let included = source.path.iter().flat_map(|path| kustomizations.included_by(path));
             for path in included.filter(|path| !read.contains(path.as_path())).filter_map(|path| path.file_name()) {
@@ -66,7 +67,9 @@ impl Collection {
             }
             let whole_file = match source.path.as_deref() {
                 Some(path) if kustomizations.is_patch(path) => {
-                    let faults = read::objects(&source.text, |_| {}).into_iter().filter(|fault| fault.kind != FaultKind::Ignored);
+                    let faults = read::objects(&source.text, |_| {})
+                        .into_iter()
+                        .filter(|fault| fault.kind != FaultKind::Ignored);
                     all.failures.extend(faults.map(|fault| source.remark(Some(fault.at), fault.message)));
                     Some("a Kustomize patch")
                 }
@@ -92,13 +95,15 @@ impl Collection {
             });
             all.append(file.finish(&faults));
         }
-        for placed in all
-            .placed
+        let is_patched = |id| {
+            all.loose_patches.contains(&Patched::exactly(id)) || all.flux_patches.iter().any(|patch| patch.covers(id))
+        };
+        let patched: Vec<_> = all.placed.iter().map(|placed| is_patched(placed.object.id())).collect();
+        all.placed
             .iter_mut()
-            .filter(|placed| all.loose_patches.iter().any(|patch| patch.covers(placed.object.id())))
-        {
-            placed.doubt = Some(PATCHED);
-        }
+            .zip(patched)
+            .filter(|(_, patched)| *patched)
+            .for_each(|(placed, _)| placed.doubt = Some(PATCHED));
         all
     }
 
@@ -140,6 +145,11 @@ impl File<'_> {
             return self.found.skipped.push(self.source.remark(Some(at), reason));
         }
         self.found.objects += 1;
+        if let Some(spec) =
+            node.at("spec").filter(|_| group_of(node.text_at("apiVersion")) == "kustomize.toolkit.fluxcd.io")
+        {
+            self.found.flux_patches.extend(Patched::by_flux(spec, &self.lens.keys));
+        }
         let Some(kind) = kind else { return };
         let Ok(object) = Object::decode(kind, node, self.lens) else {
             return self
@@ -147,7 +157,7 @@ impl File<'_> {
                 .unchecked
                 .push(self.source.remark(Some(at), format!("a field of this {kind} has the wrong type")));
         };
-        let is_variable = |entry: &crate::yaml::node::Entry| {
+        let is_variable = |entry: &Entry| {
             let is_filled_later = |text: &str| {
                 text.contains("${")
                     || (text.contains("{{") && kind != Kind::ExternalSecret && kind != Kind::ClusterExternalSecret)
@@ -181,7 +191,7 @@ impl File<'_> {
 
     fn reason_to_skip(&self, node: &Node, kind: Option<Kind>) -> Option<&'static str> {
         let name = [node.text_at("metadata.name"), node.text_at("metadata.generateName")].concat();
-        let is_template = |entry: &crate::yaml::node::Entry| {
+        let is_template = |entry: &Entry| {
             ["name", "secretName", "namespace"].contains(&&*entry.key)
                 && entry.value.scalar().is_some_and(|text| text.contains("{{"))
         };
@@ -199,7 +209,7 @@ impl File<'_> {
             || (is_workload
                 && node.at("spec").is_some_and(|spec| spec.find("", &|_, entry| is_template(entry)).is_some()))
         {
-            Some("a template that is not rendered")
+            Some(TEMPLATE)
         } else {
             kind.is_some_and(|kind| is_partial(node, kind)).then_some(PARTIAL)
         }
@@ -207,29 +217,15 @@ impl File<'_> {
 
     /// A template need not be valid YAML, and none of its documents can be trusted to be whole.
     fn finish(mut self, faults: &[Fault]) -> Collection {
-        let Source { text, .. } = self.source;
-        let is_template = || {
-            let actions = text.split("{{").skip(1).map(|rest| rest.split("}}").next().unwrap_or_default());
-            actions
-                .into_iter()
-                .any(|action| [".Values", ".Release", ".Chart", "include \""].iter().any(|word| action.contains(word)))
-        };
-        let is_at_action = |fault: &Fault| {
+        let Source { text, is_incidental, .. } = self.source;
+        if let Some(fault) = faults.iter().find(|fault| matches!(fault.kind, FaultKind::Syntax | FaultKind::Foreign)) {
+            let is_foreign = *is_incidental
+                && !text.contains("apiVersion")
+                && (fault.kind == FaultKind::Foreign || text.starts_with('%'));
             let line = text[self.source.line_of(fault.at).1..].lines().next().unwrap_or_default();
-            let value = line.split_once(": ").map_or(line, |(_, value)| value);
-            [line, value].iter().any(|part| {
-                part.trim_start_matches([' ', '-']).starts_with("{{") || part.trim_start().starts_with("{%")
-            })
-        };
-        if faults
-            .iter()
-            .find(|fault| fault.kind == FaultKind::Syntax)
-            .is_some_and(|fault| is_at_action(fault) || is_template())
-        {
-            return Collection {
-                skipped: vec![self.source.remark(None, "a template that is not rendered")],
-                ..Collection::default()
-            };
+            if let Some(reason) = is_foreign.then_some(NO_OBJECT).or(is_template(text, line).then_some(TEMPLATE)) {
+                return Collection { skipped: vec![self.source.remark(None, reason)], ..Collection::default() };
+            }
         }
         for fault in faults {
             let remarks =
@@ -240,6 +236,19 @@ impl File<'_> {
     }
 }
 
+/// Whether a syntax error on this line comes of templating. `{{ .password }}` alone is ESO's, with its quotes forgotten.
+fn is_template(text: &str, line: &str) -> bool {
+    let opens = |line: &str| ["{{", "{%"].iter().any(|opening| line.trim_start().starts_with(opening));
+    let actions = || text.split("{{").skip(1).map(|rest| rest.split("}}").next().unwrap_or_default());
+    let is_helm = || {
+        actions().any(|action| [".Values", ".Release", ".Chart", "include \""].iter().any(|word| action.contains(word)))
+    };
+    let value = line.split_once(": ").map_or(line, |(_, value)| value).trim_start_matches([' ', '-']);
+    let is_eso = value.trim_start_matches(['{', '-', ' ']).starts_with('.') && text.contains("ExternalSecret");
+    opens(line) || (opens(value) && (!is_eso || is_helm())) || (text.lines().any(opens) && is_helm())
+}
+
+const TEMPLATE: &str = "a template that is not rendered";
 const PARTIAL: &str = "only part of an object, such as a patch";
 
 /// Whether it lacks what the API server requires, as a strategic merge patch does.
@@ -271,7 +280,7 @@ fn unquoted(node: &Node, object: &Object, keys: &Keys) -> Vec<Finding> {
         .filter(|path| path.ends_with("annotations"))
         .filter_map(|path| node.at(path))
         .flat_map(Node::entries);
-    let check = |entry: &crate::yaml::node::Entry| {
+    let check = |entry: &Entry| {
         let mark: Mark =
             keys.mark(&entry.key).filter(|_| matches!(entry.value.value, Value::Bool(_) | Value::Number(_)))?;
         let (key, value) = (&entry.key, entry.value.scalar()?);

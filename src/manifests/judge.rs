@@ -69,13 +69,12 @@ pub fn judge(sources: &[Source], default_namespace: &str, policy: Arc<Policy>) -
             let (guesses, certain): (Vec<_>, Vec<_>) = findings.partition(is_guess);
             found.extend(placed.unquoted.iter().cloned().chain(certain).map(|finding| (placed.origin, finding)));
 
-            let consumes_managed = own.counts.total() > 0;
+            let is_covered = index.policy.workloads.contains(&id.kind);
             let secret_doubt =
                 secret_names(&placed.object).filter(|_| is_workload).find_map(|name| Some((name, doubt_about(name)?)));
-            let doubt = placed.doubt.filter(|_| consumes_managed || !guesses.is_empty()).map(str::to_owned);
-            let doubt = doubt.or(secret_doubt
-                .filter(|_| index.policy.workloads.contains(&id.kind))
-                .map(|(name, why)| format!("Secret {name}: {why}")));
+            let doubt = placed.doubt.filter(|_| is_covered || !guesses.is_empty()).map(str::to_owned);
+            let doubt =
+                doubt.or(secret_doubt.filter(|_| is_covered).map(|(name, why)| format!("Secret {name}: {why}")));
             unchecked.extend(own.unchecked.iter().map(|line| remark(placed, line.clone())));
             match doubt {
                 Some(doubt) => unchecked.push(remark(placed, format!("{id}: {doubt}"))),

@@ -36,13 +36,16 @@ impl Patched {
         let fields = if kind.ends_with("Secret") { SECRET_FIELDS } else { REFERENCE_FIELDS };
         let matters = |key: &str| keys.mark(key).is_some() || fields.contains(&key) || key == "$patch";
         let in_path = |path: &str| path.split('/').any(|step| matters(&step.replace("~1", "/")));
-        patch.find("", &|_, entry| matters(&entry.key) || (&*entry.key == "path" && entry.value.scalar().is_some_and(in_path)))?;
+        patch.find("", &|_, entry| {
+            matters(&entry.key) || (&*entry.key == "path" && entry.value.scalar().is_some_and(in_path))
+        })?;
         Some(Self { kind: kind.to_owned(), name: name.to_owned() })
     }
 
     /// The inline patches and common annotations in the spec of a Flux Kustomization.
     pub fn by_flux(spec: &Node, keys: &Keys) -> Vec<Self> {
-        let mut patched = Vec::from_iter(spec.at("commonMetadata.annotations").and_then(|map| Self::by(map, None, keys)));
+        let mut patched =
+            Vec::from_iter(spec.at("commonMetadata.annotations").and_then(|map| Self::by(map, None, keys)));
         for patch in spec.items_at("patches") {
             read::objects(patch.text_at("patch"), |body| patched.extend(Self::by(body, patch.at("target"), keys)));
         }
@@ -155,7 +158,10 @@ impl Kustomizations {
 
     /// What the kustomization in this file includes.
     pub fn included_by(&self, path: &Path) -> &[PathBuf] {
-        path.parent().filter(|_| is_kustomization(path)).and_then(|folder| self.by_folder.get(folder)).map_or(&[], |own| &own.included)
+        path.parent()
+            .filter(|_| is_kustomization(path))
+            .and_then(|folder| self.by_folder.get(folder))
+            .map_or(&[], |own| &own.included)
     }
 
     /// A kustomization, then the components that act on its resources, at any depth.
@@ -181,8 +187,11 @@ impl Kustomizations {
         for folder in self.parents.get(path).cloned().unwrap_or_default() {
             let mut outer = self.treatment(&folder);
             let level = self.with_components(&folder);
-            let set = level.iter().map(|each| &each.namespace).find(|name| !name.is_empty()).cloned().unwrap_or_default();
-            treatment.namespaces.extend(outer.namespaces.into_iter().map(|name| if name.is_empty() { set.clone() } else { name }));
+            let set =
+                level.iter().map(|each| &each.namespace).find(|name| !name.is_empty()).cloned().unwrap_or_default();
+            treatment
+                .namespaces
+                .extend(outer.namespaces.into_iter().map(|name| if name.is_empty() { set.clone() } else { name }));
             treatment.patched.append(&mut outer.patched);
             treatment.patched.extend(level.iter().flat_map(|each| each.patched.iter().cloned()));
         }

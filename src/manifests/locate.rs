@@ -1,6 +1,6 @@
 //! Finds the entry that each finding is about, and the little of the file that may be shown with it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use super::collect::Origin;
@@ -10,7 +10,7 @@ use crate::model::finding::{Code, Finding, printable, shorten};
 use crate::model::marks::{Keys, Mark};
 use crate::model::object::Kind;
 use crate::yaml::fix::Addition;
-use crate::yaml::node::{Entry, Node};
+use crate::yaml::node::{Entry, Node, Value};
 use crate::yaml::read;
 
 /// Every map in which one of our kinds can have a mark.
@@ -44,22 +44,24 @@ pub struct Located {
 /// The files that have findings are parsed again, so that no file's nodes are kept meanwhile.
 pub fn locate(sources: &[Source], found: Vec<(Origin, Finding)>, keys: &Keys) -> Vec<Located> {
     let mut by_source = BTreeMap::<usize, BTreeMap<usize, Vec<Finding>>>::new();
-    for (origin, finding) in found {
-        let findings = by_source.entry(origin.source).or_default().entry(origin.ordinal).or_default();
-        // A file that is built into several namespaces has its fault once.
-        if !findings.iter().any(|other| {
-            (other.code, other.occasion()) == (finding.code, finding.occasion()) && other.mark == finding.mark
-        }) {
-            findings.push(finding);
-        }
+    // A file that is built into several namespaces has its fault once.
+    let mut seen = BTreeSet::new();
+    for (origin, finding) in
+        found.into_iter().filter(|(origin, f)| seen.insert((*origin, f.code, f.mark, f.occasion().to_owned())))
+    {
+        by_source.entry(origin.source).or_default().entry(origin.ordinal).or_default().push(finding);
     }
     let mut located = Vec::new();
     for (number, mut by_ordinal) in by_source {
         let (source, mut ordinals) = (&sources[number], 0..);
         read::objects(&source.text, |node| {
             let ordinal = ordinals.next().unwrap_or(0);
-            for finding in by_ordinal.remove(&ordinal).unwrap_or_default() {
-                let span = entry_of(node, &finding, keys).map_or(node.span.start..node.span.start, Entry::span);
+            let Some(findings) = by_ordinal.remove(&ordinal) else { return };
+            let mut references = HashMap::new();
+            node.at("spec").inspect(|spec| find_references(spec, "", &mut references));
+            for finding in findings {
+                let entry = entry_of(node, &finding, &references, keys);
+                let span = entry.map_or(node.span.start..node.span.start, |entry| entry.span(&source.text));
                 let (line, line_start) = source.line_of(span.start);
                 let before = &source.text[line_start..span.start];
                 let indent = if before.len() < EXCERPT_BYTES && before.trim_matches([' ', '\t', '-']).is_empty() {
@@ -89,17 +91,29 @@ pub fn locate(sources: &[Source], found: Vec<(Origin, Finding)>, keys: &Keys) ->
     located
 }
 
-fn entry_of<'a>(node: &'a Node, finding: &Finding, keys: &Keys) -> Option<&'a Entry> {
-    let names_secret = |above: &str, entry: &Entry| {
+/// By Secret, the first entry that names it.
+fn find_references<'a>(node: &'a Node, above: &str, found: &mut HashMap<&'a str, &'a Entry>) {
+    node.items().iter().for_each(|item| find_references(item, above, found));
+    for entry in node.entries() {
         let is_reference =
             &*entry.key == "secretName" || (&*entry.key == "name" && above.to_lowercase().contains("secret"));
-        is_reference && entry.value.scalar() == finding.secret.as_deref()
-    };
+        if let Some(name) = entry.value.scalar().filter(|_| is_reference) {
+            found.entry(name).or_insert(entry);
+        }
+        find_references(&entry.value, &entry.key, found);
+    }
+}
+
+fn entry_of<'a>(
+    node: &'a Node,
+    finding: &Finding,
+    references: &HashMap<&str, &'a Entry>,
+    keys: &Keys,
+) -> Option<&'a Entry> {
     let first = |paths: &[&str]| paths.iter().find_map(|path| node.entry_at(path));
     let marked = |mark, skip| {
         let entries = || ANNOTATION_MAPS.iter().skip(skip).filter_map(|path| node.at(path)?.entry(keys.of(mark)));
-        let is_faulty =
-            |entry: &&Entry| !matches!(&entry.value.value, crate::yaml::node::Value::Text(text) if &**text == "true");
+        let is_faulty = |entry: &&Entry| !matches!(&entry.value.value, Value::Text(text) if &**text == "true");
         entries().find(|entry| finding.code == Code::BadValue && is_faulty(entry)).or_else(|| entries().next())
     };
     let entry = match (finding.code, finding.mark) {
@@ -112,7 +126,7 @@ fn entry_of<'a>(node: &'a Node, finding: &Finding, keys: &Keys) -> Option<&'a En
         (Code::RestartsOften, _) => first(&["spec.refreshInterval"]),
         (Code::MissingMatch, _) => first(&["spec.target.template", "spec.externalSecretSpec.target.template"]),
         (Code::MissingSearch | Code::CannotWire | Code::UnseenReference | Code::MissingKey, _) => {
-            node.at("spec")?.find("", &names_secret)
+            finding.secret.as_deref().and_then(|name| references.get(name).copied())
         }
         _ => None,
     };
@@ -120,8 +134,7 @@ fn entry_of<'a>(node: &'a Node, finding: &Finding, keys: &Keys) -> Option<&'a En
 }
 
 fn addition(node: &Node, finding: &Finding) -> Option<(&'static str, Mark)> {
-    let has_template =
-        |path| node.at(path).is_some_and(|template| !matches!(template.value, crate::yaml::node::Value::Null));
+    let has_template = |path| node.at(path).is_some_and(|template| !matches!(template.value, Value::Null));
     let has_template = has_template("spec.target.template") || has_template("spec.externalSecretSpec.target.template");
     match (finding.code, finding.subject.kind) {
         (Code::MissingSearch, _) => Some(("metadata.annotations", Mark::Search)),

@@ -146,6 +146,9 @@ pub fn steers_terminal(c: char) -> bool {
 
 /// Spells out the characters that would steer a terminal.
 pub fn printable(text: &str) -> String {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.to_owned();
+    }
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
         if steers_terminal(c) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::raw::{List, OrEmpty, Text};
+use super::raw::{List, OrEmpty, Short, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reference {
@@ -39,9 +39,9 @@ pub struct Container {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Variable {
-    pub name: Text,
-    pub value: Text,
-    pub value_from: Option<ValueFrom>,
+    pub name: OrEmpty<Short>,
+    pub value: OrEmpty<Short>,
+    pub value_from: Option<Box<ValueFrom>>,
 }
 
 #[derive(Default, Deserialize)]

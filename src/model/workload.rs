@@ -60,7 +60,7 @@ impl Hold {
 }
 
 #[derive(Deserialize)]
-struct RawWorkload {
+pub struct RawWorkload {
     metadata: Metadata,
     #[serde(default)]
     spec: OrEmpty<Spec>,
@@ -108,7 +108,10 @@ struct RollingUpdate {
 
 impl Workload {
     pub fn decode<'de, D: Deserializer<'de>>(kind: Kind, input: D, lens: &Lens) -> Result<Self, D::Error> {
-        let RawWorkload { metadata, spec, status } = RawWorkload::deserialize(input)?;
+        Ok(Self::of(kind, &RawWorkload::deserialize(input)?, lens))
+    }
+
+    pub fn of(kind: Kind, RawWorkload { metadata, spec, status }: &RawWorkload, lens: &Lens) -> Self {
         let template = spec.job_template.as_ref().map_or(&spec.template, |job| &job.spec.template);
         let on_template = Marks::read(&template.metadata.annotations, &lens.keys);
         let mut keys = metadata.annotations.keys().chain(template.metadata.annotations.keys());
@@ -120,8 +123,8 @@ impl Workload {
             mislabelled.put(mark, Some(value));
         }
         let install = || Install::find(&metadata.namespace, &template.spec.containers, spec.replicas != Some(0));
-        Ok(Self {
-            id: Id::of(kind, &metadata),
+        Self {
+            id: Id::of(kind, metadata),
             uid: metadata.uid.as_str().into(),
             hold: spec.hold(&marks),
             marks,
@@ -139,7 +142,7 @@ impl Workload {
             install: (kind == Kind::Deployment).then(install).flatten().map(Box::new),
             annotation_bytes: metadata.annotations.bytes(),
             deleting: metadata.deletion_timestamp.is_some(),
-        })
+        }
     }
 
     pub fn reference(&self, secret: &str) -> Option<&Reference> {

@@ -1,4 +1,4 @@
-//! The AdmissionReview wire format. Objects stay as unparsed slices of the body, and are never serialised again.
+//! The AdmissionReview wire format. Objects are only read, and never serialised again.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,30 +9,61 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::model::finding::warning;
-use crate::model::object::Kind;
-use crate::model::raw::{self, OrEmpty, Text};
+use crate::model::object::{Kind, Lens, Object};
+use crate::model::raw::{self, OrEmpty, Short, Text};
+use crate::model::workload::{RawWorkload, Workload};
 
 #[derive(Deserialize)]
-struct Review<'a> {
+struct Review<'a, O> {
     #[serde(borrow)]
-    request: Option<Request<'a>>,
+    request: Option<Request<'a, O>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Request<'a> {
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request<'a, O = Sent<'a>> {
+    #[serde(default)]
     pub uid: Text,
+    #[serde(default)]
     pub kind: GroupKind,
+    #[serde(default)]
     pub sub_resource: Text,
+    #[serde(default)]
     pub name: Text,
+    #[serde(default)]
     pub namespace: Text,
+    #[serde(default)]
     pub operation: Text,
+    #[serde(default)]
     pub dry_run: OrEmpty<bool>,
+    #[serde(default)]
     pub options: OrEmpty<Options>,
-    #[serde(borrow)]
-    pub object: Option<&'a RawValue>,
+    pub object: Option<O>,
     #[serde(borrow)]
     pub old_object: Option<&'a RawValue>,
+}
+
+/// The object under review.
+pub enum Sent<'a> {
+    Json(&'a RawValue),
+    /// Decoded in the same pass as the review, which is given too. Workloads are most of our calls.
+    Workload(Box<RawWorkload>, &'a str),
+}
+
+impl<'a> Sent<'a> {
+    pub fn decode(&self, kind: Kind, lens: &Lens) -> serde_json::Result<Object> {
+        match self {
+            Self::Json(json) => Object::from_json(kind, json.get(), lens),
+            Self::Workload(raw, _) => Ok(Object::Workload(Workload::of(kind, raw, lens).into())),
+        }
+    }
+
+    pub fn json(&self) -> Option<&'a RawValue> {
+        match self {
+            Self::Json(json) => Some(json),
+            Self::Workload(_, review) => serde_json::from_str::<Review<&RawValue>>(review).ok()?.request?.object,
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -57,18 +88,51 @@ impl fmt::Display for GroupKind {
 impl<'a> Request<'a> {
     pub fn parse(body: &'a [u8]) -> Result<Self, String> {
         let text = str::from_utf8(body).map_err(|_| "the body is not UTF-8")?;
-        let review: Review = serde_json::from_str(text).map_err(|error| raw::describe(&error))?;
-        let request = review.request.ok_or("the body is no AdmissionReview: it has no request")?;
+        let names_workload = |name: String| Kind::WIRABLE.iter().any(|kind| kind.api().name == name);
+        let in_one_pass = || Self::parse_as(text, |raw| Sent::Workload(raw, text)).ok();
+        let request =
+            match peek(body, &["request", "kind", "kind"]).is_some_and(names_workload).then(in_one_pass).flatten() {
+                Some(request) => request,
+                None => Self::parse_as(text, Sent::Json)?,
+            };
         if request.uid.is_empty() { Err("the review has no request.uid".to_owned()) } else { Ok(request) }
+    }
+
+    fn parse_as<O: Deserialize<'a>>(text: &'a str, wrap: impl FnOnce(O) -> Sent<'a>) -> Result<Self, String> {
+        let review: Review<O> = serde_json::from_str(text).map_err(|error| raw::describe(&error))?;
+        let Request { uid, kind, sub_resource, name, namespace, operation, dry_run, options, object, old_object } =
+            review.request.ok_or("the body is no AdmissionReview: it has no request")?;
+        Ok(Self {
+            uid,
+            kind,
+            sub_resource,
+            name,
+            namespace,
+            operation,
+            dry_run,
+            options,
+            object: object.map(wrap),
+            old_object,
+        })
     }
 
     pub fn kind(&self) -> Option<Kind> {
         Kind::find(&self.kind.group, &self.kind.kind)
     }
+
+    /// The object and the old one, as they were sent.
+    pub fn versions(&self) -> [Option<&'a RawValue>; 2] {
+        [self.object.as_ref().and_then(Sent::json), self.old_object]
+    }
 }
 
 /// The UID of a review that cannot be read whole, if it comes before the damage.
 pub fn salvage_uid(body: &[u8]) -> Option<String> {
+    peek(body, &["request", "uid"])
+}
+
+/// The string at a path, reading no further than it.
+fn peek(body: &[u8], path: &[&str]) -> Option<String> {
     struct Find<'a>(&'a [&'a str], &'a mut Option<String>);
 
     impl<'de> DeserializeSeed<'de> for Find<'_> {
@@ -91,8 +155,8 @@ pub fn salvage_uid(body: &[u8]) -> Option<String> {
         }
 
         fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-            while let Some(key) = map.next_key::<String>()? {
-                if key == self.0[0] {
+            while let Some(key) = map.next_key::<Short>()? {
+                if key.is(self.0[0]) {
                     return map.next_value_seed(Find(&self.0[1..], self.1));
                 }
                 map.next_value::<IgnoredAny>()?;
@@ -101,10 +165,10 @@ pub fn salvage_uid(body: &[u8]) -> Option<String> {
         }
     }
 
-    let mut uid = None;
-    // Stopping early is an error to serde, and the UID is out by then.
-    let _ = Find(&["request", "uid"], &mut uid).deserialize(&mut serde_json::Deserializer::from_slice(body));
-    uid
+    let mut found = None;
+    // Stopping early is an error to serde, and the string is out by then.
+    let _ = Find(path, &mut found).deserialize(&mut serde_json::Deserializer::from_slice(body));
+    found
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -51,7 +51,7 @@ pub fn stamp(admission: &Admission, edits: &[(Mark, Option<&str>)], metrics: &Me
 
 fn compare(admission: &Admission, edits: &[(Mark, Option<&str>)]) -> Option<Write> {
     let (request, keys) = (admission.request, &admission.lens().keys);
-    let [new, old] = [request.object, request.old_object].map(|json| serde_json::from_str::<Version>(json?.get()).ok());
+    let [new, old] = request.versions().map(|json| serde_json::from_str::<Version>(json?.get()).ok());
     let (new, old) = (new?, old?);
     let is_same =
         |key: &String| new.data.get(key).map(|value| value.get()) == old.data.get(key).map(|value| value.get());

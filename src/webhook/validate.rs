@@ -109,7 +109,7 @@ async fn confirm(webhook: &Webhook, admission: &mut Admission<'_>, faults: &[Fin
             facts.dependents.push(Arc::unwrap_or_clone(workload));
         }
     }
-    let [new, old] = [request.object, request.old_object].map(|json| serde_json::from_str::<Value>(json?.get()).ok());
+    let [new, old] = request.versions().map(|json| serde_json::from_str::<Value>(json?.get()).ok());
     Some(!history::is_rollback(&webhook.api, object.id().kind, facts.namespace, &new?, old.as_ref()).await.ok()?)
 }
 

@@ -125,7 +125,7 @@ fn entries(children: Vec<Node>) -> Result<Vec<Entry>, Fault> {
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
         let name: Rc<str> = match &key.value {
             Value::Text(text) => text.clone(),
-            _ => key.scalar().ok_or_else(|| Fault::syntax(key.span.start, "a key is a map, a list or null"))?.into(),
+            _ => key.scalar().ok_or_else(|| Fault::foreign(key.span.start, "a key is a map, a list or null"))?.into(),
         };
         // Only the plain form is two bytes long.
         if &*name != "<<" || key.span.len() != 2 {

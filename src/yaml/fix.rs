@@ -126,11 +126,11 @@ impl Editor<'_> {
         // After a one-line entry, or else first in the map, no comment is parted from its key and no block of text is entered.
         let is_one_line = |entry: &&Entry| {
             entry.value.scalar().is_some()
-                && entry.span().end > entry.key_span.end
-                && !self.text[entry.span()].contains('\n')
+                && entry.span(self.text).end > entry.key_span.end
+                && !self.text[entry.span(self.text)].contains('\n')
         };
         let after = own().rfind(is_one_line).or(holder).ok_or("there is no safe place in the map")?;
-        Ok(self.lines_after(after.span().end, indent, step, rest))
+        Ok(self.lines_after(after.span(self.text).end, indent, step, rest))
     }
 
     fn fill_null(&self, parent: &Node, entry: &Entry, keys: &[&str]) -> Splice {

@@ -39,8 +39,10 @@ pub struct Entry {
 
 impl Entry {
     /// The key, and the value too if that is a scalar which stands right after it.
-    pub fn span(&self) -> Range<usize> {
-        let follows = self.value.scalar().is_some() && self.value.span.start >= self.key_span.end;
+    pub fn span(&self, text: &str) -> Range<usize> {
+        // An alias has its anchor's place, and anything may lie between that and here.
+        let between = text.get(self.key_span.end..self.value.span.start);
+        let follows = self.value.scalar().is_some() && between.is_some_and(|between| between.trim() == ":");
         self.key_span.start..if follows { self.value.span.end } else { self.key_span.end }
     }
 }

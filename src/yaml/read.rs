@@ -24,6 +24,8 @@ pub struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FaultKind {
     Syntax,
+    /// Valid YAML that kubectl does not take.
+    Foreign,
     Limit,
     /// No error to kubectl, which passes over it without a word.
     Ignored,
@@ -32,6 +34,10 @@ pub enum FaultKind {
 impl Fault {
     pub fn syntax(at: usize, message: &str) -> Self {
         Self { at, message: message.to_owned(), kind: FaultKind::Syntax }
+    }
+
+    pub fn foreign(at: usize, message: &str) -> Self {
+        Self { kind: FaultKind::Foreign, ..Self::syntax(at, message) }
     }
 
     pub fn limit(at: usize, message: String) -> Self {
@@ -89,7 +95,7 @@ fn split(text: &str, mut start: usize, faults: &mut Vec<Fault>) -> Vec<Range<usi
     for at in text.starts_with("---").then_some(0).into_iter().chain(separators) {
         let end = text[at..].find('\n').map_or(text.len(), |length| at + length + 1);
         if !matches!(text[at + 3..end].trim().chars().next(), None | Some('#')) {
-            faults.push(Fault::syntax(at, "only a comment may follow --- on its line"));
+            faults.push(Fault::foreign(at, "only a comment may follow --- on its line"));
         }
         documents.push(start.min(at)..at);
         start = end;

@@ -69,7 +69,18 @@ fn hostile_text_is_escaped_and_no_output_shows_a_secrets_data() {
         .to_string();
     let flow = "apiVersion: v1\nkind: Secret\nstringData:\n  password: hunter2\nmetadata: {name: db, annotations: {reconcile.external-secrets.io/data-hash: hunter2}} # hunter2\n";
     let yaml = format!("{flow}---\n{}", halves().1.replace("db-creds", "db"));
-    for input in [list, yaml, "kind: Secret\ndata: {password: hunter2: [\n".to_owned()] {
+    let digest = yaml.replace("{name: db, annotations", "\n  name: db\n  annotations").replace("}} # hunter2", "}");
+    let literal = SHOP.replace(
+        "spec:\n  secretStoreRef",
+        "spec:\n  target:\n    template:\n      data:\n        password: hunter2\n  secretStoreRef",
+    );
+    let aliased = format!(
+        "{}\n---\n{}",
+        "{apiVersion: v1, kind: Secret, x: &k name, stringData: {p: hunter2}, metadata: {*k : db-creds}}",
+        halves().1
+    );
+    assert!(!piped(aliased, "--secrets all").out.contains("hunter2"));
+    for input in [list, yaml, digest, literal, "kind: Secret\ndata: {password: hunter2: [\n".to_owned()] {
         for args in ["", "-o json", "-o sarif", "-o github", "--fix --dry-run", "--fix --dry-run -o json"] {
             let output = piped(&input, args);
             let all = output.out + &output.err;
@@ -107,7 +118,7 @@ fn what_is_no_whole_object_is_skipped_and_counted_and_causes_no_finding() {
         &check(&dir, ". -v").out,
         &["app/patch.yaml:1: only part", "SOPS", "not rendered", "not a Kubernetes object", "out of scope"],
     );
-    assert_eq!(findings(&check(&dir, "app build/app.yaml -o json")), BOTH);
+    assert_eq!(findings(&check(&dir, "app/secret.yaml build/app.yaml -o json")), BOTH);
     assert_has(&check(&dir, "app/values.yaml").refused(), &["found no Kubernetes objects"]);
     assert_eq!(piped("", "").code, Some(2));
 }
@@ -267,4 +278,61 @@ fn fix_clears_each_finding_does_no_harm_and_is_idempotent_over_seeded_cases() {
             if is_fixable { [matched, app.annotated(SEARCH, "true")] } else { [writer, app] }
         );
     }
+}
+
+#[test]
+fn a_patch_withholds_just_the_verdicts_that_it_could_change() {
+    let auto = format!("{{spec: {{template: {{metadata: {{annotations: {{{AUTO}: \"true\"}}}}}}}}}}");
+    let patch = |target: &str, body: &str| format!("patches: [{{target: {target}, patch: '{body}'}}]");
+    let flux = format!(
+        "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {{name: a}}\nspec:\n  {}\n",
+        patch("{kind: Deployment}", &auto)
+    );
+    let cases = [
+        (patch("{name: check.+}", &auto), "", false),
+        (patch("{name: p-checkout}", &auto), "", false),
+        (
+            patch("{kind: Deployment}", "[{op: add, path: /spec/template/spec/containers/0/envFrom/-, value: 1}]"),
+            "",
+            false,
+        ),
+        ("components: [../outer]".to_owned(), "", false),
+        (String::new(), &flux, false),
+        (patch("{name: other}", &auto), "", true),
+        (patch("{kind: ExternalSecret}", "[{op: replace, path: /spec/secretStoreRef/name, value: a}]"), "", true),
+    ];
+    for (edit, beside, is_certain) in cases {
+        let dir = tree(&[
+            ("base/shop.yaml", SHOP),
+            ("base/kustomization.yaml", "resources: [shop.yaml]\n"),
+            ("prod/kustomization.yaml", &format!("resources: [../base]\n{edit}\n")),
+            ("prod/beside.yaml", beside),
+            ("outer/kustomization.yaml", "components: [../inner]\n"),
+            ("inner/kustomization.yaml", &format!("commonAnnotations: {{{AUTO}: 'true'}}\n")),
+        ]);
+        let report = check(&dir, ". -o json");
+        assert_eq!(
+            (findings(&report).contains(&BOTH[1].to_owned()), unchecked(&report) == "[]"),
+            (is_certain, is_certain),
+            "{edit}"
+        );
+        assert_has(&unchecked(&check(&dir, "prod -o json")), &["it includes base"]);
+    }
+}
+
+#[test]
+fn a_real_syntax_error_is_never_taken_for_a_template_and_foreign_yaml_is_no_error() {
+    for fault in ["a: \"{{ .Values.x }}\"\n b: 1", "a: {{ .password }}"] {
+        let report = piped(format!("{SHOP}---\n{fault}\n"), "-o json");
+        assert_eq!((report.code, findings(&report).len()), (Some(2), 2), "{fault}");
+    }
+    let dir = tree(&[
+        ("shop.yaml", SHOP),
+        ("a.yaml", "--- !ruby/object:Foo\n? [a]\n: 1\n"),
+        ("b.yaml", "%YAML 1.1\n---\na: 1\n"),
+    ]);
+    check(&dir, ". --inject on").ok();
+    dir.write("kustomization.yaml", "patches: [{path: patch.yaml}]\n");
+    dir.write("patch.yaml", "a: b: c\n");
+    assert_has(&check(&dir, ". --inject on").refused(), &["patch.yaml:1: "]);
 }

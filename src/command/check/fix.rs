@@ -94,7 +94,8 @@ fn diff(name: &str, old: &str, new: &str) -> String {
     let lines = similar::TextDiff::from_lines(old, new);
     let mut out = format!("--- a/{0}\n+++ b/{0}\n", printable(name));
     for hunk in lines.unified_diff().context_radius(if is_sensitive { 0 } else { 3 }).iter_hunks() {
-        let is_bare = |line: &str| line.split_once(':').is_none_or(|(_, value)| ["", "{}", "null", "~"].contains(&value.trim()));
+        let is_bare =
+            |line: &str| line.split_once(':').is_none_or(|(_, value)| ["", "{}", "null", "~"].contains(&value.trim()));
         let may_show_data = |line: &str| line.contains(',') || !is_bare(line);
         if is_sensitive
             && hunk
