@@ -6,6 +6,7 @@ mod patch;
 pub mod review;
 mod rotation;
 mod validate;
+pub mod verdict;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use self::facts::Facts;
-use self::review::{Decision, Request, Verdict};
+use self::review::Request;
+use self::verdict::{Decision, Verdict, notice};
 use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
 use crate::cluster::lookup::Lookup;
@@ -126,7 +128,7 @@ impl Webhook {
         let validates = stage == Stage::Validate || mutate::mutate(&admission, &self.metrics, &mut verdict);
         if validates {
             validate::validate(self, &mut admission, &mut verdict).await;
-            verdict.warnings.extend(admission.facts.labels.as_deref().and_then(bad_mode_label).map(review::notice));
+            verdict.warnings.extend(admission.facts.labels.as_deref().and_then(bad_mode_label).map(notice));
         }
         verdict
     }

@@ -208,7 +208,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 50m
-              memory: 64Mi
+              memory: 96Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

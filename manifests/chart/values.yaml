@@ -74,10 +74,11 @@ ports:
 hostNetwork: false
 
 replicas: 2
+# Enough for 50,000 Secrets, 10,000 workloads and 30,000 pods: see docs/performance.md.
 resources:
   requests:
     cpu: 50m
-    memory: 64Mi
+    memory: 96Mi
   limits:
     cpu: "2"
     memory: 256Mi

@@ -67,7 +67,9 @@ impl Keys {
     }
 
     pub fn mark(&self, key: &str) -> Option<Mark> {
-        DEFAULT_KEYS.iter().map(|&(mark, _)| mark).find(|&mark| self.of(mark) == key)
+        let is_usual = |&&(mark, usual): &&(Mark, &str)| usual == key && !self.renamed.contains_key(&mark);
+        let renamed = || self.renamed.iter().find(|(_, renamed)| *renamed == key).map(|(&mark, _)| mark);
+        DEFAULT_KEYS.iter().find(is_usual).map(|&(mark, _)| mark).or_else(renamed)
     }
 }
 

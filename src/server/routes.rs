@@ -10,7 +10,8 @@ use axum::routing::post;
 use http::{HeaderMap, StatusCode, header};
 
 use super::body::{Budget, Refusal};
-use crate::webhook::review::{self, Decision, Verdict};
+use crate::webhook::review;
+use crate::webhook::verdict::{Decision, Verdict};
 use crate::webhook::{Stage, Webhook};
 
 struct Shared {

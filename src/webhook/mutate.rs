@@ -1,6 +1,6 @@
 //! The mutating webhook's answer.
 
-use super::review::{Decision, Verdict, notice};
+use super::verdict::{Decision, Verdict, notice};
 use super::{Admission, patch, rotation};
 use crate::metrics::Metrics;
 use crate::model::marks::{Mark, Marks};

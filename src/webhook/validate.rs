@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::review::{Decision, Verdict, notice};
+use super::verdict::{Decision, Verdict, notice};
 use super::{Admission, Webhook};
 use crate::cluster::history;
 use crate::cluster::lookup::Wanted;

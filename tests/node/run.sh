@@ -42,7 +42,7 @@ image() {
   "${buildah[@]}" build -q --isolation chroot --pull-never -t "$1" "${@:2}" >/dev/null
   "${buildah[@]}" push -q "$1" "docker-archive:$state/${1%:*}.tar:$1"
 }
-image "secretwire:$(sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)" --build-context "build=$state/build" .
+image "secretwire:$(sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)" --build-context "build=$state/build" --build-arg TARGETARCH=host .
 cp /bin/busybox "$state/busybox"
 printf '%s\n' 'FROM scratch' 'COPY busybox /busybox' 'CMD ["/busybox", "sleep", "86400"]' >"$state/busybox/Dockerfile"
 image busybox:local "$state/busybox"
