@@ -10,6 +10,7 @@ pub mod discover;
 pub mod judge;
 mod kustomize;
 pub mod locate;
+mod parallel;
 mod spread;
 
 use crate::model::finding::printable;

@@ -21,19 +21,22 @@ pub fn run() {
     let check = |args: &[&str]| {
         assert_has(&run_program(secretwire().args(["check", &tree]).args(args), "").out, &["10000 objects"])
     };
-    let times = interleave(3, 3, |arm| {
+    let times = interleave(4, 3, |arm| {
         seconds(|| match arm {
             0 => drop(cluster.kubectl(&format!("create --dry-run=client --validate=false -R -f {tree}"), "").ok()),
-            1 => check(&["--inject", "on"]),
+            1 => drop(cluster.kubectl(&format!("create --dry-run=client -R -f {tree}"), "").ok()),
+            2 => check(&["--inject", "on"]),
             _ => check(&[]),
         })
     });
-    let [kubectl, clean, faulty] = [0, 1, 2].map(|arm| median(&times[arm]));
+    let [unvalidated, kubectl, clean, faulty] = [0, 1, 2, 3].map(|arm| median(&times[arm]));
     println!(
         "10,000 manifests, in seconds, median of 3: kubectl {kubectl:.2}, check {clean:.2}, check with a finding in each {faulty:.2}"
     );
     target("kubectl's time over check's", kubectl / clean, 10.0..);
     target("the same, with a finding in each", kubectl / faulty, 10.0..);
+
+    println!("  kubectl with --validate=false: {unvalidated:.2}, which is {:.1} times check's", unvalidated / clean);
 
     let model = serde_saphyr::to_string(&pair(0)).unwrap();
     for megabytes in [20, 200] {

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::Remark;
 use super::discover::Source;
 use super::kustomize::{Kustomizations, Patched, is_kustomization};
 use super::locate::ANNOTATION_MAPS;
 use super::spread::Reach;
+use super::{Remark, parallel};
 use crate::model::finding::{Code, Finding};
 use crate::model::marks::{Keys, Mark, looks_true};
 use crate::model::object::{Kind, Lens, Object};
@@ -59,6 +59,7 @@ impl Collection {
         let mut all = Self::default();
         let read: HashSet<_> =
             sources.iter().filter_map(|source| source.path.as_deref()).flat_map(Path::ancestors).collect();
+        let mut files = Vec::new();
         for (number, source) in sources.iter().enumerate() {
             let included = source.path.iter().flat_map(|path| kustomizations.included_by(path));
             for path in included.filter(|path| !read.contains(path.as_path())).filter_map(|path| path.file_name()) {
@@ -88,13 +89,9 @@ impl Collection {
             let treatment = source.path.as_ref().map(|path| kustomizations.treatment(path));
             let (namespaces, patched) =
                 treatment.map_or(([String::new()].into(), BTreeSet::new()), |t| (t.namespaces, t.patched));
-            let mut file = File { source, found: Self::default(), lens, namespaces, default_namespace, patched };
-            let mut ordinal = 0..;
-            let faults = read::objects(&source.text, |node| {
-                file.take(node, Origin { source: number, ordinal: ordinal.next().unwrap_or(0) })
-            });
-            all.append(file.finish(&faults));
+            files.push((number, File { source, found: Self::default(), lens, namespaces, default_namespace, patched }));
         }
+        parallel::map(files, |(number, file)| file.read(number)).into_iter().for_each(|found| all.append(found));
         let is_patched = |id| {
             all.loose_patches.contains(&Patched::exactly(id)) || all.flux_patches.iter().any(|patch| patch.covers(id))
         };
@@ -134,6 +131,14 @@ struct File<'a> {
 }
 
 impl File<'_> {
+    fn read(mut self, source: usize) -> Collection {
+        let mut ordinals = 0..;
+        let faults = read::objects(&self.source.text, |node| {
+            self.take(node, Origin { source, ordinal: ordinals.next().unwrap_or(0) })
+        });
+        self.finish(&faults)
+    }
+
     fn take(&mut self, node: &Node, origin: Origin) {
         let at = node.span.start;
         let kind =

@@ -1,12 +1,12 @@
 //! Finding and loading the files that the user named.
 
-use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use super::Remark;
+use super::{Remark, parallel};
 use crate::yaml::encoding::{self, Encoding};
 
 const MAX_BYTES: u64 = 1 << 30;
@@ -20,13 +20,13 @@ pub struct Source {
     pub encoding: Encoding,
     /// It was found in a folder, and not named.
     pub is_incidental: bool,
-    line_starts: OnceCell<Vec<usize>>,
+    line_starts: OnceLock<Vec<usize>>,
 }
 
 impl Source {
     pub fn new(name: String, path: Option<PathBuf>, bytes: Vec<u8>) -> Self {
         let (text, encoding) = encoding::decode(bytes);
-        Self { name, path, text, encoding, is_incidental: false, line_starts: OnceCell::new() }
+        Self { name, path, text, encoding, is_incidental: false, line_starts: OnceLock::new() }
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
@@ -39,7 +39,7 @@ impl Source {
     }
 
     pub fn replace_text(&mut self, text: String) {
-        (self.text, self.line_starts) = (text, OnceCell::new());
+        (self.text, self.line_starts) = (text, OnceLock::new());
     }
 
     /// The number of the line that an offset is on, and where that line starts.
@@ -102,15 +102,14 @@ fn walk(folder: &Path, add: &mut impl FnMut(&Path, io::Result<Source>)) {
     let mut walker = ignore::WalkBuilder::new(folder);
     walker.standard_filters(false).git_ignore(true).parents(in_repository).require_git(in_repository);
     walker.filter_entry(|entry| entry.file_name() != ".git").sort_by_file_name(Ord::cmp);
-    for entry in walker.build() {
-        match entry {
-            Ok(entry) if is_manifest(entry.path()) && entry.path().is_file() => {
-                add(entry.path(), Source::open(entry.path()).map(|source| Source { is_incidental: true, ..source }));
-            }
-            Ok(_) => {}
-            Err(error) => add(folder, Err(io::Error::other(error))),
+    let open = |entry: Result<ignore::DirEntry, ignore::Error>| match entry.map(ignore::DirEntry::into_path) {
+        Ok(path) if is_manifest(&path) && path.is_file() => {
+            Some((Source::open(&path).map(|source| Source { is_incidental: true, ..source }), path))
         }
-    }
+        Ok(_) => None,
+        Err(error) => Some((Err(io::Error::other(error)), folder.to_owned())),
+    };
+    parallel::map(walker.build().collect(), open).into_iter().flatten().for_each(|(loaded, path)| add(&path, loaded));
 }
 
 fn is_manifest(path: &Path) -> bool {

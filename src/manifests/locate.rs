@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::collect::Origin;
 use super::discover::Source;
+use super::parallel;
 use crate::model::external_secret;
 use crate::model::finding::{Code, Finding, printable, shorten};
 use crate::model::marks::{Keys, Mark};
@@ -51,9 +52,8 @@ pub fn locate(sources: &[Source], found: Vec<(Origin, Finding)>, keys: &Keys) ->
     {
         by_source.entry(origin.source).or_default().entry(origin.ordinal).or_default().push(finding);
     }
-    let mut located = Vec::new();
-    for (number, mut by_ordinal) in by_source {
-        let (source, mut ordinals) = (&sources[number], 0..);
+    let in_source = |(number, mut by_ordinal): (usize, BTreeMap<usize, Vec<Finding>>)| {
+        let (source, mut ordinals, mut located) = (&sources[number], 0.., Vec::new());
         read::objects(&source.text, |node| {
             let ordinal = ordinals.next().unwrap_or(0);
             let Some(findings) = by_ordinal.remove(&ordinal) else { return };
@@ -86,9 +86,10 @@ pub fn locate(sources: &[Source], found: Vec<(Origin, Finding)>, keys: &Keys) ->
                 });
             }
         });
-    }
-    located.sort_by_key(|each| (each.source, each.line));
-    located
+        located.sort_by_key(|each| each.line);
+        located
+    };
+    parallel::map(by_source.into_iter().collect(), in_source).into_iter().flatten().collect()
 }
 
 /// By Secret, the first entry that names it.
