@@ -162,8 +162,8 @@ fn large_objects(stack: &mut Stack) {
     };
     std::thread::scope(|scope| (0..16).for_each(|_| drop(scope.spawn(send))));
     println!(
-        "  The same, after 16 clients at once sent reviews of {} MB: {:.1}",
-        body.len() / 1_000_000,
+        "  The same, after 16 clients at once sent reviews of {:.1} MB: {:.1}",
+        body.len() as f64 / 1e6,
         peak(&stack.serve)
     );
 }
