@@ -2,15 +2,17 @@
 //! webhook uses, and turns its findings back into places in those files.
 //!
 //! ```text
-//! discover ─> collect ─> (kustomize) ─> judge ─> locate
+//! discover ─> collect (skip, kustomize, landmarks) ─> spread ─> judge ─> locate
 //! ```
 
 mod collect;
 pub mod discover;
 pub mod judge;
 mod kustomize;
+mod landmarks;
 pub mod locate;
 mod parallel;
+mod skip;
 mod spread;
 
 use crate::model::finding::printable;

@@ -30,12 +30,15 @@ impl Source {
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
+        Self::open_at(path, path.canonicalize().ok())
+    }
+
+    fn open_at(path: &Path, real: Option<PathBuf>) -> io::Result<Self> {
         let file = File::open(path)?;
-        let size = file.metadata()?.len();
+        let metadata = file.metadata()?;
         let name = path.strip_prefix(".").unwrap_or(path).to_string_lossy().into_owned();
         // A pipe, as from `<(helm template)`, has no place of its own and cannot be written back.
-        let real = path.canonicalize().ok().filter(|real| real.is_file());
-        Ok(Self::new(name, real, read_limited(file, size)?))
+        Ok(Self::new(name, real.filter(|_| metadata.is_file()), read_limited(file, metadata.len())?))
     }
 
     pub fn replace_text(&mut self, text: String) {
@@ -97,17 +100,25 @@ pub fn load(paths: &[PathBuf]) -> (Vec<Source>, Vec<Remark>) {
 
 /// Only the repository's own ignore files count, so that every machine sees the same files.
 fn walk(folder: &Path, add: &mut impl FnMut(&Path, io::Result<Source>)) {
-    let in_repository =
-        folder.canonicalize().is_ok_and(|real| real.ancestors().any(|above| above.join(".git").exists()));
+    let top = match folder.canonicalize() {
+        Ok(top) => top,
+        Err(error) => return add(folder, Err(error)),
+    };
+    let in_repository = top.ancestors().any(|above| above.join(".git").exists());
     let mut walker = ignore::WalkBuilder::new(folder);
     walker.standard_filters(false).git_ignore(true).parents(in_repository).require_git(in_repository);
     walker.filter_entry(|entry| entry.file_name() != ".git").sort_by_file_name(Ord::cmp);
-    let open = |entry: Result<ignore::DirEntry, ignore::Error>| match entry.map(ignore::DirEntry::into_path) {
-        Ok(path) if is_manifest(&path) && path.is_file() => {
-            Some((Source::open(&path).map(|source| Source { is_incidental: true, ..source }), path))
-        }
-        Ok(_) => None,
-        Err(error) => Some((Err(io::Error::other(error)), folder.to_owned())),
+    let open = |entry: Result<ignore::DirEntry, ignore::Error>| {
+        let (kind, path) = match entry {
+            Ok(entry) => (entry.file_type().filter(|_| is_manifest(entry.path()))?, entry.into_path()),
+            Err(error) => return Some((Err(io::Error::other(error)), folder.to_owned())),
+        };
+        // The walk follows no link to a folder, so only a link to a file needs the many system calls that resolve it.
+        let loaded = match path.strip_prefix(folder) {
+            Ok(below) if kind.is_file() => Source::open_at(&path, Some(top.join(below))),
+            _ => path.is_file().then(|| Source::open(&path))?,
+        };
+        Some((loaded.map(|source| Source { is_incidental: true, ..source }), path))
     };
     parallel::map(walker.build().collect(), open).into_iter().flatten().for_each(|(loaded, path)| add(&path, loaded));
 }

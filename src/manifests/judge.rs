@@ -67,7 +67,7 @@ pub fn judge(sources: &[Source], default_namespace: &str, policy: Arc<Policy>) -
             };
             let findings = std::mem::take(&mut own.findings).into_iter().filter(|finding| !is_restated(finding));
             let (guesses, certain): (Vec<_>, Vec<_>) = findings.partition(is_guess);
-            found.extend(placed.unquoted.iter().cloned().chain(certain).map(|finding| (placed.origin, finding)));
+            found.extend(placed.unquoted.iter().cloned().chain(certain).map(|finding| (placed, finding)));
 
             let is_covered = index.policy.workloads.contains(&id.kind);
             let secret_doubt =

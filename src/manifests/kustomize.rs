@@ -8,7 +8,7 @@ use super::discover::Source;
 use crate::model::marks::Keys;
 use crate::model::object::Id;
 use crate::model::pattern;
-use crate::yaml::node::Node;
+use crate::yaml::node::{Entry, Node};
 use crate::yaml::read;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -36,10 +36,9 @@ impl Patched {
         let fields = if kind.ends_with("Secret") { SECRET_FIELDS } else { REFERENCE_FIELDS };
         let matters = |key: &str| keys.mark(key).is_some() || fields.contains(&key) || key == "$patch";
         let in_path = |path: &str| path.split('/').any(|step| matters(&step.replace("~1", "/")));
-        patch.find("", &|_, entry| {
-            matters(&entry.key) || (&*entry.key == "path" && entry.value.scalar().is_some_and(in_path))
-        })?;
-        Some(Self { kind: kind.to_owned(), name: name.to_owned() })
+        let changes =
+            |entry: &Entry| matters(&entry.key) || (&*entry.key == "path" && entry.value.scalar().is_some_and(in_path));
+        patch.has_entry(&changes).then(|| Self { kind: kind.to_owned(), name: name.to_owned() })
     }
 
     /// The inline patches and common annotations in the spec of a Flux Kustomization.

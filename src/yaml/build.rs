@@ -48,6 +48,11 @@ impl<'a> Builder<'a> {
         self.anchors.clear();
     }
 
+    /// For a document that was built elsewhere.
+    pub fn hand_over(&mut self, root: Node) {
+        (self.take)(root);
+    }
+
     pub fn open(&mut self, start: usize, anchor: Option<String>, map: Option<bool>) -> Result<(), Fault> {
         self.check_depth(start, 1)?;
         self.open.push(Open {
@@ -63,7 +68,7 @@ impl<'a> Builder<'a> {
     pub fn close(&mut self, end: usize) -> Result<(), Fault> {
         let Some(Open { start, anchor, map, children, size }) = self.open.pop() else { return Ok(()) };
         let value = match map {
-            Some(flow) => Value::Map { entries: entries(children)?.into(), flow },
+            Some(flow) => Value::Map { entries: entries(children.into_iter())?.into(), flow },
             None => Value::List(children.into()),
         };
         self.define(
@@ -119,12 +124,11 @@ impl<'a> Builder<'a> {
 }
 
 /// The last of a repeated key wins. A merge counts where it stands, so it overrides the keys above it.
-fn entries(children: Vec<Node>) -> Result<Vec<Entry>, Fault> {
+pub fn entries(mut children: impl ExactSizeIterator<Item = Node>) -> Result<Vec<Entry>, Fault> {
     let mut entries = Vec::with_capacity(children.len() / 2);
-    let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
-        let name: Rc<str> = match &key.value {
-            Value::Text(text) => text.clone(),
+        let name: Rc<str> = match key.value {
+            Value::Text(text) => text,
             _ => key.scalar().ok_or_else(|| Fault::foreign(key.span.start, "a key is a map, a list or null"))?.into(),
         };
         // Only the plain form is two bytes long.

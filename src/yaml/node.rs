@@ -87,13 +87,10 @@ impl Node {
         self.at(path).map_or(&[], Self::items)
     }
 
-    /// The first entry, at any depth, that `is_wanted` picks given the key above it.
-    pub fn find(&self, above: &str, is_wanted: &impl Fn(&str, &Entry) -> bool) -> Option<&Entry> {
-        let in_entries = self
-            .entries()
-            .iter()
-            .find_map(|e| if is_wanted(above, e) { Some(e) } else { e.value.find(&e.key, is_wanted) });
-        in_entries.or_else(|| self.items().iter().find_map(|item| item.find(above, is_wanted)))
+    /// Whether some entry, at any depth, is a wanted one.
+    pub fn has_entry(&self, is_wanted: &impl Fn(&Entry) -> bool) -> bool {
+        self.entries().iter().any(|entry| is_wanted(entry) || entry.value.has_entry(is_wanted))
+            || self.items().iter().any(|item| item.has_entry(is_wanted))
     }
 
     /// A variable that Flux or envsubst fills in, where a number or a flag is due.

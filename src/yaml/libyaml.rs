@@ -1,0 +1,90 @@
+//! Any one YAML document, by way of libyaml-safer. That accepts just what kubectl's parser does, as both descend from
+//! libyaml.
+
+use std::cell::Cell;
+use std::io::{BufReader, Read};
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use libyaml_safer::{EventData, MappingStyle, Parser, ScalarStyle};
+
+use super::build::{Builder, resolve};
+use super::node::Value;
+use super::read::{Fault, FaultKind};
+
+pub fn read(text: &str, document: Range<usize>, builder: &mut Builder) -> Result<(), Fault> {
+    builder.start_document();
+    contain_panic(|| parse(text, document.clone(), builder), document.start)
+}
+
+fn parse(text: &str, document: Range<usize>, builder: &mut Builder) -> Result<(), Fault> {
+    let source = text[document.clone()].strip_prefix('\u{feff}').unwrap_or(&text[document.clone()]);
+    let base = document.end - source.len();
+    let offset = |mark: libyaml_safer::Mark| (base + mark.index as usize).min(document.end);
+    let mut parser = Parser::new();
+    parser.set_encoding(libyaml_safer::Encoding::Utf8);
+    // kubectl ends every line, the last too.
+    let ending: &[u8] = if source.ends_with('\n') { b"" } else { b"\n" };
+    parser.set_input(BufReader::with_capacity(4096, source.as_bytes().chain(ending)));
+    loop {
+        let event = parser.parse().map_err(|error| {
+            let forbidden = || source.find(|c: char| c.is_control() && !"\t\r\n\u{85}".contains(c)).map(|at| base + at);
+            let at = if error.kind() == libyaml_safer::ErrorKind::Reader {
+                forbidden()
+            } else {
+                error.problem_mark().map(offset)
+            };
+            // What is never closed is noticed at the end, and is to be mended where it opens.
+            let at = at.filter(|&at| at < document.end).or(error.context_mark().map(offset)).unwrap_or(base);
+            Fault::syntax(at, format!("{} {}", error.problem(), error.context().unwrap_or_default()).trim_end())
+        })?;
+        let span = offset(event.start_mark)..offset(event.end_mark);
+        match event.data {
+            EventData::StreamStart { .. } | EventData::DocumentStart { .. } => {}
+            EventData::StreamEnd => return Ok(()),
+            EventData::DocumentEnd { .. } => {
+                let is_content =
+                    |line: &str| !matches!(line.trim().trim_start_matches('.').chars().next(), None | Some('#'));
+                let rest = text.get(span.end..document.end).unwrap_or_default();
+                let message = "kubectl ignores what follows the end of a document, up to the next ---".to_owned();
+                return if rest.lines().any(is_content) {
+                    Err(Fault { at: span.start, message, kind: FaultKind::Ignored })
+                } else {
+                    Ok(())
+                };
+            }
+            EventData::Alias { anchor } => builder.alias(&anchor, span.start)?,
+            EventData::Scalar { anchor, tag, value, style, .. } => {
+                let is_typed = |tag: String| {
+                    ["bool", "int", "float", "null"].iter().any(|t| tag == format!("tag:yaml.org,2002:{t}"))
+                };
+                let resolves = tag.map_or(style == ScalarStyle::Plain, is_typed);
+                builder.scalar(if resolves { resolve(&value) } else { Value::Text(value.into()) }, span, anchor);
+            }
+            EventData::SequenceStart { anchor, .. } => builder.open(span.start, anchor, None)?,
+            EventData::MappingStart { anchor, style, .. } => {
+                builder.open(span.start, anchor, Some(style == MappingStyle::Flow))?
+            }
+            EventData::SequenceEnd | EventData::MappingEnd => builder.close(span.end)?,
+        }
+    }
+}
+
+/// The parser panics on some malformed input, such as a tag that ends in a comma. That is a syntax error like any other.
+fn contain_panic(parse: impl FnOnce() -> Result<(), Fault>, at: usize) -> Result<(), Fault> {
+    thread_local!(static PARSING: Cell<bool> = const { Cell::new(false) });
+    static QUIET: Once = Once::new();
+    QUIET.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !(PARSING.get() && info.location().is_some_and(|place| place.file().contains("libyaml-safer"))) {
+                report(info);
+            }
+        }));
+    });
+    PARSING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(parse));
+    PARSING.set(false);
+    outcome.unwrap_or_else(|_| Err(Fault::syntax(at, "the document that begins here cannot be parsed")))
+}
