@@ -12,14 +12,18 @@ use crate::measure::{cpu, interleave, median, quantile, seconds, target};
 const ROUNDS: usize = 5;
 const SAMPLES: usize = 300;
 /// Each arm has a namespace, which only its own configuration selects.
-const ARMS: [(&str, &str); 6] = [
+const ARMS: [(&str, &str); 8] = [
     ("none", "No admission"),
-    ("policy", "MutatingAdmissionPolicy"),
+    ("apply-policy", "Policy, by ApplyConfiguration"),
+    ("patch-policy", "Policy, by JSONPatch"),
     ("shipped", "secretwire as shipped"),
     ("canned", "Two canned webhooks"),
     ("two-calls", "secretwire, always calling /validate"),
     ("one-call", "secretwire's /mutate alone"),
+    ("unmanaged", "secretwire, with nothing to wire"),
 ];
+const POLICIES: [usize; 2] = [1, 2];
+const SHIPPED: usize = 3;
 
 /// A Deployment of 5 KB that consumes this Secret.
 pub fn sample(namespace: &str, name: &str, secret: &str) -> Value {
@@ -53,15 +57,15 @@ pub fn timed_dry_run(cluster: &Cluster, app: &Value) -> f64 {
     })
 }
 
-fn configure(cluster: &Cluster, install: &Install, canned_port: u16) {
-    let only = |arm: &str| json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": [arm]});
+fn only(arm: &str) -> Value {
+    json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": [arm]})
+}
+
+fn configure_webhooks(cluster: &Cluster, install: &Install, canned_port: u16) {
     for shipped in &install.webhooks {
         cluster.delete(shipped);
         let is_validating = shipped["kind"] == "ValidatingWebhookConfiguration";
-        for arm in ["shipped", "canned", "two-calls", "one-call"]
-            .into_iter()
-            .filter(|&arm| !is_validating || arm != "one-call")
-        {
+        for &(arm, _) in ARMS[SHIPPED..].iter().filter(|(arm, _)| !is_validating || *arm != "one-call") {
             let port = if arm == "canned" { canned_port } else { install.port };
             let text =
                 shipped.to_string().replace(&format!("127.0.0.1:{}", install.port), &format!("127.0.0.1:{port}"));
@@ -70,22 +74,38 @@ fn configure(cluster: &Cluster, install: &Install, canned_port: u16) {
             webhooks
                 .iter_mut()
                 .for_each(|hook| hook["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().push(only(arm)));
-            if arm != "shipped" {
+            if !matches!(arm, "shipped" | "unmanaged") {
                 *webhooks = vec![webhooks[0].with(json!({"matchConditions": null}))];
             }
             cluster.create(&copy).ok();
         }
     }
-    let admission =
-        |kind, spec| object("admissionregistration.k8s.io/v1beta1", kind, "", "policy").with(json!({"spec": spec}));
-    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["deployments"]});
-    let expression = format!(r#"Object{{metadata: Object.metadata{{annotations: {{"{SEARCH}": "true"}}}}}}"#);
-    let policy = json!({
-        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": {"matchExpressions": [only("policy")]}},
-        "reinvocationPolicy": "Never", "mutations": [{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": expression}}],
-    });
-    cluster.create(&admission("MutatingAdmissionPolicy", policy)).ok();
-    cluster.create(&admission("MutatingAdmissionPolicyBinding", json!({"policyName": "policy"}))).ok();
+}
+
+/// Both ways to write a MutatingAdmissionPolicy. Each keeps the annotations that a Deployment already has.
+fn configure_policies(cluster: &Cluster) {
+    let merged = format!(r#"Object{{metadata: Object.metadata{{annotations: {{"{SEARCH}": "true"}}}}}}"#);
+    let patched = format!(
+        r#"has(object.metadata.annotations)
+            ? [JSONPatch{{op: "add", path: "/metadata/annotations/{}", value: "true"}}]
+            : [JSONPatch{{op: "add", path: "/metadata/annotations", value: {{"{SEARCH}": "true"}}}}]"#,
+        SEARCH.replace('/', "~1")
+    );
+    let mutations = [
+        json!({"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": merged}}),
+        json!({"patchType": "JSONPatch", "jsonPatch": {"expression": patched}}),
+    ];
+    for (arm, mutation) in POLICIES.map(|arm| ARMS[arm].0).into_iter().zip(mutations) {
+        let admission =
+            |kind, spec| object("admissionregistration.k8s.io/v1beta1", kind, "", arm).with(json!({"spec": spec}));
+        let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["deployments"]});
+        let policy = json!({
+            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": {"matchExpressions": [only(arm)]}},
+            "reinvocationPolicy": "Never", "mutations": [mutation],
+        });
+        cluster.create(&admission("MutatingAdmissionPolicy", policy)).ok();
+        cluster.create(&admission("MutatingAdmissionPolicyBinding", json!({"policyName": arm}))).ok();
+    }
 }
 
 pub fn run(plot: Option<&Path>) {
@@ -96,12 +116,14 @@ pub fn run(plot: Option<&Path>) {
     let (canned, canned_port) = canned::start(&cluster);
     let apps = ARMS.map(|(arm, _)| {
         cluster.create(&namespace(arm, "")).ok();
-        cluster.create(&managed_secret(arm, "db")).ok();
+        cluster.create(&if arm == "unmanaged" { secret(arm, "db") } else { managed_secret(arm, "db") }).ok();
         sample(arm, "app", "db")
     });
-    configure(&cluster, &install, canned_port);
+    configure_webhooks(&cluster, &install, canned_port);
+    configure_policies(&cluster);
     for (app, (arm, _)) in apps.iter().zip(ARMS) {
-        eventually(arm, || cluster.dry_run(app).ok().body.annotation(SEARCH).is_some() == (arm != "none"));
+        let is_annotated = || cluster.dry_run(app).ok().body.annotation(SEARCH).is_some();
+        eventually(arm, || is_annotated() != matches!(arm, "none" | "unmanaged"));
     }
     interleave(ARMS.len(), 50, |arm| timed_dry_run(&cluster, &apps[arm]));
     let reads = serve.metric("lookups_total");
@@ -120,11 +142,13 @@ pub fn run(plot: Option<&Path>) {
     let inside = serve.metric(r#"admission_duration_seconds_sum{webhook="mutate""#)
         / serve.metric(r#"admission_duration_seconds_count{webhook="mutate""#);
     println!("  Mean time inside /mutate: {:.3}", inside * 1e3);
-    target("secretwire's median over the policy's", bars[2].1 / bars[1].1, ..=1.0);
+    for policy in POLICIES {
+        target(&format!("secretwire's median over \"{}\"", ARMS[policy].1), bars[SHIPPED].1 / bars[policy].1, ..=1.0);
+    }
     target("live reads for known Secrets", serve.metric("lookups_total") - reads, ..=0.0);
     plot.inspect(|path| std::fs::write(path, draw(&bars)).unwrap());
 
-    let review = real_review(&cluster, &apps[2]);
+    let review = real_review(&cluster, &apps[SHIPPED]);
     let servers = [(serve.port, serve.process.id()), (canned_port, canned.id())];
     let mut callers = servers.map(|(port, _)| Vec::from_iter((0..8).map(|_| Caller::new(&cluster, port, &review))));
     let before = servers.map(|(_, pid)| cpu(pid));

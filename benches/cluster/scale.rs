@@ -12,6 +12,8 @@ use crate::measure::{cpu, interleave, median, memory, seconds, target};
 use crate::populate::{fill, namespace_name};
 
 const WRITES: &[&str] = &["create", "update", "patch", "delete"];
+/// Long enough for every watch to be renewed.
+const SETTLED: Duration = Duration::from_secs(90);
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 /// What `serve` lists, and all that `audit` finds anything in.
 const LISTS: [(&str, &str); 7] = [
@@ -90,7 +92,7 @@ pub fn run() {
 
     let pid = large.serve.process.id();
     let (writes, used) = (large.cluster.calls(WRITES, ""), cpu(pid));
-    let idle = seconds(|| std::thread::sleep(Duration::from_secs(30)));
+    let idle = seconds(|| std::thread::sleep(SETTLED));
     target("percent of a core when settled", 100.0 * (cpu(pid) - used) / idle, ..1.0);
     target("writes since it first started", writes.max(large.cluster.calls(WRITES, "")) as f64, ..=0.0);
 
@@ -148,21 +150,17 @@ fn large_objects(stack: &mut Stack) {
     app["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["LARGE"]);
     let update = review(&app).with(json!({"request": {"operation": "UPDATE", "oldObject": app}}));
     let body = update.to_string().replace("LARGE", &r"\u003c".repeat(1_400_000));
-    let send = || {
-        (0..5).for_each(|_| {
-            drop(
-                stack
-                    .cluster
-                    .agent
-                    .post(format!("{}/mutate", stack.serve.url))
-                    .content_type("application/json")
-                    .send(&body),
-            )
-        })
+    let is_judged = |_: &usize| {
+        let (status, answer) = stack.serve.post("/mutate", "application/json", body.as_bytes());
+        assert!(status == 200 && (answer.contains("JSONPatch") || answer.contains("too many large")), "{answer}");
+        answer.contains("JSONPatch")
     };
-    std::thread::scope(|scope| (0..16).for_each(|_| drop(scope.spawn(send))));
+    let judged: usize = std::thread::scope(|scope| {
+        let clients = Vec::from_iter((0..16).map(|_| scope.spawn(|| (0..5).filter(is_judged).count())));
+        clients.into_iter().map(|client| client.join().unwrap()).sum()
+    });
     println!(
-        "  The same, after 16 clients at once sent reviews of {:.1} MB: {:.1}",
+        "  The same, after 16 clients at once sent 80 reviews of {:.1} MB: {:.1}; {judged} were judged, the rest allowed unchecked",
         body.len() as f64 / 1e6,
         peak(&stack.serve)
     );

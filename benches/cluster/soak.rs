@@ -1,5 +1,6 @@
 //! Steady applies and rotations, while secretwire is killed, the API server restarts and etcd is compacted.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -13,21 +14,24 @@ const BETWEEN_FAULTS: Duration = Duration::from_secs(35);
 const NAMESPACES: [(&str, &str); 3] =
     [("injecting", "validate=deny"), ("by-hand", "inject=off validate=deny"), ("faulty", "")];
 
-/// A write that nothing may deny: in the namespaces that deny, it is always right as it stands or once wired.
-fn write(cluster: &Cluster, n: usize) -> Option<cluster::Reply> {
+/// An object that nothing may deny: in the namespaces that deny, it is always right as it stands or once wired.
+fn object_for(n: usize) -> Value {
     let mut random = fastrand::Rng::with_seed(n as u64);
     let (ns, name) = (NAMESPACES[random.usize(..3)].0, format!("app-{}", random.usize(..NAMES)));
     let app = deployment(ns, &name, &[&name]).pod_annotated("round", &n.to_string());
     let db = managed_secret(ns, &name).with(json!({"data": {"password": base64(&n.to_string())}}));
-    let object = match (random.usize(..3), ns) {
+    match (random.usize(..3), ns) {
         (0, "by-hand") => app.annotated(SEARCH, "true"),
         (0, "faulty") if random.bool() => app.pod_annotated(CONFIGMAP_RELOAD, "settings"),
         (0, _) => app,
         (1, "by-hand") => external_secret(ns, &name).annotated(MATCH, "true"),
         (1, _) => external_secret(ns, &name),
         _ => db,
-    };
-    if random.usize(..5) == 0 {
+    }
+}
+
+fn write(cluster: &Cluster, object: &Value, deletes: bool) -> Option<cluster::Reply> {
+    if deletes {
         return cluster.try_request("DELETE", &object.path(), None);
     }
     let live = cluster.try_request("GET", &object.path(), None)?;
@@ -37,7 +41,7 @@ fn write(cluster: &Cluster, n: usize) -> Option<cluster::Reply> {
             &object.path(),
             Some(&object.with(json!({"metadata": {"resourceVersion": live.body["metadata"]["resourceVersion"]}}))),
         ),
-        _ => cluster.try_request("POST", &object.collection(), Some(&object)),
+        _ => cluster.try_request("POST", &object.collection(), Some(object)),
     }
 }
 
@@ -58,11 +62,19 @@ pub fn run(length: Duration) {
     NAMESPACES.iter().for_each(|(name, modes)| drop(cluster.create(&namespace(name, modes)).ok()));
 
     let stored = AtomicUsize::new(0);
-    let request = |n| match write(&cluster, n) {
-        Some(reply) if reply.body["message"].to_string().contains("secretwire.dev") => Err(reply.body.to_string()),
-        reply => {
-            stored.fetch_add(usize::from(reply.is_some_and(|reply| reply.status < 300)), SeqCst);
-            Ok(())
+    let request = |n: usize| {
+        let object = object_for(n);
+        // The API server calls the other replica, and this one's memory must be that of a replica at work.
+        let answers = ["/mutate", "/validate"].map(|path| survivor.review(path, &review(&object)));
+        if let Some(denial) = answers.iter().find(|answer| answer["allowed"] != true) {
+            return Err(denial.to_string());
+        }
+        match write(&cluster, &object, n.is_multiple_of(5)) {
+            Some(reply) if reply.body["message"].to_string().contains("secretwire.dev") => Err(reply.body.to_string()),
+            reply => {
+                stored.fetch_add(usize::from(reply.is_some_and(|reply| reply.status < 300)), SeqCst);
+                Ok(())
+            }
         }
     };
     let resident = |serve: &Serve| memory(serve.process.id(), "VmRSS").unwrap();
@@ -100,18 +112,19 @@ pub fn run(length: Duration) {
     let is_settled = || {
         let report = cluster.run("audit -A --inject on -o json").json();
         let findings = report["findings"].as_array().unwrap();
-        let gauge_agrees = |serve: &Serve, (ns, _): (&str, &str)| {
-            let expected = findings
-                .iter()
-                .filter(|finding| finding["namespace"] == ns && finding["code"] != "no-reloader")
-                .count();
-            serve.metric(&format!("findings{{namespace=\"{ns}\"")) == expected as f64
+        let mut expected = BTreeMap::<_, usize>::new();
+        for finding in findings.iter().filter(|finding| finding["code"] != "no-reloader") {
+            let series = format!("findings{{namespace={},code={}}}", finding["namespace"], finding["code"]);
+            *expected.entry(series).or_default() += 1;
+        }
+        let agrees = |serve: &Serve| {
+            expected.iter().all(|(series, &count)| serve.metric(series) == count as f64)
+                && serve.metric("findings{") == expected.values().sum::<usize>() as f64
                 && serve.metric("backfill_pending") == 0.0
         };
         assert!(findings.iter().any(|finding| finding["code"] == "cannot-wire"));
-        report["summary"]["patches"] == json!([])
-            && NAMESPACES.into_iter().all(|ns| gauge_agrees(&called, ns) && gauge_agrees(&survivor, ns))
+        report["summary"]["patches"] == json!([]) && agrees(&called) && agrees(&survivor)
     };
     eventually("the cluster to equal a fresh evaluation", is_settled);
-    println!("  met    a fresh evaluation finds nothing to patch, and the same findings as both replicas");
+    println!("  met    a fresh evaluation finds nothing to patch, and as many findings of each code as both replicas");
 }
