@@ -18,6 +18,7 @@ use crate::model::object::{Id, Kind, Lens, Object};
 use crate::model::progress::Progress;
 use crate::model::selector::Selector;
 use crate::model::staleness::{self, CLOSE_CALL, Exposure, Freshness};
+use crate::model::stamp::whole_second;
 use crate::model::workload::Workload;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -110,7 +111,7 @@ impl Roller {
 
     /// Refused with a conflict if the workload has changed since it was observed.
     pub async fn patch(&self, observed: &Observed) -> api::Result<Timestamp> {
-        let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
+        let now = whole_second(Timestamp::now());
         write::restart(&self.api, &observed.url, observed.workload.id.kind, &observed.json, now, &self.field_manager)
             .await?;
         Ok(now)

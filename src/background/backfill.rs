@@ -9,7 +9,7 @@ use crate::cluster::api::{self, Api};
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
 use crate::cluster::write;
-use crate::model::index::Namespace;
+use crate::model::namespace::Namespace;
 use crate::model::object::{Id, Object};
 use crate::model::policy::Context;
 use crate::model::stamp::{self, Condition};

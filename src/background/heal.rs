@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 
 use super::ledger::{Attempt, Ledger};
-use super::queue::{Job, Lane, Queue};
+use super::queue::Queue;
 use crate::cluster::api;
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
@@ -82,7 +82,7 @@ impl Healer {
         }
         let Round { due, busy, events } = self.review(&self.cache.read(), &mut ledger, now);
         let events: HashSet<_> = events.into_iter().collect();
-        events.difference(reported).for_each(|event| self.record(event.clone()));
+        events.difference(reported).for_each(|event| self.queue.report(event.clone()));
         *reported = events;
         if ledger.attempts.len() < before {
             ledger.write(api, &self.identity, now).await?;
@@ -179,19 +179,15 @@ impl Healer {
                 tracing::info!(workload = %target.id, secrets, attempt = count, "restarted a stale workload");
                 self.metrics.healed("restarted");
                 let message = format!("restarted, as its pods started before a change of Secret {secrets}");
-                self.record(Event::normal(&object, "Restarted", &message, &occasion));
+                self.queue.report(Event::normal(&object, "Restarted", &message, &occasion));
             }
             Err(error) => {
                 tracing::warn!(workload = %target.id, %error, attempt = count, "cannot restart a stale workload");
                 self.metrics.healed("failed");
-                self.record(Event::warning(&object, "RestartFailed", &error.to_string(), &occasion));
+                self.queue.report(Event::warning(&object, "RestartFailed", &error.to_string(), &occasion));
             }
         }
         Ok(())
-    }
-
-    fn record(&self, event: Event) {
-        self.queue.push(Lane::Report, Job::Record { event: Box::new(event), recurs: false });
     }
 }
 

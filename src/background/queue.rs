@@ -45,6 +45,11 @@ impl Queue {
         }
     }
 
+    /// Queues an Event about something that happened once.
+    pub fn report(&self, event: Event) {
+        self.push(Lane::Report, Job::Record { event: Box::new(event), recurs: false });
+    }
+
     fn try_pop(&self) -> Option<Job> {
         let Lanes { jobs, queued } = &mut *self.lanes.lock();
         std::iter::from_fn(|| jobs.iter_mut().find_map(VecDeque::pop_front)).find(|job| queued.remove(job).is_some())

@@ -14,7 +14,7 @@ use crate::cluster::event::Event;
 use crate::metrics::Metrics;
 use crate::model::evaluate;
 use crate::model::finding::{Code, Finding};
-use crate::model::index::Namespace;
+use crate::model::namespace::Namespace;
 use crate::model::object::{Id, Kind, Object};
 use crate::model::stamp;
 use crate::model::workload::Workload;

@@ -77,17 +77,13 @@ impl Worker {
                 if changed.as_ref().is_some_and(|done| done.missed_write) {
                     self.metrics.rotation_detected("afterwards");
                 }
-                changed.and_then(|done| done.event).into_iter().for_each(|event| self.record(event));
+                changed.and_then(|done| done.event).into_iter().for_each(|event| self.queue.report(event));
             }),
             // A namespace that is going away takes no Events, and needs none.
             Job::Record { event, .. } if self.cache.read().get(&event.subject).is_none() => Ok(()),
             Job::Record { event, recurs } => event.record(&self.api, *recurs).await.map_err(Failure::Api),
         };
         (job, outcome)
-    }
-
-    fn record(&self, event: Event) {
-        self.queue.push(Lane::Report, Job::Record { event: Box::new(event), recurs: false });
     }
 
     fn resume(&self, job: Job, lane: Lane, retries: &mut Retries) {
@@ -116,7 +112,7 @@ impl Worker {
                     let object = self.cache.read().get(id).cloned();
                     let message = format!("cannot change its annotations: {failure}");
                     object.inspect(|object| {
-                        self.record(Event::warning(object, "WiringFailed", &message, failure.label()))
+                        self.queue.report(Event::warning(object, "WiringFailed", &message, failure.label()))
                     });
                 }
             }

@@ -16,7 +16,7 @@ use super::cache::Cache;
 use super::list::{self, Query};
 use crate::bucket::Bucket;
 use crate::metrics::Metrics;
-use crate::model::index::Namespace;
+use crate::model::namespace::Namespace;
 use crate::model::object::{Id, Kind, Object};
 
 const DEADLINE: Duration = Duration::from_millis(800);

@@ -1,36 +1,35 @@
 //! `secretwire serve`
 
+mod flags;
+
 use std::io::{ErrorKind, IsTerminal};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+pub use self::flags::Args;
+use self::flags::{Healing, LogFormat};
 use crate::background::heal::Healer;
 use crate::background::queue::Queue;
 use crate::background::survey::Survey;
 use crate::background::worker::Worker;
-use crate::cli::coverage::Coverage;
-use crate::cli::pacing::Pacing;
-use crate::cli::{Switch, connection, parse_duration};
+use crate::cli::{Switch, connection};
 use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
 use crate::cluster::lookup::Lookup;
 use crate::cluster::watch::Feed;
 use crate::metrics::Metrics;
 use crate::model::object::Kind;
-use crate::model::policy::{Inject, Policy, Validate};
+use crate::model::policy::Policy;
 use crate::model::staleness::Freshness;
-use crate::model::window::Window;
 use crate::server::listen::Server;
 use crate::server::ops::Ops;
 use crate::server::routes;
@@ -43,84 +42,6 @@ use crate::webhook::Webhook;
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// Longer than any review may take.
 const LAST_ANSWERS: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The HTTPS address for /mutate and /validate
-    #[arg(long, env = "SECRETWIRE_LISTEN", default_value = "0.0.0.0:10250", value_name = "ADDRESS")]
-    listen: SocketAddr,
-    /// The HTTP address for /livez, /readyz and /metrics
-    #[arg(long, env = "SECRETWIRE_OPS_LISTEN", default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
-    ops_listen: SocketAddr,
-    /// A folder with tls.crt and tls.key, which are reloaded when they change [default: self-managed certificates]
-    #[arg(long, env = "SECRETWIRE_TLS_DIR", value_name = "DIR")]
-    tls_dir: Option<PathBuf>,
-    /// How long a self-managed CA is valid; it is replaced halfway through
-    #[arg(long, env = "SECRETWIRE_CA_VALIDITY", default_value = "8760h", value_name = "DURATION")]
-    #[arg(value_parser = parse_duration)]
-    ca_validity: Duration,
-    /// secretwire's own namespace [default: the pod's, else secretwire]
-    #[arg(long, env = "SECRETWIRE_NAMESPACE")]
-    namespace: Option<String>,
-    /// Whether to add annotations; the namespace label secretwire.dev/inject overrides it
-    #[arg(long, env = "SECRETWIRE_INJECT", default_value = "on")]
-    inject: Inject,
-    /// What to do about findings; the namespace label secretwire.dev/validate overrides it
-    #[arg(long, env = "SECRETWIRE_VALIDATE", default_value = "warn")]
-    validate: Validate,
-    /// Whether to patch objects that already exist
-    #[arg(long, env = "SECRETWIRE_BACKFILL", default_value = "on")]
-    backfill: Switch,
-    /// The most objects and Events that each replica writes in a second, after a burst of four times as many
-    #[arg(long, env = "SECRETWIRE_BACKFILL_RATE", default_value_t = 50, value_name = "N")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    backfill_rate: u32,
-    /// Whether to stamp rotations and to watch pods for staleness
-    #[arg(long, env = "SECRETWIRE_ROTATION_CHECK", default_value = "on")]
-    rotation_check: Switch,
-    /// How long to keep answering after SIGTERM, while the API server learns that this replica is going
-    #[arg(long, env = "SECRETWIRE_SHUTDOWN_DELAY", default_value = "5s", value_name = "DURATION")]
-    #[arg(value_parser = parse_duration)]
-    shutdown_delay: Duration,
-    /// error, warn, info, debug or trace
-    #[arg(long, env = "SECRETWIRE_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
-    log_level: Level,
-    /// The form of log lines, which go to standard error
-    #[arg(long, env = "SECRETWIRE_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
-    log_format: LogFormat,
-    /// A kubeconfig file [default: KUBECONFIG, else your own, else the pod's service account]
-    #[arg(long, env = "SECRETWIRE_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to use
-    #[arg(long, env = "SECRETWIRE_CONTEXT")]
-    context: Option<String>,
-    #[command(flatten)]
-    healing: Healing,
-    #[command(flatten)]
-    coverage: Coverage,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Healing")]
-struct Healing {
-    /// Restart workloads that are proven stale
-    #[arg(long, env = "SECRETWIRE_HEAL")]
-    heal: bool,
-    /// How long Reloader is given to go first, and the pause between attempts
-    #[arg(long, env = "SECRETWIRE_HEAL_GRACE", default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
-    heal_grace: Duration,
-    /// Begin restarts only then, as in "Mon-Fri 22:00-06:00 Europe/Berlin"; separate several with ;
-    #[arg(long, env = "SECRETWIRE_HEAL_WINDOW", value_name = "WINDOW", value_delimiter = ';')]
-    heal_window: Vec<Window>,
-    #[command(flatten)]
-    pacing: Pacing,
-}
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     start_logging(args.log_level, args.log_format);

@@ -12,7 +12,8 @@ use super::locate::{self, Located};
 use super::spread::spread;
 use crate::model::assessment::{Assessment, Sight};
 use crate::model::finding::{Code, Finding};
-use crate::model::index::{Index, secret_names};
+use crate::model::index::Index;
+use crate::model::namespace::secret_names;
 use crate::model::object::{Id, Kind, Object};
 use crate::model::policy::Policy;
 

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::evaluate;
 use super::finding::{Code, Finding};
-use super::index::{Index, Namespace};
+use super::index::Index;
+use super::namespace::Namespace;
 use super::object::{Id, Kind, Object};
 use super::policy::Context;
 use super::secret::Sources;

@@ -10,8 +10,8 @@ pub use secret::{depends_on_match, external_secret_findings, missing_match, secr
 pub use workload::workload_findings;
 
 use super::finding::{Code, Finding, shorten};
-use super::index::Namespace;
 use super::marks::{Mark, Marks};
+use super::namespace::Namespace;
 use super::object::{Id, Object};
 use super::policy::Context;
 use super::secret::Sources;

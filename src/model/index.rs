@@ -1,10 +1,4 @@
-//! Views by namespace, with the links that keep the cost of a change in proportion to its neighbours.
-//!
-//! ```text
-//! ExternalSecret ──writes──> Secret name <──references── Workload
-//!                                 │
-//!                              Secret (may not exist yet)
-//! ```
+//! Every namespace, and the settings of the Reloaders found in them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -12,142 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::install::Install;
+use super::namespace::{EMPTY, Namespace};
 use super::object::{Id, Kind, Object};
-use super::pod::Pod;
 use super::policy::{Context, Inject, Policy};
 use super::reloader::Reloader;
-use super::secret::Sources;
-use super::selector::Labels;
-use super::workload::Workload;
-
-type Key = (Kind, Arc<str>);
-
-#[derive(Debug, Default)]
-pub struct Namespace {
-    /// `None` until the Namespace object itself is seen.
-    pub labels: Option<Arc<Labels>>,
-    objects: BTreeMap<Key, Object>,
-    /// By Secret name, the workloads that reference it and the ExternalSecrets that write it.
-    links: BTreeMap<Arc<str>, Vec<Key>>,
-    /// By workload, its pods that read some Secret. No other pod is kept.
-    pods: BTreeMap<Key, Vec<Arc<Pod>>>,
-}
-
-static EMPTY: Namespace =
-    Namespace { labels: None, objects: BTreeMap::new(), links: BTreeMap::new(), pods: BTreeMap::new() };
-
-impl Namespace {
-    pub fn get(&self, kind: Kind, name: &Arc<str>) -> Option<&Object> {
-        self.objects.get(&(kind, name.clone()))
-    }
-
-    pub fn objects(&self) -> impl Iterator<Item = &Object> {
-        self.objects.values()
-    }
-
-    pub fn pods_of(&self, workload: &Workload) -> &[Arc<Pod>] {
-        self.pods.get(&(workload.id.kind, workload.id.name.clone())).map_or(&[], Vec::as_slice)
-    }
-
-    fn linked(&self, secret: &str) -> impl Iterator<Item = &Object> + use<'_> {
-        self.links.get(secret).into_iter().flatten().filter_map(|key| self.objects.get(key))
-    }
-
-    pub fn sources(&self, name: &Arc<str>) -> Sources {
-        let mut sources = Sources::unknown(name);
-        if let Some(Object::Secret(secret)) = self.get(Kind::Secret, name) {
-            sources.secret = Some(secret.clone());
-        }
-        let keys = self.links.get(name).map_or(&[][..], Vec::as_slice);
-        let writers = &keys[keys.partition_point(|(kind, _)| *kind < Kind::ExternalSecret)..];
-        for key in writers {
-            if let Some(Object::ExternalSecret(writer)) = self.objects.get(key) {
-                sources.writers.push(writer.clone());
-            }
-        }
-        sources
-    }
-
-    /// The sources of each Secret that an object concerns, with that object in place of its indexed self.
-    pub fn sources_for(&self, object: &Object) -> Vec<Sources> {
-        let mut secrets: Vec<_> = secret_names(object).map(|name| self.sources(name)).collect();
-        secrets.iter_mut().for_each(|sources| sources.include(object));
-        secrets
-    }
-
-    /// The workloads that reference a Secret in any way.
-    pub fn consumers(&self, secret: &str) -> impl Iterator<Item = &Workload> + use<'_> {
-        self.linked(secret).filter_map(|object| match object {
-            Object::Workload(workload) => Some(&**workload),
-            _ => None,
-        })
-    }
-
-    /// Adds the objects whose plan or findings may depend on this one.
-    fn neighbours(&self, object: &Object, ids: &mut BTreeSet<Id>) {
-        if let Object::Pod(pod) = object {
-            return ids.extend(pod.workload.iter().map(|(kind, name)| Id::new(*kind, &pod.id.namespace, name)));
-        }
-        ids.insert(object.id().clone());
-        for name in secret_names(object) {
-            let sources = self.sources(name);
-            ids.extend(sources.secret.iter().map(|secret| secret.id.clone()));
-            ids.extend(sources.writers.iter().map(|writer| writer.id.clone()));
-            if !matches!(object, Object::Workload(_)) {
-                ids.extend(self.consumers(name).map(|workload| workload.id.clone()));
-            }
-        }
-    }
-
-    pub fn insert(&mut self, object: Object) {
-        self.replace((object.id().kind, object.id().name.clone()), Some(object));
-    }
-
-    fn replace(&mut self, key: Key, new: Option<Object>) -> Option<Object> {
-        let old = self.objects.remove(&key);
-        match &old {
-            Some(Object::Pod(pod)) => pod.workload.iter().for_each(|owner| unlink(&mut self.pods, owner, pod)),
-            Some(Object::Secret(_)) | None => {}
-            Some(object) => secret_names(object).for_each(|name| unlink(&mut self.links, name, &key)),
-        }
-        match &new {
-            Some(Object::Pod(pod)) => {
-                let Some(owner) = pod.workload.clone().filter(|_| !pod.readings.is_empty()) else { return old };
-                let pods = self.pods.entry(owner).or_default();
-                pods.insert(pods.partition_point(|other| other.id.name < pod.id.name), pod.clone());
-            }
-            Some(Object::Secret(_)) | None => {}
-            Some(object) => {
-                for name in secret_names(object) {
-                    let keys = self.links.entry(name.clone()).or_default();
-                    keys.insert(keys.partition_point(|other| *other < key), key.clone());
-                }
-            }
-        }
-        self.objects.extend(new.map(|object| (key, object)));
-        old
-    }
-}
-
-fn unlink<K: Ord, V: PartialEq>(links: &mut BTreeMap<K, Vec<V>>, key: &K, gone: &V) {
-    if let Some(linked) = links.get_mut(key) {
-        linked.retain(|other| other != gone);
-        if linked.is_empty() {
-            links.remove(key);
-        }
-    }
-}
-
-/// The Secrets that an object references, writes or is.
-pub fn secret_names(object: &Object) -> impl Iterator<Item = &Arc<str>> {
-    let (references, single) = match object {
-        Object::Workload(workload) => (workload.references.as_slice(), None),
-        Object::Secret(secret) => (&[][..], Some(&secret.id.name)),
-        Object::ExternalSecret(writer) => (&[][..], writer.target.as_ref()),
-        Object::Namespace(_) | Object::Pod(_) => (&[][..], None),
-    };
-    references.iter().map(|reference| &reference.secret).chain(single)
-}
 
 pub struct Index {
     pub policy: Arc<Policy>,
@@ -243,7 +105,7 @@ impl Index {
             let old = namespace.replace((id.kind, id.name.clone()), new.clone());
             old.iter().chain(&new).for_each(|object| namespace.neighbours(object, &mut affected));
         }
-        if namespace.labels.is_none() && namespace.objects.is_empty() {
+        if namespace.is_empty() {
             self.namespaces.remove(name);
         }
         if self.note_install(id, new.as_ref()) {

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use super::marks::{Keys, Mark, is_valid_key, parse_bool};
 use super::reference::Container;
 use super::selector::{Labels, Selector};
-
-/// Reloader's variables.
-pub const OWN_NAMESPACE: &str = "RELOADER_NAMESPACE";
-pub const WATCHED_NAMESPACE: &str = "KUBERNETES_NAMESPACE";
+use super::variables::Name;
 
 /// Reloader's flags that rename a key. Ours have the same names.
 const RENAMING_FLAGS: [(&str, Mark); 10] = [
@@ -44,7 +41,7 @@ impl Install {
         let flags = Flags::of(container);
         let mut namespaces = flags.list("namespaces");
         if namespaces.is_empty() {
-            let variable = container.env.get(WATCHED_NAMESPACE);
+            let variable = container.env.get(Name::WatchedNamespace);
             // The chart fills this from the downward API.
             let watched = variable.map(|v| if v.value_from.is_some() { namespace } else { v.value.as_str() });
             namespaces.extend(watched.filter(|name| !name.is_empty()).map(str::to_owned));
@@ -85,7 +82,7 @@ fn is_reloader(container: &Container) -> bool {
     let (path, last) = repository.rsplit_once('/').unwrap_or(("", repository));
     let named = last.split(':').next() == Some("reloader") && path.ends_with("stakater");
     // A mirrored image may have any name, but Reloader's chart always sets this.
-    named || container.env.get(OWN_NAMESPACE).is_some()
+    named || container.env.get(Name::OwnNamespace).is_some()
 }
 
 struct Flags<'a>(BTreeMap<&'a str, Vec<&'a str>>);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use jiff::Timestamp;
-use serde::de::{IgnoredAny, Visitor};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 /// A field that may be absent or `null`, which Kubernetes reads as empty.
@@ -43,48 +43,6 @@ impl Strings {
     /// The size as the API server counts it against its limit on annotations.
     pub fn bytes(&self) -> usize {
         self.pairs().map(|(key, value)| key.len() + value.len()).sum()
-    }
-}
-
-/// A string that is read without allocating, and is empty if it is longer than a namespace's name can be. Most of the
-/// strings in a workload are the names and values of variables, and we need only a few short ones.
-pub struct Short([u8; 63], u8);
-
-impl Default for Short {
-    fn default() -> Self {
-        Self([0; 63], 0)
-    }
-}
-
-impl Short {
-    pub fn is(&self, text: &str) -> bool {
-        self.0[..self.1.into()] == *text.as_bytes()
-    }
-
-    pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.0[..self.1.into()]).unwrap_or_default()
-    }
-}
-
-impl<'de> Deserialize<'de> for Short {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_str(Self::default())
-    }
-}
-
-impl Visitor<'_> for Short {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_str<E>(mut self, text: &str) -> Result<Self, E> {
-        if let Some(room) = self.0.get_mut(..text.len()) {
-            room.copy_from_slice(text.as_bytes());
-            self.1 = text.len() as u8;
-        }
-        Ok(self)
     }
 }
 

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde::de::{SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::install::{OWN_NAMESPACE, WATCHED_NAMESPACE};
-use super::raw::{List, OrEmpty, Short, Text};
+use super::raw::{List, OrEmpty, Text};
+use super::variables::Variables;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reference {
@@ -38,55 +37,6 @@ pub struct Container {
     volume_mounts: List<Mount>,
 }
 
-/// Only the variables that come from some object, or that tell of Reloader. Most do neither.
-#[derive(Default)]
-pub struct Variables(Vec<Variable>);
-
-impl Variables {
-    pub fn get(&self, name: &str) -> Option<&Variable> {
-        self.0.iter().find(|variable| variable.name.is(name))
-    }
-}
-
-impl<'de> Deserialize<'de> for Variables {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Variables {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a list of variables")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
-        while let Some(variable) = list.next_element::<Variable>()? {
-            if variable.value_from.is_some()
-                || [OWN_NAMESPACE, WATCHED_NAMESPACE].iter().any(|name| variable.name.is(name))
-            {
-                self.0.push(variable);
-            }
-        }
-        Ok(self)
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Variable {
-    name: OrEmpty<Short>,
-    pub value: OrEmpty<Short>,
-    pub value_from: Option<Box<ValueFrom>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ValueFrom {
-    secret_key_ref: Option<SecretRef>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct EnvFrom {
@@ -103,7 +53,7 @@ struct Mount {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct SecretRef {
+pub struct SecretRef {
     #[serde(alias = "secretName")]
     name: Text,
     optional: OrEmpty<bool>,
@@ -151,8 +101,7 @@ struct Driver {
 
 impl Container {
     fn variables(&self) -> impl Iterator<Item = &SecretRef> {
-        let keyed = (*self.env).0.iter().filter_map(|variable| variable.value_from.as_ref()?.secret_key_ref.as_ref());
-        keyed.chain(self.env_from.iter().filter_map(|from| from.secret_ref.as_ref()))
+        self.env.secrets().chain(self.env_from.iter().filter_map(|from| from.secret_ref.as_ref()))
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::index::Namespace;
 use super::marks::Mark;
+use super::namespace::Namespace;
 use super::pod::{Pod, Reading};
 use super::policy::Context;
 use super::secret::{self, Sources};

@@ -86,6 +86,11 @@ pub fn needs_repair(secret: &Secret, sources: &Sources, cx: &Context) -> Option<
     }
 }
 
+/// Kubernetes keeps its times so.
+pub fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
 /// What an update changes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Write {
@@ -97,7 +102,7 @@ pub enum Write {
 
 /// The stamp for the new version of a Secret. `update` has the old version, and is `None` on create.
 pub fn next(new: &Secret, update: Option<(&Secret, Write)>, now: Timestamp) -> Option<String> {
-    let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
+    let now = whole_second(now);
     let change = match update {
         None => new.bound.map(Change::NoLaterThan),
         Some((old, Write::Nothing)) => return old.marks.get(Mark::Stamp).map(str::to_owned),

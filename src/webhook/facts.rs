@@ -13,7 +13,7 @@ use crate::model::evaluate::{
     workload_findings,
 };
 use crate::model::finding::Finding;
-use crate::model::index::{Namespace, secret_names};
+use crate::model::namespace::{Namespace, secret_names};
 use crate::model::object::Object;
 use crate::model::policy::{Context, Inject, Policy, Validate};
 use crate::model::reloader::Reloader;
@@ -74,11 +74,8 @@ impl<'a> Facts<'a> {
                 let misses_matter = facts.misses_matter(stage, workload, &misses);
                 if misses_matter || !keys_of.is_empty() {
                     let secrets: BTreeSet<_> = misses.union(&keys_of).cloned().collect();
-                    match webhook
-                        .lookup
-                        .read(namespace, Wanted { secrets: secrets.clone(), keys_of, ..Wanted::default() })
-                        .await
-                    {
+                    let wanted = Wanted { secrets: secrets.clone(), keys_of, ..Wanted::default() };
+                    match webhook.lookup.read(namespace, wanted).await {
                         Some(live) => facts.learn(&live, object, &secrets),
                         None => facts.in_doubt = true,
                     }
@@ -130,11 +127,8 @@ impl<'a> Facts<'a> {
         let readable = self.secrets.iter().filter(|s| s.secret.is_some() || !s.is_known());
         let names: BTreeSet<_> = readable.filter(is_unvouched).map(|sources| sources.name.clone()).collect();
         let may_leave_wired = || {
-            workload.is_wired() || {
-                let presumed: Vec<_> =
-                    self.secrets.iter().map(|s| Sources { presumed: !s.is_known(), ..s.clone() }).collect();
-                wiring::plan_workload(workload, &presumed, &self.context()).is_some()
-            }
+            let presumed = self.presuming(|sources| !sources.is_known());
+            workload.is_wired() || wiring::plan_workload(workload, &presumed, &self.context()).is_some()
         };
         let validates = || self.validate_mode() != Validate::Off && (stage == Stage::Validate || may_leave_wired());
         if names.is_empty() || validates() { names } else { BTreeSet::new() }
@@ -154,9 +148,12 @@ impl<'a> Facts<'a> {
             let faults = || (workload_findings(workload, secrets, &cx), secrets.iter().any(lacks_match));
             (stage == Stage::Mutate && wires, validates.then(faults))
         };
-        let presumed: Vec<_> =
-            self.secrets.iter().map(|s| Sources { presumed: misses.contains(&s.name), ..s.clone() }).collect();
-        outcome(&self.secrets) != outcome(&presumed)
+        outcome(&self.secrets) != outcome(&self.presuming(|sources| misses.contains(&sources.name)))
+    }
+
+    /// The Secrets, with some of them taken to be managed.
+    fn presuming(&self, is_chosen: impl Fn(&Sources) -> bool) -> Vec<Sources> {
+        self.secrets.iter().map(|sources| Sources { presumed: is_chosen(sources), ..sources.clone() }).collect()
     }
 
     fn find_dependents(&self, known: &Namespace) -> Vec<Workload> {

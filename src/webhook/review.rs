@@ -7,7 +7,7 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::model::object::{Kind, Lens, Object};
-use crate::model::raw::{self, OrEmpty, Short, Text};
+use crate::model::raw::{self, OrEmpty, Text};
 use crate::model::workload::{RawWorkload, Workload};
 
 #[derive(Deserialize)]
@@ -152,8 +152,8 @@ fn peek(body: &[u8], path: &[&str]) -> Option<String> {
         }
 
         fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-            while let Some(key) = map.next_key::<Short>()? {
-                if key.is(self.0[0]) {
+            while let Some(key) = map.next_key::<String>()? {
+                if key == self.0[0] {
                     return map.next_value_seed(Find(&self.0[1..], self.1));
                 }
                 map.next_value::<IgnoredAny>()?;

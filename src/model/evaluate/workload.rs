@@ -151,21 +151,19 @@ impl Judge<'_> {
     fn misplaced(&self) -> Vec<Finding> {
         let Maps { metadata, template } = self.maps;
         let mut findings = mislabelled(&self.workload.id, &self.workload.mislabelled, &[metadata, template], self.cx);
-        let mut add = |mark: Mark, place: &str, advice: &str| {
+        let mut add = |mark: Mark, place: &str, home: &str| {
             let key = self.cx.key(mark);
-            findings.push(
-                self.finding(Code::Misplaced, format!("{key} does nothing on {place}"), advice.replace("{}", key))
-                    .at(mark),
-            );
+            let (message, fix) = (format!("{key} does nothing on {place}"), format!("move {key} to {home}"));
+            findings.push(self.finding(Code::Misplaced, message, fix).at(mark));
         };
         if metadata.has(Mark::Match) || template.has(Mark::Match) {
-            add(Mark::Match, "a workload", "move {} to the Secret");
+            add(Mark::Match, "a workload", "the Secret");
         }
         if metadata.has(Mark::Ignore) || template.has(Mark::Ignore) {
-            add(Mark::Ignore, "a workload", "move {} to the Secret, or use secretwire.dev/ignore");
+            add(Mark::Ignore, "a workload", "the Secret, or use secretwire.dev/ignore");
         }
         if template.has(Mark::SecretExclude) && !metadata.has(Mark::SecretExclude) {
-            add(Mark::SecretExclude, "a pod template", "move {} to metadata.annotations");
+            add(Mark::SecretExclude, "a pod template", "metadata.annotations");
         }
         findings
     }
