@@ -3,8 +3,8 @@
 use crate::harness::cluster::Options;
 use crate::harness::process::{Process, run as run_program};
 use crate::harness::*;
-use crate::latency::sample;
 use crate::measure::{interleave, median, memory, seconds, target};
+use crate::subject::sample;
 
 fn pair(n: usize) -> [Value; 2] {
     let (namespace, name) = (format!("team-{}", n / 10), format!("app-{n}"));

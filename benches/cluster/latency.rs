@@ -8,6 +8,8 @@ use crate::direct::{Caller, calls};
 use crate::harness::cluster::Options;
 use crate::harness::*;
 use crate::measure::{cpu, interleave, median, quantile, seconds, target};
+use crate::plot::draw;
+use crate::subject::{real_review, sample, timed_dry_run};
 
 const ROUNDS: usize = 5;
 const SAMPLES: usize = 300;
@@ -24,38 +26,6 @@ const ARMS: [(&str, &str); 8] = [
 ];
 const POLICIES: [usize; 2] = [1, 2];
 const SHIPPED: usize = 3;
-
-/// A Deployment of 5 KB that consumes this Secret.
-pub fn sample(namespace: &str, name: &str, secret: &str) -> Value {
-    let mut app = needing_key(namespace, name, secret, "password");
-    let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 10});
-    let resources = json!({"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}});
-    let main = &mut app["spec"]["template"]["spec"]["containers"][0];
-    *main = main.with(json!({"ports": [{"containerPort": 8080}], "readinessProbe": probe, "livenessProbe": probe, "resources": resources}));
-    for n in 0.. {
-        if app.to_string().len() >= 5000 {
-            break;
-        }
-        let variable = json!({"name": format!("SETTING_NUMBER_{n}"), "value": format!("a value of the length that settings tend to have, {n}")});
-        app["spec"]["template"]["spec"]["containers"][0]["env"].as_array_mut().unwrap().push(variable);
-    }
-    app
-}
-
-/// The review as the API server makes it, with defaults and managedFields.
-pub fn real_review(cluster: &Cluster, app: &Value) -> Value {
-    review(&cluster.dry_run(app).ok().body.with(json!({"metadata": {"annotations": null}})))
-}
-
-pub fn timed_dry_run(cluster: &Cluster, app: &Value) -> f64 {
-    let request = cluster.agent.post(format!("{}{}?dryRun=All", cluster.url, app.collection()));
-    let (request, body) = (request.header("authorization", format!("Bearer {}", cluster.token)), app.to_string());
-    1e3 * seconds(|| {
-        let response = request.content_type("application/json").send(body).unwrap();
-        assert_eq!(response.status(), 201);
-        response.into_body().read_to_vec().unwrap();
-    })
-}
 
 fn only(arm: &str) -> Value {
     json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": [arm]})
@@ -148,18 +118,30 @@ pub fn run(plot: Option<&Path>) {
     target("live reads for known Secrets", serve.metric("lookups_total") - reads, ..=0.0);
     plot.inspect(|path| std::fs::write(path, draw(&bars)).unwrap());
 
-    let review = real_review(&cluster, &apps[SHIPPED]);
-    let servers = [(serve.port, serve.process.id()), (canned_port, canned.id())];
-    let mut callers = servers.map(|(port, _)| Vec::from_iter((0..8).map(|_| Caller::new(&cluster, port, &review))));
+    throughput(&cluster, &apps[SHIPPED], [(serve.port, serve.process.id()), (canned_port, canned.id())]);
+    misses(&cluster, &serve);
+}
+
+/// `servers` has the port and the process of secretwire, and then of the canned webhook.
+fn throughput(cluster: &Cluster, app: &Value, servers: [(u16, u32); 2]) {
+    const TURN: Duration = Duration::from_millis(200);
+    let review = real_review(cluster, app);
+    let mut callers = servers.map(|(port, _)| Vec::from_iter((0..8).map(|_| Caller::new(cluster, port, &review))));
     let before = servers.map(|(_, pid)| cpu(pid));
-    let rates = interleave(2, 10, |arm| 2.0 * calls(&mut callers[arm], Duration::from_millis(500)));
+    let counts = interleave(2, 50, |arm| calls(&mut callers[arm], TURN));
     println!("Directly, on 8 connections, with a review of {} bytes", review.to_string().len());
     for (arm, name) in ["secretwire", "canned"].into_iter().enumerate() {
-        let cost = 2e6 * (cpu(servers[arm].1) - before[arm]) / rates[arm].iter().sum::<f64>();
-        println!("  {name:<12} {:.0} requests/s, {cost:.0} µs of CPU each", median(&rates[arm]));
+        let cost = 1e6 * (cpu(servers[arm].1) - before[arm]) / counts[arm].iter().sum::<f64>();
+        println!("  {name:<12} {:.0} requests/s, {cost:.0} µs of CPU each", median(&counts[arm]) / TURN.as_secs_f64());
     }
-    target("share of the canned webhook's rate", median(&rates[0]) / median(&rates[1]), 0.7..);
+    // The machine's speed drifts, so each turn is compared with its neighbour.
+    let shares = Vec::from_iter(counts[0].iter().zip(&counts[1]).map(|(ours, canned)| ours / canned));
+    println!("  The middle half of the shares: {:.2} to {:.2}", quantile(&shares, 0.25), quantile(&shares, 0.75));
+    target("median share of the canned webhook's rate", median(&shares), 0.7..);
+}
 
+/// Workloads whose Secret does not exist, or not yet.
+fn misses(cluster: &Cluster, serve: &Serve) {
     let (reads, absent) = (serve.metric(r#"lookups_total{result="absent""#), sample("shipped", "app", "absent"));
     let took = seconds(|| (0..1000).for_each(|_| drop(cluster.dry_run(&absent).ok())));
     let reads = serve.metric(r#"lookups_total{result="absent""#) - reads;
@@ -176,29 +158,4 @@ pub fn run(plot: Option<&Path>) {
         quantile(&Vec::from_iter((0..200).map(wait)), 1.0),
         ..=2.0,
     );
-}
-
-fn draw(bars: &[(&str, f64, f64)]) -> String {
-    let scale = 380.0 / bars.iter().map(|bar| bar.2).fold(0.0, f64::max);
-    let row = |(n, (name, median, p99)): (usize, &(&str, f64, f64))| {
-        let (y, colour) = (44 + 30 * n, if name.contains("shipped") { "#1f6feb" } else { "#8b949e" });
-        format!(
-            r#"<text x="250" y="{0}" text-anchor="end">{name}</text><rect x="260" y="{1}" width="{2:.0}" height="2" fill="{colour}"/><rect x="260" y="{y}" width="{3:.0}" height="20" fill="{colour}"/><text x="{4:.0}" y="{0}">{median:.1} / {p99:.1}</text>
-"#,
-            y + 15,
-            y + 9,
-            p99 * scale,
-            median * scale,
-            268.0 + p99 * scale
-        )
-    };
-    let title = "Dry-run create of a 5 KB Deployment: median (bar) / 99th percentile (line), in ms";
-    format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="740" height="{}" font-family="sans-serif" font-size="13">
-<rect width="100%" height="100%" fill="white"/><text x="12" y="24" font-weight="bold">{title}</text>
-{}</svg>
-"#,
-        54 + 30 * bars.len(),
-        bars.iter().enumerate().map(row).collect::<String>()
-    )
 }

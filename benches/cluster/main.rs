@@ -8,9 +8,11 @@ mod check;
 mod direct;
 mod latency;
 mod measure;
+mod plot;
 mod populate;
 mod scale;
 mod soak;
+mod subject;
 
 use clap::{Parser, ValueEnum};
 

@@ -3,7 +3,7 @@
 
 use crate::harness::kubelet::{let_time_pass, now};
 use crate::harness::*;
-use crate::latency::sample;
+use crate::subject::sample;
 
 const MODEL: &str = "model-ns";
 /// For each namespace.

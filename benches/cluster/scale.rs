@@ -7,9 +7,9 @@ use crate::harness::cluster::Options;
 use crate::harness::install::Stack;
 use crate::harness::process::{free_port, run as run_program};
 use crate::harness::*;
-use crate::latency::{real_review, sample, timed_dry_run};
 use crate::measure::{cpu, interleave, median, memory, seconds, target};
 use crate::populate::{fill, namespace_name};
+use crate::subject::{real_review, sample, timed_dry_run};
 
 const WRITES: &[&str] = &["create", "update", "patch", "delete"];
 /// Long enough for every watch to be renewed.
