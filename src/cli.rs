@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
+use tokio::runtime::Builder;
 
 use crate::command::{audit, certs, check, completions, explain, restart, rotate, serve, unwire, verify};
 
@@ -53,7 +54,7 @@ impl Command {
             Self::Explain(args) => block_on(explain::run(args)),
             Self::Restart(args) => block_on(restart::run(args)),
             Self::Rotate(args) => block_on(rotate::run(args)),
-            Self::Serve(args) => block_on(serve::run(*args)),
+            Self::Serve(args) => run_on(&mut for_server(), serve::run(*args)),
             Self::Check(args) => check::run(args),
             Self::Certs(args) => certs::run(&args),
             Self::Verify(args) => block_on(verify::run(args)),
@@ -63,10 +64,20 @@ impl Command {
     }
 }
 
+/// On one thread, since handing each piece of a long list to another costs more than reading it.
 fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    run_on(&mut Builder::new_current_thread(), command)
+}
+
+fn for_server() -> Builder {
+    let mut builder = Builder::new_multi_thread();
     // A pod sees all of its node's cores, and each thread costs memory.
-    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    builder.worker_threads(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)));
+    builder
+}
+
+fn run_on(builder: &mut Builder, command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(command);
     runtime.shutdown_background();
     outcome

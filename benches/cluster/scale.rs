@@ -71,7 +71,7 @@ pub fn run() {
     println!("Scale: the large cluster has 50,000 Secrets, 5,000 ExternalSecrets, 10,000 workloads and 30,000 pods");
     target("peak MiB on an empty cluster", empty, ..=20.0);
 
-    let times = interleave(3, 3, |arm| match arm {
+    let times = interleave(3, 5, |arm| match arm {
         0 => seconds(|| fetch(&large.cluster)),
         1 => {
             let started = std::time::Instant::now();
@@ -85,7 +85,7 @@ pub fn run() {
     });
     let [fetching, ready, audit] = [0, 1, 2].map(|arm| median(&times[arm]));
     println!(
-        "  Seconds, median of 3: fetching the lists {fetching:.1}, becoming ready {ready:.1}, audit -A {audit:.1}"
+        "  Seconds, median of 5: fetching the lists {fetching:.1}, becoming ready {ready:.1}, audit -A {audit:.1}"
     );
     target("becoming ready over fetching", ready / fetching, ..=1.5);
     target("audit -A over fetching", audit / fetching, ..=1.5);

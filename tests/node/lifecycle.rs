@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
+use crate::harness::cluster::unique;
 use crate::harness::load::without_a_failure;
 use crate::harness::process::run;
 use crate::harness::*;
@@ -139,4 +140,72 @@ fn a_release_moves_to_a_certificate_from_a_secret_and_verify_sees_a_wrong_bundle
     eventually("verify to blame the bundle", || {
         node.run("verify").out.contains("the pods can be reached, so the caBundle")
     });
+}
+
+#[test]
+fn the_kubelet_swaps_the_certificate_twice_under_load_and_no_apply_fails() {
+    let node = Node::new();
+    let ns = node.namespace("");
+    let store = |days: u32| {
+        let tls = node.dir.file(&format!("for-{days}"));
+        let create = format!("create secret tls own --cert {tls}/tls.crt --key {tls}/tls.key --dry-run=client -o json");
+        node.kubectl("-n secretwire apply -f -", node.kubectl(&create, "").ok().out).ok();
+    };
+    let cas = [10, 20, 30].map(|days| {
+        let tls = node.dir.file(&format!("for-{days}"));
+        node.run(&format!("certs --out {tls} --host secretwire.secretwire.svc --days {days}")).ok();
+        std::fs::read_to_string(format!("{tls}/ca.crt")).unwrap()
+    });
+    let bundle = node.dir.write("bundle.crt", cas.concat());
+    node.kubectl(&format!("apply -f {ROOT}/manifests/base/namespace.yaml"), "").ok();
+    store(10);
+    let values =
+        format!("--set certificate.source=secret,certificate.secretName=own --set-file certificate.caBundle={bundle}");
+    node.release(&values);
+    node.release(&format!("{values} --set webhook.failurePolicy=Fail"));
+
+    let days_left = |pod: &Value| {
+        let url = format!("http://{}:8080/metrics", pod["status"]["podIP"].as_str().unwrap());
+        let metrics = node.agent.get(url).call().unwrap().into_body().read_to_string().unwrap();
+        let expiry =
+            metrics.lines().find_map(|line| line.strip_prefix("secretwire_certificate_expiry_timestamp_seconds "));
+        ((expiry.unwrap().parse::<f64>().unwrap() - jiff::Timestamp::now().as_second() as f64) / 86400.0).round() as u32
+    };
+    let app = deployment(&ns, "app", &[]);
+    without_a_failure(
+        2,
+        PAUSE,
+        |n| apply(&node, &app, n).map(drop),
+        || {
+            for days in [20, 30] {
+                store(days);
+                eventually("both pods to serve the new certificate", || {
+                    // A change to a pod has the kubelet refresh its volumes now, and not at its next sync.
+                    node.kubectl(&format!("-n secretwire annotate pods --all --overwrite sync={}", unique("n")), "")
+                        .ok();
+                    node.pods("secretwire").iter().all(|pod| days_left(pod) == days)
+                });
+            }
+        },
+    );
+    node.assert_no_restarts();
+}
+
+#[test]
+fn an_upgrade_renders_the_same_and_a_foreign_selector_starts_no_fight() {
+    let node = Node::new();
+    node.release("");
+    node.release("");
+    let [first, second] = [1, 2].map(|n| node.helm(&format!("get manifest secretwire --revision {n}")).ok().out);
+    assert_has(&first, &["kind: MutatingWebhookConfiguration"]);
+    assert_eq!(first, second);
+
+    // As AKS does.
+    let mut edited =
+        node.get(&object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "", "secretwire"));
+    let expressions = edited["webhooks"][0]["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap();
+    expressions.push(json!({"key": "control-plane", "operator": "DoesNotExist"}));
+    let stored = node.request("PUT", &edited.path(), Some(&edited)).ok().body;
+    std::thread::sleep(Duration::from_secs(3));
+    assert_eq!(node.get(&edited), stored);
 }
