@@ -10,6 +10,7 @@ mod command;
 mod manifests;
 mod metrics;
 mod model;
+mod parallel;
 mod report;
 mod rollout;
 mod server;

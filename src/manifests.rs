@@ -11,7 +11,6 @@ pub mod judge;
 mod kustomize;
 mod landmarks;
 pub mod locate;
-mod parallel;
 mod skip;
 mod spread;
 

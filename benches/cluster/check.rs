@@ -15,28 +15,30 @@ pub fn run() {
     let cluster = Cluster::start_with(Options { controllers: false, audit_everything: false });
     cluster.define_external_secrets("v1");
     for (n, object) in (0..5000).flat_map(pair).enumerate() {
-        cluster.dir.write(&format!("tree/{}/{n}.yaml", n / 100), serde_saphyr::to_string(&object).unwrap());
+        let (name, text) = (format!("{}/{n}.yaml", n / 100), serde_saphyr::to_string(&object).unwrap());
+        cluster.dir.write(&format!("block/{name}"), &text);
+        // Flow style at the very end is the worst case: the quick reader's work is thrown away, and libyaml starts over.
+        cluster.dir.write(&format!("flow/{name}"), text + "status: {conditions: []}\n");
     }
-    let tree = cluster.dir.file("tree");
-    let check = |args: &[&str]| {
-        assert_has(&run_program(secretwire().args(["check", &tree]).args(args), "").out, &["10000 objects"])
+    let [block, flow] = ["block", "flow"].map(|folder| cluster.dir.file(folder));
+    let kubectl =
+        |flags: &str| drop(cluster.kubectl(&format!("create --dry-run=client {flags} -R -f {block}"), "").ok());
+    let check = |folder: &str, inject: &str| {
+        assert_has(&run_program(secretwire().args(["check", folder, "--inject", inject]), "").out, &["10000 objects"])
     };
-    let times = interleave(4, 3, |arm| {
-        seconds(|| match arm {
-            0 => drop(cluster.kubectl(&format!("create --dry-run=client --validate=false -R -f {tree}"), "").ok()),
-            1 => drop(cluster.kubectl(&format!("create --dry-run=client -R -f {tree}"), "").ok()),
-            2 => check(&["--inject", "on"]),
-            _ => check(&[]),
-        })
-    });
-    let [unvalidated, kubectl, clean, faulty] = [0, 1, 2, 3].map(|arm| median(&times[arm]));
-    println!(
-        "10,000 manifests, in seconds, median of 3: kubectl {kubectl:.2}, check {clean:.2}, check with a finding in each {faulty:.2}"
-    );
-    target("kubectl's time over check's", kubectl / clean, 10.0..);
-    target("the same, with a finding in each", kubectl / faulty, 10.0..);
-
-    println!("  kubectl with --validate=false: {unvalidated:.2}, which is {:.1} times check's", unvalidated / clean);
+    let arms: [(&str, &dyn Fn()); 5] = [
+        ("kubectl", &|| kubectl("")),
+        ("kubectl --validate=false", &|| kubectl("--validate=false")),
+        ("check, with no findings", &|| check(&block, "on")),
+        ("check, with a finding in each file", &|| check(&block, "off")),
+        ("check, with flow style in each file", &|| check(&flow, "on")),
+    ];
+    let times = interleave(arms.len(), 5, |arm| seconds(arms[arm].1));
+    println!("10,000 manifests, median of 5");
+    arms.iter().zip(&times).for_each(|((name, _), times)| println!("  {name:<38} {:.2} s", median(times)));
+    for ((name, _), ours) in arms.iter().zip(&times).skip(2) {
+        target(&format!("kubectl's time over that of {name}"), median(&times[0]) / median(ours), 10.0..);
+    }
 
     let model = serde_saphyr::to_string(&pair(0)).unwrap();
     for megabytes in [20, 200] {

@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::Remark;
 use super::discover::Source;
 use super::kustomize::{Kustomizations, Patched};
 use super::landmarks::{self, Landmarks, Marked};
 use super::skip::Skip;
 use super::spread::Reach;
-use super::{Remark, parallel};
 use crate::model::finding::{Code, Finding};
 use crate::model::marks::looks_true;
 use crate::model::object::{Id, Kind, Lens, Object};
 use crate::model::raw::group_of;
+use crate::parallel;
 use crate::yaml::node::{Node, Value};
 use crate::yaml::read::{self, Fault, FaultKind};
 

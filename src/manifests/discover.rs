@@ -6,7 +6,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::{Remark, parallel};
+use super::Remark;
+use crate::parallel;
 use crate::yaml::encoding::{self, Encoding};
 
 const MAX_BYTES: u64 = 1 << 30;

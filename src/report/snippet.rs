@@ -5,11 +5,11 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use super::table::use_colour;
 use crate::manifests::locate::Located;
 use crate::model::finding::{Severity, printable};
+use crate::parallel;
 
 pub fn print(located: &[Located]) {
     let renderer = if use_colour() { Renderer::styled() } else { Renderer::plain() }.term_width(400);
-    let mut text = String::new();
-    for Located { finding, file, line, excerpt, highlight, .. } in located {
+    let render = |Located { finding, file, line, excerpt, highlight, .. }: &Located| {
         let level = match finding.code.severity() {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
@@ -18,8 +18,7 @@ pub fn print(located: &[Located]) {
         let snippet = Snippet::source(excerpt).line_start(*line).path(printable(file));
         let title = level.primary_title(printable(&super::headline(finding))).id(finding.code.name());
         let group = title.element(snippet.annotation(AnnotationKind::Primary.span(highlight.clone())));
-        text += &renderer.render(&[group.element(Level::HELP.message(printable(&finding.fix)))]);
-        text += "\n\n";
-    }
-    crate::emit(&text);
+        renderer.render(&[group.element(Level::HELP.message(printable(&finding.fix)))]) + "\n\n"
+    };
+    crate::emit(&parallel::map(located.iter().collect(), render).concat());
 }

@@ -1,4 +1,4 @@
-//! Parsing is nearly all of `check`'s time, and files do not depend on one another.
+//! For `check`, whose files and snippets do not depend on one another.
 
 use parking_lot::Mutex;
 
