@@ -24,9 +24,10 @@ isolate() {
   mount --make-rshared /
 
   # With no kube-proxy, the API server holds its own Service address, and calls webhooks at their pods'.
+  # A bridge with no MAC of its own takes its lowest port's, so a new pod would cut off the others until ARP expires.
   ip -batch - <<END
 link set lo up
-link add pods type bridge
+link add pods address 02:00:00:00:00:01 type bridge
 address add $node/24 dev pods
 address add $api/32 dev pods
 link set pods up
