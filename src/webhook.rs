@@ -124,12 +124,15 @@ impl Webhook {
         }
         let Some(facts) = facts else { return verdict };
         let mut admission = Admission { request, object, facts };
-        // The validating webhook is not called for a workload that leaves here wired, so it is validated now.
-        let validates = stage == Stage::Validate || mutate::mutate(&admission, &self.metrics, &mut verdict);
-        if validates {
-            validate::validate(self, &mut admission, &mut verdict).await;
-            verdict.warnings.extend(admission.facts.labels.as_deref().and_then(bad_mode_label).map(notice));
+        if stage == Stage::Mutate {
+            let leaves_wired = mutate::mutate(&admission, &self.metrics, &mut verdict);
+            // The validating webhook is not called for a workload that leaves here wired, so that one is validated now.
+            if !leaves_wired {
+                return verdict;
+            }
         }
+        validate::validate(self, &mut admission, &mut verdict).await;
+        verdict.warnings.extend(admission.facts.labels.as_deref().and_then(bad_mode_label).map(notice));
         verdict
     }
 }

@@ -30,6 +30,13 @@ pub enum Refusal {
     CutShort,
 }
 
+impl Refusal {
+    /// Whether a sound review from a real API server can meet it.
+    pub fn is_our_limit(self) -> bool {
+        matches!(self, Self::TooLarge | Self::TooIntricate | Self::Busy)
+    }
+}
+
 pub struct Received<'a> {
     /// The whole body, or after a refusal its beginning.
     pub bytes: Vec<u8>,
@@ -51,10 +58,14 @@ impl Budget {
             received.bytes.truncate(HEAD_BYTES);
             received.bytes.shrink_to_fit();
             received.share = None;
-            if matches!(refusal, Refusal::TooLarge | Refusal::Busy) {
-                // Closing on unread bytes resets the connection, and the client would never see the answer.
-                let _ = timeout(DISCARD_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
-            }
+            // Closing on unread bytes resets the connection, and the client would never see the answer.
+            // A review that only found no room has as long to arrive as any other.
+            let patience = match refusal {
+                Refusal::Busy => READ_TIMEOUT,
+                Refusal::TooLarge => DISCARD_TIMEOUT,
+                _ => return received,
+            };
+            let _ = timeout(patience, async { while let Some(Ok(_)) = body.frame().await {} }).await;
         }
         received
     }
@@ -103,4 +114,28 @@ fn has_too_many_values(json: &[u8]) -> bool {
         };
     }
     values > MAX_VALUES
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use futures::StreamExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_review_that_finds_no_room_is_still_read_to_its_end() {
+        let sent = Arc::new(AtomicUsize::new(0));
+        let counter = sent.clone();
+        let frames =
+            futures::stream::iter(0..8).then(|_| tokio::time::sleep(Duration::from_millis(500))).map(move |()| {
+                counter.fetch_add(1, Relaxed);
+                std::io::Result::Ok(vec![b' '; SMALL_BYTES])
+            });
+        let full = Budget(Semaphore::new(0));
+        assert_eq!(full.read(Body::from_stream(frames)).await.refusal, Some(Refusal::Busy));
+        assert_eq!(sent.load(Relaxed), 8);
+    }
 }

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::{HeaderMap, StatusCode, header};
 
-use super::body::{Budget, Refusal};
+use super::body::{Budget, Received, Refusal};
 use crate::webhook::review;
 use crate::webhook::verdict::{Decision, Verdict};
 use crate::webhook::{Stage, Webhook};
@@ -49,7 +49,7 @@ async fn handle(stage: Stage, State(shared): State<Arc<Shared>>, request: Reques
             (request.kind(), verdict.decision, respond(StatusCode::OK, &verdict, &request.uid))
         }
         Err((status, cause)) => {
-            let (decision, response) = refuse(status, &cause, &body.bytes);
+            let (decision, response) = refuse(status, &cause, &body);
             (None, decision, response)
         }
     };
@@ -58,12 +58,12 @@ async fn handle(stage: Stage, State(shared): State<Arc<Shared>>, request: Reques
 }
 
 /// Answers a review that could not be read, with its UID where that can be found.
-fn refuse(status: StatusCode, cause: &str, body: &[u8]) -> (Decision, Response) {
+fn refuse(status: StatusCode, cause: &str, body: &Received) -> (Decision, Response) {
     tracing::debug!(cause, "cannot read a review");
     // A real API server can meet our limits, and they must not fail its request under `failurePolicy: Fail`.
-    let our_limit = matches!(status, StatusCode::PAYLOAD_TOO_LARGE | StatusCode::SERVICE_UNAVAILABLE);
+    let our_limit = body.refusal.is_some_and(Refusal::is_our_limit);
     let decision = if our_limit { Decision::Unchecked } else { Decision::Invalid };
-    let response = match review::salvage_uid(body) {
+    let response = match review::salvage_uid(&body.bytes) {
         Some(uid) => {
             respond(if our_limit { StatusCode::OK } else { status }, &Verdict::unchecked(decision, cause), &uid)
         }
