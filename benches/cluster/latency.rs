@@ -24,8 +24,11 @@ const ARMS: [(&str, &str); 8] = [
     ("one-call", "secretwire's /mutate alone"),
     ("unmanaged", "secretwire, with nothing to wire"),
 ];
-const POLICIES: [usize; 2] = [1, 2];
-const SHIPPED: usize = 3;
+const POLICIES: [&str; 2] = ["apply-policy", "patch-policy"];
+
+fn position(arm: &str) -> usize {
+    ARMS.iter().position(|(name, _)| *name == arm).unwrap()
+}
 
 fn only(arm: &str) -> Value {
     json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": [arm]})
@@ -35,7 +38,8 @@ fn configure_webhooks(cluster: &Cluster, install: &Install, canned_port: u16) {
     for shipped in &install.webhooks {
         cluster.delete(shipped);
         let is_validating = shipped["kind"] == "ValidatingWebhookConfiguration";
-        for &(arm, _) in ARMS[SHIPPED..].iter().filter(|(arm, _)| !is_validating || *arm != "one-call") {
+        let has_webhook = |arm| arm != "none" && !POLICIES.contains(&arm) && !(is_validating && arm == "one-call");
+        for &(arm, _) in ARMS.iter().filter(|(arm, _)| has_webhook(*arm)) {
             let port = if arm == "canned" { canned_port } else { install.port };
             let text =
                 shipped.to_string().replace(&format!("127.0.0.1:{}", install.port), &format!("127.0.0.1:{port}"));
@@ -65,7 +69,7 @@ fn configure_policies(cluster: &Cluster) {
         json!({"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": merged}}),
         json!({"patchType": "JSONPatch", "jsonPatch": {"expression": patched}}),
     ];
-    for (arm, mutation) in POLICIES.map(|arm| ARMS[arm].0).into_iter().zip(mutations) {
+    for (arm, mutation) in POLICIES.into_iter().zip(mutations) {
         let admission =
             |kind, spec| object("admissionregistration.k8s.io/v1beta1", kind, "", arm).with(json!({"spec": spec}));
         let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["deployments"]});
@@ -112,13 +116,14 @@ pub fn run(plot: Option<&Path>) {
     let inside = serve.metric(r#"admission_duration_seconds_sum{webhook="mutate""#)
         / serve.metric(r#"admission_duration_seconds_count{webhook="mutate""#);
     println!("  Mean time inside /mutate: {:.3}", inside * 1e3);
-    for policy in POLICIES {
-        target(&format!("secretwire's median over \"{}\"", ARMS[policy].1), bars[SHIPPED].1 / bars[policy].1, ..=1.0);
+    let shipped = position("shipped");
+    for policy in POLICIES.map(position) {
+        target(&format!("secretwire's median over \"{}\"", ARMS[policy].1), bars[shipped].1 / bars[policy].1, ..=1.0);
     }
     target("live reads for known Secrets", serve.metric("lookups_total") - reads, ..=0.0);
     plot.inspect(|path| std::fs::write(path, draw(&bars)).unwrap());
 
-    throughput(&cluster, &apps[SHIPPED], [(serve.port, serve.process.id()), (canned_port, canned.id())]);
+    throughput(&cluster, &apps[shipped], [(serve.port, serve.process.id()), (canned_port, canned.id())]);
     misses(&cluster, &serve);
 }
 
@@ -145,7 +150,8 @@ fn misses(cluster: &Cluster, serve: &Serve) {
     let (reads, absent) = (serve.metric(r#"lookups_total{result="absent""#), sample("shipped", "app", "absent"));
     let took = seconds(|| (0..1000).for_each(|_| drop(cluster.dry_run(&absent).ok())));
     let reads = serve.metric(r#"lookups_total{result="absent""#) - reads;
-    println!("1000 applies that name an absent Secret, in {took:.1} s, caused {reads} live reads");
+    println!("1000 applies that name an absent Secret, in {took:.1} s, caused {reads} lookups");
+    target("lookups a second, after the first burst of 10", (reads - 10.0) / took, ..=2.0);
 
     let wait = |n: usize| {
         let app = sample("shipped", &format!("early-{n}"), &format!("late-{n}"));

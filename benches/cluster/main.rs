@@ -46,6 +46,10 @@ fn main() {
     if let [port, tls] = &args.canned[..] {
         return canned::serve(port.parse().unwrap(), tls);
     }
+    for program in ["etcd", "kube-apiserver"] {
+        let version = harness::process::run(harness::binaries::command(program).arg("--version"), "").ok().out;
+        println!("{}", version.lines().next().unwrap());
+    }
     for part in Part::value_variants().iter().filter(|part| args.parts.is_empty() || args.parts.contains(part)) {
         match part {
             Part::Latency => latency::run(args.plot.as_deref()),

@@ -91,10 +91,10 @@ pub fn run() {
     target("audit -A over fetching", audit / fetching, ..=1.5);
 
     let pid = large.serve.process.id();
-    let (writes, used) = (large.cluster.calls(WRITES, ""), cpu(pid));
+    let used = cpu(pid);
     let idle = seconds(|| std::thread::sleep(SETTLED));
     target("percent of a core when settled", 100.0 * (cpu(pid) - used) / idle, ..1.0);
-    target("writes since it first started", writes.max(large.cluster.calls(WRITES, "")) as f64, ..=0.0);
+    target("writes since it first started", large.cluster.calls(WRITES, "") as f64, ..=0.0);
 
     let app = sample(&namespace_name(7), "new", "secret-0");
     let mut callers =
@@ -106,20 +106,38 @@ pub fn run() {
         target(&format!("latency {way}, large over small"), median(&samples[1]) / median(&samples[0]), ..=1.1);
     }
 
-    let before = stacks.map(|stack| cpu(stack.serve.process.id()));
-    let mut turn = 0..;
-    interleave(2, 200, |arm| {
-        let rotation = json!({"data": {"password": base64(&turn.next().unwrap().to_string())}});
-        seconds(|| drop(stacks[arm].cluster.patch(&secret(&namespace_name(7), "secret-1"), rotation).ok()))
-    });
-    let [in_small, in_large] = [0, 1].map(|arm| (cpu(stacks[arm].serve.process.id()) - before[arm]) * 1e3 / 200.0);
-    println!("  CPU ms for a rotation of one Secret: small {in_small:.2}, large {in_large:.2}");
+    rotations(&small, &large);
 
     relist(&large);
     println!("  Peak MiB on the small cluster: {:.1}", peak(&small.serve));
     target("peak MiB on the large cluster, through start-up and a relist", peak(&large.serve), ..=100.0);
     drop(large);
     large_objects(&mut small);
+}
+
+/// What a change to one Secret costs: with 2 consumers in each cluster, and then with 200.
+fn rotations(small: &Stack, large: &Stack) {
+    const TURNS: usize = 200;
+    /// Staleness is judged again 5 seconds after a change, and that work counts.
+    const AFTERMATH: Duration = Duration::from_secs(7);
+    let (ns, mut turn) = (namespace_name(7), 0..);
+    let mut cost = |stacks: &[&Stack]| {
+        let used = || Vec::from_iter(stacks.iter().map(|stack| cpu(stack.serve.process.id())));
+        let before = used();
+        interleave(stacks.len(), TURNS, |arm| {
+            let rotation = json!({"data": {"password": base64(&turn.next().unwrap().to_string())}});
+            seconds(|| drop(stacks[arm].cluster.patch(&secret(&ns, "secret-1"), rotation).ok()))
+        });
+        std::thread::sleep(AFTERMATH);
+        Vec::from_iter(used().iter().zip(before).map(|(after, before)| (after - before) * 1e3 / TURNS as f64))
+    };
+    let few = cost(&[small, large]);
+    (2..200).for_each(|n| drop(large.cluster.create(&sample(&ns, &format!("more-{n}"), "secret-1")).ok()));
+    std::thread::sleep(AFTERMATH);
+    let many = cost(&[large])[0];
+    println!("  CPU ms for a rotation: small {:.2}, large {:.2}, large with 200 consumers {many:.2}", few[0], few[1]);
+    target("CPU for a rotation, large over small", few[1] / few[0], ..=1.5);
+    target("CPU for a rotation, 200 consumers over 2", many / few[1], ..=100.0);
 }
 
 /// The API server comes back with no history, having moved on while secretwire was stopped.
@@ -148,8 +166,10 @@ fn large_objects(stack: &mut Stack) {
 
     let mut app = sample(&ns, "app", "secret-0");
     app["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["LARGE"]);
-    let update = review(&app).with(json!({"request": {"operation": "UPDATE", "oldObject": app}}));
-    let body = update.to_string().replace("LARGE", &r"\u003c".repeat(1_400_000));
+    let update = review(&app).with(json!({"request": {"operation": "UPDATE", "oldObject": app, "uid": null}}));
+    // The API server sends the UID first, which is what lets a review that finds no room be answered.
+    let update = update.to_string().replacen(r#""request":{"#, r#""request":{"uid":"the-uid","#, 1);
+    let body = update.replace("LARGE", &r"\u003c".repeat(1_400_000));
     let is_judged = |_: &usize| {
         let (status, answer) = stack.serve.post("/mutate", "application/json", body.as_bytes());
         assert!(status == 200 && (answer.contains("JSONPatch") || answer.contains("too many large")), "{answer}");

@@ -127,4 +127,9 @@ pub fn run(length: Duration) {
     };
     eventually("the cluster to equal a fresh evaluation", is_settled);
     println!("  met    a fresh evaluation finds nothing to patch, and as many findings of each code as both replicas");
+
+    cluster.create(&managed_secret("by-hand", "last")).ok();
+    let unpaired = deployment("by-hand", "last", &["last"]);
+    eventually("a denial", || cluster.dry_run(&unpaired).body["message"].to_string().contains("missing-search"));
+    println!("  met    a workload that should be denied still is");
 }
