@@ -166,10 +166,8 @@ fn large_objects(stack: &mut Stack) {
 
     let mut app = sample(&ns, "app", "secret-0");
     app["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["LARGE"]);
-    let update = review(&app).with(json!({"request": {"operation": "UPDATE", "oldObject": app, "uid": null}}));
-    // The API server sends the UID first, which is what lets a review that finds no room be answered.
-    let update = update.to_string().replacen(r#""request":{"#, r#""request":{"uid":"the-uid","#, 1);
-    let body = update.replace("LARGE", &r"\u003c".repeat(1_400_000));
+    let update = review(&app).with(json!({"request": {"operation": "UPDATE", "oldObject": app}}));
+    let body = uid_first(&update).replace("LARGE", &r"\u003c".repeat(1_400_000));
     let is_judged = |_: &usize| {
         let (status, answer) = stack.serve.post("/mutate", "application/json", body.as_bytes());
         assert!(status == 200 && (answer.contains("JSONPatch") || answer.contains("too many large")), "{answer}");

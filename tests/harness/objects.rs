@@ -137,3 +137,9 @@ pub fn review(object: &Value) -> Value {
         "name": object["metadata"]["name"], "namespace": object["metadata"]["namespace"], "object": object,
     }})
 }
+
+/// A review's text with the UID first, as the API server sends it. That lets one be answered that is not read whole.
+pub fn uid_first(review: &Value) -> String {
+    let rest = review.with(json!({"request": {"uid": null}})).to_string();
+    rest.replacen(r#""request":{"#, &format!(r#""request":{{"uid":{},"#, review["request"]["uid"]), 1)
+}

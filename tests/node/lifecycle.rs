@@ -165,8 +165,7 @@ fn the_kubelet_swaps_the_certificate_twice_under_load_and_no_apply_fails() {
     node.release(&format!("{values} --set webhook.failurePolicy=Fail"));
 
     let days_left = |pod: &Value| {
-        let url = format!("http://{}:8080/metrics", pod["status"]["podIP"].as_str().unwrap());
-        let metrics = node.agent.get(url).call().unwrap().into_body().read_to_string().unwrap();
+        let metrics = node.metrics(pod);
         let expiry =
             metrics.lines().find_map(|line| line.strip_prefix("secretwire_certificate_expiry_timestamp_seconds "));
         ((expiry.unwrap().parse::<f64>().unwrap() - jiff::Timestamp::now().as_second() as f64) / 86400.0).round() as u32

@@ -15,16 +15,13 @@ fn large_secrets_and_large_reviews_stay_inside_the_memory_limit() {
     (250..500).for_each(|n| drop(node.create(&sized(n, 1 << 20)).ok()));
     node.release("--set replicas=1");
 
-    let address = node.pods("secretwire")[0]["status"]["podIP"].as_str().unwrap().to_owned();
+    let pod = &node.pods("secretwire")[0];
+    let address = pod["status"]["podIP"].as_str().unwrap();
     let tls = ureq::tls::TlsConfig::builder().disable_verification(true).build();
     let agent: ureq::Agent = ureq::Agent::config_builder().tls_config(tls).proxy(None).build().into();
     let with_containers = |containers: Value| {
         let app = deployment(&ns, "app", &[]).with(json!({"spec": {"template": {"spec": {"containers": containers}}}}));
-        // The API server sends the UID first.
-        review(&app)
-            .to_string()
-            .replacen(r#""request":{"#, r#""request":{"uid":"the-uid","#, 1)
-            .replace(r#","uid":"the-uid"}"#, "}")
+        uid_first(&review(&app))
     };
     let bodies = [
         with_containers(json!([{"args": ["x".repeat(31 << 20)]}])),
@@ -44,9 +41,7 @@ fn large_secrets_and_large_reviews_stay_inside_the_memory_limit() {
             });
         }
     });
-    let metrics =
-        agent.get(format!("http://{address}:8080/metrics")).call().unwrap().into_body().read_to_string().unwrap();
-    assert_has(&metrics, &[r#"kind="Deployment",decision="allowed""#]);
+    assert_has(&node.metrics(pod), &[r#"kind="Deployment",decision="allowed""#]);
     node.run("verify").ok();
     node.assert_no_restarts();
     node.request("DELETE", &secret(&ns, "").collection(), None).ok();

@@ -62,6 +62,11 @@ impl Node {
         self.list(&format!("/api/v1/namespaces/{namespace}/pods"))
     }
 
+    pub fn metrics(&self, pod: &Value) -> String {
+        let url = format!("http://{}:8080/metrics", pod["status"]["podIP"].as_str().unwrap());
+        self.agent.get(url).call().unwrap().into_body().read_to_string().unwrap()
+    }
+
     pub fn webhook_configurations(&self) -> String {
         self.kubectl("get mutatingwebhookconfigurations,validatingwebhookconfigurations -o name", "").ok().out
     }
