@@ -127,8 +127,8 @@ impl<'a> Facts<'a> {
         let readable = self.secrets.iter().filter(|s| s.secret.is_some() || !s.is_known());
         let names: BTreeSet<_> = readable.filter(is_unvouched).map(|sources| sources.name.clone()).collect();
         let may_leave_wired = || {
-            let presumed = self.presuming(|sources| !sources.is_known());
-            workload.is_wired() || wiring::plan_workload(workload, &presumed, &self.context()).is_some()
+            let presumed = || self.presuming(|sources| !sources.is_known());
+            workload.is_wired() || wiring::plan_workload(workload, &presumed(), &self.context()).is_some()
         };
         let validates = || self.validate_mode() != Validate::Off && (stage == Stage::Validate || may_leave_wired());
         if names.is_empty() || validates() { names } else { BTreeSet::new() }
