@@ -17,21 +17,23 @@ pub fn run() {
     for (n, object) in (0..5000).flat_map(pair).enumerate() {
         let (name, text) = (format!("{}/{n}.yaml", n / 100), serde_saphyr::to_string(&object).unwrap());
         cluster.dir.write(&format!("block/{name}"), &text);
-        // Flow style at the very end is the worst case: the quick reader's work is thrown away, and libyaml starts over.
-        cluster.dir.write(&format!("flow/{name}"), text + "status: {conditions: []}\n");
+        cluster.dir.write(&format!("flow/{name}"), format!("{text}status: {{conditions: []}}\n"));
+        // An anchor at the very end is the worst case: the quick reader's work is thrown away, and libyaml starts over.
+        cluster.dir.write(&format!("anchor/{name}"), text + "status: &last {}\n");
     }
-    let [block, flow] = ["block", "flow"].map(|folder| cluster.dir.file(folder));
+    let [block, flow, anchor] = ["block", "flow", "anchor"].map(|folder| cluster.dir.file(folder));
     let kubectl =
         |flags: &str| drop(cluster.kubectl(&format!("create --dry-run=client {flags} -R -f {block}"), "").ok());
     let check = |folder: &str, inject: &str| {
         assert_has(&run_program(secretwire().args(["check", folder, "--inject", inject]), "").out, &["10000 objects"])
     };
-    let arms: [(&str, &dyn Fn()); 5] = [
+    let arms: [(&str, &dyn Fn()); 6] = [
         ("kubectl", &|| kubectl("")),
         ("kubectl --validate=false", &|| kubectl("--validate=false")),
         ("check, with no findings", &|| check(&block, "on")),
         ("check, with a finding in each file", &|| check(&block, "off")),
         ("check, with flow style in each file", &|| check(&flow, "on")),
+        ("check, with an anchor in each file", &|| check(&anchor, "on")),
     ];
     let times = interleave(arms.len(), 5, |arm| seconds(arms[arm].1));
     println!("10,000 manifests, median of 5");

@@ -1,6 +1,8 @@
 //! A quick reader for the plain block style in which most manifests are written. libyaml, which takes a character at
 //! a time, is several times slower. This one never reports a fault: it declines whatever is wrong or unusual, such as
-//! anchors, tags, tabs, flow style and scalars that run over several lines, and libyaml has the last word on those.
+//! anchors, tags, tabs, and scalars or flow style that run over several lines, and libyaml has the last word on those.
+
+mod flow;
 
 use std::ops::Range;
 
@@ -126,10 +128,9 @@ impl Reader<'_> {
             return if is_nested { self.collection(depth + 1) } else { Some(node(Value::Null, after..after)) };
         }
         let start = self.after_spaces(after);
-        let found = match (self.byte(start), self.byte(start + 1)) {
-            (b'|', _) => return self.literal(start, column),
-            (b'{', b'}') => node(Value::Map { entries: [].into(), flow: true }, start..start + 2),
-            (b'[', b']') => node(Value::List([].into()), start..start + 2),
+        let found = match self.byte(start) {
+            b'|' => return self.literal(start, column),
+            b'[' | b'{' => self.flow(start, depth + 1)?,
             _ => match self.scalar_end(start).filter(|&end| !self.is_indicator(end, b':')) {
                 Some(end) => self.scalar(start..end),
                 None if in_list => {
@@ -157,8 +158,7 @@ impl Reader<'_> {
                 }
                 Some(end)
             }
-            sign @ (b'-' | b'?' | b':') if self.is_indicator(start, sign) => None,
-            b',' | b'[' | b']' | b'{' | b'}' | b'#' | b'&' | b'*' | b'!' | b'|' | b'>' | b'%' | b'@' | b'`' => None,
+            _ if !self.begins_plain(start) => None,
             _ => loop {
                 end = find(end + 1, b':', b'#');
                 let is_comment = self.byte(end) == b'#' && self.byte(end - 1) == b' ';
@@ -166,6 +166,14 @@ impl Reader<'_> {
                     return Some(start + self.text[start..end].trim_ascii_end().len());
                 }
             },
+        }
+    }
+
+    fn begins_plain(&self, at: usize) -> bool {
+        match self.byte(at) {
+            sign @ (b'-' | b'?' | b':') => !self.is_indicator(at, sign),
+            b',' | b'[' | b']' | b'{' | b'}' | b'#' | b'&' | b'*' | b'!' | b'|' | b'>' | b'%' | b'@' | b'`' => false,
+            _ => true,
         }
     }
 

@@ -45,6 +45,20 @@ fn pick(random: &mut Rng, choices: &[&'static str]) -> &'static str {
     choices[random.usize(..choices.len())]
 }
 
+fn flow(random: &mut Rng, depth: usize) -> String {
+    let is_list = random.bool();
+    let mut out = pick(random, if is_list { &["[", "[ "] } else { &["{", "{ "] }).to_owned();
+    for remaining in (0..random.usize(..3)).rev() {
+        if !is_list {
+            out += &format!("{}: ", pick(random, SCALARS));
+        }
+        out +=
+            &if depth < 2 && random.usize(..4) == 0 { flow(random, depth + 1) } else { pick(random, SCALARS).into() };
+        out += pick(random, if remaining > 0 { &[",", ", ", " , "] } else { &["", "", " ", ","] });
+    }
+    out + if is_list { "]" } else { "}" }
+}
+
 /// A map or a list at this column, whose first line's indentation is already written.
 fn write(random: &mut Rng, column: usize, is_list: bool, depth: usize, out: &mut String) {
     for n in 0..random.usize(1..4) {
@@ -54,7 +68,7 @@ fn write(random: &mut Rng, column: usize, is_list: bool, depth: usize, out: &mut
         *out += &if is_list { "-".to_owned() } else { format!("{}:", pick(random, SCALARS)) };
         match random.usize(..if depth < 3 { 9 } else { 6 }) {
             0 => *out += end,
-            1 => *out += &format!(" {}{end}", pick(random, &["{}", "[]"])),
+            1 => *out += &format!(" {}{end}", flow(random, 0)),
             2 => {
                 *out += pick(random, &[" |\n", " |-\n", " | # c\n"]);
                 for _ in 0..random.usize(1..4) {
@@ -92,6 +106,9 @@ fn whatever_it_takes_it_reads_as_libyaml_does_with_the_same_positions() {
     for _ in 0..CASES {
         let (mut text, is_list) = (String::new(), random.bool());
         write(&mut random, 0, is_list, 0, &mut text);
+        if random.usize(..4) == 0 {
+            text = format!("a: {}\n", flow(&mut random, 0));
+        }
         taken += usize::from(agrees(&text));
         for _ in 0..random.usize(1..3) {
             let at = text.floor_char_boundary(random.usize(..=text.len()));
@@ -110,7 +127,10 @@ fn whatever_it_takes_it_reads_as_libyaml_does_with_the_same_positions() {
 fn it_takes_a_usual_manifest_and_declines_what_libyaml_limits() {
     assert!(include_str!("../../../tests/demo/shop.yaml").split("---\n").all(agrees));
     assert!(agrees(&format!("{}: a", "k".repeat(super::MAX_KEY_BYTES))));
-    for text in [format!("{}: a", "k".repeat(1025)), "- ".repeat(100_000), "kind: List\n'items':\n- kind: A\n".into()] {
+    assert!(agrees("args: [\"-v\", --port=80, 'a, b', nginx:1.27]\nports:\n- {name: http, port: 80} # c\n"));
+    let (long_key, list) = ("k".repeat(1025), "kind: List\n'items':\n- kind: A\n".into());
+    let too_deep = ["- ".repeat(100_000), format!("a: {}", "[".repeat(100_000))];
+    for text in [format!("{long_key}: a"), format!("a: {{{long_key}: a}}"), list].into_iter().chain(too_deep) {
         assert!(!agrees(&text));
     }
 }
