@@ -13,6 +13,7 @@ mod landmarks;
 pub mod locate;
 mod skip;
 mod spread;
+mod templating;
 
 use crate::model::finding::printable;
 

@@ -12,12 +12,15 @@ use crate::model::object::Kind;
 use crate::yaml::fix::Addition;
 
 const EXCERPT_BYTES: usize = 160;
+/// Counting further for each finding would take quadratic time in a dump that is all on one line.
+const COUNTED_BYTES: usize = 4096;
 
 pub struct Located {
     pub finding: Finding,
     pub source: usize,
     pub file: String,
     pub line: usize,
+    pub column: Option<usize>,
     /// The one entry, at its indentation. Nothing else on its line is kept, as that could be a Secret's data.
     pub excerpt: String,
     pub highlight: Range<usize>,
@@ -47,6 +50,7 @@ pub fn locate(sources: &[Source], mut found: Vec<(&Placed, Finding)>, keys: &Key
             source: placed.origin.source,
             file: source.name.clone(),
             line,
+            column: (before.len() < COUNTED_BYTES).then(|| before.chars().count() + 1),
         }
     };
     let mut located: Vec<_> = found.into_iter().map(place).collect();

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::discover::Source;
 use super::kustomize::is_kustomization;
+use super::templating;
 use crate::model::object::Kind;
 use crate::yaml::node::{Entry, Node};
 use crate::yaml::read::{Fault, FaultKind};
@@ -51,8 +52,7 @@ impl Skip {
         if is_foreign && source.is_incidental && !text.contains("apiVersion") {
             return Some(Self::NoObject);
         }
-        let line = text[source.line_of(fault.at).1..].lines().next().unwrap_or_default();
-        comes_of_templating(text, line).then_some(Self::Template)
+        templating::explains(text, source.line_of(fault.at).1, fault.at).then_some(Self::Template)
     }
 
     pub fn of_document(source: &Source, node: &Node, kind: Option<Kind>) -> Option<Self> {
@@ -89,18 +89,6 @@ fn has_templated_name(node: &Node, kind: Option<Kind>) -> bool {
         .iter()
         .any(|path| node.text_at(path).contains("{{"))
         || spec.is_some_and(|spec| spec.has_entry(&is_templated))
-}
-
-/// Whether a syntax error on this line does. `{{ .password }}` alone is ESO's, with its quotes forgotten.
-fn comes_of_templating(text: &str, line: &str) -> bool {
-    let opens = |line: &str| ["{{", "{%"].iter().any(|opening| line.trim_start().starts_with(opening));
-    let actions = || text.split("{{").skip(1).map(|rest| rest.split("}}").next().unwrap_or_default());
-    let is_helm = || {
-        actions().any(|action| [".Values", ".Release", ".Chart", "include \""].iter().any(|word| action.contains(word)))
-    };
-    let value = line.split_once(": ").map_or(line, |(_, value)| value).trim_start_matches([' ', '-']);
-    let is_eso = value.trim_start_matches(['{', '-', ' ']).starts_with('.') && text.contains("ExternalSecret");
-    opens(line) || (opens(value) && (!is_eso || is_helm())) || (text.lines().any(opens) && is_helm())
 }
 
 /// Whether it lacks what the API server requires, as a strategic merge patch does.

@@ -9,7 +9,7 @@ use crate::parallel;
 
 pub fn print(located: &[Located]) {
     let renderer = if use_colour() { Renderer::styled() } else { Renderer::plain() }.term_width(400);
-    let render = |Located { finding, file, line, excerpt, highlight, .. }: &Located| {
+    let render = |Located { finding, file, line, column, excerpt, highlight, .. }: &Located| {
         let level = match finding.code.severity() {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
@@ -18,7 +18,11 @@ pub fn print(located: &[Located]) {
         let snippet = Snippet::source(excerpt).line_start(*line).path(printable(file));
         let title = level.primary_title(printable(&super::headline(finding))).id(finding.code.name());
         let group = title.element(snippet.annotation(AnnotationKind::Primary.span(highlight.clone())));
-        renderer.render(&[group.element(Level::HELP.message(printable(&finding.fix)))]) + "\n\n"
+        let text = renderer.render(&[group.element(Level::HELP.message(printable(&finding.fix)))]);
+        // The renderer takes the column from the excerpt, which leaves out the rest of its line.
+        let place = format!("{}:{line}", printable(file));
+        let in_file = column.map_or(place.clone(), |column| format!("{place}:{column}"));
+        text.replacen(&format!("{place}:{}", highlight.start + 1), &in_file, 1) + "\n\n"
     };
     crate::emit(&parallel::map(located.iter().collect(), render).concat());
 }

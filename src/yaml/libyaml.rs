@@ -1,5 +1,5 @@
-//! Any one YAML document, by way of libyaml-safer. That accepts just what kubectl's parser does, as both descend from
-//! libyaml.
+//! Any one YAML document, by way of libyaml-safer. It and kubectl's parser both descend from libyaml, and differ only
+//! on `?` and `:` in an unquoted scalar in flow style.
 
 use std::cell::Cell;
 use std::io::{BufReader, Read};
@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use libyaml_safer::{EventData, MappingStyle, Parser, ScalarStyle};
+use libyaml_safer::{EventData, MappingStyle, Parser, ScalarStyle, SequenceStyle};
 
 use super::build::{Builder, resolve};
 use super::node::Value;
@@ -27,18 +27,9 @@ fn parse(text: &str, document: Range<usize>, builder: &mut Builder) -> Result<()
     // kubectl ends every line, the last too.
     let ending: &[u8] = if source.ends_with('\n') { b"" } else { b"\n" };
     parser.set_input(BufReader::with_capacity(4096, source.as_bytes().chain(ending)));
+    let mut flow_depth = 0usize;
     loop {
-        let event = parser.parse().map_err(|error| {
-            let forbidden = || source.find(|c: char| c.is_control() && !"\t\r\n\u{85}".contains(c)).map(|at| base + at);
-            let at = if error.kind() == libyaml_safer::ErrorKind::Reader {
-                forbidden()
-            } else {
-                error.problem_mark().map(offset)
-            };
-            // What is never closed is noticed at the end, and is to be mended where it opens.
-            let at = at.filter(|&at| at < document.end).or(error.context_mark().map(offset)).unwrap_or(base);
-            Fault::syntax(at, format!("{} {}", error.problem(), error.context().unwrap_or_default()).trim_end())
-        })?;
+        let event = parser.parse().map_err(|error| describe(&error, source, base))?;
         let span = offset(event.start_mark)..offset(event.end_mark);
         match event.data {
             EventData::StreamStart { .. } | EventData::DocumentStart { .. } => {}
@@ -56,19 +47,48 @@ fn parse(text: &str, document: Range<usize>, builder: &mut Builder) -> Result<()
             }
             EventData::Alias { anchor } => builder.alias(&anchor, span.start)?,
             EventData::Scalar { anchor, tag, value, style, .. } => {
+                if flow_depth > 0 && style == ScalarStyle::Plain && value.contains('?') {
+                    return Err(Fault::foreign(span.start, "kubectl needs quotes around a value with ? in flow style"));
+                }
                 let is_typed = |tag: String| {
                     ["bool", "int", "float", "null"].iter().any(|t| tag == format!("tag:yaml.org,2002:{t}"))
                 };
                 let resolves = tag.map_or(style == ScalarStyle::Plain, is_typed);
                 builder.scalar(if resolves { resolve(&value) } else { Value::Text(value.into()) }, span, anchor);
             }
-            EventData::SequenceStart { anchor, .. } => builder.open(span.start, anchor, None)?,
+            EventData::SequenceStart { anchor, style, .. } => {
+                flow_depth += usize::from(style == SequenceStyle::Flow);
+                builder.open(span.start, anchor, None)?
+            }
             EventData::MappingStart { anchor, style, .. } => {
+                flow_depth += usize::from(style == MappingStyle::Flow);
                 builder.open(span.start, anchor, Some(style == MappingStyle::Flow))?
             }
-            EventData::SequenceEnd | EventData::MappingEnd => builder.close(span.end)?,
+            EventData::SequenceEnd | EventData::MappingEnd => {
+                // Nothing in block style can be inside flow style.
+                flow_depth = flow_depth.saturating_sub(1);
+                builder.close(span.end)?
+            }
         }
     }
+}
+
+/// `source` is the document, which starts at `base` in the file.
+fn describe(error: &libyaml_safer::Error, source: &str, base: usize) -> Fault {
+    let (context, opening) = (error.context().unwrap_or_default(), error.context_mark().map(|m| m.index as usize));
+    let noticed = match error.kind() {
+        libyaml_safer::ErrorKind::Reader => source.find(|c: char| c.is_control() && !"\t\r\n\u{85}".contains(c)),
+        _ => error.problem_mark().map(|mark| mark.index as usize),
+    };
+    // What is never closed, and a key with no colon, are noticed later than where they are to be mended.
+    let at = noticed.filter(|&at| at < source.len() && !context.contains("simple key")).or(opening).unwrap_or(0);
+    let open_part = opening.filter(|_| context.contains("a flow ")).and_then(|opening| source.get(opening..at));
+    let above = match open_part.map_or(0, |part| part.matches('\n').count()) {
+        0 => String::new(),
+        1 => " that opens on the line above".to_owned(),
+        lines => format!(" that opens {lines} lines above"),
+    };
+    Fault::syntax(base + at.min(source.len()), format!("{} {context}{above}", error.problem()).trim_end())
 }
 
 /// The parser panics on some malformed input, such as a tag that ends in a comma. That is a syntax error like any other.

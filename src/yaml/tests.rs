@@ -24,6 +24,32 @@ fn a_fault_hides_no_other_document_and_points_at_its_line() {
 }
 
 #[test]
+fn a_key_with_no_colon_is_blamed_and_not_the_line_after_it() {
+    assert_eq!(read::objects("a: 1\nb\n\nc: 2\n", |_| {})[0].at, 5);
+}
+
+#[test]
+fn an_unclosed_bracket_is_traced_to_where_it_opens() {
+    for (text, ending) in [
+        ("a: {k: v\n\n# c\nb: 1\n", "flow mapping that opens 3 lines above"),
+        ("a: ['k'\nb: 1\n", "flow sequence that opens on the line above"),
+        ("a: ['k' b]\n", "flow sequence"),
+    ] {
+        let faults = read::objects(text, |_| {});
+        assert!(faults[0].message.ends_with(ending), "{faults:?}");
+    }
+}
+
+#[test]
+fn as_for_kubectl_a_question_mark_needs_quotes_in_flow_style_alone() {
+    for text in ["a: [b?c]", "a: {b: c?}", "a: [[b], {c: d}, e ? f]", "a: [b: c,\n  d?]"] {
+        assert_eq!(parse(text).1, [FaultKind::Foreign], "{text}");
+    }
+    let taken = parse("a: &x [['b?'], c: d]\ne:\n- f?g\n");
+    assert_eq!(taken, (vec![json!({"a": [["b?"], {"c": "d"}], "e": ["f?g"]})], vec![]));
+}
+
+#[test]
 fn nesting_and_aliases_are_refused_past_their_limits_and_not_before() {
     let nested = |depth| format!("a: {}{}", "[".repeat(depth), "]".repeat(depth));
     assert_eq!(read::objects(&nested(499), |_| {}), []);

@@ -134,6 +134,53 @@ fn a_syntax_error_names_its_place_and_hides_no_other_file() {
     assert_has(&check(&dir, "huge.yaml").refused(), &["over the limit of 1 GiB"]);
 }
 
+fn shop_with(line: &str) -> String {
+    SHOP.replace("image: checkout\n", &format!("image: checkout\n          {line}\n"))
+}
+
+#[test]
+fn a_template_is_skipped_wherever_its_braces_stand_and_a_typo_is_an_error() {
+    let outcome = |text: &str| {
+        let report = check(&tree(&[("a.yaml", text), ("b.yaml", &namespace("other", "").to_string())]), ". -v");
+        (report.code, report.out.contains("a.yaml: a template that is not rendered"))
+    };
+    for line in [
+        "workingDir: {{ .Values.x }}",
+        "workingDir: {{ folder | default({a: 1}) }}",
+        "args: [{{ .Values.x }}]",
+        "args: ['é', --port={{ port }}]",
+        "args: [a, {{- toYaml .Values.x }}]",
+        "env: [{name: A, value: {{ .Values.x | quote }}}]",
+        "{{/* note: later */}}",
+    ] {
+        assert_eq!(outcome(&shop_with(line)), (Some(0), true), "{line}");
+    }
+    for line in [
+        "resources: {{limits: {cpu: 1}}}",
+        "resources: {{ \"limits\": {}}",
+        "resources: {{}}",
+        "env: [{{name: A}}]",
+        "{{name: A}}",
+        "workingDir: {{ index . \"a\" }}",
+        "args: [{{ .password }}]",
+        "args: [\"{{ printf \"%s\" $a }}\"]",
+        "args: [\"{{ a }}\" b]",
+    ] {
+        assert_eq!(outcome(&shop_with(line)), (Some(2), false), "{line}");
+    }
+    assert_eq!(findings(&piped(format!("{SHOP}---\nmetadata: {{{{name: other}}}}\n"), "-o json")), BOTH);
+}
+
+#[test]
+fn a_snippet_gives_the_column_in_the_file_or_none() {
+    let app = deployment("shop", "app", &["db"]);
+    let out = |app: &Value| piped(format!("{}\n{app}", managed_secret("shop", "db")), "").out;
+    let column = app.to_string().find(r#""name":"db""#).unwrap() + 1;
+    assert_has(&out(&app), &[&format!(":2:{column}\n")]);
+    assert_has(&out(&app.annotated("padding", &"x".repeat(5000))), &[":2\n"]);
+    assert_has(&piped(SHOP, "").out, &[":31:17\n"]);
+}
+
 #[test]
 fn an_unquoted_true_is_one_bad_value_on_its_own_line() {
     for value in ["true", "yes", "1"] {

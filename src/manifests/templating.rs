@@ -1,0 +1,40 @@
+//! Tells a syntax error that comes of an unrendered template from a mistake. A template's whole file is skipped, so a
+//! mistake that passed for one would hide its findings.
+
+/// Whether templating explains a fault at this offset, on the line that starts at that one.
+pub fn explains(text: &str, line_start: usize, at: usize) -> bool {
+    let line = text[line_start..].lines().next().unwrap_or_default();
+    let is_helm = || {
+        let is_helms =
+            |action: &str| [".Values", ".Release", ".Chart", "include \""].iter().any(|w| action.contains(w));
+        text.split("{{").skip(1).map(inside).any(is_helms)
+    };
+    // `{{ .password }}` is ESO's own, with its quotes forgotten.
+    let is_esos = |action: &str| {
+        inside(action).split([' ', '(', '{', '-']).any(|word| word.starts_with('.')) && text.contains("ExternalSecret")
+    };
+    let value = line.split_once(": ").map_or(line, |(_, value)| value).trim_start_matches([' ', '-']);
+    let in_line = [Some(value), unquoted_braces_around(line, at - line_start)].into_iter().flatten().find(|p| opens(p));
+    opens(line) || in_line.is_some_and(|action| !is_esos(action) || is_helm()) || (text.lines().any(opens) && is_helm())
+}
+
+fn inside(action: &str) -> &str {
+    action.split("}}").next().unwrap_or_default()
+}
+
+/// Whether an action begins here. `{{key: value}}` and `{{}}` are maps with a brace too many.
+fn opens(part: &str) -> bool {
+    let is_action = |rest: &str| {
+        let after_key = rest.trim_start_matches(|c: char| c.is_alphanumeric() || "\"'./_-".contains(c));
+        !after_key.starts_with(':') && !rest.starts_with('}')
+    };
+    let part = part.trim_start();
+    part.starts_with("{%") || part.strip_prefix("{{").is_some_and(|rest| is_action(rest.trim_start()))
+}
+
+/// The line from the `{{` that is still open at this column.
+fn unquoted_braces_around(line: &str, column: usize) -> Option<&str> {
+    let (start, _) = line.match_indices("{{").take_while(|&(start, _)| start <= column).last()?;
+    let is_quoted = ['"', '\''].into_iter().any(|quote| line[..start].matches(quote).count() % 2 == 1);
+    (!is_quoted && !line.get(start..column)?.contains("}}")).then(|| &line[start..])
+}
