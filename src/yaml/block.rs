@@ -99,12 +99,16 @@ impl Reader<'_> {
         if self.column > Some(column) {
             return None;
         }
+        Some(node(self.close(held, is_list, false)?, start..self.at))
+    }
+
+    /// Makes a collection of the pending children that follow the first `held`.
+    fn close(&mut self, held: usize, is_list: bool, flow: bool) -> Option<Value> {
         let children = self.pending.drain(held..);
-        let value = match is_list {
+        Some(match is_list {
             true => Value::List(children.collect()),
-            false => Value::Map { entries: entries(children).ok()?.into(), flow: false },
-        };
-        Some(node(value, start..self.at))
+            false => Value::Map { entries: entries(children).ok()?.into(), flow },
+        })
     }
 
     /// Stops at the colon.

@@ -1,5 +1,5 @@
-//! Any one YAML document, by way of libyaml-safer. It and kubectl's parser both descend from libyaml, and differ only
-//! on `?` and `:` in an unquoted scalar in flow style.
+//! Any one YAML document, by way of libyaml-safer. It and kubectl's parser both descend from libyaml, and are known to
+//! differ on `?` and `:` in an unquoted scalar in flow style.
 
 use std::cell::Cell;
 use std::io::{BufReader, Read};

@@ -1,8 +1,7 @@
 //! Flow style that ends on the line where it begins, as in `args: ["-v", "2"]`.
 
 use super::{MAX_DEPTH, MAX_KEY_BYTES, Reader, node};
-use crate::yaml::build::entries;
-use crate::yaml::node::{Node, Value};
+use crate::yaml::node::Node;
 
 impl Reader<'_> {
     /// A list in brackets, a map in braces, or a scalar inside one of them.
@@ -30,12 +29,7 @@ impl Reader<'_> {
                 _ => return None,
             }
         }
-        let children = self.pending.drain(held..);
-        let value = match is_list {
-            true => Value::List(children.collect()),
-            false => Value::Map { entries: entries(children).ok()?.into(), flow: true },
-        };
-        Some(node(value, start..at + 1))
+        Some(node(self.close(held, is_list, true)?, start..at + 1))
     }
 
     /// A plain scalar is cut short at any sign that flow style may give a meaning, and the caller declines what is left.
