@@ -1,0 +1,115 @@
+//! The annotations that an earlier release stored are read whole.
+
+use base64::Engine;
+
+use crate::harness::kubelet::RESTARTED_AT;
+use crate::harness::process::free_port;
+use crate::harness::*;
+use crate::snapshots::estate::ESTATE;
+use crate::snapshots::pods::{self, WRITABLE, create_changed_at, create_written_at, run_for_an_hour, written_at};
+
+const ATTEMPTS: &str = "secretwire.dev/attempts";
+const CHANGE: &str = "2020-01-01T00:00:00Z";
+const BOUND: &str = "2020-02-01T00:00:00Z";
+
+fn stored(name: &str, namespace: &str) -> Value {
+    let objects: Value = serde_saphyr::from_str(include_str!("stored.yaml")).unwrap();
+    objects[name].with(json!({"metadata": {"namespace": namespace}}))
+}
+
+/// When `explain` says that the Secret changed, and whether that is proven.
+fn last_change(namespace: &str, name: &str) -> Value {
+    let report = WRITABLE.run(&format!("explain secret/{name} -n {namespace} -o json")).json();
+    let secret = &report["summary"]["secrets"][0];
+    json!([secret["last_change"], secret["change_proven"]])
+}
+
+/// The object as the mutating webhook leaves it after an update.
+fn admitted(old: &Value, new: &Value) -> Value {
+    let update = review(new).with(json!({"request": {"operation": "UPDATE", "oldObject": old}}));
+    let mut object = new.clone();
+    if let Some(patch) = ESTATE.serve.review("/mutate", &update)["patch"].as_str() {
+        let patch = base64::engine::general_purpose::STANDARD.decode(patch).unwrap();
+        json_patch::patch(&mut object, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap()).unwrap();
+    }
+    object
+}
+
+#[test]
+fn both_forms_of_the_stamp_give_their_time_until_the_bound_moves() {
+    let ns = WRITABLE.namespace("");
+    for (name, is_proven) in [("changed", true), ("bounded", false)] {
+        let secret = stored(name, &ns);
+        create_written_at(&WRITABLE, &secret, BOUND.parse().unwrap());
+        assert_eq!(last_change(&ns, name), json!([CHANGE, is_proven]));
+
+        let missed_write = "2020-03-01T00:00:00Z";
+        WRITABLE.patch(&secret, written_at(missed_write.parse().unwrap()).annotated("team", "shop")).ok();
+        assert_eq!(last_change(&ns, name), json!([missed_write, false]));
+    }
+}
+
+#[test]
+fn admission_carries_both_forms_of_the_stamp_over_an_edit_of_the_metadata() {
+    let ns = WRITABLE.namespace("");
+    let edited_at = "2020-03-01T00:00:00Z".parse().unwrap();
+    for (name, is_proven) in [("changed", true), ("bounded", false)] {
+        let old = stored(name, "wiring").with(written_at(BOUND.parse().unwrap()));
+        let new = admitted(&old, &old.annotated("team", "shop").with(written_at(edited_at)));
+        create_written_at(&WRITABLE, &new.with(json!({"metadata": {"namespace": ns}})), edited_at);
+        assert_eq!(last_change(&ns, name), json!([CHANGE, is_proven]));
+    }
+}
+
+#[test]
+fn what_has_the_wired_marker_is_still_ours_to_withdraw_and_to_unwire() {
+    for (name, key) in [("wired", SEARCH), ("changed", MATCH)] {
+        let old = stored(name, "wiring");
+        assert!(admitted(&old, &old.annotated("team", "shop")).is_wired());
+        let opted_out = admitted(&old, &old.annotated(IGNORE, "true"));
+        assert_eq!([opted_out.annotation(key), opted_out.annotation(WIRED)], [None, None]);
+    }
+
+    let ns = WRITABLE.namespace("");
+    let objects = ["wired", "changed", "bounded"].map(|name| WRITABLE.create(&stored(name, &ns)).ok().body);
+    WRITABLE.run(&format!("unwire -n {ns}")).ok();
+    for object in objects.map(|object| WRITABLE.get(&object)) {
+        assert_eq!([SEARCH, MATCH, WIRED, STAMP].map(|key| object.annotation(key)), [None; 4]);
+    }
+}
+
+/// `serve` runs as the administrator, since only Helm renders the rights to heal.
+#[test]
+fn healing_goes_on_from_the_attempts_in_the_lease() {
+    let (cluster, ns, own) = (&*WRITABLE, "released-heal", "released-healer");
+    cluster.create(&namespace(ns, "")).ok();
+    cluster.create(&namespace(own, "")).ok();
+    let spent = [deployment(ns, "spent", &["db"]), workload("StatefulSet", ns, "spent-set", &["db"])];
+    let tried_twice = deployment(ns, "tried-twice", &["db"]);
+    spent.iter().chain([&tried_twice]).for_each(|app| run_for_an_hour(cluster, app));
+    let change = pods::now();
+    create_changed_at(cluster, &managed_secret(ns, "db"), change);
+    let lease = stored("lease", own);
+    let attempts = lease.annotation(ATTEMPTS).unwrap().replace("CHANGE", &change.to_string());
+    cluster.create(&lease.annotated(ATTEMPTS, &attempts)).ok();
+
+    let scope = format!("--namespace {own} --namespace-selector kubernetes.io/metadata.name={ns}");
+    let args = format!("--heal --heal-grace 1s --backfill off {scope}");
+    let _serve = Serve::spawn(cluster, &cluster.kubeconfig, free_port(), &args).ready();
+    let expected =
+        ["HealGaveUp Deployment/spent", "HealGaveUp StatefulSet/spent-set", "Restarted Deployment/tried-twice"];
+    eventually("healing", || {
+        let events = cluster.events(ns);
+        expected.iter().all(|line| events.iter().any(|event| event == line))
+    });
+    for app in &spent {
+        assert_eq!(cluster.get(app)["spec"]["template"].annotation(RESTARTED_AT), None);
+    }
+
+    let before: Vec<Value> = serde_json::from_str(&attempts).unwrap();
+    let after: Vec<Value> = serde_json::from_str(cluster.get(&lease).annotation(ATTEMPTS).unwrap()).unwrap();
+    for attempt in before.iter().filter(|attempt| attempt["count"] == 3) {
+        assert!(after.iter().any(|kept| kept.with(attempt.clone()) == *kept), "{attempt} is not in {after:?}");
+    }
+    assert_eq!(after.iter().find(|attempt| attempt["name"] == "tried-twice").unwrap()["count"], 3);
+}

@@ -1,0 +1,4 @@
+namespace: billing
+resources: [app.yaml]
+patches:
+  - path: patch.yaml
