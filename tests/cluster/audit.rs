@@ -1,10 +1,8 @@
-//! `audit` and `explain`, on a cluster that has nothing of ours installed.
+//! `audit`, on a cluster that has nothing of ours installed.
 
 use std::sync::LazyLock;
 
-use crate::harness::binaries::have;
 use crate::harness::*;
-use crate::scene::{Scene, app};
 
 static BARE: LazyLock<Cluster> = LazyLock::new(|| {
     let cluster = Cluster::start();
@@ -120,61 +118,4 @@ fn audit_says_what_rbac_hides() {
         &["list secrets", "list pods", "list statefulsets", "whether a Reloader runs", "match on Secret db"],
     );
     assert!(!unchecked.contains("rollouts"));
-}
-
-#[test]
-fn explain_tells_who_restarts_why_and_what_caused_the_last_rollout() {
-    if !have("kube-controller-manager") {
-        return;
-    }
-    let apps = [
-        app("reloaded").annotated(SEARCH, "true"),
-        app("by-hand"),
-        app("synced").pod_annotated(AUTO, "true"),
-        app("idle"),
-    ];
-    Scene::play(&BARE, managed_secret("", "db").annotated(MATCH, "true"), &apps, |scene| {
-        BARE.create(&reloader(&scene.ns, &[&format!("--namespaces={}", scene.ns)])).ok();
-        let synced = json!({"spec": {"refreshInterval": "1h0m0s"}, "status": {"refreshTime": kubelet::now()}});
-        BARE.create(&external_secret(&scene.ns, "db").with(synced)).ok();
-        scene.rotate();
-        kubelet::let_time_pass();
-        scene.reload("reloaded");
-        BARE.kubectl(&format!("-n {} rollout restart deployment/by-hand", scene.ns), "").ok();
-        BARE.kubectl(&format!("-n {} set image deployment/synced main=new --field-manager flux", scene.ns), "").ok();
-        BARE.await_available(&scene.ns);
-
-        let tree = scene.run("explain secret/db").out;
-        let (restarts, misses) = tree.split_once("└─ a rotation misses").unwrap();
-        assert_has(
-            restarts,
-            &["refreshes every 1h, last synced", "Deployment reloaded: search and match", "last rollout: Reloader, "],
-        );
-        assert_has(
-            restarts,
-            &[
-                "auto in spec.template",
-                "GitOps sync (last written by flux)",
-                ": fresh; main started",
-                "after the change",
-            ],
-        );
-        assert_has(
-            misses,
-            &["Deployment by-hand: the Secret has match, but the workload lacks search", "kubectl rollout restart"],
-        );
-        assert_has(misses, &["last rollout: its creation", ": possibly stale; main started", "before the change"]);
-        assert!(!tree.contains("digest"));
-
-        scene.run("restart --possibly-stale").ok();
-        assert_has(
-            &scene.run("explain deploy/idle").out,
-            &["├─ last rollout: secretwire, ", "└─ Secret db (managed, has match)", "a rotation misses it"],
-        );
-        assert_eq!(
-            scene.run("explain es/db -o json").json()["summary"]["secrets"][0]["consumers"].as_array().unwrap().len(),
-            4
-        );
-        assert_has(&scene.run("explain sts/absent").refused(), &["there is no StatefulSet"]);
-    });
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use crate::SHARED;
-use crate::harness::binaries::have;
 use crate::harness::install::Stack;
 use crate::harness::*;
 
@@ -67,10 +66,6 @@ fn two_replicas_wire_what_an_outage_missed_record_it_once_and_then_write_nothing
     ];
     assert_eq!(events(), expected);
     assert_eq!(cluster.events(&quiet), ["MissingMatch Secret/db", "MissingSearch Deployment/app"]);
-    if have("kube-controller-manager") {
-        eventually("the controller", || cluster.replica_sets(&ns) >= 3);
-        assert_eq!(cluster.replica_sets(&ns), 3);
-    }
 
     let gauge = format!("findings{{namespace=\"{quiet}\"");
     assert_eq!(first.metric(&gauge), 2.0);
@@ -79,7 +74,7 @@ fn two_replicas_wire_what_an_outage_missed_record_it_once_and_then_write_nothing
 }
 
 #[test]
-fn two_hundred_pairs_are_wired_in_either_order_with_no_new_replica_set() {
+fn two_hundred_pairs_are_wired_in_either_order() {
     let cluster = &SHARED.cluster;
     let (forward, reverse) = (cluster.namespace(""), cluster.namespace(""));
     let names: Vec<_> = (0..200).map(|n| format!("app-{n}")).collect();
@@ -93,12 +88,6 @@ fn two_hundred_pairs_are_wired_in_either_order_with_no_new_replica_set() {
     }
     let deployments = || cluster.list(&deployment(&reverse, "", &[]).collection());
     eventually("the backfill", || deployments().iter().filter(|app| app.is_wired()).count() == 200);
-    if have("kube-controller-manager") {
-        eventually("the controller", || {
-            deployments().iter().all(|d| d["status"]["observedGeneration"] == d["metadata"]["generation"])
-        });
-        assert_eq!(cluster.replica_sets(&reverse), 200);
-    }
 }
 
 #[test]

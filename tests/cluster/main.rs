@@ -1,4 +1,5 @@
 //! Tests of the built program, most of them against a real kube-apiserver under the manifests that we ship.
+//! A test that needs Helm or kube-controller-manager belongs in `tests/programs`.
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -7,19 +8,16 @@ mod audit;
 mod backfill;
 mod bad_input;
 mod binaries;
+mod canary;
 mod certs;
-mod chart;
 mod check;
 mod commands;
 mod coverage;
-mod heal;
 mod index;
 mod leaks;
 mod operation;
 mod parity;
 mod released;
-mod restart;
-mod scene;
 mod snapshots;
 mod staleness;
 mod tls;

@@ -1,6 +1,5 @@
 //! Warnings and denials.
 
-use crate::harness::binaries::have;
 use crate::harness::*;
 use crate::{SHARED, assert_has};
 
@@ -10,12 +9,6 @@ fn setting(modes: &str) -> (&'static Cluster, String) {
     let ns = cluster.namespace(modes);
     cluster.create(&external_secret(&ns, "db").annotated(MATCH, "true")).ok();
     (cluster, ns)
-}
-
-/// Changes a namespace's mode, and waits until the webhook denies by it.
-fn deny_from_now_on(cluster: &Cluster, ns: &str) {
-    cluster.patch(&namespace(ns, ""), namespace(ns, "validate=deny")).ok();
-    eventually("the new mode", || cluster.dry_run(&deployment(ns, "probe", &[]).annotated(RELOAD, "(")).status == 403);
 }
 
 #[test]
@@ -109,7 +102,7 @@ fn deny_lets_through_every_update_that_adds_no_new_fault() {
     cluster.create(&external_secret(&ns, "other").annotated(MATCH, "true")).ok();
     let app = deployment(&ns, "app", &["db"]).with(json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     cluster.create(&app).ok();
-    deny_from_now_on(cluster, &ns);
+    cluster.deny_from_now_on(&ns);
 
     cluster.kubectl(&format!("-n {ns} scale deployment app --replicas 1"), "").ok();
     cluster.kubectl(&format!("-n {ns} set env deployment app STAKATER_DB_SECRET=0 --field-manager Reloader"), "").ok();
@@ -122,57 +115,6 @@ fn deny_lets_through_every_update_that_adds_no_new_fault() {
     cluster.delete(&app);
     cluster.patch(&app, json!({"metadata": {"finalizers": null}})).ok();
     assert_eq!(cluster.request("GET", &app.path(), None).status, 404);
-}
-
-#[test]
-fn a_rollback_to_a_faulty_revision_is_not_denied() {
-    if !have("kube-controller-manager") {
-        return;
-    }
-    for (kind, revisions) in
-        [("Deployment", "replicasets"), ("StatefulSet", "controllerrevisions"), ("DaemonSet", "controllerrevisions")]
-    {
-        let (cluster, ns) = setting("inject=off");
-        let await_revisions = |n| {
-            eventually("a revision", || cluster.list(&format!("/apis/apps/v1/namespaces/{ns}/{revisions}")).len() == n)
-        };
-        let app = workload(kind, &ns, "app", &["db"]);
-        cluster.create(&app).ok();
-        await_revisions(1);
-        cluster.patch(&app, app.pod_annotated(SEARCH, "true")).ok();
-        await_revisions(2);
-        deny_from_now_on(cluster, &ns);
-
-        let new_fault = json!({"spec": {"template": {"metadata": {"annotations": {SEARCH: null, "round": "3"}}}}});
-        assert_eq!(cluster.patch(&app, new_fault).status, 403, "{kind}");
-        let relabelled = json!({"spec": {"template": {"metadata": {"annotations": null, "labels": {"version": "2"}}}}});
-        assert_eq!(cluster.patch(&app, relabelled).status, 403, "{kind}");
-        assert_has(&cluster.kubectl(&format!("-n {ns} rollout undo {kind}/app"), "").ok().err, &["missing-search"]);
-    }
-}
-
-#[test]
-fn helm_may_roll_back_to_a_fault_and_may_not_upgrade_to_one() {
-    if !have("helm") {
-        return;
-    }
-    let cluster = &SHARED.cluster;
-    let ns = cluster.namespace("inject=off");
-    let helm = |args: &[&str]| process::run(cluster.client("helm").args(args).args(["-n", &ns]), "");
-    let upgrade = |objects: [Value; 2]| {
-        cluster.dir.write(&format!("{ns}/Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}");
-        for (n, object) in objects.iter().enumerate() {
-            cluster.dir.write(&format!("{ns}/templates/{n}.yaml"), serde_json::to_string_pretty(object).unwrap());
-        }
-        helm(&["upgrade", "--install", "app", &cluster.dir.file(&ns)])
-    };
-    let bare = [external_secret(&ns, "db"), deployment(&ns, "app", &["db"])];
-    upgrade(bare.clone()).ok();
-    upgrade([bare[0].annotated(MATCH, "true"), bare[1].annotated(SEARCH, "true")]).ok();
-    deny_from_now_on(cluster, &ns);
-    assert_has(&upgrade(bare.clone()).refused(), &["denied"]);
-    helm(&["rollback", "app", "1"]).ok();
-    assert_eq!(cluster.get(&bare[1]).annotation(SEARCH), None);
 }
 
 #[test]

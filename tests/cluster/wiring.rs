@@ -1,7 +1,5 @@
 //! What admission adds and takes away.
 
-use crate::harness::binaries::have;
-use crate::harness::process::run;
 use crate::harness::*;
 use crate::{SHARED, assert_has};
 
@@ -48,23 +46,6 @@ fn a_dry_run_gets_the_same_patch_writes_nothing_and_shows_no_drift() {
     assert!(tried.is_wired());
     assert_eq!(tried["metadata"]["annotations"], stored["metadata"]["annotations"]);
     assert_eq!(cluster.kubectl("diff --server-side -f -", app.to_string()).ok().out, "");
-}
-
-#[test]
-fn helm_installs_a_workload_before_its_external_secret_and_it_ends_up_wired() {
-    if !have("helm") {
-        return;
-    }
-    let cluster = &SHARED.cluster;
-    let ns = cluster.namespace("validate=deny");
-    let app = deployment(&ns, "app", &["db"]);
-    cluster.dir.write(&format!("{ns}/Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}");
-    cluster.dir.write(&format!("{ns}/templates/secret.yaml"), external_secret(&ns, "db").to_string());
-    for (verb, app) in [("install", app.clone()), ("upgrade", app.pod_annotated("round", "2"))] {
-        cluster.dir.write(&format!("{ns}/templates/app.yaml"), serde_json::to_string_pretty(&app).unwrap());
-        run(cluster.client("helm").args([verb, "app", &cluster.dir.file(&ns), "-n", &ns]), "").ok();
-        eventually("the wiring", || cluster.get(&app).is_wired());
-    }
 }
 
 #[test]

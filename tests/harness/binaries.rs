@@ -117,23 +117,13 @@ fn on_path(name: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(|path| path.is_file())
 }
 
+/// envtest has neither Helm nor kube-controller-manager. The tests that need one are in `tests/programs`.
 pub fn locate(name: &str) -> Option<PathBuf> {
     Some(folder().join(name)).filter(|path| path.is_file()).or_else(|| on_path(name))
 }
 
 pub fn command(name: &str) -> Command {
     Command::new(locate(name).unwrap_or_else(|| panic!("{name} is not in {} or on PATH", folder().display())))
-}
-
-/// envtest has neither Helm nor kube-controller-manager. A check that lacks one says so aloud, and in CI it fails.
-pub fn have(name: &str) -> bool {
-    if locate(name).is_none() {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        assert!(std::env::var_os("CI").is_none(), "{test} needs {name}");
-        announce(&format!("NOT CHECKED: the part of {test} that needs {name}; put it on PATH, or install micromamba"));
-        return false;
-    }
-    true
 }
 
 /// Goes past the test runner's capture of output.

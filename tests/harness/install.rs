@@ -4,7 +4,7 @@
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::objects::{Manifest, crd, deployment, object};
+use super::objects::{Manifest, RELOAD, crd, deployment, namespace, object};
 use super::process::{eventually, free_port, run};
 use super::{Cluster, ROOT, Serve};
 
@@ -18,6 +18,21 @@ pub struct Install {
 
 pub fn parse(yaml: &str) -> Vec<Value> {
     serde_saphyr::from_multiple(yaml).unwrap()
+}
+
+/// The first of the rendered objects that has this kind.
+pub fn find(objects: &[Value], kind: &str) -> Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}")).clone()
+}
+
+/// The value that the rendered Deployment gives to `SECRETWIRE_{name}`.
+pub fn variable(objects: &[Value], name: &str) -> Value {
+    let env = find(objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["env"].clone();
+    env.as_array()
+        .unwrap()
+        .iter()
+        .find(|v| v["name"] == format!("SECRETWIRE_{name}"))
+        .map_or(Value::Null, |v| v["value"].clone())
 }
 
 impl Cluster {
@@ -40,7 +55,7 @@ impl Cluster {
         let mut helm = self.client("helm");
         helm.args(["template", "secretwire", &format!("{ROOT}/manifests/chart"), "-n", "secretwire", "-f", "-"]);
         let mut objects = parse(&run(&mut helm, values.to_string()).ok().out);
-        objects.insert(0, super::namespace("secretwire", ""));
+        objects.insert(0, namespace("secretwire", ""));
         objects
     }
 
@@ -63,6 +78,12 @@ impl Cluster {
         self.apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects})).ok();
         objects.retain(|object| object.get("webhooks").is_some());
         Install { port, kubeconfig: self.kubeconfig_for("secretwire", "secretwire"), webhooks: objects }
+    }
+
+    /// Changes a namespace's mode, and waits until the webhook denies by it.
+    pub fn deny_from_now_on(&self, ns: &str) {
+        self.patch(&namespace(ns, ""), namespace(ns, "validate=deny")).ok();
+        eventually("the new mode", || self.dry_run(&deployment(ns, "probe", &[]).annotated(RELOAD, "(")).status == 403);
     }
 
     /// Waits until the API server has taken up both configurations and its calls arrive.

@@ -2,16 +2,11 @@
 
 use std::time::Duration;
 
-use crate::harness::binaries::have;
 use crate::harness::kubelet::{self, BREAKS_ON_RESTART};
+use crate::harness::scene::{Scene, app};
 use crate::harness::*;
-use crate::scene::{Scene, app};
 
-#[test]
-fn two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_attempts() {
-    if !have("kube-controller-manager") || !have("helm") {
-        return;
-    }
+pub fn two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_attempts() {
     let cluster = Cluster::start();
     let install = cluster.install_objects(cluster.render_chart(&json!({"heal": {"enabled": true}})), true);
     let args = "--heal --heal-grace 4s --max-restarts 2";
@@ -58,11 +53,7 @@ fn two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_atte
     });
 }
 
-#[test]
-fn argo_rollouts_are_wired_audited_and_restarted_when_named() {
-    if !have("helm") {
-        return;
-    }
+pub fn argo_rollouts_are_wired_audited_and_restarted_when_named() {
     let cluster = Cluster::start();
     cluster.define("argoproj.io", "Rollout", "v1alpha1");
     let install =

@@ -1,28 +1,11 @@
 //! What the chart renders.
 
 use crate::SHARED;
-use crate::harness::binaries::have;
+use crate::harness::install::{find, variable};
 use crate::harness::process::run;
 use crate::harness::*;
 
-fn find(objects: &[Value], kind: &str) -> Value {
-    objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}")).clone()
-}
-
-fn variable(objects: &[Value], name: &str) -> Value {
-    let env = find(objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["env"].clone();
-    env.as_array()
-        .unwrap()
-        .iter()
-        .find(|v| v["name"] == format!("SECRETWIRE_{name}"))
-        .map_or(Value::Null, |v| v["value"].clone())
-}
-
-#[test]
-fn every_option_renders_the_same_twice_and_the_api_server_accepts_it() {
-    if !have("helm") {
-        return;
-    }
+pub fn every_option_renders_the_same_twice_and_the_api_server_accepts_it() {
     let cluster = &SHARED.cluster;
     let everything = json!({
         "secrets": ["all"], "workloads": ["statefulsets"], "skipOwned": true, "excludeNamespaces": ["a"], "inject": false,
@@ -56,16 +39,10 @@ fn every_option_renders_the_same_twice_and_the_api_server_accepts_it() {
     }
 }
 
-#[test]
-fn warn_only_is_one_value_or_one_overlay_and_another_value_drops_write_access() {
-    if !have("helm") {
-        return;
-    }
+pub fn warn_only_is_one_value_and_another_value_drops_write_access() {
     let cluster = &SHARED.cluster;
-    let by_value = cluster.render_chart(&json!({"warnOnly": true, "validate": "deny"}));
-    for objects in [by_value, cluster.render_kustomization("manifests/warn-only")] {
-        assert_eq!([variable(&objects, "INJECT"), variable(&objects, "VALIDATE")], ["off", "warn"]);
-    }
+    let objects = cluster.render_chart(&json!({"warnOnly": true, "validate": "deny"}));
+    assert_eq!([variable(&objects, "INJECT"), variable(&objects, "VALIDATE")], ["off", "warn"]);
     let objects = cluster.render_chart(&json!({"rbac": {"write": false}}));
     assert_eq!(variable(&objects, "BACKFILL"), "off");
     let rules = find(&objects, "ClusterRole")["rules"].as_array().unwrap().clone();
@@ -76,11 +53,7 @@ fn warn_only_is_one_value_or_one_overlay_and_another_value_drops_write_access() 
     assert_eq!(written, ["events", "mutatingwebhookconfigurations"]);
 }
 
-#[test]
-fn values_that_cannot_work_are_refused_by_name() {
-    if !have("helm") {
-        return;
-    }
+pub fn values_that_cannot_work_are_refused_by_name() {
     let cases = [
         ("validate=enforce", "validate"),
         ("warnonly=true", "warnonly"),

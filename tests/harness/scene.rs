@@ -1,7 +1,7 @@
 //! A namespace with a Secret `db`, and Deployments whose pods the stand-in kubelet has started.
 
-use crate::harness::kubelet::let_time_pass;
-use crate::harness::*;
+use super::kubelet::let_time_pass;
+use super::*;
 
 pub struct Scene<'a> {
     pub cluster: &'a Cluster,

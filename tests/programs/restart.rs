@@ -1,20 +1,16 @@
-//! `restart`, `rotate` and `verify --canary`. The kubelet, Reloader, ESO and operators are stand-ins.
+//! `restart` and `rotate`. The kubelet, Reloader, ESO and operators are stand-ins.
 
 use crate::SHARED;
-use crate::harness::binaries::have;
 use crate::harness::kubelet::{BREAKS_ON_RESTART, RESTARTED_AT};
 use crate::harness::process::run;
+use crate::harness::scene::{Scene, app};
 use crate::harness::*;
-use crate::scene::{Scene, app};
 
 fn play(db: Value, apps: &[Value], body: impl FnOnce(&Scene)) {
-    if have("kube-controller-manager") {
-        Scene::play(&SHARED.cluster, db, apps, body);
-    }
+    Scene::play(&SHARED.cluster, db, apps, body);
 }
 
-#[test]
-fn fifty_stale_workloads_are_restarted_two_at_a_time() {
+pub fn fifty_stale_workloads_are_restarted_two_at_a_time() {
     let apps: Vec<_> = (0..50).map(|n| app(&format!("app-{n}"))).collect();
     play(managed_secret("", "db"), &apps, |scene| {
         assert_has(&scene.run("restart").ok().out, &["is stale"]);
@@ -31,8 +27,7 @@ fn fifty_stale_workloads_are_restarted_two_at_a_time() {
     });
 }
 
-#[test]
-fn held_and_opted_out_workloads_are_reported_and_left_alone() {
+pub fn held_and_opted_out_workloads_are_reported_and_left_alone() {
     let apps = [app("paused"), app("expired"), app("pausing"), app("refuses").annotated(AUTO, "false"), app("plain")];
     play(managed_secret("", "db"), &apps, |scene| {
         let set = workload("StatefulSet", &scene.ns, "set", &["db"])
@@ -67,8 +62,7 @@ fn held_and_opted_out_workloads_are_reported_and_left_alone() {
     });
 }
 
-#[test]
-fn a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_the_rest() {
+pub fn a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_the_rest() {
     let breaking = |name| app(name).pod_annotated(BREAKS_ON_RESTART, "true");
     play(managed_secret("", "db"), &[app("a"), breaking("b"), app("c"), breaking("d"), app("e")], |scene| {
         let ns = &scene.ns;
@@ -101,8 +95,7 @@ fn a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_the_re
     });
 }
 
-#[test]
-fn a_workload_that_was_broken_before_does_not_stop_the_rest() {
+pub fn a_workload_that_was_broken_before_does_not_stop_the_rest() {
     play(managed_secret("", "db"), &[app("a").pod_annotated(BREAKS_ON_RESTART, "true"), app("b")], |scene| {
         scene.patch("a", app("a").pod_annotated(RESTARTED_AT, "2020-01-01T00:00:00Z"));
         scene.rotate();
@@ -112,8 +105,7 @@ fn a_workload_that_was_broken_before_does_not_stop_the_rest() {
     });
 }
 
-#[test]
-fn rotate_never_calls_fresh_what_it_did_not_follow_or_may_not_restart() {
+pub fn rotate_never_calls_fresh_what_it_did_not_follow_or_may_not_restart() {
     play(secret("", "db"), &[app("app")], |scene| {
         let pod = pod_template("bare", &["db"]).with(object("v1", "Pod", &scene.ns, "bare"));
         scene.cluster.create(&pod).ok();
@@ -126,8 +118,7 @@ fn rotate_never_calls_fresh_what_it_did_not_follow_or_may_not_restart() {
     });
 }
 
-#[test]
-fn rotate_writes_a_plain_secret_and_restarts_those_that_reloader_does_not() {
+pub fn rotate_writes_a_plain_secret_and_restarts_those_that_reloader_does_not() {
     let db = secret("", "db").with(json!({"data": {"user": base64("shop")}}));
     play(db, &[app("auto").annotated(AUTO, "true"), app("bare")], |scene| {
         let rotate = |args: &str, input: &str| {
@@ -176,8 +167,7 @@ fn rotate_writes_a_plain_secret_and_restarts_those_that_reloader_does_not() {
     });
 }
 
-#[test]
-fn rotate_forces_an_external_secret_until_its_data_changes_and_names_who_is_left() {
+pub fn rotate_forces_an_external_secret_until_its_data_changes_and_names_who_is_left() {
     play(managed_secret("", "db"), &[app("wired"), app("left").pod_annotated(CONFIGMAP_RELOAD, "x")], |scene| {
         let writer = external_secret(&scene.ns, "db");
         scene.cluster.create(&writer.with(json!({"spec": {"refreshPolicy": "CreatedOnce"}}))).ok();
@@ -203,32 +193,4 @@ fn rotate_forces_an_external_secret_until_its_data_changes_and_names_who_is_left
         assert_has(&output.out, &["/left: not paired", "has new data", "/wired: its pods are fresh"]);
         assert!(output.err.contains("/left") && !output.err.contains("/wired"), "{}", output.err);
     });
-}
-
-#[test]
-fn the_canary_passes_only_when_reloader_alone_reacts_and_always_cleans_up() {
-    let cluster = &SHARED.cluster;
-    let cases = [
-        ("STAKATER_CANARY_SECRET=1", true, "nothing else, reacted"),
-        ("STAKATER_CANARY_SECRET=1 CHECKSUM=1", false, "something other"),
-        ("", false, "nothing reacted"),
-    ];
-    for (variables, passes, said) in cases {
-        let ns = cluster.namespace("");
-        let react = || {
-            let is_rotated = cluster
-                .list(&secret(&ns, "").collection())
-                .iter()
-                .any(|secret| secret["data"]["canary"] == base64("after") && secret.is_wired());
-            if is_rotated && !variables.is_empty() && cluster.deployments(&ns).iter().all(Manifest::is_wired) {
-                cluster.kubectl(&format!("-n {ns} set env deployments --all {variables}"), "");
-            }
-        };
-        let output = cluster.meanwhile(react, || {
-            cluster.run(&format!("verify --canary -n {ns} --timeout {}s", if variables.is_empty() { 1 } else { 60 }))
-        });
-        assert_eq!(output.success, passes, "{output:?}");
-        assert_has(&output.out, &[said]);
-        assert!(cluster.deployments(&ns).is_empty() && cluster.list(&secret(&ns, "").collection()).is_empty());
-    }
 }

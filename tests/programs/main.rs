@@ -1,0 +1,84 @@
+//! The tests that need Helm or kube-controller-manager, neither of which comes with envtest. Where its program is
+//! missing a test shows as ignored, and when `CI` is set it fails.
+//!
+//! A test is a public function that `main` lists. One that is not listed is dead code, which the compiler reports.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod backfill;
+mod chart;
+mod coverage;
+mod explain;
+mod heal;
+mod restart;
+mod rollback;
+mod staleness;
+
+use std::process::ExitCode;
+use std::sync::LazyLock;
+
+use harness::binaries::locate;
+use harness::install::Stack;
+use libtest_mimic::{Arguments, Trial};
+
+const HELM: &str = "helm";
+const CONTROLLERS: &str = "kube-controller-manager";
+
+/// One cluster with default settings, for the tests that need only a namespace of their own.
+static SHARED: LazyLock<Stack> = LazyLock::new(|| Stack::start("--log-level trace"));
+
+/// Names each test after its function.
+macro_rules! trials {
+    ($($programs:expr => [$($test:path),+ $(,)?]),+ $(,)?) => {
+        vec![$($(trial(stringify!($test), &$programs, $test)),+),+]
+    };
+}
+
+fn main() -> ExitCode {
+    let trials = trials! {
+        [HELM] => [
+            backfill::helm_installs_a_workload_before_its_external_secret_and_it_ends_up_wired,
+            chart::every_option_renders_the_same_twice_and_the_api_server_accepts_it,
+            chart::warn_only_is_one_value_and_another_value_drops_write_access,
+            chart::values_that_cannot_work_are_refused_by_name,
+            coverage::each_choice_of_secrets_is_sent_and_wires_just_its_own,
+            heal::argo_rollouts_are_wired_audited_and_restarted_when_named,
+            rollback::helm_may_roll_back_to_a_fault_and_may_not_upgrade_to_one,
+        ],
+        [CONTROLLERS] => [
+            backfill::two_hundred_deployments_are_wired_afterwards_with_no_new_replica_set,
+            backfill::what_an_outage_missed_is_wired_and_unwired_with_no_new_replica_set,
+            explain::explain_tells_who_restarts_why_and_what_caused_the_last_rollout,
+            restart::fifty_stale_workloads_are_restarted_two_at_a_time,
+            restart::held_and_opted_out_workloads_are_reported_and_left_alone,
+            restart::a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_the_rest,
+            restart::a_workload_that_was_broken_before_does_not_stop_the_rest,
+            restart::rotate_never_calls_fresh_what_it_did_not_follow_or_may_not_restart,
+            restart::rotate_writes_a_plain_secret_and_restarts_those_that_reloader_does_not,
+            restart::rotate_forces_an_external_secret_until_its_data_changes_and_names_who_is_left,
+            rollback::a_rollback_to_a_faulty_revision_is_not_denied,
+            staleness::only_a_change_of_data_makes_a_workload_stale,
+            staleness::a_secret_that_is_deleted_and_made_again_has_its_consumers_reported,
+            staleness::a_rotation_in_an_outage_is_reported_afterwards_and_a_corrupt_stamp_is_repaired,
+        ],
+        [HELM, CONTROLLERS] => [
+            heal::two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_attempts,
+        ],
+    };
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn trial(name: &str, programs: &[&str], test: fn()) -> Trial {
+    let missing: Vec<_> = programs.iter().copied().filter(|program| locate(program).is_none()).collect();
+    if missing.is_empty() {
+        return Trial::test(name, move || {
+            test();
+            Ok(())
+        });
+    }
+    let needs = format!("needs {}", missing.join(" and "));
+    let failure = format!("it {needs}; put that on PATH, or install micromamba");
+    let is_ci = std::env::var_os("CI").is_some();
+    Trial::test(name, move || Err(failure.into())).with_kind(needs).with_ignored_flag(!is_ci)
+}
