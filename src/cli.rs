@@ -1,30 +1,24 @@
-//! The command line, and the groups of flags that commands share.
-
-pub mod connection;
-pub mod coverage;
-pub mod pacing;
-pub mod resource;
-pub mod session;
+//! Parses the command line, and hands it to its command.
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::runtime::Builder;
 
 use crate::command::{audit, certs, check, completions, explain, restart, rotate, serve, unwire, verify};
+use crate::report::terminal::complain;
 
 /// Pairs rotating Secrets with the workloads that Reloader must restart.
 #[derive(Parser)]
 #[command(name = "secretwire", version, max_term_width = 110)]
-pub struct Cli {
+struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    command: Command,
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+enum Command {
     /// Report on a cluster's wiring and stale pods; it only reads, and needs nothing installed
     Audit(audit::Args),
     /// Show who restarts when a Secret rotates, who does not, and why
@@ -47,8 +41,25 @@ pub enum Command {
     Completions(completions::Args),
 }
 
+pub fn run() -> ExitCode {
+    // kube takes the process's provider. This fails only where the caller has already chosen one.
+    let _ = crate::serve::tls::serving::provider().install_default();
+    let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let is_called = |name| words.first().is_some_and(|program| program.ends_with(name));
+    if is_called(completions::KUBECTL_HELPER) {
+        return completions::for_kubectl(&words[1..], &Cli::command());
+    }
+    let name = if is_called("kubectl-secretwire") { "kubectl secretwire" } else { "secretwire" };
+    let matches = Cli::command().bin_name(name).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.command.run().unwrap_or_else(|error| {
+        complain(&format!("{error:#}"));
+        ExitCode::from(2)
+    })
+}
+
 impl Command {
-    pub fn run(self) -> Result<ExitCode> {
+    fn run(self) -> Result<ExitCode> {
         match self {
             Self::Audit(args) => block_on(audit::run(args)),
             Self::Explain(args) => block_on(explain::run(args)),
@@ -59,7 +70,7 @@ impl Command {
             Self::Certs(args) => certs::run(&args),
             Self::Verify(args) => block_on(verify::run(args)),
             Self::Unwire(args) => block_on(unwire::run(args)),
-            Self::Completions(args) => completions::run(&args),
+            Self::Completions(args) => completions::run(&args, Cli::command()),
         }
     }
 }
@@ -81,16 +92,4 @@ fn run_on(builder: &mut Builder, command: impl Future<Output = Result<ExitCode>>
     let outcome = runtime.block_on(command);
     runtime.shutdown_background();
     outcome
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Switch {
-    On,
-    Off,
-}
-
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };
-    let duration = duration.ok().filter(|duration| duration.as_hours() < 1_000_000);
-    duration.and_then(|d| d.try_into().ok()).ok_or_else(|| "expected a duration such as 30s, 5m or 1h30m".to_owned())
 }

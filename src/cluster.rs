@@ -6,7 +6,7 @@ pub mod event;
 pub mod history;
 pub mod installation;
 pub mod list;
-pub mod lookup;
+pub mod rollout;
 pub mod single;
 pub mod snapshot;
 mod split;

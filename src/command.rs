@@ -1,4 +1,4 @@
-//! One module for each command.
+//! One module for each command, and the `session` that the cluster commands share.
 
 pub mod audit;
 pub mod certs;
@@ -8,5 +8,6 @@ pub mod explain;
 pub mod restart;
 pub mod rotate;
 pub mod serve;
+mod session;
 pub mod unwire;
 pub mod verify;

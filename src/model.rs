@@ -1,37 +1,23 @@
-//! The pure middle: no I/O, no async, no clock.
+//! Every decision that secretwire makes. Nothing here reads a clock, a file or a cluster: the other folders fetch
+//! objects, call this one, and carry out what it returns.
+//!
+//! Each module uses only those to its left:
 //!
 //! ```text
-//! JSON ─ raw ─> narrow views ─> index ─> wiring   (which annotations change)
-//!                                     └> evaluate (which findings hold)
+//! text, resource ─> reloader ─> policy ─> index ─> pairing ─> wiring ─> staleness ─┬─> findings ─┬─> admission
+//!                                                                                  └─> restart   └─> assessment
 //! ```
 
 pub mod assessment;
-pub mod data_keys;
-pub mod evaluate;
-pub mod external_secret;
-pub mod finding;
+pub mod findings;
 pub mod index;
-pub mod install;
-pub mod marks;
-pub mod namespace;
-pub mod object;
-pub mod pattern;
-pub mod pod;
 pub mod policy;
-pub mod producer;
-pub mod progress;
-pub mod raw;
-pub mod reference;
 pub mod reloader;
-pub mod revision;
-pub mod secret;
-pub mod selector;
+pub mod resource;
+pub mod restart;
 pub mod staleness;
-pub mod stamp;
-pub mod variables;
-pub mod window;
+pub mod text;
 pub mod wiring;
-pub mod workload;
 
 #[cfg(test)]
 pub mod fixture;

@@ -12,8 +12,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::model::object::{Id, Kind};
-use crate::model::raw;
+use crate::model::resource::id::Id;
+use crate::model::resource::json;
+use crate::model::resource::kind::Kind;
 
 pub const JSON: &str = "application/json";
 pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -43,7 +44,7 @@ impl Error {
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        Self::Decode(raw::describe(&error))
+        Self::Decode(json::describe(&error))
     }
 }
 
@@ -106,8 +107,8 @@ impl Url {
 
     /// The collection under each version that may serve it, the preferred one first.
     pub fn of_kind(kind: Kind, namespace: &str) -> impl Iterator<Item = Self> {
-        let api = kind.api();
-        api.versions.iter().map(move |version| Self::collection(&api.api_version(version), api.plural, namespace))
+        let info = kind.info();
+        info.versions.iter().map(move |version| Self::collection(&info.api_version(version), info.plural, namespace))
     }
 
     pub fn join(mut self, segment: &str) -> Self {

@@ -8,14 +8,16 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::{Notify, watch};
 
 use crate::model::index::Index;
-use crate::model::object::{Id, Kind, Lens};
 use crate::model::policy::Policy;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::DecodeOptions;
 
 pub struct Cache {
     index: RwLock<Index>,
-    pub lens: watch::Sender<Lens>,
+    pub decode_options: watch::Sender<DecodeOptions>,
     /// For each kind, the lens of its last complete list.
-    listed: watch::Sender<BTreeMap<Kind, Option<Lens>>>,
+    listed: watch::Sender<BTreeMap<Kind, Option<DecodeOptions>>>,
     ready: AtomicBool,
     changed: Mutex<BTreeSet<Id>>,
     on_change: Notify,
@@ -27,7 +29,7 @@ impl Cache {
     pub fn new(policy: Arc<Policy>, kinds: impl IntoIterator<Item = Kind>) -> Self {
         let index = Index::new(policy);
         Self {
-            lens: watch::Sender::new(index.reloader.lens.clone()),
+            decode_options: watch::Sender::new(index.reloader.decode_options.clone()),
             index: RwLock::new(index),
             listed: watch::Sender::new(kinds.into_iter().map(|kind| (kind, None)).collect()),
             ready: AtomicBool::new(false),
@@ -49,9 +51,9 @@ impl Cache {
     pub fn update(&self, change: impl FnOnce(&mut Index) -> BTreeSet<Id>) {
         let mut index = self.index.write();
         let affected = change(&mut index);
-        if *self.lens.borrow() != index.reloader.lens {
+        if *self.decode_options.borrow() != index.reloader.decode_options {
             tracing::info!("Reloader's annotation keys or selectors changed; listing again");
-            self.lens.send_replace(index.reloader.lens.clone());
+            self.decode_options.send_replace(index.reloader.decode_options.clone());
         }
         drop(index);
         if self.is_ready() {
@@ -75,17 +77,17 @@ impl Cache {
         std::mem::take(&mut self.changed.lock())
     }
 
-    pub fn mark_listed(&self, kind: Kind, lens: &Lens) {
+    pub fn mark_listed(&self, kind: Kind, decode_options: &DecodeOptions) {
         self.listed.send_modify(|listed| {
-            listed.insert(kind, Some(lens.clone()));
+            listed.insert(kind, Some(decode_options.clone()));
             if self.is_current(listed) && !self.ready.swap(true, Ordering::SeqCst) {
                 tracing::info!("the index is complete");
             }
         });
     }
 
-    fn is_current(&self, listed: &BTreeMap<Kind, Option<Lens>>) -> bool {
-        listed.values().all(|lens| lens.as_ref() == Some(&self.lens.borrow()))
+    fn is_current(&self, listed: &BTreeMap<Kind, Option<DecodeOptions>>) -> bool {
+        listed.values().all(|decode_options| decode_options.as_ref() == Some(&self.decode_options.borrow()))
     }
 
     /// Waits until every view was made through the present lens.
@@ -100,6 +102,11 @@ impl Cache {
     }
 
     pub fn unlisted(&self) -> Vec<Kind> {
-        self.listed.borrow().iter().filter(|(_, lens)| lens.is_none()).map(|(&kind, _)| kind).collect()
+        self.listed
+            .borrow()
+            .iter()
+            .filter(|(_, decode_options)| decode_options.is_none())
+            .map(|(&kind, _)| kind)
+            .collect()
     }
 }

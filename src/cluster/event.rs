@@ -4,8 +4,10 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::api::{Api, Result, Url};
-use crate::model::finding::{Finding, Severity, shorten};
-use crate::model::object::{Id, Object};
+use crate::model::findings::finding::{Finding, Severity};
+use crate::model::resource::id::Id;
+use crate::model::resource::object::Object;
+use crate::model::text::shorten;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Event {
@@ -55,7 +57,7 @@ impl Event {
         let event = json!({
             "metadata": {"name": self.name()},
             "involvedObject": {
-                "apiVersion": kind.api().api_version(kind.api().versions[0]),
+                "apiVersion": kind.info().api_version(kind.info().versions[0]),
                 "kind": kind, "namespace": namespace, "name": name, "uid": self.uid,
             },
             "type": if self.warning { "Warning" } else { "Normal" },

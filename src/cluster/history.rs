@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::api::{Api, JSON, METADATA_LIST, Result, Url};
 use super::list;
-use crate::model::marks::is_valid_key;
-use crate::model::object::Kind;
-use crate::model::revision::Revision;
-use crate::model::selector::Selector;
+use crate::model::resource::annotations::is_valid_key;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::revision::Revision;
+use crate::model::resource::selector::Selector;
 
 pub async fn is_rollback(api: &Api, kind: Kind, namespace: &str, new: &Value, old: Option<&Value>) -> Result<bool> {
     let changes_template = old.is_some_and(|old| old["spec"]["template"] != new["spec"]["template"]);
@@ -42,8 +42,7 @@ async fn has_revision(api: &Api, kind: Kind, namespace: &str, workload: &Value) 
 
 /// A workload's ReplicaSets or ControllerRevisions, newest first.
 pub async fn revisions(api: &Api, kind: Kind, namespace: &str, workload: &Value) -> Result<Vec<Revision>> {
-    let plural =
-        if matches!(kind, Kind::StatefulSet | Kind::DaemonSet) { "controllerrevisions" } else { "replicasets" };
+    let plural = if kind.hash_label().is_some() { "replicasets" } else { "controllerrevisions" };
     let labels = Selector::from_json(&workload["spec"]["selector"]).to_string();
     let mut revisions = Vec::new();
     list::items(api, &Url::collection("apps/v1", plural, namespace).with("labelSelector", &labels), JSON, |json| {

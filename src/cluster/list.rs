@@ -5,8 +5,10 @@ use serde::Deserialize;
 
 use super::api::{self, Api, JSON, METADATA_LIST, Result, Url};
 use super::split::Splitter;
-use crate::model::object::{Id, Kind, Lens, Object};
-use crate::model::raw::{self, OrEmpty, Text};
+use crate::model::resource::id::Id;
+use crate::model::resource::json::{self, OrEmpty, Text};
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::{DecodeOptions, Object};
 
 const PAGE: &str = "500";
 /// A metadata-only read does not show a Secret's type, so the server leaves these out for us.
@@ -63,7 +65,7 @@ pub struct Unreadable {
 
 pub type Item = std::result::Result<Object, Unreadable>;
 
-pub fn decode(kind: Kind, json: &[u8], lens: &Lens) -> Item {
+pub fn decode(kind: Kind, json: &[u8], decode_options: &DecodeOptions) -> Item {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Named {
@@ -77,9 +79,9 @@ pub fn decode(kind: Kind, json: &[u8], lens: &Lens) -> Item {
     }
 
     // One check of the whole is much faster than serde's check of each string.
-    Object::from_json(kind, str::from_utf8(json).unwrap_or_default(), lens).map_err(|error| {
+    Object::from_json(kind, str::from_utf8(json).unwrap_or_default(), decode_options).map_err(|error| {
         let Named { metadata } = serde_json::from_slice(json).unwrap_or_default();
-        Unreadable { id: Id::new(kind, &metadata.namespace, &metadata.name), cause: raw::describe(&error) }
+        Unreadable { id: Id::new(kind, &metadata.namespace, &metadata.name), cause: json::describe(&error) }
     })
 }
 
@@ -90,10 +92,15 @@ pub struct Listed {
 }
 
 /// Hands each object to `take`. Gives `None` when the cluster does not serve the kind.
-pub async fn views(api: &Api, query: Query<'_>, lens: &Lens, mut take: impl FnMut(Item)) -> Result<Option<Listed>> {
+pub async fn views(
+    api: &Api,
+    query: Query<'_>,
+    decode_options: &DecodeOptions,
+    mut take: impl FnMut(Item),
+) -> Result<Option<Listed>> {
     let accept = if query.is_metadata_only() { METADATA_LIST } else { JSON };
     for url in query.urls() {
-        match items(api, &url, accept, |json| take(decode(query.kind, json, lens))).await {
+        match items(api, &url, accept, |json| take(decode(query.kind, json, decode_options))).await {
             Err(error) if error.is(404) && query.kind.is_custom() => {}
             listed => return Ok(Some(Listed { resource_version: listed?, url })),
         }

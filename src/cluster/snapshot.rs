@@ -12,13 +12,15 @@ use serde::de::IgnoredAny;
 
 use super::api::{Api, Url};
 use super::list::{self, Item, Query};
-use crate::model::assessment::Sight;
-use crate::model::data_keys::Presence;
-use crate::model::evaluate::required_keys;
+use crate::model::assessment::Visibility;
+use crate::model::findings::runtime::required_keys;
 use crate::model::index::Index;
-use crate::model::object::{Id, Kind, Lens, Object};
 use crate::model::policy::Policy;
-use crate::model::secret::Sources;
+use crate::model::resource::data_keys::Presence;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::{DecodeOptions, Object};
+use crate::model::resource::secret::SecretWithWriters;
 
 /// For more Secrets than this, one list is cheaper.
 const MAX_SINGLE_READS: usize = 500;
@@ -34,7 +36,7 @@ pub struct Snapshot {
     selected: Option<HashSet<Id>>,
 }
 
-pub struct Request<'a> {
+pub struct SnapshotRequest<'a> {
     pub api: &'a Api,
     /// Empty for all namespaces.
     pub namespace: &'a str,
@@ -45,17 +47,20 @@ pub struct Request<'a> {
 }
 
 impl Snapshot {
-    pub async fn load(request: &Request<'_>, policy: Arc<Policy>) -> Result<Self> {
+    pub async fn load(request: &SnapshotRequest<'_>, policy: Arc<Policy>) -> Result<Self> {
         let index = Index::new(policy);
-        let mut lens = index.reloader.lens.clone();
+        let mut decode_options = index.reloader.decode_options.clone();
         let (hidden, unchecked) = Default::default();
         let snapshot = Mutex::new(Self { index, hidden, unchecked, searched_everywhere: true, selected: None });
         let kinds: BTreeSet<_> = request.kinds.iter().copied().chain([Kind::Deployment, Kind::Namespace]).collect();
         // Reloader's Deployment may show that its keys are renamed, and then everything is read through the new ones.
         for _ in 0..2 {
-            futures::future::try_join_all(kinds.iter().map(|&kind| request.load_kind(kind, &lens, &snapshot))).await?;
-            let discovered = snapshot.lock().index.reloader.lens.clone();
-            if std::mem::replace(&mut lens, discovered) == lens {
+            futures::future::try_join_all(
+                kinds.iter().map(|&kind| request.load_kind(kind, &decode_options, &snapshot)),
+            )
+            .await?;
+            let discovered = snapshot.lock().index.reloader.decode_options.clone();
+            if std::mem::replace(&mut decode_options, discovered) == decode_options {
                 break;
             }
         }
@@ -64,8 +69,10 @@ impl Snapshot {
             let mut selected = HashSet::new();
             for &kind in request.kinds.iter().filter(|&&kind| kind != Kind::Pod && !snapshot.hidden.contains(&kind)) {
                 let query = Query { labels: request.labels, ..Query::new(kind, request.namespace) };
-                list::views(request.api, query, &lens, |item| selected.extend(item.ok().map(|o| o.id().clone())))
-                    .await?;
+                list::views(request.api, query, &decode_options, |item| {
+                    selected.extend(item.ok().map(|o| o.id().clone()))
+                })
+                .await?;
             }
             snapshot.selected = Some(selected);
         }
@@ -101,17 +108,18 @@ impl Snapshot {
             0..=MAX_SINGLE_READS => wanted.iter().map(|id| Query { name: &id.name, ..whole(&id.namespace) }).collect(),
             _ => vec![whole(namespace)],
         };
-        let lens = self.index.reloader.lens.clone();
+        let decode_options = self.index.reloader.decode_options.clone();
         let index = Mutex::new(&mut self.index);
         let store =
             |item: Item| item.into_iter().filter(|o| wanted.contains(o.id())).for_each(|o| index.lock().load(o));
-        let reads =
-            futures::stream::iter(queries).map(|query| list::views(api, query, &lens, store)).buffer_unordered(8);
+        let reads = futures::stream::iter(queries)
+            .map(|query| list::views(api, query, &decode_options, store))
+            .buffer_unordered(8);
         reads.try_for_each(async |_| Ok(())).await.context("cannot read the keys of Secrets")
     }
 
     /// The Secret that a user means by naming it, or the ExternalSecret that writes it.
-    pub fn secret_of(&self, id: &Id) -> Result<Sources> {
+    pub fn secret_of(&self, id: &Id) -> Result<SecretWithWriters> {
         let name = match self.index.get(id) {
             Some(Object::ExternalSecret(writer)) => {
                 writer.target.as_ref().with_context(|| format!("{id} writes no Secret"))?
@@ -123,9 +131,9 @@ impl Snapshot {
         exists.then_some(sources).with_context(|| format!("there is no {id} that you may list"))
     }
 
-    pub fn sight(&self) -> Sight {
+    pub fn visibility(&self) -> Visibility {
         let sees = |kind| !self.hidden.contains(&kind);
-        Sight { secrets: sees(Kind::Secret), pods: sees(Kind::Pod), reloader: Some(self.searched_everywhere) }
+        Visibility { secrets: sees(Kind::Secret), pods: sees(Kind::Pod), reloader: Some(self.searched_everywhere) }
     }
 
     /// The selected objects. A namespace that was asked for by name is covered even if it is out of scope.
@@ -145,14 +153,14 @@ impl Snapshot {
     }
 }
 
-impl Request<'_> {
+impl SnapshotRequest<'_> {
     /// RBAC refuses a list before the API server looks whether it serves the kind at all.
     async fn is_served(&self, kind: Kind) -> bool {
-        !self.api.get::<IgnoredAny>(&Url::group(kind.api().group)).await.is_err_and(|error| error.is(404))
+        !self.api.get::<IgnoredAny>(&Url::group(kind.info().group)).await.is_err_and(|error| error.is(404))
     }
 
-    async fn load_kind(&self, kind: Kind, lens: &Lens, snapshot: &Mutex<Snapshot>) -> Result<()> {
-        let plural = kind.api().plural;
+    async fn load_kind(&self, kind: Kind, decode_options: &DecodeOptions, snapshot: &Mutex<Snapshot>) -> Result<()> {
+        let plural = kind.info().plural;
         let store = |item: Item| {
             self.progress.inc(1);
             let mut snapshot = snapshot.lock();
@@ -170,7 +178,7 @@ impl Request<'_> {
             }
         };
         if kind == Kind::Deployment && !self.namespace.is_empty() {
-            match list::views(self.api, Query::new(kind, ""), lens, store).await {
+            match list::views(self.api, Query::new(kind, ""), decode_options, store).await {
                 Err(error) if error.is(403) => snapshot.lock().searched_everywhere = false,
                 listed => return listed.map(drop).context("cannot list deployments"),
             }
@@ -179,7 +187,7 @@ impl Request<'_> {
             Kind::Namespace => Query { name: self.namespace, ..Query::new(kind, "") },
             _ => Query::new(kind, self.namespace),
         };
-        match list::views(self.api, query, lens, store).await {
+        match list::views(self.api, query, decode_options, store).await {
             Err(error) if error.is(403) && kind.is_custom() && !self.is_served(kind).await => Ok(()),
             Err(error) if error.is(403) => {
                 let mut snapshot = snapshot.lock();

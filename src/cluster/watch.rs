@@ -12,8 +12,9 @@ use serde_json::value::RawValue;
 use super::api::{self, Api, Error, JSON, METADATA, Result, Status};
 use super::cache::Cache;
 use super::list::{self, Item, Listed, Query, Versioned};
-use crate::metrics::Metrics;
-use crate::model::object::{Id, Kind, Lens};
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::DecodeOptions;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
@@ -21,10 +22,21 @@ const ABSENT_POLL: Duration = Duration::from_secs(5);
 /// The server ends each watch after about this long, so that silence for longer shows a dead connection.
 const WATCH_SECONDS: u64 = 60;
 
+/// What a feed has to tell whoever keeps count.
+#[derive(Clone, Copy)]
+pub enum FeedStatus {
+    Listed,
+    /// The cluster does not serve the kind, so there is nothing to follow.
+    NotServed,
+    Watching,
+    Failed,
+    UnreadableObject,
+}
+
 pub struct Feed {
     pub api: Api,
     pub cache: Arc<Cache>,
-    pub metrics: Arc<Metrics>,
+    pub on_status: Box<dyn Fn(FeedStatus) + Send + Sync>,
     pub kind: Kind,
 }
 
@@ -37,23 +49,23 @@ struct WatchEvent<'a> {
 
 impl Feed {
     pub async fn run(self) {
-        let mut lenses = self.cache.lens.subscribe();
+        let mut changed_options = self.cache.decode_options.subscribe();
         loop {
-            let lens = lenses.borrow_and_update().clone();
+            let decode_options = changed_options.borrow_and_update().clone();
             tokio::select! {
-                () = self.follow(&lens) => {}
-                _ = lenses.changed() => {}
+                () = self.follow(&decode_options) => {}
+                _ = changed_options.changed() => {}
             }
         }
     }
 
-    async fn follow(&self, lens: &Lens) {
+    async fn follow(&self, decode_options: &DecodeOptions) {
         let mut position = None;
         let mut backoff = FIRST_BACKOFF;
         loop {
             let step = match &mut position {
-                Some(listed) => self.watch(listed, lens, &mut backoff).await,
-                None => self.list(lens).await.map(|listed| position = listed),
+                Some(listed) => self.watch(listed, decode_options, &mut backoff).await,
+                None => self.list(decode_options).await.map(|listed| position = listed),
             };
             let Err(error) = step else {
                 if position.is_none() {
@@ -66,7 +78,7 @@ impl Feed {
                 tracing::info!(kind = %self.kind, "the watch has expired; listing again");
             } else {
                 tracing::warn!(kind = %self.kind, %error, "cannot list or watch; trying again");
-                self.metrics.watch_failed(self.kind);
+                (self.on_status)(FeedStatus::Failed);
             }
             // 504 is a resource version from the future, as after etcd is restored.
             if matches!(error, Error::Decode(_) | Error::Status { code: 404 | 410 | 504, .. }) {
@@ -78,34 +90,34 @@ impl Feed {
     }
 
     /// Updates the index in place and then sweeps out what the list lacked, so a relist needs no second copy.
-    async fn list(&self, lens: &Lens) -> Result<Option<Listed>> {
+    async fn list(&self, decode_options: &DecodeOptions) -> Result<Option<Listed>> {
         let hasher = RandomState::new();
         let mut seen = HashSet::new();
         let store = |item: Item| {
             seen.extend(item.as_ref().ok().map(|object| hasher.hash_one(object.id())));
             self.store(item);
         };
-        let listed = list::views(&self.api, Query::new(self.kind, ""), lens, store).await?;
+        let listed = list::views(&self.api, Query::new(self.kind, ""), decode_options, store).await?;
         let known = self.cache.read().ids(self.kind);
         known.iter().filter(|id| !seen.contains(&hasher.hash_one(id))).for_each(|id| self.remove(id));
-        self.cache.mark_listed(self.kind, lens);
-        self.metrics.listed(self.kind, listed.is_some());
+        self.cache.mark_listed(self.kind, decode_options);
+        (self.on_status)(if listed.is_some() { FeedStatus::Listed } else { FeedStatus::NotServed });
         Ok(listed)
     }
 
-    async fn watch(&self, position: &mut Listed, lens: &Lens, backoff: &mut Duration) -> Result<()> {
+    async fn watch(&self, position: &mut Listed, decode_options: &DecodeOptions, backoff: &mut Duration) -> Result<()> {
         let seconds = WATCH_SECONDS + fastrand::u64(..WATCH_SECONDS / 4);
         let url = position.url.clone().with("watch", "true").with("allowWatchBookmarks", "true");
         let url = url.with("resourceVersion", &position.resource_version).with("timeoutSeconds", &seconds.to_string());
         let accept = if Query::new(self.kind, "").is_metadata_only() { METADATA } else { JSON };
         let mut body = self.api.open(Method::GET, &url, accept, None).await?;
-        self.metrics.watching(self.kind);
+        (self.on_status)(FeedStatus::Watching);
         let mut line = Vec::new();
         while let Some(chunk) = api::next_chunk(&mut body, Duration::from_secs(seconds + 10)).await? {
             for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
                 line.extend(piece);
                 if piece.ends_with(b"\n") {
-                    position.resource_version = self.apply(&std::mem::take(&mut line), lens)?;
+                    position.resource_version = self.apply(&std::mem::take(&mut line), decode_options)?;
                     *backoff = FIRST_BACKOFF;
                 }
             }
@@ -116,7 +128,7 @@ impl Feed {
     }
 
     /// Gives the resource version that the event brings us to.
-    fn apply(&self, line: &[u8], lens: &Lens) -> Result<String> {
+    fn apply(&self, line: &[u8], decode_options: &DecodeOptions) -> Result<String> {
         let event: WatchEvent = serde_json::from_slice(line)?;
         let json = event.object.get().as_bytes();
         match event.r#type {
@@ -125,11 +137,11 @@ impl Feed {
                 return Err(Error::Status { code, message });
             }
             "BOOKMARK" => {}
-            "DELETED" => match list::decode(self.kind, json, lens) {
+            "DELETED" => match list::decode(self.kind, json, decode_options) {
                 Ok(object) => self.remove(object.id()),
                 Err(unreadable) => self.remove(&unreadable.id),
             },
-            _ => self.store(list::decode(self.kind, json, lens)),
+            _ => self.store(list::decode(self.kind, json, decode_options)),
         }
         Ok(serde_json::from_slice::<Versioned>(json)?.metadata.resource_version)
     }
@@ -139,7 +151,7 @@ impl Feed {
             Ok(object) => self.cache.update(|index| index.insert(object)),
             Err(unreadable) => {
                 tracing::warn!(object = %unreadable.id, cause = unreadable.cause, "unchecked: cannot read this object");
-                self.metrics.unreadable(self.kind);
+                (self.on_status)(FeedStatus::UnreadableObject);
                 self.remove(&unreadable.id);
             }
         }

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::api::{Api, Result, Url};
-use crate::model::marks::{Keys, Mark};
-use crate::model::object::Kind;
+use crate::model::resource::annotations::Annotation;
+use crate::model::resource::kind::{Kind, RestartMethod};
 
 /// The webhook for Secrets lets through whatever this manager sends, markers or none. It never comes to own a field.
 pub const BACKFILL_MANAGER: &str = "secretwire-backfill";
@@ -19,10 +19,10 @@ pub async fn readmit(api: &Api, url: &Url, object: &Value, dry_run: bool) -> Res
 
 /// Has a workload's controller replace its pods. It is refused with a conflict if the object is no longer the one given.
 pub async fn restart(api: &Api, url: &Url, kind: Kind, object: &Value, now: Timestamp, manager: &str) -> Result<Value> {
-    let spec = match kind {
-        // A new template would send a Rollout through its canary steps.
-        Kind::Rollout => json!({"restartAt": now}),
-        _ => json!({"template": {"metadata": {"annotations": {Keys::default().of(Mark::RestartedAt): now}}}}),
+    let spec = if kind.restarts_by(RestartMethod::RestartAt) {
+        json!({"restartAt": now})
+    } else {
+        json!({"template": {"metadata": {"annotations": {Annotation::RestartedAt.usual_key(): now}}}})
     };
     let patch = json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}, "spec": spec});
     api.patch(&url.clone().with("fieldManager", manager), &patch).await

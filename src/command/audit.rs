@@ -5,15 +5,17 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::cli::coverage::Coverage;
-use crate::cli::session::{ClusterFlags, Selection, Session};
 use crate::cluster::snapshot::Snapshot;
+use crate::command::session::Session;
+use crate::flags::cluster::{ClusterFlags, Selection};
+use crate::flags::coverage::Coverage;
+use crate::flags::fail_on::FailOn;
 use crate::model::assessment::{Assessment, Counts};
-use crate::model::finding::Code;
-use crate::model::object::Kind;
+use crate::model::findings::finding::Code;
 use crate::model::policy::Inject;
-use crate::report::{self, FailOn, Format, json, table};
-use crate::say;
+use crate::model::resource::kind::Kind;
+use crate::report::terminal::say;
+use crate::report::{self, Format, json, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,12 +36,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let session = args.cluster.connect(&args.selection).await?;
-    let others = [Kind::Job, Kind::CronJob, Kind::Rollout, Kind::DeploymentConfig];
-    let mut snapshot = session.survey(args.coverage.for_command(args.inject)?, &others).await?;
+    let session = Session::open(&args.cluster, &args.selection).await?;
+    let is_default = |kind: &Kind| kind.workload_info().is_some_and(|info| info.covered_by_default);
+    let others = Kind::with_pod_template().filter(|kind| !is_default(kind));
+    let mut snapshot = session.full_snapshot(args.coverage.for_command(args.inject)?, others).await?;
     snapshot.read_keys(&session.api, &session.namespace).await?;
     let objects = snapshot.objects(!session.namespace.is_empty());
-    let mut assessment = Assessment::of(&snapshot.index, objects, snapshot.sight(), Timestamp::now());
+    let mut assessment = Assessment::of(&snapshot.index, objects, snapshot.visibility(), Timestamp::now());
     assessment.unchecked.append(&mut snapshot.unchecked);
 
     match args.output {
@@ -58,7 +61,7 @@ fn print(assessment: &Assessment, session: &Session, snapshot: &Snapshot) {
     let Counts { paired, unpaired, opted_out, stale, possibly_stale } = assessment.counts;
     say!("Workloads that consume managed Secrets in {}: {}", session.place(), assessment.counts.total());
     say!("  {paired} paired, {unpaired} unpaired, {opted_out} opted out");
-    if snapshot.sight().pods && snapshot.sight().secrets {
+    if snapshot.visibility().pods && snapshot.visibility().secrets {
         say!("  {stale} stale, {possibly_stale} possibly stale");
     } else {
         say!("  staleness not checked");

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::tls::issue::{Pair, parse_host};
+use crate::serve::tls::issue::{CertificateAndKey, parse_host};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +29,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let now = Timestamp::now();
-    let ca = Pair::new_ca(now, SignedDuration::from_hours(24 * i64::from(args.days)))?;
+    let ca = CertificateAndKey::new_ca(now, SignedDuration::from_hours(24 * i64::from(args.days)))?;
     let leaf = ca.issue(&args.host, now)?;
     let files =
         [("ca.crt", &ca.certificate, 0o644), ("tls.crt", &leaf.certificate, 0o644), ("tls.key", &leaf.key, 0o600)];

@@ -9,13 +9,15 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::cli::coverage::Coverage;
-use crate::manifests::judge::{Verdict, judge};
-use crate::manifests::{Remark, discover};
-use crate::model::finding::printable;
+use crate::check::judge::{Verdict, judge};
+use crate::check::{Remark, discover};
+use crate::flags::coverage::Coverage;
+use crate::flags::fail_on::FailOn;
 use crate::model::policy::Inject;
-use crate::report::{self, FailOn, count, github, json, sarif, snippet, table};
-use crate::say;
+use crate::model::text::{count, printable};
+use crate::report::terminal::emit;
+use crate::report::terminal::{complain, say};
+use crate::report::{self, github, json, sarif, snippet, table};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -86,7 +88,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let findings = || located.iter().map(|each| &each.finding);
     match args.output {
         Format::Text => {
-            crate::emit(&fixes.diff);
+            emit(&fixes.diff);
             snippet::print(located);
             print_summary(&verdict, &fixes, args.dry_run, args.verbose);
         }
@@ -102,7 +104,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::Sarif => sarif::print(located, &failures, &assessment.unchecked)?,
         Format::Github => github::print(located, &failures, &assessment.unchecked),
     }
-    failures.iter().for_each(|failure| crate::complain(&failure.to_string()));
+    failures.iter().for_each(|failure| complain(&failure.to_string()));
     if !failures.is_empty() {
         return Ok(ExitCode::from(2));
     }

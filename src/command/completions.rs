@@ -3,10 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::CommandFactory;
 
-use crate::cli::Cli;
-use crate::say;
+use crate::report::terminal::emit;
+use crate::report::terminal::say;
 
 /// kubectl completes a plugin's arguments by running a program of this name.
 pub const KUBECTL_HELPER: &str = "kubectl_complete-secretwire";
@@ -16,16 +15,15 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode> {
+pub fn run(args: &Args, mut cli: clap::Command) -> Result<ExitCode> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "secretwire", &mut script);
-    crate::emit(&String::from_utf8(script)?);
+    clap_complete::generate(args.shell, &mut cli, "secretwire", &mut script);
+    emit(&String::from_utf8(script)?);
     Ok(ExitCode::SUCCESS)
 }
 
 /// Prints the candidates for the last word, then cobra's directive: 4 for "no file names", 0 for the shell's default.
-pub fn for_kubectl(words: &[String]) -> ExitCode {
-    let cli = Cli::command();
+pub fn for_kubectl(words: &[String], cli: &clap::Command) -> ExitCode {
     let (partial, before) = words.split_last().map_or(("", &[][..]), |(last, before)| (last.as_str(), before));
     let candidates: Vec<String> = match before.first().and_then(|name| cli.find_subcommand(name)) {
         None => cli.get_subcommands().map(|command| command.get_name().to_owned()).collect(),

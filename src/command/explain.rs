@@ -12,18 +12,22 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use self::pair::{Explained, Pair};
-use crate::cli::coverage::Coverage;
-use crate::cli::resource::Resource;
-use crate::cli::session::{ClusterFlags, Selection};
 use crate::cluster::api::{self, Api};
 use crate::cluster::history;
+use crate::command::session::Session;
+use crate::flags::cluster::{ClusterFlags, Selection};
+use crate::flags::coverage::Coverage;
+use crate::flags::fail_on::FailOn;
+use crate::flags::resource::Resource;
 use crate::model::assessment::Assessment;
-use crate::model::object::{Id, Kind, Object};
 use crate::model::policy::Inject;
-use crate::model::revision::{self, Cause};
-use crate::model::staleness::span;
-use crate::model::workload::Workload;
-use crate::report::{FailOn, Format, json, table};
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::{Kind, RestartMethod};
+use crate::model::resource::object::Object;
+use crate::model::resource::revision::{self, Cause};
+use crate::model::resource::workload::Workload;
+use crate::model::text::span;
+use crate::report::{Format, json, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,12 +46,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let session = args.cluster.connect(&Selection::default()).await?;
+    let session = Session::open(&args.cluster, &Selection::default()).await?;
     let root = Id::new(args.resource.kind, &session.namespace, &args.resource.name);
-    let is_workload = Kind::WIRABLE.contains(&root.kind);
+    let is_workload = root.kind.is_wirable();
     let mut policy = args.coverage.for_command(Inject::Off)?;
     policy.workloads.extend(is_workload.then_some(root.kind));
-    let mut snapshot = session.survey(policy, &[Kind::WIRABLE, &[Kind::Job, Kind::CronJob]].concat()).await?;
+    let mut snapshot = session.full_snapshot(policy, Kind::wirable().chain([Kind::Job, Kind::CronJob])).await?;
     snapshot.read_keys(&session.api, &session.namespace).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
     let (namespace, cx) = (index.namespace(&session.namespace), index.context_for_report(&session.namespace, now));
@@ -77,7 +81,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     let sources = secrets.iter().flat_map(|s| s.secret.iter().map(|s| &s.id).chain(s.writers.iter().map(|w| &w.id)));
     let objects = workloads.iter().map(|workload| &workload.id).chain(sources).filter_map(|id| index.get(id));
-    let mut assessment = Assessment::of(index, objects, snapshot.sight(), now);
+    let mut assessment = Assessment::of(index, objects, snapshot.visibility(), now);
     assessment
         .findings
         .retain(|finding| finding.secret.as_ref().is_none_or(|name| secrets.iter().any(|s| s.name == *name)));
@@ -110,7 +114,7 @@ async fn last_rollout(api: &Api, workload: &Workload, now: Timestamp) -> api::Re
     let ago = |time: Option<Timestamp>| {
         time.map(|time| format!(", {} ago", span(now.duration_since(time)))).unwrap_or_default()
     };
-    if workload.id.kind == Kind::Rollout && workload.restarted_at > created {
+    if workload.id.kind.restarts_by(RestartMethod::RestartAt) && workload.restarted_at > created {
         return Ok(format!("a restart by {}{}", manager_of(&json, "f:restartAt"), ago(workload.restarted_at)));
     }
     let cause = match revision::last_cause(&revisions) {

@@ -7,17 +7,21 @@ use anyhow::{Result, bail};
 use futures::{Stream, StreamExt};
 use jiff::Timestamp;
 
-use crate::cli::coverage::Coverage;
-use crate::cli::pacing::Pacing;
-use crate::cli::parse_duration;
-use crate::cli::session::{ClusterFlags, Consent, Selection};
+use crate::cluster::rollout::{Outcome, Target};
+use crate::command::session::Session;
+use crate::flags::cluster::{ClusterFlags, Selection};
+use crate::flags::consent::Consent;
+use crate::flags::coverage::Coverage;
+use crate::flags::pacing::Pacing;
+use crate::flags::values::parse_duration;
 use crate::model::assessment::Assessment;
-use crate::model::object::{Kind, Object};
 use crate::model::policy::Inject;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::Object;
 use crate::model::staleness::{self, Freshness};
-use crate::report::{count, table};
-use crate::rollout::{Outcome, Target};
-use crate::say;
+use crate::model::text::count;
+use crate::report::table;
+use crate::report::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,10 +44,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let session = args.cluster.connect(&args.selection).await?;
-    let snapshot = session.survey(args.coverage.for_command(Inject::Off)?, &[]).await?;
+    let session = Session::open(&args.cluster, &args.selection).await?;
+    let snapshot = session.full_snapshot(args.coverage.for_command(Inject::Off)?, []).await?;
     if let Some(kind) = [Kind::Pod, Kind::Secret].iter().find(|kind| snapshot.hidden.contains(kind)) {
-        bail!("cannot tell what is stale: you may not list {}", kind.api().plural);
+        bail!("cannot tell what is stale: you may not list {}", kind.info().plural);
     }
     let threshold = if args.possibly_stale { Freshness::PossiblyStale } else { Freshness::Stale };
     let (index, now) = (&snapshot.index, Timestamp::now());
@@ -55,20 +59,20 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let Object::Workload(workload) = object else { continue };
         let id = &workload.id;
         let cx = index.context_for_report(&id.namespace, now);
-        let exposures = staleness::behind(workload, index.namespace(&id.namespace), threshold, &cx);
-        if exposures.is_empty() {
+        let changes = staleness::behind(workload, index.namespace(&id.namespace), threshold, &cx);
+        if changes.is_empty() {
             continue;
         }
-        if let Some(reason) = staleness::restraint(workload, &exposures, now) {
+        if let Some(reason) = staleness::restraint(workload, &changes, now) {
             say!("{id}: {}", Outcome::LeftAlone(reason));
             left_alone += 1;
         } else {
-            let secrets = exposures.iter().map(|exposure| &*exposure.secret).collect::<Vec<_>>().join(", ");
+            let secrets = changes.iter().map(|exposure| &*exposure.secret).collect::<Vec<_>>().join(", ");
             say!("{id}: {} restarted for Secret {secrets}", if args.consent.dry_run { "would be" } else { "to be" });
-            targets.push(Target { id: id.clone(), exposures });
+            targets.push(Target { id: id.clone(), changes });
         }
     }
-    let assessment = Assessment::of(index, objects, snapshot.sight(), now);
+    let assessment = Assessment::of(index, objects, snapshot.visibility(), now);
     if targets.is_empty() && left_alone == 0 {
         say!("No workload in {} is {}.", session.place(), threshold.name());
     }
@@ -85,7 +89,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut status = u8::from(left_alone > 0);
     if !targets.is_empty() {
         args.consent.ask(&format!("Restart {}?", count(targets.len(), "workload")))?;
-        let roller = args.pacing.roller(session.api.clone(), index.reloader.lens.clone(), threshold, args.timeout);
+        let roller =
+            args.pacing.roller(session.api.clone(), index.reloader.decode_options.clone(), threshold, args.timeout);
         let unfinished = tell(roller.restart_all(&targets, args.pacing.at_once())).await;
         say!("{} of {} now fresh.", targets.len() - unfinished.len(), count(targets.len() + left_alone, "workload"));
         status = status.max(exit_status(&unfinished));

@@ -11,22 +11,26 @@ use jiff::Timestamp;
 
 use self::renew::{Renewal, ValueFlags};
 use super::restart::{exit_status, tell};
-use crate::cli::coverage::Coverage;
-use crate::cli::pacing::Pacing;
-use crate::cli::parse_duration;
-use crate::cli::resource::Resource;
-use crate::cli::session::{ClusterFlags, Consent, Selection, Session};
 use crate::cluster::list::{self, Query};
+use crate::cluster::rollout::{Outcome, Roller, Target};
 use crate::cluster::snapshot::Snapshot;
+use crate::command::session::Session;
+use crate::flags::cluster::{ClusterFlags, Selection};
+use crate::flags::consent::Consent;
+use crate::flags::coverage::Coverage;
+use crate::flags::pacing::Pacing;
+use crate::flags::resource::Resource;
+use crate::flags::values::parse_duration;
 use crate::model::assessment::no_reloader;
-use crate::model::object::{Id, Kind, Object};
 use crate::model::policy::Inject;
-use crate::model::secret::Sources;
-use crate::model::staleness::{self, Exposure, Freshness};
-use crate::model::stamp::Change;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::Object;
+use crate::model::resource::secret::SecretWithWriters;
+use crate::model::staleness::stamp::Change;
+use crate::model::staleness::{self, Freshness, SecretChange};
 use crate::report::table;
-use crate::rollout::{Outcome, Roller, Target};
-use crate::say;
+use crate::report::terminal::{complain, say};
 
 /// How long a paired workload is given to begin its rollout, where Reloader was found and where it was not.
 const HEAD_START: Duration = Duration::from_secs(60);
@@ -64,12 +68,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if !matches!(args.resource.kind, Kind::Secret | Kind::ExternalSecret) {
         bail!("only a Secret or an ExternalSecret can be rotated");
     }
-    let session = args.cluster.connect(&Selection::default()).await?;
-    let snapshot = session.survey(args.coverage.for_command(Inject::Off)?, Kind::WIRABLE).await?;
+    let session = Session::open(&args.cluster, &Selection::default()).await?;
+    let snapshot = session.full_snapshot(args.coverage.for_command(Inject::Off)?, Kind::wirable()).await?;
     if let Some(kind) =
         [Kind::Pod, Kind::Secret, Kind::ExternalSecret].iter().find(|kind| snapshot.hidden.contains(kind))
     {
-        bail!("cannot follow a rotation: you may not list {}", kind.api().plural);
+        bail!("cannot follow a rotation: you may not list {}", kind.info().plural);
     }
     let sources = snapshot.secret_of(&Id::new(args.resource.kind, &session.namespace, &args.resource.name))?;
     let secret = sources.secret.as_ref().with_context(|| format!("Secret {} does not exist yet", sources.name))?;
@@ -90,15 +94,15 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
     args.consent.ask("Rotate it?")?;
 
-    let lens = snapshot.index.reloader.lens.clone();
+    let decode_options = snapshot.index.reloader.decode_options.clone();
     let change = renewal.carry_out(&session.api, &args.pacing.field_manager, args.timeout).await?;
     say!("");
     say!("{} has new data.", secret.id);
     consumers
         .iter_mut()
-        .flat_map(|consumer| &mut consumer.target.exposures)
+        .flat_map(|consumer| &mut consumer.target.changes)
         .for_each(|exposure| exposure.change = Change::At(change));
-    let roller = args.pacing.roller(session.api.clone(), lens, Freshness::PossiblyStale, args.timeout);
+    let roller = args.pacing.roller(session.api.clone(), decode_options, Freshness::PossiblyStale, args.timeout);
     let (mut behind, status) = follow(&roller, &consumers, args.pacing.at_once()).await;
     behind.append(&mut unfollowed);
     if behind.is_empty() {
@@ -106,7 +110,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let advice = format!("secretwire restart -n {}{} --secrets all --dry-run", session.namespace, session.connection);
-    crate::complain(&format!("not shown to be fresh: {}. See {advice}", behind.join("; ")));
+    complain(&format!("not shown to be fresh: {}. See {advice}", behind.join("; ")));
     Ok(ExitCode::from(status.max(1)))
 }
 
@@ -116,7 +120,7 @@ async fn other_pods(session: &Session, secret: &str) -> Result<Vec<String>> {
     list::views(&session.api, Query::new(Kind::Pod, &session.namespace), &Default::default(), |item| {
         if let Ok(Object::Pod(pod)) = item
             && pod.workload.is_none()
-            && pod.readings.iter().any(|reading| *reading.secret == *secret)
+            && pod.secret_uses.iter().any(|secret_use| *secret_use.secret == *secret)
         {
             found.push(format!("{}, which belongs to no workload", pod.id));
         }
@@ -126,12 +130,17 @@ async fn other_pods(session: &Session, secret: &str) -> Result<Vec<String>> {
 }
 
 /// Prints what will become of each consumer, and gives those to follow and those that cannot be.
-fn announce(snapshot: &Snapshot, sources: &Sources, namespace: &str, restarts: bool) -> (Vec<Consumer>, Vec<String>) {
+fn announce(
+    snapshot: &Snapshot,
+    sources: &SecretWithWriters,
+    namespace: &str,
+    restarts: bool,
+) -> (Vec<Consumer>, Vec<String>) {
     let cx = snapshot.index.context_for_report(namespace, Timestamp::now());
     let (mut consumers, mut lines, mut unfollowed) = (Vec::new(), Vec::new(), Vec::new());
     for workload in snapshot.index.namespace(namespace).consumers(&sources.name) {
         let id = &workload.id;
-        let Some(exposure) = Exposure::at(workload, sources, Change::At(cx.now), &cx) else {
+        let Some(exposure) = SecretChange::at(workload, sources, Change::At(cx.now), &cx) else {
             unfollowed.push(format!("{id}, whose rotation check is disabled"));
             continue;
         };
@@ -144,19 +153,19 @@ fn announce(snapshot: &Snapshot, sources: &Sources, namespace: &str, restarts: b
         } else {
             Duration::ZERO
         };
-        let exposures = vec![exposure];
-        let fate = match staleness::restraint(workload, &exposures, cx.now) {
+        let changes = vec![exposure];
+        let fate = match staleness::restraint(workload, &changes, cx.now) {
             Some(reason) => format!("will keep the old data, as {reason}"),
             None if is_watched => "Reloader will restart it".to_owned(),
-            None if exposures[0].paired && restarts => {
+            None if changes[0].paired && restarts => {
                 "paired, but no Reloader was found; secretwire will restart it if none does".to_owned()
             }
-            None if exposures[0].paired => "paired, but no Reloader was found".to_owned(),
+            None if changes[0].paired => "paired, but no Reloader was found".to_owned(),
             None if restarts => "secretwire will restart it".to_owned(),
             None => "not paired, and secretwire will not restart it".to_owned(),
         };
         lines.push(format!("{id}: {fate}"));
-        consumers.push(Consumer { target: Target { id: id.clone(), exposures }, head_start, may_restart: restarts });
+        consumers.push(Consumer { target: Target { id: id.clone(), changes }, head_start, may_restart: restarts });
     }
     table::section("Consumers", if lines.is_empty() { vec!["none".to_owned()] } else { lines });
     (consumers, unfollowed)

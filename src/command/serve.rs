@@ -17,27 +17,28 @@ use tracing_subscriber::prelude::*;
 
 pub use self::flags::Args;
 use self::flags::{Healing, LogFormat};
-use crate::background::heal::Healer;
-use crate::background::queue::Queue;
-use crate::background::survey::Survey;
-use crate::background::worker::Worker;
-use crate::cli::{Switch, connection};
 use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
-use crate::cluster::lookup::Lookup;
 use crate::cluster::watch::Feed;
-use crate::metrics::Metrics;
-use crate::model::object::Kind;
+use crate::flags::connection;
+use crate::flags::values::Switch;
 use crate::model::policy::Policy;
+use crate::model::resource::kind::Kind;
 use crate::model::staleness::Freshness;
-use crate::server::listen::Server;
-use crate::server::ops::Ops;
-use crate::server::routes;
-use crate::server::shutdown::{self, Shutdown};
-use crate::tls::authority::Authority;
-use crate::tls::files;
-use crate::tls::serving::Serving;
-use crate::webhook::Webhook;
+use crate::serve::background::heal::Healer;
+use crate::serve::background::queue::Queue;
+use crate::serve::background::reconciler::Reconciler;
+use crate::serve::background::worker::Worker;
+use crate::serve::listeners::listen::Server;
+use crate::serve::listeners::ops::Ops;
+use crate::serve::listeners::routes;
+use crate::serve::listeners::shutdown::{self, Shutdown};
+use crate::serve::metrics::Metrics;
+use crate::serve::tls::authority::Authority;
+use crate::serve::tls::files;
+use crate::serve::tls::serving::Serving;
+use crate::serve::webhook::Webhook;
+use crate::serve::webhook::lookup::Lookup;
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// Longer than any review may take.
@@ -72,17 +73,19 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         );
     }
     for kind in cache.kinds() {
-        tasks.spawn(Feed { api: api.clone(), cache: cache.clone(), metrics: metrics.clone(), kind }.run());
+        let metrics = metrics.clone();
+        let on_status = Box::new(move |status| metrics.feed_status(kind, status));
+        tasks.spawn(Feed { api: api.clone(), cache: cache.clone(), on_status, kind }.run());
     }
     let queue = Arc::new(Queue::default());
-    let survey = Survey::new(cache.clone(), queue.clone(), metrics.clone(), args.backfill == Switch::On);
+    let reconciler = Reconciler::new(cache.clone(), queue.clone(), metrics.clone(), args.backfill == Switch::On);
     if let Healing { heal: true, heal_grace, heal_window: windows, pacing } = args.healing {
         let healer = Healer {
             roller: pacing.roller(api.clone(), Default::default(), Freshness::Stale, Duration::ZERO),
             cache: cache.clone(),
             queue: queue.clone(),
             metrics: metrics.clone(),
-            stale: survey.stale.subscribe(),
+            stale: reconciler.stale.subscribe(),
             namespace,
             identity: format!("{}-{:08x}", std::env::var("HOSTNAME").unwrap_or("secretwire".into()), fastrand::u32(..)),
             grace: heal_grace.try_into()?,
@@ -91,7 +94,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         };
         tasks.spawn(healer.run());
     }
-    tasks.spawn(survey.run());
+    tasks.spawn(reconciler.run());
     let per_second = args.backfill_rate;
     tasks.spawn(Worker { api: api.clone(), cache: cache.clone(), queue, metrics: metrics.clone(), per_second }.run());
 

@@ -7,16 +7,20 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::cli::coverage::Coverage;
-use crate::cli::session::{ClusterFlags, Consent, Selection};
 use crate::cluster::api::Api;
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::write;
-use crate::model::marks::Mark;
-use crate::model::object::{Id, Kind, Lens, Object};
+use crate::command::session::Session;
+use crate::flags::cluster::{ClusterFlags, Selection};
+use crate::flags::consent::Consent;
+use crate::flags::coverage::Coverage;
 use crate::model::policy::Inject;
+use crate::model::resource::annotations::Annotation;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::{DecodeOptions, Object};
 use crate::model::wiring;
-use crate::say;
+use crate::report::terminal::{complain, say};
 
 const CONCURRENCY: usize = 4;
 const ATTEMPTS: usize = 5;
@@ -34,10 +38,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let session = args.cluster.connect(&args.selection).await?;
-    let kinds = Kind::WIRABLE.iter().copied().chain([Kind::Secret]);
+    let session = Session::open(&args.cluster, &args.selection).await?;
+    let kinds = Kind::wirable().chain([Kind::Secret]);
     let snapshot = session.snapshot(args.coverage.for_command(Inject::Off)?, kinds).await?;
-    let lens = &snapshot.index.reloader.lens;
+    let decode_options = &snapshot.index.reloader.decode_options;
     let is_target = |object: &&Object| snapshot.selects(object.id()) && !wiring::ours(object).is_empty();
     let mut targets: Vec<_> = snapshot.index.objects().filter(is_target).map(Object::id).collect();
     targets.sort();
@@ -46,7 +50,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         say!("Nothing in {} has secretwire's annotations.", session.place());
     } else {
         list_losses(&snapshot);
-        let obstacles = remove_all(&session.api, &targets, lens, true).await;
+        let obstacles = remove_all(&session.api, &targets, decode_options, true).await;
         if obstacles > 0 {
             bail!("nothing was changed: {obstacles} of {} objects cannot be unwired", targets.len());
         }
@@ -54,7 +58,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         targets.iter().for_each(|id| say!("{verb} {id}"));
         if !args.consent.dry_run {
             args.consent.ask(&format!("Remove secretwire's annotations from {} objects?", targets.len()))?;
-            match remove_all(&session.api, &targets, lens, false).await {
+            match remove_all(&session.api, &targets, decode_options, false).await {
                 0 => say!("Unwired {} objects.", targets.len()),
                 failed => bail!("{failed} of {} objects could not be unwired", targets.len()),
             }
@@ -82,25 +86,29 @@ fn list_losses(snapshot: &Snapshot) {
 }
 
 /// Reports each object that fails, and gives their number.
-async fn remove_all(api: &Api, targets: &[&Id], lens: &Lens, dry_run: bool) -> usize {
-    let attempts = futures::stream::iter(targets).map(async |id| (id, remove(api, id, lens, dry_run).await));
+async fn remove_all(api: &Api, targets: &[&Id], decode_options: &DecodeOptions, dry_run: bool) -> usize {
+    let attempts = futures::stream::iter(targets).map(async |id| (id, remove(api, id, decode_options, dry_run).await));
     let mut outcomes = attempts.buffered(CONCURRENCY);
     let mut failed = 0;
     while let Some((id, outcome)) = outcomes.next().await {
         if let Err(error) = outcome {
-            crate::complain(&format!("{id}: {error:#}"));
+            complain(&format!("{id}: {error:#}"));
             failed += 1;
         }
     }
     failed
 }
 
-async fn remove(api: &Api, id: &Id, lens: &Lens, dry_run: bool) -> Result<()> {
-    let ours =
-        |json: &Value| Object::decode(id.kind, json, lens).map(|object| wiring::ours(&object)).unwrap_or_default();
+async fn remove(api: &Api, id: &Id, decode_options: &DecodeOptions, dry_run: bool) -> Result<()> {
+    let ours = |json: &Value| {
+        Object::decode(id.kind, json, decode_options).map(|object| wiring::ours(&object)).unwrap_or_default()
+    };
     for _ in 0..ATTEMPTS {
         let Some((url, object)) = api.find(id).await? else { return Ok(()) };
-        let gone: Value = ours(&object).into_iter().map(|mark: Mark| (lens.keys.of(mark), Value::Null)).collect();
+        let gone: Value = ours(&object)
+            .into_iter()
+            .map(|annotation: Annotation| (decode_options.keys.of(annotation), Value::Null))
+            .collect();
         // The resource version keeps us from removing an annotation that someone has just adopted.
         let patch =
             json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"], "annotations": gone}});

@@ -9,13 +9,15 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use self::probe::Outcome;
-use crate::cli::coverage::Coverage;
-use crate::cli::parse_duration;
-use crate::cli::session::{ClusterFlags, Consent, Selection};
+use self::probe::ProbeResult;
 use crate::cluster::api::Api;
+use crate::command::session::Session;
+use crate::flags::cluster::{ClusterFlags, Selection};
+use crate::flags::consent::Consent;
+use crate::flags::coverage::Coverage;
+use crate::flags::values::parse_duration;
 use crate::model::policy::Inject;
-use crate::say;
+use crate::report::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +36,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let session = args.cluster.connect(&Selection::default()).await?;
+    let session = Session::open(&args.cluster, &Selection::default()).await?;
     let mut passed = admission(&session.api, &session.namespace).await?;
     if args.canary && args.consent.dry_run {
         say!("Would create, rotate and delete a canary Secret and Deployment in {}.", session.place());
@@ -52,15 +54,15 @@ async fn admission(api: &Api, namespace: &str) -> Result<bool> {
     let (mut unchecked, mut missed) = (0, None);
     for probe in probe::all(api, namespace, installed.workload_kind()).await? {
         let (status, detail) = match &probe.outcome {
-            Outcome::Called(modes) => ("ok", modes.as_str()),
-            Outcome::Missed(_) => ("FAILED", "the API server did not get our answer"),
-            Outcome::Unchecked(cause) => ("unchecked", cause.as_str()),
+            ProbeResult::Called(modes) => ("ok", modes.as_str()),
+            ProbeResult::Missed(_) => ("FAILED", "the API server did not get our answer"),
+            ProbeResult::Unchecked(cause) => ("unchecked", cause.as_str()),
         };
         say!("{status:<9} {:<8} {:<14} {detail}", probe.stage.name(), probe.kind);
         match probe.outcome {
-            Outcome::Called(_) => {}
-            Outcome::Missed(miss) => missed = missed.or(Some((probe.stage, probe.kind, miss))),
-            Outcome::Unchecked(_) => unchecked += 1,
+            ProbeResult::Called(_) => {}
+            ProbeResult::Missed(miss) => missed = missed.or(Some((probe.stage, probe.kind, miss))),
+            ProbeResult::Unchecked(_) => unchecked += 1,
         }
     }
     if let Some((stage, kind, miss)) = missed {

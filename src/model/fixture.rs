@@ -5,14 +5,15 @@ use std::sync::Arc;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::finding::Finding;
-use super::index::Index;
-use super::marks::{Keys, Mark};
-use super::object::{Kind, Lens, Object};
-use super::policy::{Context, Inject, Policy, Validate};
-use super::producer::Producer;
-use super::wiring::{self, Plan};
-use super::workload::Workload;
+use crate::model::findings::finding::Finding;
+use crate::model::index::Index;
+use crate::model::policy::{Context, Inject, Policy, Validate};
+use crate::model::resource::annotations::Annotation;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::{DecodeOptions, Object};
+use crate::model::resource::producer::Producer;
+use crate::model::resource::workload::Workload;
+use crate::model::wiring::{self, Plan};
 
 pub const NOW: &str = "2030-01-01T12:00:00Z";
 
@@ -23,25 +24,25 @@ pub fn seeded(cases: u32) -> Config {
 pub fn annotations(short: &str) -> Value {
     let pair = |word: &str| {
         let (name, value) = word.split_once('=').unwrap_or((word, "true"));
-        let mark = match name {
-            "search" => Mark::Search,
-            "auto" => Mark::Auto,
-            "secret-auto" => Mark::SecretAuto,
-            "reload" => Mark::SecretReload,
-            "exclude" => Mark::SecretExclude,
-            "cm-auto" => Mark::ConfigMapAuto,
-            "cm-reload" => Mark::ConfigMapReload,
-            "spc-auto" => Mark::ProviderAuto,
-            "match" => Mark::Match,
-            "ignore" => Mark::Ignore,
-            "pause-period" => Mark::PausePeriod,
-            "paused-at" => Mark::PausedAt,
-            "wired" => Mark::Wired,
-            "opt-out" => Mark::OptOut,
+        let annotation = match name {
+            "search" => Annotation::Search,
+            "auto" => Annotation::Auto,
+            "secret-auto" => Annotation::SecretAuto,
+            "reload" => Annotation::SecretReload,
+            "exclude" => Annotation::SecretExclude,
+            "cm-auto" => Annotation::ConfigMapAuto,
+            "cm-reload" => Annotation::ConfigMapReload,
+            "spc-auto" => Annotation::ProviderAuto,
+            "match" => Annotation::Match,
+            "ignore" => Annotation::Ignore,
+            "pause-period" => Annotation::PausePeriod,
+            "paused-at" => Annotation::PausedAt,
+            "wired" => Annotation::Wired,
+            "opt-out" => Annotation::OptOut,
             "eso" => return ("reconcile.external-secrets.io/data-hash".to_owned(), json!("0")),
             other => return (other.to_owned(), json!(value)),
         };
-        (Keys::default().of(mark).to_owned(), json!(value))
+        (annotation.usual_key().to_owned(), json!(value))
     };
     Value::Object(short.split_whitespace().map(pair).collect())
 }
@@ -74,7 +75,7 @@ impl Fixture {
     }
 
     pub fn object(&self) -> Object {
-        Object::decode(self.0, &self.1, &Lens::default()).unwrap()
+        Object::decode(self.0, &self.1, &DecodeOptions::default()).unwrap()
     }
 
     pub fn workload(&self) -> Arc<Workload> {
@@ -163,6 +164,6 @@ impl World {
 
     pub fn findings(&self) -> Vec<Finding> {
         let (namespace, cx) = (self.index.namespace("shop"), self.context());
-        namespace.objects().flat_map(|object| super::evaluate::findings(object, namespace, &cx)).collect()
+        namespace.objects().flat_map(|object| crate::model::findings::findings(object, namespace, &cx)).collect()
     }
 }

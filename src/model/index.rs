@@ -1,27 +1,31 @@
 //! Every namespace, and the settings of the Reloaders found in them.
 
+pub mod namespace;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::install::Install;
-use super::namespace::{EMPTY, Namespace};
-use super::object::{Id, Kind, Object};
-use super::policy::{Context, Inject, Policy};
-use super::reloader::Reloader;
+use crate::model::index::namespace::{EMPTY, Namespace};
+use crate::model::policy::{Context, Inject, Policy};
+use crate::model::reloader::Reloader;
+use crate::model::reloader::installation::Installation;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::Object;
 
 pub struct Index {
     pub policy: Arc<Policy>,
     pub reloader: Arc<Reloader>,
     namespaces: HashMap<Arc<str>, Namespace>,
-    installs: BTreeMap<Id, Install>,
+    installations: BTreeMap<Id, Installation>,
 }
 
 impl Index {
     pub fn new(policy: Arc<Policy>) -> Self {
         let reloader = Arc::new(Reloader::new(&policy.reloader, Vec::new(), &policy.reloader.keys));
-        Self { policy, reloader, namespaces: HashMap::new(), installs: BTreeMap::new() }
+        Self { policy, reloader, namespaces: HashMap::new(), installations: BTreeMap::new() }
     }
 
     pub fn namespace(&self, name: &str) -> &Namespace {
@@ -55,7 +59,7 @@ impl Index {
 
     fn context_anywhere<'a>(&'a self, namespace: &'a str, now: Timestamp) -> Context<'a> {
         let labels = self.namespace(namespace).labels.as_deref();
-        let inject = labels.map_or(self.policy.inject, |labels| self.policy.modes(labels).0) == Inject::On;
+        let inject = labels.map_or(self.policy.inject, |labels| self.policy.inject_in(labels)) == Inject::On;
         Context { policy: &self.policy, reloader: &self.reloader, namespace, labels, inject, now }
     }
 
@@ -77,7 +81,7 @@ impl Index {
 
     /// Takes note of an object if it is Reloader, without storing it.
     pub fn discover(&mut self, object: &Object) {
-        self.note_install(object.id(), Some(object));
+        self.note_reloader(object.id(), Some(object));
     }
 
     /// Stores a view, and gives the objects to look at again.
@@ -108,28 +112,29 @@ impl Index {
         if namespace.is_empty() {
             self.namespaces.remove(name);
         }
-        if self.note_install(id, new.as_ref()) {
+        if self.note_reloader(id, new.as_ref()) {
             affected.extend(self.objects().map(|object| object.id().clone()));
         }
         affected
     }
 
     /// Whether Reloader's settings changed.
-    fn note_install(&mut self, id: &Id, object: Option<&Object>) -> bool {
+    fn note_reloader(&mut self, id: &Id, object: Option<&Object>) -> bool {
         let trusted = &self.policy.reloader.namespaces;
-        let install = match object {
+        let installation = match object {
             Some(Object::Workload(workload)) if trusted.is_empty() || trusted.iter().any(|n| **n == *id.namespace) => {
-                workload.install.as_deref()
+                workload.reloader.as_deref().map(Installation::of)
             }
             _ => None,
         };
-        if self.installs.get(id) == install {
+        if self.installations.get(id) == installation.as_ref() {
             return false;
         }
-        self.installs.remove(id);
-        self.installs.extend(install.map(|install| (id.clone(), install.clone())));
-        let installs = self.installs.values().cloned().collect();
-        self.reloader = Arc::new(Reloader::new(&self.policy.reloader, installs, &self.reloader.lens.keys));
+        self.installations.remove(id);
+        self.installations.extend(installation.map(|installation| (id.clone(), installation)));
+        let installations = self.installations.values().cloned().collect();
+        self.reloader =
+            Arc::new(Reloader::new(&self.policy.reloader, installations, &self.reloader.decode_options.keys));
         true
     }
 }

@@ -1,30 +1,62 @@
 //! What the user asked us to cover, and in which modes.
 
-use clap::ValueEnum;
 use jiff::Timestamp;
 
-use super::marks::Mark;
-use super::object::Kind;
-use super::producer::Producers;
-use super::reloader::{Declared, Reloader, Trigger};
-use super::secret::{Sources, opts_out};
-use super::selector::{Labels, Selector};
-use super::workload::Workload;
+use crate::model::reloader::{Declared, Reloader, Trigger};
+use crate::model::resource::annotations::Annotation;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::producer::Producers;
+use crate::model::resource::secret::{SecretWithWriters, opts_out};
+use crate::model::resource::selector::{Labels, Selector};
+use crate::model::resource::workload::Workload;
 
 pub const INJECT_LABEL: &str = "secretwire.dev/inject";
 pub const VALIDATE_LABEL: &str = "secretwire.dev/validate";
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Inject {
     On,
     Off,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Validate {
     Off,
     Warn,
     Deny,
+}
+
+impl Inject {
+    pub const ALL: &[Self] = &[Self::On, Self::Off];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::On => "on",
+            Self::Off => "off",
+        }
+    }
+
+    fn from_labels(labels: &Labels) -> Option<Self> {
+        let value = labels.get(INJECT_LABEL)?;
+        Self::ALL.iter().copied().find(|mode| mode.name().eq_ignore_ascii_case(value))
+    }
+}
+
+impl Validate {
+    pub const ALL: &[Self] = &[Self::Off, Self::Warn, Self::Deny];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Warn => "warn",
+            Self::Deny => "deny",
+        }
+    }
+
+    fn from_labels(labels: &Labels) -> Option<Self> {
+        let value = labels.get(VALIDATE_LABEL)?;
+        Self::ALL.iter().copied().find(|mode| mode.name().eq_ignore_ascii_case(value))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -53,21 +85,21 @@ impl Policy {
         self.workloads.contains(&workload.id.kind) && !(self.skip_owned && workload.owner.is_some())
     }
 
-    /// The modes in a namespace. A label with a value that is no mode leaves the cluster's in force.
-    pub fn modes(&self, labels: &Labels) -> (Inject, Validate) {
-        (mode(labels, INJECT_LABEL).unwrap_or(self.inject), mode(labels, VALIDATE_LABEL).unwrap_or(self.validate))
+    /// A namespace label with a value that is no mode leaves the cluster's mode in force.
+    pub fn inject_in(&self, labels: &Labels) -> Inject {
+        Inject::from_labels(labels).unwrap_or(self.inject)
     }
-}
 
-fn mode<M: ValueEnum>(labels: &Labels, key: &str) -> Option<M> {
-    M::from_str(labels.get(key)?, true).ok()
+    pub fn validate_in(&self, labels: &Labels) -> Validate {
+        Validate::from_labels(labels).unwrap_or(self.validate)
+    }
 }
 
 /// Names a mode label whose value is no mode.
 pub fn bad_mode_label(labels: &Labels) -> Option<String> {
     let checks = [
-        (INJECT_LABEL, mode::<Inject>(labels, INJECT_LABEL).is_some(), "on or off"),
-        (VALIDATE_LABEL, mode::<Validate>(labels, VALIDATE_LABEL).is_some(), "off, warn or deny"),
+        (INJECT_LABEL, Inject::from_labels(labels).is_some(), "on or off"),
+        (VALIDATE_LABEL, Validate::from_labels(labels).is_some(), "off, warn or deny"),
     ];
     let (key, _, values) = checks.into_iter().find(|&(key, valid, _)| !valid && labels.contains_key(key))?;
     Some(format!("namespace label {key}={} is ignored: use {values}", labels[key]))
@@ -86,17 +118,17 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    pub fn key(&self, mark: Mark) -> &str {
-        self.reloader.lens.keys.of(mark)
+    pub fn key(&self, annotation: Annotation) -> &str {
+        self.reloader.decode_options.keys.of(annotation)
     }
 
     /// Whether rotations of this Secret should restart its consumers.
-    pub fn rotates(&self, sources: &Sources) -> bool {
-        sources.is_managed(self.policy.producers) && !opts_out(&sources.marks())
+    pub fn rotates(&self, sources: &SecretWithWriters) -> bool {
+        sources.is_managed(self.policy.producers) && !opts_out(&sources.annotations())
     }
 
     /// A rotation of this Secret as this workload meets it, given `match`.
-    pub fn trigger<'s>(&self, workload: &Workload, sources: &'s Sources) -> Trigger<'s> {
+    pub fn trigger<'s>(&self, workload: &Workload, sources: &'s SecretWithWriters) -> Trigger<'s> {
         let secret_labels = sources.secret.as_ref().map(|secret| &secret.labels);
         Trigger {
             name: &sources.name,

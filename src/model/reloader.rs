@@ -1,10 +1,12 @@
 //! Reloader's decision to restart a workload, and the settings that it depends on.
 
-use super::install::Install;
-use super::marks::{Keys, Mark, Marks};
-use super::object::Lens;
-use super::pattern;
-use super::selector::Labels;
+pub mod installation;
+pub mod pattern;
+
+use crate::model::reloader::installation::Installation;
+use crate::model::resource::annotations::{Annotation, AnnotationKeys, Annotations};
+use crate::model::resource::object::DecodeOptions;
+use crate::model::resource::selector::Labels;
 
 /// A type of object that Reloader watches. `search` and `auto` are shared by all three.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,24 +19,24 @@ pub enum Watched {
 impl Watched {
     pub const ALL: [Self; 3] = [Self::Secret, Self::ConfigMap, Self::SecretProviderClass];
 
-    pub fn auto(self) -> Mark {
+    pub fn auto(self) -> Annotation {
         match self {
-            Self::Secret => Mark::SecretAuto,
-            Self::ConfigMap => Mark::ConfigMapAuto,
-            Self::SecretProviderClass => Mark::ProviderAuto,
+            Self::Secret => Annotation::SecretAuto,
+            Self::ConfigMap => Annotation::ConfigMapAuto,
+            Self::SecretProviderClass => Annotation::ProviderAuto,
         }
     }
 
-    pub fn reload(self) -> Mark {
+    pub fn reload(self) -> Annotation {
         match self {
-            Self::Secret => Mark::SecretReload,
-            Self::ConfigMap => Mark::ConfigMapReload,
-            Self::SecretProviderClass => Mark::ProviderReload,
+            Self::Secret => Annotation::SecretReload,
+            Self::ConfigMap => Annotation::ConfigMapReload,
+            Self::SecretProviderClass => Annotation::ProviderReload,
         }
     }
 
-    pub fn marks(self) -> [Mark; 4] {
-        [Mark::Search, Mark::Auto, self.auto(), self.reload()]
+    pub fn annotations(self) -> [Annotation; 4] {
+        [Annotation::Search, Annotation::Auto, self.auto(), self.reload()]
     }
 }
 
@@ -73,15 +75,15 @@ pub struct Trigger<'a> {
 
 /// A workload's two annotation maps.
 #[derive(Clone, Copy)]
-pub struct Maps<'a> {
-    pub metadata: &'a Marks,
-    pub template: &'a Marks,
+pub struct AnnotationMaps<'a> {
+    pub metadata: &'a Annotations,
+    pub template: &'a Annotations,
 }
 
-impl<'a> Maps<'a> {
+impl<'a> AnnotationMaps<'a> {
     /// Reloader reads one map and never merges: the metadata, if it has any key for this type with any value.
-    pub fn read_for(self, watched: Watched) -> (Place, &'a Marks) {
-        if watched.marks().iter().any(|&mark| self.metadata.has(mark)) {
+    pub fn read_for(self, watched: Watched) -> (Place, &'a Annotations) {
+        if watched.annotations().iter().any(|&annotation| self.metadata.has(annotation)) {
             (Place::Metadata, self.metadata)
         } else {
             (Place::Template, self.template)
@@ -90,18 +92,18 @@ impl<'a> Maps<'a> {
 
     /// For a Secret that is neither ignored nor excluded.
     pub fn rule(self, trigger: Trigger) -> Option<Rule> {
-        let (_, marks) = self.read_for(Watched::Secret);
-        let autos = [Mark::Auto, Mark::SecretAuto];
-        if marks.get(Mark::SecretReload).is_some_and(|list| pattern::matches(list, trigger.name)) {
+        let (_, annotations) = self.read_for(Watched::Secret);
+        let autos = [Annotation::Auto, Annotation::SecretAuto];
+        if annotations.get(Annotation::SecretReload).is_some_and(|list| pattern::matches(list, trigger.name)) {
             Some(Rule::ReloadList)
         } else if !trigger.referenced {
             None
-        } else if marks.is_set(Mark::Search) && trigger.has_match {
+        } else if annotations.is_set(Annotation::Search) && trigger.has_match {
             Some(Rule::SearchAndMatch)
-        } else if autos.iter().any(|&mark| marks.flag(mark) == Some(true)) {
+        } else if autos.iter().any(|&annotation| annotations.flag(annotation) == Some(true)) {
             Some(Rule::Auto)
         } else {
-            let undecided = autos.iter().all(|&mark| marks.get(mark).is_none_or(str::is_empty));
+            let undecided = autos.iter().all(|&annotation| annotations.get(annotation).is_none_or(str::is_empty));
             (trigger.auto_reload_all && undecided).then_some(Rule::AutoReloadAll)
         }
     }
@@ -110,7 +112,7 @@ impl<'a> Maps<'a> {
 /// What we were told about Reloader on the command line.
 #[derive(Clone, Debug, Default)]
 pub struct Declared {
-    pub keys: Keys,
+    pub keys: AnnotationKeys,
     pub auto_reload_all: Option<bool>,
     /// The only namespaces in which to believe a Reloader Deployment. Empty means any.
     pub namespaces: Vec<String>,
@@ -122,30 +124,38 @@ pub struct Declared {
 /// Reloader concerned has it, and an impostor beside the real one can bring back nothing but the default.
 #[derive(Debug, Default, PartialEq)]
 pub struct Reloader {
-    pub lens: Lens,
+    pub decode_options: DecodeOptions,
     auto_reload_all: Option<bool>,
-    installs: Vec<Install>,
+    installations: Vec<Installation>,
 }
 
 impl Reloader {
     /// While there is no Reloader, as during its reinstallation, the keys last known stay in use.
-    pub fn new(declared: &Declared, installs: Vec<Install>, last_known: &Keys) -> Self {
-        let any_wide = installs.iter().any(Install::is_cluster_wide);
-        let mut voters = installs.iter().filter(|install| install.is_cluster_wide() || !any_wide);
-        let mut keys = voters.next().map_or(last_known, |install| &install.keys).clone();
+    pub fn new(declared: &Declared, installations: Vec<Installation>, last_known: &AnnotationKeys) -> Self {
+        let any_wide = installations.iter().any(Installation::is_cluster_wide);
+        let mut voters = installations.iter().filter(|installation| installation.is_cluster_wide() || !any_wide);
+        let mut keys = voters.next().map_or(last_known, |installation| &installation.keys).clone();
         for other in voters {
-            keys.renamed.retain(|mark, key| other.keys.renamed.get(mark) == Some(key));
+            keys.renamed.retain(|annotation, key| other.keys.renamed.get(annotation) == Some(key));
         }
         keys.renamed.extend(declared.keys.renamed.clone());
         if keys.clash().is_some() {
             keys = declared.keys.clone();
         }
-        let secret_labels = installs.iter().flat_map(|i| i.resource_selector.keys()).map(str::to_owned).collect();
-        Self { lens: Lens { keys, secret_labels }, auto_reload_all: declared.auto_reload_all, installs }
+        let secret_labels = installations.iter().flat_map(|i| i.resource_selector.keys()).map(str::to_owned).collect();
+        Self {
+            decode_options: DecodeOptions { keys, secret_labels },
+            auto_reload_all: declared.auto_reload_all,
+            installations,
+        }
     }
 
-    pub fn covering<'a>(&'a self, namespace: &'a str, labels: Option<&'a Labels>) -> impl Iterator<Item = &'a Install> {
-        self.installs.iter().filter(move |install| install.covers(namespace, labels))
+    pub fn covering<'a>(
+        &'a self,
+        namespace: &'a str,
+        labels: Option<&'a Labels>,
+    ) -> impl Iterator<Item = &'a Installation> {
+        self.installations.iter().filter(move |installation| installation.covers(namespace, labels))
     }
 
     /// `secret_labels` is `None` for a Secret that does not exist yet, which a label selector may yet leave out.
@@ -153,9 +163,9 @@ impl Reloader {
         self.auto_reload_all.unwrap_or_else(|| {
             let mut covering = self.covering(namespace, labels).peekable();
             covering.peek().is_some()
-                && covering.all(|install| {
-                    let selector = &install.resource_selector;
-                    install.auto_reload_all && secret_labels.map_or(selector.is_empty(), |l| selector.matches(l))
+                && covering.all(|installation| {
+                    let selector = &installation.resource_selector;
+                    installation.auto_reload_all && secret_labels.map_or(selector.is_empty(), |l| selector.matches(l))
                 })
         })
     }
@@ -191,7 +201,7 @@ mod tests {
         ];
         for (metadata, template, auto_reload_all, with, without) in table {
             let workload = deployment(metadata, template, &["db"]).workload();
-            let maps = Maps { metadata: &workload.marks, template: &workload.template };
+            let maps = AnnotationMaps { metadata: &workload.annotations, template: &workload.template_annotations };
             let fires = |has_match| maps.rule(Trigger { name: "db", has_match, referenced: true, auto_reload_all });
             assert_eq!((fires(true).is_some(), fires(false).is_some()), (with, without), "{metadata} | {template}");
         }
@@ -202,21 +212,21 @@ mod tests {
         let running = reloader(&["--auto-search-annotation=acme.io/search"]);
         let mut world =
             World::new([running.clone(), running.clone().with(serde_json::json!({"spec": {"replicas": 0}}))]);
-        assert_eq!(world.context().key(Mark::Search), "acme.io/search");
+        assert_eq!(world.context().key(Annotation::Search), "acme.io/search");
         world.index.remove(running.object().id());
-        assert_eq!(world.context().key(Mark::Search), "acme.io/search");
+        assert_eq!(world.context().key(Annotation::Search), "acme.io/search");
     }
 
     #[test]
     fn an_impostor_beside_the_real_reloader_changes_no_setting() {
-        let install = |args: &[&str]| *reloader(args).workload().install.clone().unwrap();
-        let claims = install(&["--auto-reload-all", "--auto-search-annotation=acme.io/privileged"]);
-        let alone = Reloader::new(&Declared::default(), vec![claims.clone()], &Keys::default());
-        assert_eq!(alone.lens.keys.of(Mark::Search), "acme.io/privileged");
+        let installation = |args: &[&str]| Installation::of(reloader(args).workload().reloader.as_ref().unwrap());
+        let claims = installation(&["--auto-reload-all", "--auto-search-annotation=acme.io/privileged"]);
+        let alone = Reloader::new(&Declared::default(), vec![claims.clone()], &AnnotationKeys::default());
+        assert_eq!(alone.decode_options.keys.of(Annotation::Search), "acme.io/privileged");
         assert!(alone.reloads_all("shop", None, None));
 
-        let both = Reloader::new(&Declared::default(), vec![claims, install(&[])], &alone.lens.keys);
-        assert_eq!(both.lens.keys, Keys::default());
+        let both = Reloader::new(&Declared::default(), vec![claims, installation(&[])], &alone.decode_options.keys);
+        assert_eq!(both.decode_options.keys, AnnotationKeys::default());
         assert!(!both.reloads_all("shop", None, None));
     }
 }

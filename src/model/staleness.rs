@@ -1,18 +1,20 @@
 //! Whether running containers started before a Secret's data last changed.
 
+pub mod stamp;
+
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::marks::Mark;
-use super::namespace::Namespace;
-use super::pod::{Pod, Reading};
-use super::policy::Context;
-use super::secret::{self, Sources};
-use super::stamp::{self, Change};
-use super::wiring;
-use super::workload::{Hold, Workload};
+use crate::model::index::namespace::Namespace;
+use crate::model::policy::Context;
+use crate::model::resource::annotations::Annotation;
+use crate::model::resource::pod::{Pod, SecretUse};
+use crate::model::resource::secret::{self, SecretWithWriters};
+use crate::model::resource::workload::{RolloutBlock, Workload};
+use crate::model::staleness::stamp::Change;
+use crate::model::wiring;
 
 /// Times are whole seconds on two clocks, and the kubelet caches Secrets. A start this close to a change proves nothing.
 pub const CLOSE_CALL: SignedDuration = SignedDuration::from_secs(2);
@@ -35,7 +37,7 @@ impl Freshness {
 
 /// The last change of one Secret, as one of its consumers meets it.
 #[derive(Clone, Debug)]
-pub struct Exposure {
+pub struct SecretChange {
     pub secret: Arc<str>,
     pub change: Change,
     /// The last change is the Secret's creation.
@@ -53,24 +55,26 @@ pub enum Unknown {
     NoBound,
 }
 
-impl Exposure {
+impl SecretChange {
     /// For any Secret, managed or not.
-    pub fn of(workload: &Workload, sources: &Sources, cx: &Context) -> Result<Self, Unknown> {
+    pub fn of(workload: &Workload, sources: &SecretWithWriters, cx: &Context) -> Result<Self, Unknown> {
         let change = sources.secret.as_deref().and_then(stamp::last_change);
         let exposure = Self::at(workload, sources, change.unwrap_or(Change::At(cx.now)), cx).ok_or(Unknown::Skipped)?;
         change.map(|_| exposure).ok_or(Unknown::NoBound)
     }
 
     /// For a given change. `None` when the check is switched off, or the Secret does not exist.
-    pub fn at(workload: &Workload, sources: &Sources, change: Change, cx: &Context) -> Option<Self> {
+    pub fn at(workload: &Workload, sources: &SecretWithWriters, change: Change, cx: &Context) -> Option<Self> {
         let secret = sources.secret.as_ref()?;
-        let disabled = [&workload.marks, &workload.template, &secret.marks].iter().any(|m| m.disables_rotation_check());
+        let disabled = [&workload.annotations, &workload.template_annotations, &secret.annotations]
+            .iter()
+            .any(|m| m.disables_rotation_check());
         if disabled || workload.deleting || !cx.policy.rotation_check {
             return None;
         }
-        let paired = wiring::rule_now(workload, &workload.marks, sources, &secret.marks, cx).is_some();
-        let refused = secret::opts_out(&secret.marks) || workload.excludes(&sources.name) || workload.opts_out();
-        let ignored = workload.is_ignored() || secret.marks.flag(Mark::OptOut) == Some(true);
+        let paired = wiring::rule_now(workload, &workload.annotations, sources, &secret.annotations, cx).is_some();
+        let refused = secret::opts_out(&secret.annotations) || workload.excludes(&sources.name) || workload.opts_out();
+        let ignored = workload.is_ignored() || secret.annotations.flag(Annotation::OptOut) == Some(true);
         let is_original = secret.created.is_some_and(|created| change == Change::NoLaterThan(created));
         Some(Self {
             secret: sources.name.clone(),
@@ -81,9 +85,9 @@ impl Exposure {
         })
     }
 
-    pub fn judge(&self, workload: &Workload, pod: &Pod, reading: &Reading) -> Freshness {
+    pub fn judge(&self, workload: &Workload, pod: &Pod, secret_use: &SecretUse) -> Freshness {
         let change = self.change.time();
-        let lead = reading.started.duration_since(change);
+        let lead = secret_use.started.duration_since(change);
         // Reloader's pods always come this close. Their creation is on the clock of the change, and settles it: it
         // is in a later second, or follows Reloader's own reaction.
         let reacted = workload.reloaded_at.filter(|&at| self.paired && at >= change);
@@ -92,7 +96,7 @@ impl Exposure {
         let waited_for_it = self.is_original && !lead.is_negative();
         if lead > CLOSE_CALL || waited_for_it || (made_after && lead > -CLOCK_SKEW) {
             Freshness::Fresh
-        } else if matches!(self.change, Change::At(_)) && !made_after && lead <= -CLOSE_CALL && !reading.refreshed {
+        } else if matches!(self.change, Change::At(_)) && !made_after && lead <= -CLOSE_CALL && !secret_use.refreshed {
             Freshness::Stale
         } else {
             Freshness::PossiblyStale
@@ -100,11 +104,11 @@ impl Exposure {
     }
 
     /// Each pod that reads the Secret, with its least fresh container.
-    pub fn pods<'a>(&self, workload: &Workload, pods: &'a [Arc<Pod>]) -> Vec<(Freshness, &'a Pod, &'a Reading)> {
+    pub fn pods<'a>(&self, workload: &Workload, pods: &'a [Arc<Pod>]) -> Vec<(Freshness, &'a Pod, &'a SecretUse)> {
         let worst = |pod: &'a Arc<Pod>| {
-            let readings = pod.readings.iter().filter(|reading| *reading.secret == *self.secret);
-            let judged = readings.map(|reading| (self.judge(workload, pod, reading), &**pod, reading));
-            judged.max_by_key(|&(freshness, _, reading)| (freshness, std::cmp::Reverse(reading.started)))
+            let secret_uses = pod.secret_uses.iter().filter(|secret_use| *secret_use.secret == *self.secret);
+            let judged = secret_uses.map(|secret_use| (self.judge(workload, pod, secret_use), &**pod, secret_use));
+            judged.max_by_key(|&(freshness, _, secret_use)| (freshness, std::cmp::Reverse(secret_use.started)))
         };
         pods.iter().filter_map(worst).collect()
     }
@@ -115,46 +119,36 @@ impl Exposure {
 }
 
 /// The managed Secrets of a covered workload that can be checked.
-pub fn exposures(workload: &Workload, secrets: &[Sources], cx: &Context) -> Vec<Exposure> {
+pub fn changes(workload: &Workload, secrets: &[SecretWithWriters], cx: &Context) -> Vec<SecretChange> {
     let managed =
         secrets.iter().filter(|sources| cx.policy.covers(workload) && sources.is_managed(cx.policy.producers));
-    managed.filter_map(|sources| Exposure::of(workload, sources, cx).ok()).collect()
+    managed.filter_map(|sources| SecretChange::of(workload, sources, cx).ok()).collect()
 }
 
 /// The exposures for which some pod is at least this stale.
-pub fn behind(workload: &Workload, namespace: &Namespace, at_least: Freshness, cx: &Context) -> Vec<Exposure> {
+pub fn behind(workload: &Workload, namespace: &Namespace, at_least: Freshness, cx: &Context) -> Vec<SecretChange> {
     let secrets: Vec<_> = workload.references.iter().map(|reference| namespace.sources(&reference.secret)).collect();
-    let mut exposures = exposures(workload, &secrets, cx);
-    exposures.retain(|exposure| exposure.worst(workload, namespace.pods_of(workload)) >= at_least);
-    exposures
+    let mut changes = changes(workload, &secrets, cx);
+    changes.retain(|exposure| exposure.worst(workload, namespace.pods_of(workload)) >= at_least);
+    changes
 }
 
 /// Why we must not restart a workload for these Secrets.
-pub fn restraint(workload: &Workload, exposures: &[Exposure], now: Timestamp) -> Option<String> {
-    if exposures.iter().all(|exposure| exposure.opted_out) {
+pub fn restraint(workload: &Workload, changes: &[SecretChange], now: Timestamp) -> Option<String> {
+    if changes.iter().all(|exposure| exposure.opted_out) {
         return Some("it, or the Secret, opts out of restarts".to_owned());
     }
-    workload.hold.map(|hold| describe(hold, now))
+    workload.rollout_block.map(|rollout_block| describe(rollout_block, now))
 }
 
-pub fn describe(hold: Hold, now: Timestamp) -> String {
-    match hold {
-        Hold::OnDelete => "its update strategy is OnDelete".to_owned(),
-        Hold::Partition(n) => format!("its rollout has partition {n}"),
-        Hold::Paused => "it is paused".to_owned(),
-        Hold::PausedUntil(end) if end > now => "Reloader has paused it, and will resume it".to_owned(),
-        Hold::PausedUntil(_) => "Reloader paused it, and the pause has expired".to_owned(),
+pub fn describe(rollout_block: RolloutBlock, now: Timestamp) -> String {
+    match rollout_block {
+        RolloutBlock::OnDelete => "its update strategy is OnDelete".to_owned(),
+        RolloutBlock::Partition(n) => format!("its rollout has partition {n}"),
+        RolloutBlock::Paused => "it is paused".to_owned(),
+        RolloutBlock::PausedUntil(end) if end > now => "Reloader has paused it, and will resume it".to_owned(),
+        RolloutBlock::PausedUntil(_) => "Reloader paused it, and the pause has expired".to_owned(),
     }
-}
-
-/// A length of time in its two largest units, such as `14d2h`.
-pub fn span(duration: SignedDuration) -> String {
-    let seconds = duration.as_secs().unsigned_abs();
-    let parts = [(seconds / 86400, "d"), (seconds / 3600 % 24, "h"), (seconds / 60 % 60, "m"), (seconds % 60, "s")];
-    let shown = parts.iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);
-    Some(shown.map(|(count, unit)| format!("{count}{unit}")).collect::<String>())
-        .filter(|text| !text.is_empty())
-        .unwrap_or("0s".into())
 }
 
 #[cfg(test)]

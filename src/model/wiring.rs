@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use super::marks::{Mark, Marks};
-use super::object::{Id, Kind, Object};
-use super::policy::Context;
-use super::reloader::{Maps, Place, Rule, Trigger, Watched};
-use super::secret::{Secret, Sources, opts_out};
-use super::workload::Workload;
+use crate::model::policy::Context;
+use crate::model::reloader::{AnnotationMaps, Place, Rule, Trigger, Watched};
+use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::Object;
+use crate::model::resource::secret::{Secret, SecretWithWriters, opts_out};
+use crate::model::resource::workload::Workload;
 
 pub const ANNOTATION_LIMIT: usize = 256 << 10;
 /// A Deployment's annotations are copied to its ReplicaSets, where the controller adds a few of its own.
@@ -17,22 +19,24 @@ const REPLICA_SET_HEADROOM: usize = 256;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Plan {
     Wire {
-        half: Mark,
+        half: Annotation,
         secrets: Vec<Arc<str>>,
     },
     /// `half` is `None` when its value is no longer ours, and only `wired` goes.
     Withdraw {
-        half: Option<Mark>,
+        half: Option<Annotation>,
         reason: &'static str,
     },
 }
 
 impl Plan {
     /// Each annotation to set, or with `None` to remove.
-    pub fn edits(&self) -> Vec<(Mark, Option<&str>)> {
+    pub fn edits(&self) -> Vec<(Annotation, Option<&str>)> {
         match *self {
-            Self::Wire { half, .. } => vec![(half, Some("true")), (Mark::Wired, Some("true"))],
-            Self::Withdraw { half, .. } => half.into_iter().chain([Mark::Wired]).map(|mark| (mark, None)).collect(),
+            Self::Wire { half, .. } => vec![(half, Some("true")), (Annotation::Wired, Some("true"))],
+            Self::Withdraw { half, .. } => {
+                half.into_iter().chain([Annotation::Wired]).map(|annotation| (annotation, None)).collect()
+            }
         }
     }
 
@@ -57,18 +61,20 @@ impl Plan {
                 };
                 format!("{add} {}: \"true\" for {subject}", cx.key(*half))
             }
-            Self::Withdraw { half, reason } => format!("{remove} {}: {reason}", cx.key(half.unwrap_or(Mark::Wired))),
+            Self::Withdraw { half, reason } => {
+                format!("{remove} {}: {reason}", cx.key(half.unwrap_or(Annotation::Wired)))
+            }
         }
     }
 }
 
 /// The marks as they will be once the plan is carried out.
-pub fn after(marks: &Marks, plan: Option<&Plan>) -> Marks {
-    let mut marks = marks.clone();
-    for (mark, value) in plan.iter().flat_map(|plan| plan.edits()) {
-        marks.put(mark, value);
+pub fn after(annotations: &Annotations, plan: Option<&Plan>) -> Annotations {
+    let mut annotations = annotations.clone();
+    for (annotation, value) in plan.iter().flat_map(|plan| plan.edits()) {
+        annotations.put(annotation, value);
     }
-    marks
+    annotations
 }
 
 /// Why `search` cannot go on a workload's metadata.
@@ -77,27 +83,33 @@ pub enum Obstacle {
     /// Reloader already reads a `search`, and does not accept its value.
     BadSearch,
     /// Reloader would stop reading this pod-template annotation.
-    Hides(Mark),
+    Hides(Annotation),
     /// Objects of a type whose `auto` is false would begin to restart it.
-    Overrides(Mark),
+    Overrides(Annotation),
 }
 
 /// Judged on the workload's own annotations, without ours.
 pub fn obstacle(workload: &Workload) -> Option<Obstacle> {
-    let own = workload.marks.without_ours(Mark::Search);
-    let maps = Maps { metadata: &own, template: &workload.template };
+    let own = workload.annotations.without_ours(Annotation::Search);
+    let maps = AnnotationMaps { metadata: &own, template: &workload.template_annotations };
     let (secret_place, read) = maps.read_for(Watched::Secret);
-    if read.get(Mark::Search).is_some_and(|value| value != "true") {
+    if read.get(Annotation::Search).is_some_and(|value| value != "true") {
         return Some(Obstacle::BadSearch);
     }
-    if own.has(Mark::Search) {
+    if own.has(Annotation::Search) {
         return None;
     }
     Watched::ALL.into_iter().find_map(|watched| match maps.read_for(watched) {
         (Place::Template, template) => {
             // Where only other types read it, the template's `search` is replaced by ours and nothing is lost.
-            let replaced = |mark| mark == Mark::Search && template.is_set(mark) && secret_place == Place::Metadata;
-            watched.marks().into_iter().find(|&mark| template.has(mark) && !replaced(mark)).map(Obstacle::Hides)
+            let replaced = |annotation| {
+                annotation == Annotation::Search && template.is_set(annotation) && secret_place == Place::Metadata
+            };
+            watched
+                .annotations()
+                .into_iter()
+                .find(|&annotation| template.has(annotation) && !replaced(annotation))
+                .map(Obstacle::Hides)
         }
         (Place::Metadata, metadata) => {
             (metadata.flag(watched.auto()) == Some(false)).then_some(Obstacle::Overrides(watched.auto()))
@@ -106,14 +118,16 @@ pub fn obstacle(workload: &Workload) -> Option<Obstacle> {
 }
 
 /// Whether Reloader would leave the workload running when this Secret rotates, even given `match`.
-pub fn is_unpaired(workload: &Workload, metadata: &Marks, sources: &Sources, cx: &Context) -> bool {
+pub fn is_unpaired(workload: &Workload, metadata: &Annotations, sources: &SecretWithWriters, cx: &Context) -> bool {
     workload.consumes(&sources.name)
         && !workload.excludes(&sources.name)
-        && Maps { metadata, template: &workload.template }.rule(cx.trigger(workload, sources)).is_none()
+        && AnnotationMaps { metadata, template: &workload.template_annotations }
+            .rule(cx.trigger(workload, sources))
+            .is_none()
 }
 
 /// `secrets` holds the sources of each Secret that the workload references, or of the Secret itself.
-pub fn plan(object: &Object, secrets: &[Sources], cx: &Context) -> Option<Plan> {
+pub fn plan(object: &Object, secrets: &[SecretWithWriters], cx: &Context) -> Option<Plan> {
     match object {
         Object::Workload(workload) => plan_workload(workload, secrets, cx),
         Object::Secret(secret) => plan_secret(secret, secrets.first()?, cx),
@@ -121,12 +135,12 @@ pub fn plan(object: &Object, secrets: &[Sources], cx: &Context) -> Option<Plan> 
     }
 }
 
-pub fn plan_workload(workload: &Workload, secrets: &[Sources], cx: &Context) -> Option<Plan> {
-    let marks = &workload.marks;
+pub fn plan_workload(workload: &Workload, secrets: &[SecretWithWriters], cx: &Context) -> Option<Plan> {
+    let annotations = &workload.annotations;
     if workload.deleting {
         return None;
     }
-    if marks.is_ours(Mark::Search) {
+    if annotations.is_ours(Annotation::Search) {
         // Only the object's own content withdraws: a replica whose index lags must not undo another's work.
         let reason = match obstacle(workload) {
             _ if workload.opts_out() => "the workload opts out",
@@ -134,14 +148,15 @@ pub fn plan_workload(workload: &Workload, secrets: &[Sources], cx: &Context) -> 
             Some(_) => "it would hide the pod template's Reloader annotations",
             None => return None,
         };
-        return Some(Plan::Withdraw { half: Some(Mark::Search), reason });
+        return Some(Plan::Withdraw { half: Some(Annotation::Search), reason });
     }
-    let unpaired = secrets.iter().filter(|sources| cx.rotates(sources) && is_unpaired(workload, marks, sources, cx));
+    let unpaired =
+        secrets.iter().filter(|sources| cx.rotates(sources) && is_unpaired(workload, annotations, sources, cx));
     let secrets: Vec<_> = unpaired.map(|sources| sources.name.clone()).collect();
     if !secrets.is_empty() && can_wire(workload, cx) {
-        return Some(Plan::Wire { half: Mark::Search, secrets });
+        return Some(Plan::Wire { half: Annotation::Search, secrets });
     }
-    stray_marker(marks, marks.has(Mark::Search) || workload.opts_out())
+    stray_marker(annotations, annotations.has(Annotation::Search) || workload.opts_out())
 }
 
 /// Whether we would add `search`, should the workload turn out to need it.
@@ -152,73 +167,89 @@ pub fn can_wire(workload: &Workload, cx: &Context) -> bool {
         && !workload.deleting
         && !workload.opts_out()
         && obstacle(workload).is_none()
-        && can_annotate(&workload.marks, workload.annotation_bytes + headroom, Mark::Search, cx)
+        && can_annotate(&workload.annotations, workload.annotation_bytes + headroom, Annotation::Search, cx)
 }
 
-pub fn plan_secret(secret: &Secret, sources: &Sources, cx: &Context) -> Option<Plan> {
-    let marks = &secret.marks;
+pub fn plan_secret(secret: &Secret, sources: &SecretWithWriters, cx: &Context) -> Option<Plan> {
+    let annotations = &secret.annotations;
     if secret.deleting {
         return None;
     }
-    if marks.is_ours(Mark::Match) {
-        return opts_out(marks).then_some(Plan::Withdraw { half: Some(Mark::Match), reason: "the Secret opts out" });
+    if annotations.is_ours(Annotation::Match) {
+        return opts_out(annotations)
+            .then_some(Plan::Withdraw { half: Some(Annotation::Match), reason: "the Secret opts out" });
     }
-    let wanted = cx.inject && cx.rotates(sources) && !opts_out(marks);
-    if wanted && can_annotate(marks, secret.annotation_bytes, Mark::Match, cx) {
-        return Some(Plan::Wire { half: Mark::Match, secrets: vec![sources.name.clone()] });
+    let wanted = cx.inject && cx.rotates(sources) && !opts_out(annotations);
+    if wanted && can_annotate(annotations, secret.annotation_bytes, Annotation::Match, cx) {
+        return Some(Plan::Wire { half: Annotation::Match, secrets: vec![sources.name.clone()] });
     }
-    stray_marker(marks, opts_out(marks))
+    stray_marker(annotations, opts_out(annotations))
 }
 
 /// The annotations of ours that an object carries.
-pub fn ours(object: &Object) -> Vec<Mark> {
-    let (marks, half) = match object {
-        Object::Workload(workload) => (&workload.marks, Mark::Search),
-        Object::Secret(secret) => (&secret.marks, Mark::Match),
+pub fn ours(object: &Object) -> Vec<Annotation> {
+    let (annotations, half) = match object {
+        Object::Workload(workload) => (&workload.annotations, Annotation::Search),
+        Object::Secret(secret) => (&secret.annotations, Annotation::Match),
         _ => return Vec::new(),
     };
-    let held =
-        [(half, marks.is_ours(half)), (Mark::Wired, marks.is_set(Mark::Wired)), (Mark::Stamp, marks.has(Mark::Stamp))];
-    held.into_iter().filter_map(|(mark, held)| held.then_some(mark)).collect()
+    let held = [
+        (half, annotations.is_ours(half)),
+        (Annotation::Wired, annotations.is_set(Annotation::Wired)),
+        (Annotation::Stamp, annotations.has(Annotation::Stamp)),
+    ];
+    held.into_iter().filter_map(|(annotation, held)| held.then_some(annotation)).collect()
 }
 
 /// The rule by which Reloader would restart the workload, were these the marks on its metadata and on the Secret.
 pub fn rule_now(
     workload: &Workload,
-    metadata: &Marks,
-    sources: &Sources,
-    on_secret: &Marks,
+    metadata: &Annotations,
+    sources: &SecretWithWriters,
+    on_secret: &Annotations,
     cx: &Context,
 ) -> Option<Rule> {
-    let trigger = Trigger { has_match: on_secret.is_set(Mark::Match), ..cx.trigger(workload, sources) };
-    let is_heeded = !on_secret.is_set(Mark::Ignore) && !workload.excludes(&sources.name);
-    Maps { metadata, template: &workload.template }.rule(trigger).filter(|_| is_heeded)
+    let trigger = Trigger { has_match: on_secret.is_set(Annotation::Match), ..cx.trigger(workload, sources) };
+    let is_heeded = !on_secret.is_set(Annotation::Ignore) && !workload.excludes(&sources.name);
+    AnnotationMaps { metadata, template: &workload.template_annotations }.rule(trigger).filter(|_| is_heeded)
 }
 
 /// Whether a rotation restarts the workload now, and will not once our annotations are off the chosen objects.
-pub fn loses_pairing(workload: &Workload, sources: &Sources, is_chosen: impl Fn(&Id) -> bool, cx: &Context) -> bool {
+pub fn loses_pairing(
+    workload: &Workload,
+    sources: &SecretWithWriters,
+    is_chosen: impl Fn(&Id) -> bool,
+    cx: &Context,
+) -> bool {
     let Some(secret) = &sources.secret else {
         // Its ExternalSecret has not synced yet, and the Secret will come with no `match` of ours.
         return false;
     };
-    let restarts = |metadata: &Marks, on_secret: &Marks| rule_now(workload, metadata, sources, on_secret, cx).is_some();
-    let left = |id, marks: &Marks, half| if is_chosen(id) { marks.without_ours(half) } else { marks.clone() };
-    restarts(&workload.marks, &secret.marks)
-        && !restarts(&left(&workload.id, &workload.marks, Mark::Search), &left(&secret.id, &secret.marks, Mark::Match))
+    let restarts = |metadata: &Annotations, on_secret: &Annotations| {
+        rule_now(workload, metadata, sources, on_secret, cx).is_some()
+    };
+    let left = |id, annotations: &Annotations, half| {
+        if is_chosen(id) { annotations.without_ours(half) } else { annotations.clone() }
+    };
+    restarts(&workload.annotations, &secret.annotations)
+        && !restarts(
+            &left(&workload.id, &workload.annotations, Annotation::Search),
+            &left(&secret.id, &secret.annotations, Annotation::Match),
+        )
 }
 
 /// Whether both annotations fit, and overwrite no value that someone else set.
-fn can_annotate(marks: &Marks, bytes: usize, half: Mark, cx: &Context) -> bool {
-    let size = |mark| if marks.has(mark) { 0 } else { cx.key(mark).len() + "true".len() };
-    !marks.has(half)
-        && marks.get(Mark::Wired).is_none_or(|value| value == "true")
-        && bytes + size(half) + size(Mark::Wired) <= ANNOTATION_LIMIT
+fn can_annotate(annotations: &Annotations, bytes: usize, half: Annotation, cx: &Context) -> bool {
+    let size = |annotation| if annotations.has(annotation) { 0 } else { cx.key(annotation).len() + "true".len() };
+    !annotations.has(half)
+        && annotations.get(Annotation::Wired).is_none_or(|value| value == "true")
+        && bytes + size(half) + size(Annotation::Wired) <= ANNOTATION_LIMIT
 }
 
 /// Left in place, `wired` would claim whatever `search` or `match` the user writes next. The mere absence of its
 /// annotation is not enough, since that may stand under a renamed key that we have yet to learn.
-fn stray_marker(marks: &Marks, overruled: bool) -> Option<Plan> {
-    (overruled && marks.is_set(Mark::Wired))
+fn stray_marker(annotations: &Annotations, overruled: bool) -> Option<Plan> {
+    (overruled && annotations.is_set(Annotation::Wired))
         .then_some(Plan::Withdraw { half: None, reason: "the annotation it marked is not ours" })
 }
 

@@ -1,8 +1,9 @@
 //! `-o github`: workflow commands, which GitHub Actions shows on the lines of a pull request.
 
-use crate::manifests::Remark;
-use crate::manifests::locate::Located;
-use crate::model::finding::printable;
+use crate::check::Remark;
+use crate::check::locate::Located;
+use crate::model::text::printable;
+use crate::report::terminal::emit;
 
 pub fn print(located: &[Located], failures: &[Remark], unchecked: impl IntoIterator<Item = impl AsRef<str>>) {
     for Located { finding, file, line, .. } in located {
@@ -10,14 +11,12 @@ pub fn print(located: &[Located], failures: &[Remark], unchecked: impl IntoItera
         annotate(level, file, *line, finding.code.name(), &format!("{}; {}", super::headline(finding), finding.fix));
     }
     failures.iter().for_each(|failure| annotate("error", &failure.file, failure.line, "unreadable", &failure.message));
-    unchecked
-        .into_iter()
-        .for_each(|line| crate::emit(&format!("::notice title=not checked::{}\n", data(line.as_ref()))));
+    unchecked.into_iter().for_each(|line| emit(&format!("::notice title=not checked::{}\n", data(line.as_ref()))));
 }
 
 fn annotate(level: &str, file: &str, line: usize, title: &str, message: &str) {
     let file = data(file).replace(':', "%3A").replace(',', "%2C");
-    crate::emit(&format!("::{level} file={file},line={},title={title}::{}\n", line.max(1), data(message)));
+    emit(&format!("::{level} file={file},line={},title={title}::{}\n", line.max(1), data(message)));
 }
 
 fn data(text: &str) -> String {

@@ -4,8 +4,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::assessment::Assessment;
-use crate::model::finding::{Finding, Severity, steers_terminal};
-use crate::model::object::Kind;
+use crate::model::findings::finding::{Finding, Severity};
+use crate::model::resource::kind::Kind;
+use crate::model::text::steers_terminal;
 
 #[derive(Serialize)]
 pub struct Entry<'a> {
@@ -68,6 +69,6 @@ pub fn emit(report: &impl Serialize) -> serde_json::Result<()> {
     for c in serde_json::to_string_pretty(report)?.chars().chain(['\n']) {
         if c != '\n' && steers_terminal(c) { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
     }
-    crate::emit(&text);
+    super::terminal::emit(&text);
     Ok(())
 }

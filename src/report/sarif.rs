@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::manifests::Remark;
-use crate::manifests::locate::Located;
+use crate::check::Remark;
+use crate::check::locate::Located;
 
 pub fn print(located: &[Located], failures: &[Remark], unchecked: &BTreeSet<String>) -> serde_json::Result<()> {
     let codes: BTreeSet<_> = located.iter().map(|each| each.finding.code).collect();

@@ -3,9 +3,11 @@
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::table::use_colour;
-use crate::manifests::locate::Located;
-use crate::model::finding::{Severity, printable};
+use crate::check::locate::Located;
+use crate::model::findings::finding::Severity;
+use crate::model::text::printable;
 use crate::parallel;
+use crate::report::terminal::emit;
 
 pub fn print(located: &[Located]) {
     let renderer = if use_colour() { Renderer::styled() } else { Renderer::plain() }.term_width(400);
@@ -24,5 +26,5 @@ pub fn print(located: &[Located]) {
         let in_file = column.map_or(place.clone(), |column| format!("{place}:{column}"));
         text.replacen(&format!("{place}:{}", highlight.start + 1), &in_file, 1) + "\n\n"
     };
-    crate::emit(&parallel::map(located.iter().collect(), render).concat());
+    emit(&parallel::map(located.iter().collect(), render).concat());
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::io::IsTerminal;
 
 use crate::model::assessment::Patch;
-use crate::model::finding::{Finding, Severity, printable};
-use crate::{emit, say};
+use crate::model::findings::finding::{Finding, Severity};
+use crate::model::text::printable;
+use crate::report::terminal::{emit, say};
 
 /// Past this, one long name would push every other row's text off the screen.
 const NAME_WIDTH: usize = 44;

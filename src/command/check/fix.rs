@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::manifests::Remark;
-use crate::manifests::discover::Source;
-use crate::manifests::locate::Located;
-use crate::model::finding::printable;
+use crate::check::Remark;
+use crate::check::discover::Source;
+use crate::check::locate::Located;
+use crate::model::text::printable;
 use crate::yaml::fix::{self, Addition};
 
 #[derive(Default)]

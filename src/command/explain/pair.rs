@@ -7,16 +7,17 @@ use serde::Serialize;
 
 use crate::cluster::snapshot::Snapshot;
 use crate::model::assessment::no_reloader;
-use crate::model::external_secret::Refresh;
-use crate::model::marks::Mark;
-use crate::model::object::{Id, Kind};
 use crate::model::policy::Context;
-use crate::model::reloader::{Maps, Rule, Watched};
-use crate::model::secret::Sources;
-use crate::model::staleness::{self, Exposure, Freshness};
-use crate::model::stamp::{self, Change};
+use crate::model::reloader::{AnnotationMaps, Rule, Watched};
+use crate::model::resource::annotations::Annotation;
+use crate::model::resource::external_secret::Refresh;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::secret::SecretWithWriters;
+use crate::model::resource::workload::Workload;
+use crate::model::staleness::stamp::{self, Change};
+use crate::model::staleness::{self, Freshness, SecretChange};
 use crate::model::wiring::{self, Obstacle};
-use crate::model::workload::Workload;
 
 #[derive(Serialize)]
 pub struct Explained {
@@ -60,7 +61,7 @@ pub struct PodAge {
 }
 
 impl Explained {
-    pub fn of(sources: &Sources, consumers: Vec<Pair>, cx: &Context) -> Self {
+    pub fn of(sources: &SecretWithWriters, consumers: Vec<Pair>, cx: &Context) -> Self {
         let change = sources.secret.as_deref().and_then(stamp::last_change);
         let writers = sources.writers.iter().map(|writer| Writer {
             name: writer.id.name.clone(),
@@ -76,7 +77,7 @@ impl Explained {
             id: Id::new(Kind::Secret, cx.namespace, &sources.name),
             exists: sources.secret.is_some(),
             managed: sources.is_managed(cx.policy.producers),
-            has_match: sources.marks().is_set(Mark::Match),
+            has_match: sources.annotations().is_set(Annotation::Match),
             last_change: change.map(Change::time),
             change_proven: matches!(change, Some(Change::At(_))),
             external_secrets: writers.collect(),
@@ -88,20 +89,20 @@ impl Explained {
 impl Pair {
     pub fn of(
         workload: &Workload,
-        sources: &Sources,
+        sources: &SecretWithWriters,
         last_rollout: Option<String>,
         snapshot: &Snapshot,
         cx: &Context,
     ) -> Self {
-        let verdict = match wiring::rule_now(workload, &workload.marks, sources, &sources.marks(), cx) {
+        let verdict = match wiring::rule_now(workload, &workload.annotations, sources, &sources.annotations(), cx) {
             None => Err(why_not(workload, sources, cx)),
             Some(rule) => {
                 let rule = describe(rule, workload);
                 let absent = no_reloader(workload, sources, cx).filter(|_| snapshot.searched_everywhere);
                 let held = workload
-                    .hold
-                    .filter(|hold| !hold.ends_by_itself(cx.now))
-                    .map(|hold| staleness::describe(hold, cx.now));
+                    .rollout_block
+                    .filter(|rollout_block| !rollout_block.ends_by_itself(cx.now))
+                    .map(|rollout_block| staleness::describe(rollout_block, cx.now));
                 absent
                     .map(|finding| finding.message)
                     .or(held)
@@ -110,11 +111,11 @@ impl Pair {
         };
         let pods = snapshot.index.namespace(cx.namespace).pods_of(workload);
         let pods =
-            Exposure::of(workload, sources, cx).map(|exposure| exposure.pods(workload, pods)).unwrap_or_default();
-        let pods = pods.into_iter().map(|(freshness, pod, reading)| PodAge {
+            SecretChange::of(workload, sources, cx).map(|exposure| exposure.pods(workload, pods)).unwrap_or_default();
+        let pods = pods.into_iter().map(|(freshness, pod, secret_use)| PodAge {
             name: pod.id.name.clone(),
-            container: reading.container.clone(),
-            started: reading.started,
+            container: secret_use.container.clone(),
+            started: secret_use.started,
             freshness,
         });
         let restarts = verdict.is_ok();
@@ -129,9 +130,10 @@ impl Pair {
 }
 
 fn describe(rule: Rule, workload: &Workload) -> String {
-    let (place, _) = Maps { metadata: &workload.marks, template: &workload.template }.read_for(Watched::Secret);
+    let (place, _) = AnnotationMaps { metadata: &workload.annotations, template: &workload.template_annotations }
+        .read_for(Watched::Secret);
     let rule = match rule {
-        Rule::SearchAndMatch if workload.marks.is_ours(Mark::Search) => {
+        Rule::SearchAndMatch if workload.annotations.is_ours(Annotation::Search) => {
             "search (added by secretwire) and match".to_owned()
         }
         Rule::SearchAndMatch => "search and match".to_owned(),
@@ -142,22 +144,22 @@ fn describe(rule: Rule, workload: &Workload) -> String {
     if workload.id.kind.is_job() { format!("{rule}, which runs the job") } else { rule }
 }
 
-fn why_not(workload: &Workload, sources: &Sources, cx: &Context) -> String {
-    let on_secret = sources.marks();
+fn why_not(workload: &Workload, sources: &SecretWithWriters, cx: &Context) -> String {
+    let on_secret = sources.annotations();
     let reason = match wiring::obstacle(workload) {
-        _ if on_secret.is_set(Mark::Ignore) => "the Secret has Reloader's ignore",
+        _ if on_secret.is_set(Annotation::Ignore) => "the Secret has Reloader's ignore",
         _ if workload.excludes(&sources.name) => "the workload excludes this Secret",
         _ if workload.id.kind.is_job() => "each run of a job reads the Secret afresh",
         _ if workload.opts_out() => "the workload opts out",
         _ if !workload.consumes(&sources.name) => "Reloader does not see this kind of reference",
-        _ if !wiring::is_unpaired(workload, &workload.marks, sources, cx) => {
+        _ if !wiring::is_unpaired(workload, &workload.annotations, sources, cx) => {
             "the workload has search, but the Secret lacks match"
         }
         Some(Obstacle::BadSearch) => "its search has a value that Reloader reads as false",
-        Some(Obstacle::Hides(mark) | Obstacle::Overrides(mark)) => {
-            return format!("it has no search, which would switch off its {}", cx.key(mark));
+        Some(Obstacle::Hides(annotation) | Obstacle::Overrides(annotation)) => {
+            return format!("it has no search, which would switch off its {}", cx.key(annotation));
         }
-        None if on_secret.is_set(Mark::Match) => "the Secret has match, but the workload lacks search",
+        None if on_secret.is_set(Annotation::Match) => "the Secret has match, but the workload lacks search",
         None => "neither search nor match is there",
     };
     reason.to_owned()

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::pair::{Explained, Pair};
-use crate::model::object::Id;
-use crate::model::staleness::span;
-use crate::say;
+use crate::model::resource::id::Id;
+use crate::model::text::span;
+use crate::report::terminal::say;
 
 pub struct Node(String, Vec<Node>);
 

@@ -12,12 +12,15 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::api::{Api, Url};
-use crate::model::external_secret::{ExternalSecret, Refresh};
-use crate::model::object::{Id, Kind, Lens};
-use crate::model::producer::Producer;
-use crate::model::secret::{Secret, Sources};
-use crate::model::stamp;
-use crate::say;
+use crate::model::resource::external_secret::{ExternalSecret, Refresh};
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::DecodeOptions;
+use crate::model::resource::producer::Producer;
+use crate::model::resource::secret::{Secret, SecretWithWriters};
+use crate::model::staleness::stamp;
+use crate::model::text::count;
+use crate::report::terminal::say;
 
 const MAX_SECRET_BYTES: u64 = 1 << 20;
 /// A provider's own rotation may take minutes, so one sync is not enough.
@@ -89,7 +92,7 @@ pub struct Renewal {
 }
 
 impl Renewal {
-    pub async fn plan(api: &Api, secret: &Secret, sources: &Sources, flags: &ValueFlags) -> Result<Self> {
+    pub async fn plan(api: &Api, secret: &Secret, sources: &SecretWithWriters, flags: &ValueFlags) -> Result<Self> {
         let name = &sources.name;
         let (url, before) = api.find(&secret.id).await?.with_context(|| format!("Secret {name} is gone"))?;
         ensure!(before["immutable"] != true, "Secret {name} is immutable");
@@ -163,7 +166,8 @@ impl Renewal {
             }
             Way::Force(writers) => self.force(api, writers, manager, timeout).await?,
         };
-        let time = |json: &Value| Some(stamp::last_change(&Secret::decode(json, &Lens::default()).ok()?)?.time());
+        let time =
+            |json: &Value| Some(stamp::last_change(&Secret::decode(json, &DecodeOptions::default()).ok()?)?.time());
         Ok(time(&after).filter(|&changed| Some(changed) > time(&self.before)).unwrap_or_else(Timestamp::now))
     }
 
@@ -174,7 +178,7 @@ impl Renewal {
             if started.elapsed() >= FORCE_EVERY * forced {
                 for id in writers {
                     let (url, json) = api.find(id).await?.with_context(|| format!("{id} is gone"))?;
-                    failure = ExternalSecret::decode(&json, &Lens::default())?.failure;
+                    failure = ExternalSecret::decode(&json, &DecodeOptions::default())?.failure;
                     let patch = json!({"metadata": {"annotations": {"force-sync": Timestamp::now()}}});
                     api.patch(&url.with("fieldManager", manager), &patch)
                         .await
@@ -192,10 +196,7 @@ impl Renewal {
                     .map_or("the provider has the same value, or ESO is not running".to_owned(), |reason| {
                         format!("the {} is not Ready ({reason})", Kind::ExternalSecret)
                     });
-                bail!(
-                    "no new data after {timeout:?} and {}: {cause}",
-                    crate::report::count(forced as usize, "forced sync")
-                );
+                bail!("no new data after {timeout:?} and {}: {cause}", count(forced as usize, "forced sync"));
             }
         }
     }

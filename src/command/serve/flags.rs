@@ -7,11 +7,11 @@ use std::time::Duration;
 use clap::ValueEnum;
 use tracing::Level;
 
-use crate::cli::coverage::Coverage;
-use crate::cli::pacing::Pacing;
-use crate::cli::{Switch, parse_duration};
+use crate::flags::coverage::Coverage;
+use crate::flags::pacing::Pacing;
+use crate::flags::values::{Switch, parse_duration};
 use crate::model::policy::{Inject, Validate};
-use crate::model::window::Window;
+use crate::model::restart::window::Window;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum LogFormat {

@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::probe::{idle_workload, marked_secret};
-use crate::cli::session::Session;
 use crate::cluster::api::{Api, Url, optional};
 use crate::cluster::snapshot::Snapshot;
-use crate::model::marks::{Keys, Mark};
-use crate::model::object::Kind;
-use crate::model::revision::{self, Cause};
-use crate::say;
-use crate::server::shutdown;
+use crate::command::session::Session;
+use crate::model::resource::annotations::{Annotation, AnnotationKeys};
+use crate::model::resource::kind::Kind;
+use crate::model::resource::revision::{self, Cause};
+use crate::report::terminal::say;
+use crate::serve::listeners::shutdown;
 
 /// How long anything else is given to react, before the rotation and after Reloader's patch.
 const QUIET: Duration = Duration::from_secs(2);
@@ -25,7 +25,7 @@ struct Canary<'a> {
     name: String,
     secrets: Url,
     deployments: Url,
-    keys: &'a Keys,
+    keys: &'a AnnotationKeys,
 }
 
 /// Whether Reloader, and nothing else, reacted.
@@ -36,7 +36,7 @@ pub async fn run(session: &Session, snapshot: &Snapshot, timeout: Duration) -> R
         name: format!("secretwire-canary-{:08x}", fastrand::u32(..)),
         secrets: Url::collection("v1", "secrets", namespace),
         deployments: Url::collection("apps/v1", "deployments", namespace),
-        keys: &snapshot.index.reloader.lens.keys,
+        keys: &snapshot.index.reloader.decode_options.keys,
     };
     let interrupted = shutdown::requested()?;
     let reaction = tokio::select! {
@@ -48,17 +48,17 @@ pub async fn run(session: &Session, snapshot: &Snapshot, timeout: Duration) -> R
     removed?;
 
     let labels = snapshot.index.namespace(namespace).labels.as_deref();
-    let installs: Vec<_> = snapshot.index.reloader.covering(namespace, labels).collect();
+    let installations: Vec<_> = snapshot.index.reloader.covering(namespace, labels).collect();
     match reaction {
         Some(Cause::Reloader) => say!("ok        Reloader, and nothing else, reacted to the canary's rotation."),
         Some(_) => say!(
             "FAILED    something other than Reloader changed the canary's pod template, which means extra rollouts."
         ),
         None => {
-            let cause = match installs.first() {
+            let cause = match installations.first() {
                 None if snapshot.searched_everywhere => "no running Reloader covers this namespace".to_owned(),
-                Some(install) if !install.resource_selector.is_empty() => {
-                    format!("Reloader takes only Secrets labelled {}", install.resource_selector)
+                Some(installation) if !installation.resource_selector.is_empty() => {
+                    format!("Reloader takes only Secrets labelled {}", installation.resource_selector)
                 }
                 _ => "see Reloader's log and its RBAC".to_owned(),
             };
@@ -75,11 +75,11 @@ impl Canary<'_> {
         // Reloader is often told to select by this label of ESO's.
         secret["metadata"]["labels"]["reconcile.external-secrets.io/managed"] = "true".into();
         secret["stringData"] = json!({"canary": "before"});
-        self.create(&self.secrets, secret, Mark::Match).await.context("cannot create the canary Secret")?;
+        self.create(&self.secrets, secret, Annotation::Match).await.context("cannot create the canary Secret")?;
         let deployment =
             idle_workload(Kind::Deployment, &self.name, json!({"envFrom": [{"secretRef": {"name": self.name}}]}));
         let created = self
-            .create(&self.deployments, deployment, Mark::Search)
+            .create(&self.deployments, deployment, Annotation::Search)
             .await
             .context("cannot create the canary Deployment")?;
         let original = &created["spec"]["template"];
@@ -98,13 +98,13 @@ impl Canary<'_> {
         }
         sleep(QUIET).await;
         let mut changed = self.template().await?;
-        let [_, by_us, by_kubectl] = revision::take_restart_marks(&mut changed.clone());
+        let [_, by_us, by_kubectl] = revision::take_restart_traces(&mut changed.clone());
         let is_alone = by_us.is_empty() && by_kubectl.is_empty();
         Ok(Some(if is_alone { revision::cause(original.clone(), changed.take()) } else { Cause::Other }))
     }
 
     /// Leaves its half of the pair to injection where that is at work, so that the whole chain is proved.
-    async fn create(&self, collection: &Url, mut object: Value, half: Mark) -> Result<Value> {
+    async fn create(&self, collection: &Url, mut object: Value, half: Annotation) -> Result<Value> {
         let key = self.keys.of(half);
         object["metadata"]["name"] = self.name.as_str().into();
         let tried = self.api.create(&collection.clone().dry_run(true), &object).await;

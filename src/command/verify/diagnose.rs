@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::probe::Miss;
 use crate::cluster::api::{self, Api, Url, optional};
 use crate::cluster::installation::{self, NAME};
-use crate::model::object::{Id, Kind};
-use crate::model::selector::{Labels, Selector};
-use crate::webhook::Stage;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::selector::{Labels, Selector};
+use crate::serve::webhook::Stage;
 
 /// The mutating and the validating configuration.
 pub struct Installed([api::Result<Option<Value>>; 2]);
@@ -26,14 +27,14 @@ impl Installed {
     }
 
     fn webhook(&self, stage: Stage, kind: Kind) -> Option<&Value> {
-        let has_kind = |rule: &Value| items(&rule["resources"]).any(|resource| resource == kind.api().plural);
+        let has_kind = |rule: &Value| items(&rule["resources"]).any(|resource| resource == kind.info().plural);
         let configuration = self.0[stage as usize].as_ref().ok()?.as_ref()?;
         installation::webhooks(configuration).find(|webhook| items(&webhook["rules"]).any(has_kind))
     }
 
     /// A kind of workload that the webhook is set up for.
     pub fn workload_kind(&self) -> Kind {
-        let covered = Kind::WIRABLE.iter().copied().find(|&kind| self.webhook(Stage::Mutate, kind).is_some());
+        let covered = Kind::wirable().find(|&kind| self.webhook(Stage::Mutate, kind).is_some());
         covered.unwrap_or(Kind::Deployment)
     }
 
@@ -42,7 +43,7 @@ impl Installed {
         let cause = match (&self.0[stage as usize], self.webhook(stage, kind)) {
             (Err(error), _) => format!("unknown, as the {configuration} cannot be read: {error}"),
             (Ok(None), _) => format!("secretwire is not installed: there is no {configuration} {NAME}"),
-            (_, None) => format!("the {configuration} has no rule for {}", kind.api().plural),
+            (_, None) => format!("the {configuration} has no rule for {}", kind.info().plural),
             (_, Some(webhook)) => trace(api, namespace, webhook, miss).await,
         };
         miss.error.as_ref().map_or(cause.clone(), |error| format!("{cause}. The API server said: {error}"))

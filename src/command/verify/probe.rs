@@ -6,17 +6,17 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use crate::cluster::api::{Api, Url};
-use crate::model::marks::{Keys, Mark};
-use crate::model::object::Kind;
-use crate::webhook::Stage;
+use crate::model::resource::annotations::Annotation;
+use crate::model::resource::kind::Kind;
+use crate::serve::webhook::Stage;
 
 pub struct Probe {
     pub stage: Stage,
     pub kind: Kind,
-    pub outcome: Outcome,
+    pub outcome: ProbeResult,
 }
 
-pub enum Outcome {
+pub enum ProbeResult {
     /// With what the webhook said of its modes.
     Called(String),
     Missed(Miss),
@@ -33,7 +33,7 @@ pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Vec<Probe
     let both = [Stage::Mutate, Stage::Validate];
     let mut probes = Vec::new();
     for (kind, stages) in [(workload, &both[..]), (Kind::Secret, &both), (Kind::ExternalSecret, &both[1..])] {
-        for (url, version) in Url::of_kind(kind, namespace).zip(kind.api().versions) {
+        for (url, version) in Url::of_kind(kind, namespace).zip(kind.info().versions) {
             let started = Instant::now();
             let (warnings, answer) = api.create_with_warnings(&url.dry_run(true), &object(kind, version)).await?;
             let error = match answer {
@@ -44,9 +44,9 @@ pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Vec<Probe
             for &stage in stages {
                 let modes = warnings.iter().find_map(|warning| warning.strip_prefix(&stage.probe_answer()));
                 let outcome = match (modes, &error) {
-                    (Some(modes), _) => Outcome::Called(modes.to_owned()),
-                    (None, Some(error)) if !error.contains("secretwire.dev") => Outcome::Unchecked(error.clone()),
-                    (None, error) => Outcome::Missed(Miss { took: started.elapsed(), error: error.clone() }),
+                    (Some(modes), _) => ProbeResult::Called(modes.to_owned()),
+                    (None, Some(error)) if !error.contains("secretwire.dev") => ProbeResult::Unchecked(error.clone()),
+                    (None, error) => ProbeResult::Missed(Miss { took: started.elapsed(), error: error.clone() }),
                 };
                 probes.push(Probe { stage, kind, outcome });
             }
@@ -68,7 +68,7 @@ pub fn idle_workload(kind: Kind, name: &str, container: Value) -> Value {
         "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels}, "spec": {"containers": [main]}},
     });
-    if kind != Kind::DaemonSet {
+    if kind.has_replicas() {
         spec["replicas"] = 0.into();
     }
     json!({"spec": spec})
@@ -97,10 +97,10 @@ fn object(kind: Kind, version: &str) -> Value {
         _ => idle_workload(kind, "secretwire-verify", json!({})),
     };
     let metadata =
-        json!({"generateName": "secretwire-verify-", "annotations": {Keys::default().of(Mark::Probe): "true"}});
+        json!({"generateName": "secretwire-verify-", "annotations": {Annotation::Probe.usual_key(): "true"}});
     json_patch::merge(
         &mut object,
-        &json!({"apiVersion": kind.api().api_version(version), "kind": kind, "metadata": metadata}),
+        &json!({"apiVersion": kind.info().api_version(version), "kind": kind, "metadata": metadata}),
     );
     object
 }

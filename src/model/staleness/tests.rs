@@ -77,13 +77,6 @@ fn the_check_can_be_disabled_on_either_side() {
 }
 
 #[test]
-fn a_span_has_at_most_two_units() {
-    let spans =
-        [0, 59, 60, 3661, 86400 + 59, -1_216_800].map(|seconds| super::span(jiff::SignedDuration::from_secs(seconds)));
-    assert_eq!(spans, ["0s", "59s", "1m", "1h1m", "1d", "14d2h"]);
-}
-
-#[test]
 fn a_slow_node_clock_proves_nothing_and_a_first_install_is_fresh() {
     assert_eq!(verdict([rotated(), app(), pod(103, 95)]), "");
     assert_eq!(verdict([rotated(), app(), pod(103, 0)]), "possibly-stale");

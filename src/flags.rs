@@ -1,0 +1,10 @@
+//! The arguments that commands share.
+
+pub mod cluster;
+pub mod connection;
+pub mod consent;
+pub mod coverage;
+pub mod fail_on;
+pub mod pacing;
+pub mod resource;
+pub mod values;

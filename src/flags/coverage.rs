@@ -1,0 +1,158 @@
+//! The flags that say which Secrets and workloads are covered, and how Reloader is set up.
+
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use crate::model::policy::{Inject, Policy, Validate};
+use crate::model::reloader::Declared;
+use crate::model::resource::annotations::{Annotation, AnnotationKeys, is_valid_key};
+use crate::model::resource::kind::Kind;
+use crate::model::resource::producer::Producer;
+use crate::model::resource::selector::Selector;
+use crate::model::text::shell_word;
+
+static DEFAULT_WORKLOADS: LazyLock<String> = LazyLock::new(|| {
+    let is_default = |kind: &Kind| kind.workload_info().is_some_and(|info| info.covered_by_default);
+    plurals(Kind::wirable().filter(is_default))
+});
+
+fn plurals(kinds: impl Iterator<Item = Kind>) -> String {
+    kinds.map(|kind| kind.info().plural).collect::<Vec<_>>().join(",")
+}
+
+/// Takes a kind's plural or its name.
+fn workload_kind() -> impl TypedValueParser<Value = Kind> {
+    let values = Kind::wirable().map(|kind| PossibleValue::new(kind.info().plural).alias(kind.name()));
+    PossibleValuesParser::new(values).try_map(|word| {
+        let is_named =
+            |kind: &Kind| [kind.info().plural, kind.name()].iter().any(|name| name.eq_ignore_ascii_case(&word));
+        Kind::wirable().find(is_named).ok_or("no kind of workload")
+    })
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Coverage")]
+pub struct Coverage {
+    /// Whose Secrets count as managed
+    #[arg(long, env = "SECRETWIRE_SECRETS", value_delimiter = ',', default_value = "eso", value_name = "LIST")]
+    secrets: Vec<Producer>,
+    /// The kinds of workload to cover
+    #[arg(long, env = "SECRETWIRE_WORKLOADS", value_delimiter = ',', ignore_case = true, value_name = "LIST")]
+    #[arg(default_value = DEFAULT_WORKLOADS.as_str(), value_parser = workload_kind())]
+    workloads: Vec<Kind>,
+    /// Leave out workloads that a controller owns
+    #[arg(long, env = "SECRETWIRE_SKIP_OWNED")]
+    skip_owned: bool,
+    /// Namespaces to leave out, besides kube-system and secretwire's own
+    #[arg(long, env = "SECRETWIRE_EXCLUDE_NAMESPACES", value_delimiter = ',', value_name = "LIST")]
+    exclude_namespaces: Vec<String>,
+    /// Cover only the namespaces that match this label selector
+    #[arg(long, env = "SECRETWIRE_NAMESPACE_SELECTOR", value_name = "SELECTOR")]
+    namespace_selector: Option<Selector>,
+    #[command(flatten)]
+    reloader: ReloaderFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reloader (each overrides what is discovered from its Deployment)")]
+struct ReloaderFlags {
+    /// Believe only the Reloader Deployments in these namespaces
+    #[arg(long, env = "SECRETWIRE_RELOADER_NAMESPACES", value_delimiter = ',', value_name = "LIST")]
+    reloader_namespaces: Vec<String>,
+    /// Reloader runs with --auto-reload-all
+    #[arg(long, env = "SECRETWIRE_AUTO_RELOAD_ALL", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    auto_reload_all: Option<bool>,
+    /// Its key in place of reloader.stakater.com/search
+    #[arg(long, env = "SECRETWIRE_AUTO_SEARCH_ANNOTATION", value_name = "KEY", value_parser = key)]
+    auto_search_annotation: Option<String>,
+    /// Its key in place of reloader.stakater.com/match
+    #[arg(long, env = "SECRETWIRE_SEARCH_MATCH_ANNOTATION", value_name = "KEY", value_parser = key)]
+    search_match_annotation: Option<String>,
+    /// Its key in place of reloader.stakater.com/auto
+    #[arg(long, env = "SECRETWIRE_AUTO_ANNOTATION", value_name = "KEY", value_parser = key)]
+    auto_annotation: Option<String>,
+    /// Its key in place of secret.reloader.stakater.com/auto
+    #[arg(long, env = "SECRETWIRE_SECRET_AUTO_ANNOTATION", value_name = "KEY", value_parser = key)]
+    secret_auto_annotation: Option<String>,
+    /// Its key in place of secret.reloader.stakater.com/reload
+    #[arg(long, env = "SECRETWIRE_SECRET_ANNOTATION", value_name = "KEY", value_parser = key)]
+    secret_annotation: Option<String>,
+    /// Its key in place of configmap.reloader.stakater.com/auto
+    #[arg(long, env = "SECRETWIRE_CONFIGMAP_AUTO_ANNOTATION", value_name = "KEY", value_parser = key)]
+    configmap_auto_annotation: Option<String>,
+    /// Its key in place of configmap.reloader.stakater.com/reload
+    #[arg(long, env = "SECRETWIRE_CONFIGMAP_ANNOTATION", value_name = "KEY", value_parser = key)]
+    configmap_annotation: Option<String>,
+    /// Its key in place of reloader.stakater.com/ignore
+    #[arg(long, env = "SECRETWIRE_IGNORE_ANNOTATION", value_name = "KEY", value_parser = key)]
+    ignore_annotation: Option<String>,
+}
+
+fn key(text: &str) -> Result<String, &'static str> {
+    if is_valid_key(text) { Ok(text.to_owned()) } else { Err("expected an annotation key, such as example.com/name") }
+}
+
+impl Coverage {
+    /// The flags that make another command cover the same Secrets and workloads.
+    fn flags(&self) -> String {
+        let selector = self.namespace_selector.as_ref().map(ToString::to_string).unwrap_or_default();
+        let flags = [
+            ("secrets", self.secrets.iter().map(|producer| producer.name()).collect::<Vec<_>>().join(","), "eso"),
+            ("workloads", plurals(self.workloads.iter().copied()), &DEFAULT_WORKLOADS),
+            ("exclude-namespaces", self.exclude_namespaces.join(","), ""),
+            ("namespace-selector", selector, ""),
+        ];
+        let given = flags.into_iter().filter(|(_, value, default)| value != default);
+        let skip_owned = if self.skip_owned { " --skip-owned" } else { "" };
+        given.map(|(name, value, _)| format!(" --{name} {}", shell_word(&value))).collect::<String>() + skip_owned
+    }
+
+    /// For a command that runs outside the cluster, and so takes our namespace to have its usual name.
+    pub fn for_command(self, inject: Inject) -> Result<Policy> {
+        self.policy("secretwire", inject, Validate::Warn)
+    }
+
+    pub fn policy(self, own_namespace: &str, inject: Inject, validate: Validate) -> Result<Policy> {
+        let flags = self.flags();
+        let mut excluded_namespaces = self.exclude_namespaces;
+        excluded_namespaces.extend(["kube-system", own_namespace].map(str::to_owned));
+        Ok(Policy {
+            producers: self.secrets.into_iter().collect(),
+            workloads: self.workloads,
+            skip_owned: self.skip_owned,
+            excluded_namespaces,
+            namespace_selector: self.namespace_selector.unwrap_or_default(),
+            inject,
+            validate,
+            rotation_check: true,
+            flags,
+            reloader: self.reloader.declared()?,
+        })
+    }
+}
+
+impl ReloaderFlags {
+    fn declared(self) -> Result<Declared> {
+        let renamed = [
+            (Annotation::Search, self.auto_search_annotation),
+            (Annotation::Match, self.search_match_annotation),
+            (Annotation::Auto, self.auto_annotation),
+            (Annotation::SecretAuto, self.secret_auto_annotation),
+            (Annotation::SecretReload, self.secret_annotation),
+            (Annotation::ConfigMapAuto, self.configmap_auto_annotation),
+            (Annotation::ConfigMapReload, self.configmap_annotation),
+            (Annotation::Ignore, self.ignore_annotation),
+        ];
+        let keys = AnnotationKeys {
+            renamed: renamed.into_iter().filter_map(|(annotation, key)| Some((annotation, key?))).collect(),
+        };
+        if let Some(key) = keys.clash() {
+            bail!("the annotation key {key} would stand for two different annotations");
+        }
+        let namespaces = self.reloader_namespaces.into_iter().filter(|name| !name.is_empty()).collect();
+        Ok(Declared { keys, auto_reload_all: self.auto_reload_all, namespaces })
+    }
+}

@@ -1,0 +1,51 @@
+//! The values that flags take. The model's own choices get their place in clap here, as the model knows no clap.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
+
+use crate::model::policy::{Inject, Validate};
+use crate::model::resource::producer::Producer;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };
+    let duration = duration.ok().filter(|duration| duration.as_hours() < 1_000_000);
+    duration.and_then(|d| d.try_into().ok()).ok_or_else(|| "expected a duration such as 30s, 5m or 1h30m".to_owned())
+}
+
+impl ValueEnum for Inject {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.name().into())
+    }
+}
+
+impl ValueEnum for Validate {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.name().into())
+    }
+}
+
+impl ValueEnum for Producer {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.name().into())
+    }
+}

@@ -1,0 +1,19 @@
+//! Kubernetes objects, each decoded into a view that keeps only the fields that some decision needs.
+
+pub mod annotations;
+pub mod data_keys;
+pub mod external_secret;
+pub mod id;
+pub mod json;
+pub mod kind;
+pub mod object;
+pub mod pod;
+pub mod pod_spec;
+pub mod producer;
+pub mod progress;
+pub mod reloader_container;
+pub mod revision;
+pub mod secret;
+pub mod selector;
+pub mod variables;
+pub mod workload;

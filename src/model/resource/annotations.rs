@@ -1,0 +1,187 @@
+//! The annotations that mean something to Reloader or to us. A view keeps these and drops all others.
+
+use std::collections::BTreeMap;
+
+use crate::model::resource::json::Strings;
+
+/// Makes the enum from the rows, so that no annotation can lack its key.
+macro_rules! annotations {
+    ($($name:ident: $key:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Annotation {
+            $($name,)*
+        }
+
+        impl Annotation {
+            const ALL: &[Self] = &[$(Self::$name,)*];
+
+            /// Its key, unless Reloader was told another.
+            pub fn usual_key(self) -> &'static str {
+                match self {
+                    $(Self::$name => $key,)*
+                }
+            }
+
+            fn with_usual_key(key: &str) -> Option<Self> {
+                match key {
+                    $($key => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+annotations! {
+    Search: "reloader.stakater.com/search",
+    Auto: "reloader.stakater.com/auto",
+    SecretAuto: "secret.reloader.stakater.com/auto",
+    SecretReload: "secret.reloader.stakater.com/reload",
+    SecretExclude: "secrets.exclude.reloader.stakater.com/reload",
+    ConfigMapAuto: "configmap.reloader.stakater.com/auto",
+    ConfigMapReload: "configmap.reloader.stakater.com/reload",
+    ProviderAuto: "secretproviderclass.reloader.stakater.com/auto",
+    ProviderReload: "secretproviderclass.reloader.stakater.com/reload",
+    Match: "reloader.stakater.com/match",
+    Ignore: "reloader.stakater.com/ignore",
+    PausePeriod: "deployment.reloader.stakater.com/pause-period",
+    PausedAt: "deployment.reloader.stakater.com/paused-at",
+    Wired: "secretwire.dev/wired",
+    OptOut: "secretwire.dev/ignore",
+    Probe: "secretwire.dev/verify",
+    Stamp: "secretwire.dev/rotation",
+    RotationCheck: "secretwire.dev/rotation-check",
+    RestartedAt: "secretwire.dev/restarted-at",
+}
+
+/// The annotation key of each mark: its usual one, unless Reloader was told another.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AnnotationKeys {
+    pub renamed: BTreeMap<Annotation, String>,
+}
+
+impl AnnotationKeys {
+    pub fn of(&self, annotation: Annotation) -> &str {
+        self.renamed.get(&annotation).map_or(annotation.usual_key(), String::as_str)
+    }
+
+    /// A key that two marks share.
+    pub fn clash(&self) -> Option<&str> {
+        let mut annotations = Annotation::ALL.iter().copied();
+        annotations
+            .find(|&annotation| self.annotation(self.of(annotation)) != Some(annotation))
+            .map(|annotation| self.of(annotation))
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<Annotation> {
+        match Annotation::with_usual_key(key) {
+            Some(annotation) if !self.renamed.contains_key(&annotation) => Some(annotation),
+            _ => self.renamed.iter().find(|(_, renamed)| *renamed == key).map(|(&annotation, _)| annotation),
+        }
+    }
+}
+
+/// Whether the API server accepts this as an annotation key. A patch with any other would fail the user's request.
+pub fn is_valid_key(key: &str) -> bool {
+    let edged = |text: &str| {
+        text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.ends_with(|c: char| c.is_ascii_alphanumeric())
+    };
+    let made_of = |text: &str, extra: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c));
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    let is_domain = |prefix: &str| prefix.len() <= 253 && prefix.split('.').all(|l| edged(l) && made_of(l, "-"));
+    name.len() <= 63 && edged(name) && made_of(name, "-_.") && prefix.is_none_or(is_domain)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Annotations(Vec<(Annotation, Box<str>)>);
+
+impl Annotations {
+    pub fn read(map: &Strings, keys: &AnnotationKeys) -> Self {
+        let mut annotations: Vec<_> =
+            map.pairs().filter_map(|(key, value)| Some((keys.annotation(key)?, value.into()))).collect();
+        annotations.shrink_to_fit();
+        Self(annotations)
+    }
+
+    pub fn get(&self, annotation: Annotation) -> Option<&str> {
+        self.iter().find(|&(other, _)| other == annotation).map(|(_, value)| value)
+    }
+
+    pub fn has(&self, annotation: Annotation) -> bool {
+        self.get(annotation).is_some()
+    }
+
+    /// Exactly `true`, the only value that Reloader takes for `search`, `match` and `ignore`.
+    pub fn is_set(&self, annotation: Annotation) -> bool {
+        self.get(annotation) == Some("true")
+    }
+
+    /// The value as Go's `strconv.ParseBool` reads it.
+    pub fn flag(&self, annotation: Annotation) -> Option<bool> {
+        parse_bool(self.get(annotation)?)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Annotation, &str)> {
+        self.0.iter().map(|(annotation, value)| (*annotation, &**value))
+    }
+
+    pub fn put(&mut self, annotation: Annotation, value: Option<&str>) {
+        self.0.retain(|(other, _)| *other != annotation);
+        self.0.extend(value.map(|value| (annotation, value.into())));
+    }
+
+    pub fn disables_rotation_check(&self) -> bool {
+        self.get(Annotation::RotationCheck).is_some_and(|value| value.eq_ignore_ascii_case("disabled"))
+    }
+
+    /// Whether this half of the pair is one that we added.
+    pub fn is_ours(&self, half: Annotation) -> bool {
+        self.is_set(Annotation::Wired) && self.is_set(half)
+    }
+
+    /// The marks as their owner wrote them.
+    pub fn without_ours(&self, half: Annotation) -> Self {
+        let mut annotations = self.clone();
+        if self.is_ours(half) {
+            annotations.put(half, None);
+        }
+        annotations.put(Annotation::Wired, None);
+        annotations
+    }
+}
+
+pub fn parse_bool(value: &str) -> Option<bool> {
+    match value {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
+        _ => None,
+    }
+}
+
+/// Whether whoever wrote this value meant "yes".
+pub fn looks_true(value: &str) -> bool {
+    let word = value.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\'');
+    ["true", "t", "1", "yes", "y", "on", "enable", "enabled"].iter().any(|yes| word.eq_ignore_ascii_case(yes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_annotation_is_found_under_its_own_key() {
+        let keys = AnnotationKeys::default();
+        for &annotation in Annotation::ALL {
+            let key = annotation.usual_key();
+            assert_eq!((keys.of(annotation), keys.annotation(key)), (key, Some(annotation)));
+            assert!(is_valid_key(key));
+        }
+    }
+
+    #[test]
+    fn keys_that_the_api_server_refuses_are_invalid() {
+        for key in ["", "/a", "a/", "a/b/c", "a b", "-a", "a..b/c", "a_b/c", "é", &"a".repeat(64)] {
+            assert!(!is_valid_key(key), "{key}");
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! What is known of an ExternalSecret, v1 or v1beta1.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+use crate::model::resource::annotations::Annotations;
+use crate::model::resource::id::Id;
+use crate::model::resource::json::{KeysOnly, List, Metadata, OrEmpty, Text, group_of};
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::DecodeOptions;
+use crate::model::text::span;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ExternalSecret {
+    pub id: Id,
+    pub uid: Box<str>,
+    /// The Secret that it writes, if it writes one.
+    pub target: Option<Arc<str>>,
+    pub annotations: Annotations,
+    /// The marks that ESO puts on the Secret: the template's if there is one, else the ExternalSecret's own.
+    pub copied: Annotations,
+    /// Annotations that were written as labels.
+    pub mislabelled: Annotations,
+    pub has_template: bool,
+    /// ESO renders some of the Secret's annotations at sync time.
+    pub computes_annotations: bool,
+    /// The keys that it is known to write.
+    pub data_keys: Box<[Box<str>]>,
+    /// The Secret ends up with those keys and no others.
+    pub has_all_keys: bool,
+    pub refresh: Refresh,
+    pub has_generator: bool,
+    pub immutable: bool,
+    pub synced_at: Option<Timestamp>,
+    /// Why it is not Ready. Only the reason is kept, as a provider's message may quote a value.
+    pub failure: Option<Box<str>>,
+    pub deleting: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refresh {
+    Every(Box<str>),
+    OnChange,
+    /// With the setting that says so.
+    Never(&'static str),
+}
+
+#[derive(Deserialize)]
+struct RawClusterWide {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: OrEmpty<ClusterWideSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClusterWideSpec {
+    external_secret_name: Text,
+    external_secret_metadata: OrEmpty<Metadata>,
+    external_secret_spec: OrEmpty<Spec>,
+}
+
+#[derive(Deserialize)]
+struct RawExternalSecret {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: OrEmpty<Spec>,
+    #[serde(default)]
+    status: OrEmpty<Status>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    refresh_time: Option<Timestamp>,
+    conditions: List<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: Text,
+    status: Text,
+    reason: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Entry {
+    secret_key: Text,
+    source_ref: OrEmpty<Source>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Source {
+    generator_ref: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    target: OrEmpty<Target>,
+    refresh_policy: Text,
+    /// Manifests often have a bare 0 here.
+    refresh_interval: serde_json::Value,
+    data: List<Entry>,
+    data_from: List<Entry>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Target {
+    name: Text,
+    creation_policy: Text,
+    template: Option<Template>,
+    manifest: Option<Manifest>,
+    immutable: OrEmpty<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Template {
+    metadata: OrEmpty<Metadata>,
+    template_from: List<TemplateFrom>,
+    merge_policy: Text,
+    data: OrEmpty<KeysOnly>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TemplateFrom {
+    target: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Manifest {
+    api_version: Text,
+    kind: Text,
+}
+
+impl ExternalSecret {
+    pub fn decode<'de, D: Deserializer<'de>>(input: D, decode_options: &DecodeOptions) -> Result<Self, D::Error> {
+        Ok(Self::of(RawExternalSecret::deserialize(input)?, decode_options))
+    }
+
+    /// A ClusterExternalSecret, as the ExternalSecret that it makes.
+    pub fn decode_cluster_wide<'de, D: Deserializer<'de>>(
+        input: D,
+        decode_options: &DecodeOptions,
+    ) -> Result<Self, D::Error> {
+        let RawClusterWide { metadata: own, spec: OrEmpty(spec) } = RawClusterWide::deserialize(input)?;
+        let id = Id::of(Kind::ClusterExternalSecret, &own);
+        let name = if spec.external_secret_name.is_empty() { own.name } else { spec.external_secret_name };
+        let metadata = Metadata { name, ..spec.external_secret_metadata.0 };
+        let made = RawExternalSecret { metadata, spec: spec.external_secret_spec, status: OrEmpty::default() };
+        Ok(Self { id, ..Self::of(made, decode_options) })
+    }
+
+    fn of(RawExternalSecret { metadata, spec, status }: RawExternalSecret, decode_options: &DecodeOptions) -> Self {
+        let target = &spec.target;
+        let is_secret = |manifest: &Manifest| *manifest.kind == "Secret" && group_of(&manifest.api_version).is_empty();
+        let name = if target.name.is_empty() { &metadata.name } else { &target.name };
+        let writes = *target.creation_policy != "None" && target.manifest.as_ref().is_none_or(is_secret);
+
+        let annotations = Annotations::read(&metadata.annotations, &decode_options.keys);
+        let mut copied = annotations.clone();
+        let mut mislabelled = Annotations::read(&metadata.labels, &decode_options.keys);
+        let mut computes_annotations = false;
+        if let Some(template) = &target.template {
+            copied = Annotations::default();
+            computes_annotations =
+                template.template_from.iter().any(|from| from.target.to_lowercase().ends_with("annotations"));
+            for (annotation, value) in Annotations::read(&template.metadata.annotations, &decode_options.keys).iter() {
+                let computed = value.contains("{{");
+                computes_annotations |= computed;
+                copied.put(annotation, (!computed).then_some(value));
+            }
+            for (annotation, value) in Annotations::read(&template.metadata.labels, &decode_options.keys).iter() {
+                mislabelled.put(annotation, Some(value));
+            }
+        }
+        let (data_keys, has_all_keys) = spec.data_keys();
+        let failure =
+            status.conditions.iter().find(|condition| *condition.r#type == "Ready" && *condition.status != "True");
+        Self {
+            id: Id::of(Kind::ExternalSecret, &metadata),
+            uid: metadata.uid.as_str().into(),
+            target: (writes && !name.is_empty()).then(|| name.as_str().into()),
+            annotations,
+            copied,
+            mislabelled,
+            has_template: target.template.is_some(),
+            computes_annotations,
+            data_keys,
+            has_all_keys,
+            refresh: spec.refresh(),
+            has_generator: spec.data_from.iter().any(|entry| entry.source_ref.generator_ref.is_some()),
+            immutable: *target.immutable,
+            synced_at: status.refresh_time,
+            failure: failure.map(|condition| condition.reason.as_str().into()),
+            deleting: metadata.deletion_timestamp.is_some(),
+        }
+    }
+
+    pub fn period(&self) -> Option<&str> {
+        if let Refresh::Every(interval) = &self.refresh { Some(interval) } else { None }
+    }
+
+    pub fn annotations_path(&self) -> &'static str {
+        annotations_path(self.id.kind, self.has_template)
+    }
+}
+
+/// Where an annotation must be written for ESO to copy it to the Secret.
+pub fn annotations_path(kind: Kind, has_template: bool) -> &'static str {
+    match (kind, has_template) {
+        (Kind::ClusterExternalSecret, true) => "spec.externalSecretSpec.target.template.metadata.annotations",
+        (Kind::ClusterExternalSecret, false) => "spec.externalSecretMetadata.annotations",
+        (_, true) => "spec.target.template.metadata.annotations",
+        (_, false) => "metadata.annotations",
+    }
+}
+
+impl Spec {
+    fn data_keys(&self) -> (Box<[Box<str>]>, bool) {
+        let fetched = self.data.iter().map(|entry| entry.secret_key.as_str());
+        let template = self.target.template.as_ref().filter(|t| !t.data.is_empty() || !t.template_from.is_empty());
+        let keeps_fetched = template.is_none_or(|template| *template.merge_policy == "Merge");
+        let templated = template.iter().flat_map(|template| template.data.keys().map(String::as_str));
+        let keys: Box<[Box<str>]> = fetched.filter(|_| keeps_fetched).chain(templated).map(Into::into).collect();
+        let has_more = (keeps_fetched && !self.data_from.is_empty())
+            || template.is_some_and(|template| !template.template_from.is_empty())
+            || self.target.creation_policy.ends_with("Merge")
+            || keys.iter().any(|key| key.contains("{{"));
+        // These leave a Secret that exists as it is, whatever they now say.
+        let is_frozen = *self.target.immutable || matches!(self.refresh(), Refresh::Never(_));
+        let has_all = !has_more && !is_frozen && !keys.is_empty();
+        (keys, has_all)
+    }
+
+    fn refresh(&self) -> Refresh {
+        let interval =
+            self.refresh_interval.as_str().unwrap_or(if self.refresh_interval.is_null() { "1h" } else { "0" });
+        match (self.refresh_policy.as_str(), interval.parse::<SignedDuration>()) {
+            ("CreatedOnce", _) => Refresh::Never("refreshPolicy: CreatedOnce"),
+            ("OnChange", _) => Refresh::OnChange,
+            _ if !interval.contains(|c| ('1'..='9').contains(&c)) => Refresh::Never("refreshInterval: 0"),
+            (_, parsed) => Refresh::Every(parsed.map_or(interval.to_owned(), span).into()),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! What names an object.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::resource::json::Metadata;
+use crate::model::resource::kind::Kind;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Id {
+    pub namespace: Arc<str>,
+    pub kind: Kind,
+    pub name: Arc<str>,
+}
+
+impl Id {
+    pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self { kind, namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(kind: Kind, metadata: &Metadata) -> Self {
+        match metadata.name.as_str() {
+            "" => Self::new(kind, &metadata.namespace, &format!("{}*", *metadata.generate_name)),
+            name => Self::new(kind, &metadata.namespace, name),
+        }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &*self.namespace {
+            "" => write!(f, "{} {}", self.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! A workload's revisions, and what caused the newest.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::model::resource::annotations::{Annotation, AnnotationKeys};
+use crate::model::resource::kind::Kind;
+
+const RELOADER_ANNOTATION: &str = "reloader.stakater.com/last-reloaded-from";
+const KUBECTL_ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
+
+/// Its template may hold Reloader's digests, so it is compared and never shown.
+pub struct Revision {
+    pub number: i64,
+    pub created: Option<Timestamp>,
+    pub template: Value,
+}
+
+impl Revision {
+    /// From a ReplicaSet or a ControllerRevision.
+    pub fn of(object: &Value) -> Self {
+        let metadata = &object["metadata"];
+        let annotated = |key: &str| metadata["annotations"][key].as_str()?.parse().ok();
+        let number =
+            annotated("deployment.kubernetes.io/revision").or_else(|| annotated("rollout.argoproj.io/revision"));
+        let mut template = object.get("data").unwrap_or(object)["spec"]["template"].clone();
+        if let Some(labels) = template.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
+            labels.retain(|key, _| !Kind::wirable().any(|kind| kind.hash_label() == Some(key)));
+        }
+        let created = metadata["creationTimestamp"].as_str().and_then(|time| time.parse().ok());
+        Self { number: number.or(object["revision"].as_i64()).unwrap_or(0), created, template }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    Creation,
+    Reloader,
+    Secretwire,
+    Kubectl,
+    Rollback,
+    Other,
+}
+
+/// Takes out of a template what each kind of restart leaves in it, in the order Reloader, secretwire, kubectl.
+pub fn take_restart_traces(template: &mut Value) -> [Vec<Value>; 3] {
+    let mut take = |key| {
+        let annotations = template.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+        Vec::from_iter(annotations.and_then(|annotations| annotations.remove(key)))
+    };
+    let keys = AnnotationKeys::default();
+    let mut annotations = [RELOADER_ANNOTATION, keys.of(Annotation::RestartedAt), KUBECTL_ANNOTATION].map(&mut take);
+    let containers = template.pointer_mut("/spec/containers").and_then(Value::as_array_mut);
+    for container in containers.into_iter().flatten() {
+        if let Some(variables) = container.get_mut("env").and_then(Value::as_array_mut) {
+            annotations[0].extend(
+                variables.extract_if(.., |v| v["name"].as_str().is_some_and(|name| name.starts_with("STAKATER_"))),
+            );
+        }
+        drop_if_empty(Some(container), "env");
+    }
+    drop_if_empty(template.get_mut("metadata"), "annotations");
+    annotations
+}
+
+fn drop_if_empty(parent: Option<&mut Value>, key: &str) {
+    let is_empty = |value: &Value| {
+        value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(|map| map.is_empty())
+    };
+    if let Some(parent) = parent.and_then(Value::as_object_mut) {
+        parent.retain(|name, value| name != key || !is_empty(value));
+    }
+}
+
+/// What turned one template into the other.
+pub fn cause(mut old: Value, mut new: Value) -> Cause {
+    let (before, after) = (take_restart_traces(&mut old), take_restart_traces(&mut new));
+    let restarts = [Cause::Reloader, Cause::Secretwire, Cause::Kubectl].into_iter().zip(before.iter().zip(&after));
+    // A mark that only went away was removed by someone else, as a GitOps sync does.
+    let mut restarts = restarts
+        .filter(|(_, (before, after))| old == new && after.iter().any(|annotation| !before.contains(annotation)));
+    restarts.next().map_or(Cause::Other, |(cause, _)| cause)
+}
+
+/// For revisions in order from the newest.
+pub fn last_cause(revisions: &[Revision]) -> Option<Cause> {
+    match revisions {
+        [only] if only.number <= 1 => Some(Cause::Creation),
+        [new, old, ..] if new.created < old.created => Some(Cause::Rollback),
+        [new, old, ..] => Some(cause(old.template.clone(), new.template.clone())),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_restart_is_told_by_its_mark_being_the_only_change() {
+        let plain = json!({"metadata": {}, "spec": {"containers": [{"image": "a"}]}});
+        let annotated = |key: &str| json!({"metadata": {"annotations": {key: "1"}}, "spec": plain["spec"]});
+        let reloaded = |image: &str| json!({"metadata": {}, "spec": {"containers": [{"image": image, "env": [{"name": "STAKATER_DB_SECRET"}]}]}});
+        let table = [
+            (reloaded("a"), Cause::Reloader),
+            (reloaded("b"), Cause::Other),
+            (annotated(RELOADER_ANNOTATION), Cause::Reloader),
+            (annotated("secretwire.dev/restarted-at"), Cause::Secretwire),
+            (annotated(KUBECTL_ANNOTATION), Cause::Kubectl),
+            (annotated("checksum/config"), Cause::Other),
+        ];
+        for (new, expected) in table {
+            assert_eq!(cause(plain.clone(), new.clone()), expected, "{new}");
+            assert_eq!(cause(new, plain.clone()), Cause::Other);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What is known of a Secret. Nothing here can hold a value or a digest of one.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer};
+
+use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::data_keys::DataKeys;
+use crate::model::resource::external_secret::ExternalSecret;
+use crate::model::resource::id::Id;
+use crate::model::resource::json::{KeysOnly, Metadata, Text};
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::{DecodeOptions, Object};
+use crate::model::resource::producer::Producers;
+use crate::model::resource::selector::Labels;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Secret {
+    pub id: Id,
+    pub uid: Box<str>,
+    pub annotations: Annotations,
+    /// Annotations that were written as labels.
+    pub mislabelled: Annotations,
+    /// Only those that the lens asks for.
+    pub labels: Labels,
+    pub producers: Producers,
+    pub data_keys: DataKeys,
+    /// The latest that the data can have changed, by `managedFields`.
+    pub bound: Option<Timestamp>,
+    pub created: Option<Timestamp>,
+    pub annotation_bytes: usize,
+    pub deleting: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RawSecret {
+    metadata: Metadata,
+    #[serde(default)]
+    r#type: Text,
+    data: Option<KeysOnly>,
+    string_data: Option<KeysOnly>,
+}
+
+impl RawSecret {
+    fn data_keys(&self) -> DataKeys {
+        let keys: Box<[_]> =
+            self.data.iter().chain(&self.string_data).flat_map(KeysOnly::keys).map(|key| key.as_str().into()).collect();
+        // A manifest with no data is a shell for some controller to fill.
+        if !keys.is_empty() || (!self.r#type.is_empty() && !self.metadata.uid.is_empty()) {
+            return DataKeys::Exact(keys);
+        }
+        let owned = self
+            .metadata
+            .managed_fields
+            .iter()
+            .flat_map(|m| [(&m.fields_v1.data, false), (&m.fields_v1.string_data, true)]);
+        DataKeys::listed(owned.flat_map(|(keys, as_string_data)| {
+            keys.iter().flat_map(KeysOnly::keys).filter_map(move |key| Some((key.strip_prefix("f:")?, as_string_data)))
+        }))
+    }
+}
+
+impl Secret {
+    pub fn decode<'de, D: Deserializer<'de>>(input: D, decode_options: &DecodeOptions) -> Result<Self, D::Error> {
+        let raw = RawSecret::deserialize(input)?;
+        let RawSecret { metadata, r#type, .. } = &raw;
+        let owners =
+            metadata.managed_fields.iter().filter(|m| m.fields_v1.data.is_some() || m.fields_v1.string_data.is_some());
+        let selected = metadata.labels.pairs().filter(|(key, _)| decode_options.secret_labels.contains(*key));
+        Ok(Self {
+            id: Id::of(Kind::Secret, metadata),
+            uid: metadata.uid.as_str().into(),
+            annotations: Annotations::read(&metadata.annotations, &decode_options.keys),
+            mislabelled: Annotations::read(&metadata.labels, &decode_options.keys),
+            labels: selected.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+            producers: Producers::of(metadata, r#type),
+            data_keys: raw.data_keys(),
+            bound: owners.filter_map(|owner| owner.time).max(),
+            created: metadata.creation_timestamp,
+            annotation_bytes: metadata.annotations.bytes(),
+            deleting: metadata.deletion_timestamp.is_some(),
+        })
+    }
+}
+
+/// Whether a Secret with these marks asks to be left alone.
+pub fn opts_out(annotations: &Annotations) -> bool {
+    annotations.get(Annotation::Match).is_some_and(|value| value != "true")
+        || annotations.is_set(Annotation::Ignore)
+        || annotations.flag(Annotation::OptOut) == Some(true)
+}
+
+/// Everything under one Secret name: the Secret, if it exists yet, and the ExternalSecrets that write it.
+#[derive(Clone, Debug)]
+pub struct SecretWithWriters {
+    pub name: Arc<str>,
+    pub secret: Option<Arc<Secret>>,
+    pub writers: Vec<Arc<ExternalSecret>>,
+    /// Taken to be managed, to see whether finding out would change anything.
+    pub presumed: bool,
+}
+
+impl SecretWithWriters {
+    pub fn unknown(name: &Arc<str>) -> Self {
+        Self { name: name.clone(), secret: None, writers: Vec::new(), presumed: false }
+    }
+
+    /// Puts this version of the Secret, or of one of its writers, in place of the one held. A writer goes first.
+    pub fn include(&mut self, object: &Object) {
+        match object {
+            Object::Secret(secret) => self.secret = Some(secret.clone()),
+            Object::ExternalSecret(writer) => {
+                self.writers.retain(|other| other.id.name != writer.id.name);
+                self.writers.insert(0, writer.clone());
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.secret.is_some() || !self.writers.is_empty()
+    }
+
+    pub fn is_managed(&self, producers: Producers) -> bool {
+        self.presumed
+            || (producers.covers_eso() && !self.writers.is_empty())
+            || self.secret.as_ref().is_some_and(|secret| producers.covers(secret.producers))
+    }
+
+    /// The Secret's marks as they will be after ESO's next write, which is the one that a rotation arrives in.
+    pub fn annotations(&self) -> Annotations {
+        let mut annotations = self.secret.as_ref().map(|secret| secret.annotations.clone()).unwrap_or_default();
+        for (annotation, value) in self.writers.iter().flat_map(|writer| writer.copied.iter()) {
+            annotations.put(annotation, Some(value));
+        }
+        annotations
+    }
+
+    /// Whether only a sync can tell what annotations the Secret will have.
+    pub fn has_unknown_annotations(&self) -> bool {
+        self.secret.is_none() && self.writers.iter().any(|writer| writer.computes_annotations)
+    }
+}

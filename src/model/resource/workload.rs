@@ -1,0 +1,218 @@
+//! What is known of a workload.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::id::Id;
+use crate::model::resource::json::{Metadata, OrEmpty, Text};
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::DecodeOptions;
+use crate::model::resource::pod_spec::{PodSpec, Reference};
+use crate::model::resource::progress::{Progress, Status};
+use crate::model::resource::reloader_container::ReloaderContainer;
+
+/// Reloader resumes a paused Deployment from a timer, and this allows for the timer being late.
+const PAUSE_SLACK: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub id: Id,
+    pub uid: Box<str>,
+    pub annotations: Annotations,
+    pub template_annotations: Annotations,
+    /// Annotations that were written as labels, on the workload or its pod template.
+    pub mislabelled: Annotations,
+    pub references: Vec<Reference>,
+    pub rollout_block: Option<RolloutBlock>,
+    /// The controller that owns it, as `Kind/name`.
+    pub owner: Option<Box<str>>,
+    /// The key of an annotation in which an operator keeps a hash of its inputs.
+    pub input_hash: Option<Box<str>>,
+    /// A Rollout that has a `workloadRef` in place of a pod template.
+    pub borrows_template: bool,
+    pub generation: i64,
+    pub progress: Progress,
+    pub has_ready_pods: bool,
+    /// When Reloader last wrote to it.
+    pub reloaded_at: Option<Timestamp>,
+    /// When we last restarted it, unless that was reverted.
+    pub restarted_at: Option<Timestamp>,
+    /// Present when this workload is Reloader itself.
+    pub reloader: Option<Box<ReloaderContainer>>,
+    pub annotation_bytes: usize,
+    pub deleting: bool,
+}
+
+/// What keeps a new pod template from replacing the pods.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RolloutBlock {
+    OnDelete,
+    Partition(i64),
+    Paused,
+    /// Reloader paused it to gather changes, and should have resumed it by this time.
+    PausedUntil(Timestamp),
+}
+
+impl RolloutBlock {
+    pub fn ends_by_itself(self, now: Timestamp) -> bool {
+        matches!(self, Self::PausedUntil(end) if end > now)
+    }
+}
+
+#[derive(Deserialize)]
+pub struct RawWorkload {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: OrEmpty<Spec>,
+    #[serde(default)]
+    status: OrEmpty<Status>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    template: OrEmpty<Template>,
+    paused: OrEmpty<bool>,
+    replicas: Option<i64>,
+    update_strategy: OrEmpty<Strategy>,
+    job_template: Option<Box<JobTemplate>>,
+    workload_ref: Option<IgnoredAny>,
+    restart_at: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JobTemplate {
+    spec: OrEmpty<Spec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: OrEmpty<Metadata>,
+    spec: OrEmpty<PodSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Strategy {
+    r#type: Text,
+    rolling_update: OrEmpty<RollingUpdate>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RollingUpdate {
+    partition: OrEmpty<i64>,
+}
+
+impl Workload {
+    pub fn decode<'de, D: Deserializer<'de>>(
+        kind: Kind,
+        input: D,
+        decode_options: &DecodeOptions,
+    ) -> Result<Self, D::Error> {
+        Ok(Self::of(kind, &RawWorkload::deserialize(input)?, decode_options))
+    }
+
+    pub fn of(
+        kind: Kind,
+        RawWorkload { metadata, spec, status }: &RawWorkload,
+        decode_options: &DecodeOptions,
+    ) -> Self {
+        let template = spec.job_template.as_ref().map_or(&spec.template, |job| &job.spec.template);
+        let on_template = Annotations::read(&template.metadata.annotations, &decode_options.keys);
+        let mut keys = metadata.annotations.keys().chain(template.metadata.annotations.keys());
+        let reloaders =
+            metadata.managed_fields.iter().filter(|entry| entry.manager.to_lowercase().starts_with("reloader"));
+        let annotations = Annotations::read(&metadata.annotations, &decode_options.keys);
+        let mut mislabelled = Annotations::read(&metadata.labels, &decode_options.keys);
+        for (annotation, value) in Annotations::read(&template.metadata.labels, &decode_options.keys).iter() {
+            mislabelled.put(annotation, Some(value));
+        }
+        let reloader =
+            || ReloaderContainer::find(&metadata.namespace, &template.spec.containers, spec.replicas != Some(0));
+        Self {
+            id: Id::of(kind, metadata),
+            uid: metadata.uid.as_str().into(),
+            rollout_block: spec.rollout_block(&annotations),
+            annotations,
+            input_hash: keys.find(|key| is_input_hash(key)).map(|key| key.as_str().into()),
+            borrows_template: spec.workload_ref.is_some(),
+            generation: *metadata.generation,
+            progress: status.progress(kind, *metadata.generation, spec.replicas, spec.restart_at),
+            has_ready_pods: status.ready_replicas > 0,
+            reloaded_at: reloaders.filter_map(|entry| entry.time).max(),
+            restarted_at: spec.restart_at.or_else(|| on_template.get(Annotation::RestartedAt)?.parse().ok()),
+            template_annotations: on_template,
+            mislabelled,
+            references: template.spec.references(),
+            owner: metadata.controller().map(|owner| format!("{}/{}", *owner.kind, *owner.name).into()),
+            reloader: (kind == Kind::Deployment).then(reloader).flatten().map(Box::new),
+            annotation_bytes: metadata.annotations.bytes(),
+            deleting: metadata.deletion_timestamp.is_some(),
+        }
+    }
+
+    pub fn reference(&self, secret: &str) -> Option<&Reference> {
+        let at = self.references.binary_search_by(|reference| (*reference.secret).cmp(secret)).ok()?;
+        self.references.get(at)
+    }
+
+    pub fn consumes(&self, secret: &str) -> bool {
+        self.reference(secret).is_some_and(|reference| reference.seen)
+    }
+
+    pub fn excludes(&self, secret: &str) -> bool {
+        self.annotations
+            .get(Annotation::SecretExclude)
+            .is_some_and(|list| list.split(',').any(|name| name.trim() == secret))
+    }
+
+    pub fn is_wired(&self) -> bool {
+        self.annotations.is_set(Annotation::Wired)
+    }
+
+    /// Whether it carries `secretwire.dev/ignore`.
+    pub fn is_ignored(&self) -> bool {
+        [&self.annotations, &self.template_annotations]
+            .iter()
+            .any(|annotations| annotations.flag(Annotation::OptOut) == Some(true))
+    }
+
+    pub fn opts_out(&self) -> bool {
+        let refuses = |annotations: &Annotations| {
+            [Annotation::Search, Annotation::Auto, Annotation::SecretAuto]
+                .iter()
+                .any(|&m| annotations.flag(m) == Some(false))
+        };
+        self.is_ignored() || refuses(&self.annotations) || refuses(&self.template_annotations)
+    }
+}
+
+impl Spec {
+    fn rollout_block(&self, annotations: &Annotations) -> Option<RolloutBlock> {
+        let partition = *self.update_strategy.rolling_update.partition;
+        if *self.paused {
+            Some(pause_end(annotations).map_or(RolloutBlock::Paused, RolloutBlock::PausedUntil))
+        } else if *self.update_strategy.r#type == "OnDelete" {
+            Some(RolloutBlock::OnDelete)
+        } else {
+            (partition > 0).then_some(RolloutBlock::Partition(partition))
+        }
+    }
+}
+
+fn is_input_hash(key: &str) -> bool {
+    key.ends_with("-input-hash")
+        || key == "operator.openshift.io/spec-hash"
+        || (key.starts_with("operator.openshift.io/dep-") && key.ends_with(".secret"))
+}
+
+fn pause_end(annotations: &Annotations) -> Option<Timestamp> {
+    let since: Timestamp = annotations.get(Annotation::PausedAt)?.parse().ok()?;
+    let period: SignedDuration = annotations.get(Annotation::PausePeriod)?.parse().ok()?;
+    since.checked_add(period.checked_add(PAUSE_SLACK)?).ok()
+}

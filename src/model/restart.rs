@@ -1,0 +1,3 @@
+//! When to restart a workload.
+
+pub mod window;

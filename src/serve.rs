@@ -1,0 +1,8 @@
+//! The parts of `secretwire serve`.
+
+pub mod background;
+mod bucket;
+pub mod listeners;
+pub mod metrics;
+pub mod tls;
+pub mod webhook;

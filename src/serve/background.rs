@@ -1,0 +1,14 @@
+//! The loops that cover what admission never sees.
+//!
+//! ```text
+//! changed objects ─> reconciler ─┬─> queue ─> worker ─> backfill, Events
+//!                                ├─> stale workloads ─> heal
+//!                                └─> gauges
+//! ```
+
+mod backfill;
+pub mod heal;
+mod lease;
+pub mod queue;
+pub mod reconciler;
+pub mod worker;

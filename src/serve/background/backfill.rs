@@ -1,0 +1,124 @@
+//! Brings one existing object's annotations into line, by sending it through admission.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::cluster::api::{self, Api};
+use crate::cluster::cache::Cache;
+use crate::cluster::event::Event;
+use crate::cluster::write;
+use crate::model::index::namespace::Namespace;
+use crate::model::policy::Context;
+use crate::model::resource::id::Id;
+use crate::model::resource::object::Object;
+use crate::model::staleness::stamp::{self, Condition};
+use crate::model::wiring::{self, Plan};
+
+pub enum Failure {
+    Api(api::Error),
+    NotAdmitted,
+    WouldChangeContent,
+}
+
+impl Failure {
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Api(error) if error.is(409) => "conflict",
+            Self::Api(_) => "error",
+            Self::NotAdmitted => "missed",
+            Self::WouldChangeContent => "unsafe",
+        }
+    }
+}
+
+impl From<api::Error> for Failure {
+    fn from(error: api::Error) -> Self {
+        Self::Api(error)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Api(error) => error.fmt(f),
+            Self::NotAdmitted => f.write_str("the API server did not call the mutating webhook, or the call failed"),
+            Self::WouldChangeContent => f.write_str(
+                "another webhook or policy would change more than its metadata, so it waits for its next update",
+            ),
+        }
+    }
+}
+
+/// What admission would change in an object, were it sent through.
+pub struct Needed {
+    plan: Option<Plan>,
+    stamp: Option<Condition>,
+}
+
+impl Needed {
+    pub fn of(object: &Object, namespace: &Namespace, cx: &Context) -> Option<Self> {
+        let secrets = namespace.sources_for(object);
+        let plan = wiring::plan(object, &secrets, cx);
+        let stamp = match (object, secrets.first()) {
+            (Object::Secret(secret), Some(sources)) => stamp::needs_repair(secret, sources, cx),
+            _ => None,
+        };
+        (plan.is_some() || stamp.is_some()).then_some(Self { plan, stamp })
+    }
+
+    fn event(&self, object: &Object, version: &str, cx: &Context) -> Option<Event> {
+        let (reason, message) = match (&self.plan, self.stamp) {
+            (Some(plan @ Plan::Wire { .. }), _) => ("Wired", plan.describe(cx)),
+            (Some(plan), _) => ("Unwired", plan.describe(cx)),
+            (None, Some(Condition::Missed)) => {
+                ("WriteMissed", "it was written unseen, so its consumers may be stale".into())
+            }
+            (None, Some(Condition::Corrupt)) => {
+                ("StampRepaired", "replaced a rotation stamp that could not be read".into())
+            }
+            (None, _) => return None,
+        };
+        tracing::info!(object = %object.id(), "{message}");
+        Some(Event::normal(object, reason, &message, version))
+    }
+}
+
+/// What was done to an object.
+pub struct Done {
+    pub event: Option<Event>,
+    pub missed_write: bool,
+}
+
+fn in_context<T>(cache: &Cache, id: &Id, read: impl FnOnce(&Namespace, &Context) -> Option<T>) -> Option<T> {
+    let index = cache.read();
+    read(index.namespace(&id.namespace), &index.context(&id.namespace, Timestamp::now())?)
+}
+
+pub async fn backfill(api: &Api, cache: &Cache, id: &Id) -> Result<Option<Done>, Failure> {
+    let decode = |json: &Value| Object::decode(id.kind, json, &cache.decode_options.borrow()).map_err(api::Error::from);
+    let needed_by = |object: &Object| in_context(cache, id, |namespace, cx| Needed::of(object, namespace, cx));
+    let indexed = cache.read().get(id).cloned();
+    if indexed.as_ref().and_then(needed_by).is_none() {
+        return Ok(None);
+    }
+    let Some((url, before)) = api.find(id).await? else { return Ok(None) };
+    let object = decode(&before)?;
+    let Some(needed) = needed_by(&object) else { return Ok(None) };
+
+    // The patch passes every mutating webhook in the cluster. One that is newer than the object may rewrite its pod
+    // template, and wiring must restart nothing. So it is tried as a dry run first.
+    for dry_run in [true, false] {
+        let after = write::readmit(api, &url, &before, dry_run).await?;
+        if dry_run && write::differ_in_content(&before, &after) {
+            return Err(Failure::WouldChangeContent);
+        }
+        if needed_by(&decode(&after)?).is_some_and(|still| still.plan == needed.plan) {
+            return Err(Failure::NotAdmitted);
+        }
+    }
+    let version = before["metadata"]["resourceVersion"].as_str().unwrap_or_default();
+    let event = in_context(cache, id, |_, cx| needed.event(&object, version, cx));
+    Ok(Some(Done { event, missed_write: needed.stamp == Some(Condition::Missed) }))
+}

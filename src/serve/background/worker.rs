@@ -1,0 +1,138 @@
+//! Carries out queued jobs, paced, and retries those that fail. Any number of replicas may do so at once: a patch
+//! holds a resource version, and an Event has a name that each replica arrives at.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::time::Instant;
+
+use super::backfill::{Failure, backfill};
+use super::queue::{Job, Lane, Queue};
+use crate::cluster::api::Api;
+use crate::cluster::cache::Cache;
+use crate::cluster::event::Event;
+use crate::serve::bucket::Bucket;
+use crate::serve::metrics::Metrics;
+
+const CONCURRENCY: usize = 4;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const MAX_RETRY: Duration = Duration::from_secs(20);
+/// After this many failures, about three seconds' worth, a job is no longer taken for a passing race.
+const PATIENCE: u32 = 5;
+/// While such jobs keep failing, all of them together are tried only this often.
+const PROBE_INTERVAL: Duration = Duration::from_millis(500);
+
+pub struct Worker {
+    pub api: Api,
+    pub cache: Arc<Cache>,
+    pub queue: Arc<Queue>,
+    pub metrics: Arc<Metrics>,
+    pub per_second: u32,
+}
+
+/// The jobs that have failed.
+#[derive(Default)]
+struct Retries {
+    failures: HashMap<Job, u32>,
+    waiting: HashSet<Job>,
+    /// Those past our patience, oldest first.
+    parked: std::collections::VecDeque<(Instant, Job)>,
+}
+
+impl Worker {
+    pub async fn run(self) {
+        let mut bucket = Bucket::new(self.per_second, self.per_second.saturating_mul(4));
+        let mut running = FuturesUnordered::new();
+        let mut resting = FuturesUnordered::new();
+        let mut retries = Retries::default();
+        let mut probe = tokio::time::interval(PROBE_INTERVAL);
+        probe.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                job = self.queue.pop(), if running.len() < CONCURRENCY => running.push(self.attempt(job, bucket.take())),
+                Some((job, outcome)) = running.next() => match outcome {
+                    Ok(()) => self.succeeded(&job, &mut retries),
+                    Err(failure) => resting.extend(self.failed(&job, &failure, &mut retries).map(|delay| rest(job, delay))),
+                },
+                Some(job) = resting.next() => self.resume(job, Lane::Fresh, &mut retries),
+                _ = probe.tick(), if !retries.parked.is_empty() => {
+                    if let Some((_, job)) = retries.parked.pop_front_if(|(due, _)| *due <= Instant::now()) {
+                        self.resume(job, Lane::Backlog, &mut retries);
+                    }
+                }
+            }
+        }
+    }
+
+    async fn attempt(&self, job: Job, delay: Duration) -> (Job, Result<(), Failure>) {
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
+        let outcome = match &job {
+            Job::Backfill(id) => backfill(&self.api, &self.cache, id).await.map(|changed| {
+                self.metrics.backfilled(if changed.is_some() { "changed" } else { "unchanged" });
+                if changed.as_ref().is_some_and(|done| done.missed_write) {
+                    self.metrics.rotation_detected("afterwards");
+                }
+                changed.and_then(|done| done.event).into_iter().for_each(|event| self.queue.report(event));
+            }),
+            // A namespace that is going away takes no Events, and needs none.
+            Job::Record { event, .. } if self.cache.read().get(&event.subject).is_none() => Ok(()),
+            Job::Record { event, recurs } => event.record(&self.api, *recurs).await.map_err(Failure::Api),
+        };
+        (job, outcome)
+    }
+
+    fn resume(&self, job: Job, lane: Lane, retries: &mut Retries) {
+        retries.waiting.remove(&job);
+        self.queue.push(lane, job);
+    }
+
+    /// When a parked job gets through, what held it up has probably ended for the others too.
+    fn succeeded(&self, job: &Job, retries: &mut Retries) {
+        if retries.failures.remove(job).is_some_and(|failures| failures >= PATIENCE) {
+            for (_, job) in std::mem::take(&mut retries.parked) {
+                self.resume(job, Lane::Backlog, retries);
+            }
+        }
+    }
+
+    /// Gives the time to rest before the next attempt, unless the job is parked or already waiting.
+    fn failed(&self, job: &Job, failure: &Failure, retries: &mut Retries) -> Option<Duration> {
+        let failures = retries.failures.entry(job.clone()).and_modify(|n| *n = n.saturating_add(1)).or_insert(1);
+        let failures = *failures;
+        match job {
+            Job::Backfill(id) => {
+                self.metrics.backfilled(failure.label());
+                if failures == PATIENCE {
+                    tracing::warn!(object = %id, cause = %failure, "cannot change its annotations; still trying");
+                    let object = self.cache.read().get(id).cloned();
+                    let message = format!("cannot change its annotations: {failure}");
+                    object.inspect(|object| {
+                        self.queue.report(Event::warning(object, "WiringFailed", &message, failure.label()))
+                    });
+                }
+            }
+            Job::Record { event, .. } if failures == PATIENCE => {
+                tracing::warn!(object = %event.subject, cause = %failure, "cannot record an Event; still trying");
+            }
+            Job::Record { .. } => {}
+        }
+        if !retries.waiting.insert(job.clone()) {
+            return None;
+        }
+        let delay = FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures - 1)).min(MAX_RETRY);
+        if failures >= PATIENCE {
+            retries.parked.push_back((Instant::now() + delay, job.clone()));
+        }
+        (failures < PATIENCE).then_some(delay)
+    }
+}
+
+async fn rest(job: Job, delay: Duration) -> Job {
+    tokio::time::sleep(delay).await;
+    job
+}
