@@ -5,12 +5,15 @@
 //!
 //! ```text
 //! text, resource ─> reloader ─> policy ─> index ─> pairing ─> wiring ─> staleness ─┬─> findings ─┬─> admission
-//!                                                                                  └─> restart   └─> assessment
+//!                                                                                  └─> restart   └─> assessment, explanation
 //! ```
 
+pub mod admission;
 pub mod assessment;
+pub mod explanation;
 pub mod findings;
 pub mod index;
+pub mod pairing;
 pub mod policy;
 pub mod reloader;
 pub mod resource;

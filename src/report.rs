@@ -7,7 +7,8 @@ pub mod snippet;
 pub mod table;
 pub mod terminal;
 
-use crate::model::findings::finding::{Finding, Severity};
+use crate::model::findings::code::Severity;
+use crate::model::findings::finding::Finding;
 use crate::model::text::count;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

@@ -12,7 +12,9 @@ use super::discover::Source;
 use super::kustomize::{Kustomizations, Patched};
 use super::skip::Skip;
 use super::spans::{self, KnownAnnotation, Spans};
-use crate::model::findings::finding::{Code, Finding};
+use crate::model::findings::code::Code;
+use crate::model::findings::finding::Finding;
+use crate::model::findings::fix::Fix;
 use crate::model::resource::annotations::looks_true;
 use crate::model::resource::id::Id;
 use crate::model::resource::json::group_of;
@@ -203,6 +205,6 @@ fn unquoted(&KnownAnnotation { map, annotation, entry }: &KnownAnnotation, subje
     let is_refused = map.ends_with("annotations") && matches!(entry.value.value, Value::Bool(_) | Value::Number(_));
     let (key, value) = (&entry.key, entry.value.scalar().filter(|_| is_refused)?);
     let message = format!("the value of {key} is not a string, so the API server refuses the object");
-    let fix = format!("write {key}: \"{}\", in quotes", if looks_true(value) { "true" } else { value });
+    let fix = Fix::Quote { key: key.to_string(), value: if looks_true(value) { "true" } else { value }.to_owned() };
     Some(Finding::new(subject, Code::BadValue, message, fix).at(annotation))
 }

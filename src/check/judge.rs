@@ -10,16 +10,15 @@ use super::cluster_external_secret::spread;
 use super::collect::{Collection, Placed};
 use super::discover::Source;
 use super::locate::{self, Located};
-use crate::model::assessment::{Assessment, Visibility};
-use crate::model::findings::finding::{Code, Finding};
+use crate::model::assessment::Assessment;
+use crate::model::findings::code::Code;
+use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
 use crate::model::index::namespace::secret_names;
-use crate::model::policy::Policy;
+use crate::model::policy::{Policy, Visibility};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
-
-const VISIBILITY: Visibility = Visibility { secrets: true, pods: false, reloader: None };
 
 pub struct Verdict {
     /// In the order of the files.
@@ -36,6 +35,7 @@ type SecretName = (Arc<str>, Arc<str>);
 
 pub fn judge(sources: &[Source], default_namespace: &str, policy: Arc<Policy>) -> Verdict {
     let mut index = Index::new(policy);
+    index.visibility = Visibility::MANIFESTS;
     let Collection { mut placed, objects, mut skipped, mut unchecked, failures, .. } =
         Collection::of(sources, default_namespace, &index.reloader.decode_options);
     spread(&mut placed);
@@ -59,7 +59,7 @@ pub fn judge(sources: &[Source], default_namespace: &str, policy: Arc<Policy>) -
         for placed in round {
             let id = placed.object.id();
             let doubt_about = |name: &Arc<str>| doubtful.get(&(id.namespace.clone(), name.clone()));
-            let mut own = Assessment::of(&index, [&placed.object], VISIBILITY, Timestamp::now());
+            let mut own = Assessment::of(&index, [&placed.object], Timestamp::now());
             let is_workload = matches!(placed.object, Object::Workload(_));
             let is_guess = |finding: &Finding| {
                 let is_joint = is_workload || finding.code == Code::MissingMatch;
@@ -137,7 +137,7 @@ fn undefined_secrets(placed: &[Placed], index: &Index, mut ambiguous: impl FnMut
     for object in placed.iter().map(|placed| &placed.object).filter(|object| !matches!(object, Object::Workload(_))) {
         let id = object.id();
         let is_managed =
-            |name: &&Arc<str>| index.namespace(&id.namespace).sources(name).is_managed(index.policy.producers);
+            |name: &&Arc<str>| index.namespace(&id.namespace).secret(name).is_managed(index.policy.producers);
         for name in secret_names(object).filter(is_managed).filter(|_| id.kind != Kind::ClusterExternalSecret) {
             homes.entry(name).or_default().insert(&id.namespace);
         }
@@ -145,7 +145,7 @@ fn undefined_secrets(placed: &[Placed], index: &Index, mut ambiguous: impl FnMut
     let mut undefined = BTreeSet::new();
     for each in placed.iter().filter(|placed| index.policy.workloads.contains(&placed.object.id().kind)) {
         let id = each.object.id();
-        for name in secret_names(&each.object).filter(|name| !index.namespace(&id.namespace).sources(name).is_known()) {
+        for name in secret_names(&each.object).filter(|name| !index.namespace(&id.namespace).secret(name).is_known()) {
             if homes.get(name).is_some_and(|homes| id.namespace.is_empty() || homes.contains("")) {
                 ambiguous(
                     each,

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::collect::Placed;
 use super::discover::Source;
-use crate::model::findings::finding::{Code, Finding};
+use crate::model::findings::code::Code;
+use crate::model::findings::finding::Finding;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
 use crate::model::resource::external_secret;
 use crate::model::resource::kind::Kind;
@@ -33,7 +34,7 @@ pub struct Located {
 pub fn locate(sources: &[Source], mut found: Vec<(&Placed, Finding)>, keys: &AnnotationKeys) -> Vec<Located> {
     // A file that is built into several namespaces has its fault once.
     let mut seen = BTreeSet::new();
-    found.retain(|(placed, f)| seen.insert((placed.origin, f.code, f.annotation, f.occasion().to_owned())));
+    found.retain(|(placed, f)| seen.insert((placed.origin, f.code, f.annotation, f.occasion())));
     found.sort_by_key(|(placed, _)| placed.origin);
     let place = |(placed, finding): (&Placed, Finding)| {
         let (source, span) = (&sources[placed.origin.source], placed.spans.span_of(&finding));

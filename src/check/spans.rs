@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::model::findings::finding::{Code, Finding};
+use crate::model::findings::code::Code;
+use crate::model::findings::finding::Finding;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
 use crate::yaml::node::{Entry, Node, Value};
 

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::api::{Api, Result, Url};
-use crate::model::findings::finding::{Finding, Severity};
+use crate::model::findings::code::Severity;
+use crate::model::findings::finding::Finding;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 use crate::model::text::shorten;
@@ -36,9 +37,8 @@ impl Event {
         Self { warning: true, ..Self::normal(subject, reason, message, occasion) }
     }
 
-    /// The reason is the code in Kubernetes' style: `MissingSearch`.
     pub fn of_finding(subject: &Object, finding: &Finding) -> Self {
-        let event = Self::normal(subject, &format!("{:?}", finding.code), &finding.sentence(), finding.occasion());
+        let event = Self::normal(subject, finding.code.event_reason(), &finding.sentence(), &finding.occasion());
         Self { warning: finding.code.severity() >= Severity::Warning, ..event }
     }
 

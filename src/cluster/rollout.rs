@@ -153,7 +153,7 @@ impl Roller {
             if let Some(reason) =
                 staleness::restraint(workload, behind, now).filter(|_| !behind.is_empty() && (restarts || is_held))
             {
-                return Ok(Outcome::LeftAlone(reason));
+                return Ok(Outcome::LeftAlone(reason.to_string()));
             }
             let is_idle = !progress.is_rolling() && !behind.is_empty() && workload.rollout_block.is_none();
             if is_idle && patched.is_some_and(|at| workload.restarted_at < Some(at)) {

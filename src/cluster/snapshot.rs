@@ -12,10 +12,8 @@ use serde::de::IgnoredAny;
 
 use super::api::{Api, Url};
 use super::list::{self, Item, Query};
-use crate::model::assessment::Visibility;
-use crate::model::findings::runtime::required_keys;
 use crate::model::index::Index;
-use crate::model::policy::Policy;
+use crate::model::policy::{Policy, ReloaderSearch, Visibility};
 use crate::model::resource::data_keys::Presence;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -76,6 +74,11 @@ impl Snapshot {
             }
             snapshot.selected = Some(selected);
         }
+        snapshot.index.visibility = Visibility {
+            secrets: !snapshot.hidden.contains(&Kind::Secret),
+            pods: !snapshot.hidden.contains(&Kind::Pod),
+            reloader: if snapshot.searched_everywhere { ReloaderSearch::Complete } else { ReloaderSearch::Partial },
+        };
         request.progress.finish_and_clear();
         let namespace = request.namespace;
         if !namespace.is_empty()
@@ -92,15 +95,12 @@ impl Snapshot {
         let mut wanted = BTreeSet::new();
         for object in self.index.objects().filter(|object| self.selects(object.id())) {
             let Object::Workload(workload) = object else { continue };
-            for sources in self.index.namespace(&workload.id.namespace).sources_for(object) {
-                let is_open = |(_, found)| matches!(found, Presence::Unknown | Presence::Likely);
-                wanted.extend(
-                    sources
-                        .secret
-                        .iter()
-                        .filter(|_| required_keys(workload, &sources).any(is_open))
-                        .map(|s| s.id.clone()),
-                );
+            for secret in self.index.namespace(&workload.id.namespace).secrets_of(object) {
+                let Some(stored) = &secret.stored else { continue };
+                let mut presences = workload.required_keys(&secret.name).iter().map(|key| secret.presence(key));
+                if presences.any(|presence| matches!(presence, Presence::Unknown | Presence::Likely)) {
+                    wanted.insert(stored.id.clone());
+                }
             }
         }
         let whole = |namespace| Query { with_keys: true, ..Query::new(Kind::Secret, namespace) };
@@ -126,14 +126,9 @@ impl Snapshot {
             }
             _ => &id.name,
         };
-        let sources = self.index.namespace(&id.namespace).sources(name);
+        let sources = self.index.namespace(&id.namespace).secret(name);
         let exists = if id.kind == Kind::Secret { sources.is_known() } else { self.index.get(id).is_some() };
         exists.then_some(sources).with_context(|| format!("there is no {id} that you may list"))
-    }
-
-    pub fn visibility(&self) -> Visibility {
-        let sees = |kind| !self.hidden.contains(&kind);
-        Visibility { secrets: sees(Kind::Secret), pods: sees(Kind::Pod), reloader: Some(self.searched_everywhere) }
     }
 
     /// The selected objects. A namespace that was asked for by name is covered even if it is out of scope.

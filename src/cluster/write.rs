@@ -4,11 +4,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::api::{Api, Result, Url};
+use crate::model::admission::rotation::BACKFILL_MANAGER;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::{Kind, RestartMethod};
-
-/// The webhook for Secrets lets through whatever this manager sends, markers or none. It never comes to own a field.
-pub const BACKFILL_MANAGER: &str = "secretwire-backfill";
 
 /// Sends an object through admission with an empty patch, so that what the webhook adds has no field manager.
 /// It is refused with a conflict if the object is no longer the one given.

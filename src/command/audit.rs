@@ -11,7 +11,8 @@ use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::coverage::Coverage;
 use crate::flags::fail_on::FailOn;
 use crate::model::assessment::{Assessment, Counts};
-use crate::model::findings::finding::Code;
+use crate::model::findings::code::Code;
+use crate::model::findings::fix::Fix;
 use crate::model::policy::Inject;
 use crate::model::resource::kind::Kind;
 use crate::report::terminal::say;
@@ -42,7 +43,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut snapshot = session.full_snapshot(args.coverage.for_command(args.inject)?, others).await?;
     snapshot.read_keys(&session.api, &session.namespace).await?;
     let objects = snapshot.objects(!session.namespace.is_empty());
-    let mut assessment = Assessment::of(&snapshot.index, objects, snapshot.visibility(), Timestamp::now());
+    let mut assessment = Assessment::of(&snapshot.index, objects, Timestamp::now());
     assessment.unchecked.append(&mut snapshot.unchecked);
 
     match args.output {
@@ -61,7 +62,7 @@ fn print(assessment: &Assessment, session: &Session, snapshot: &Snapshot) {
     let Counts { paired, unpaired, opted_out, stale, possibly_stale } = assessment.counts;
     say!("Workloads that consume managed Secrets in {}: {}", session.place(), assessment.counts.total());
     say!("  {paired} paired, {unpaired} unpaired, {opted_out} opted out");
-    if snapshot.visibility().pods && snapshot.visibility().secrets {
+    if snapshot.index.visibility.pods && snapshot.index.visibility.secrets {
         say!("  {stale} stale, {possibly_stale} possibly stale");
     } else {
         say!("  staleness not checked");
@@ -71,7 +72,7 @@ fn print(assessment: &Assessment, session: &Session, snapshot: &Snapshot) {
     table::section("Not checked", &assessment.unchecked);
 
     let has = |codes: &[Code]| assessment.findings.iter().any(|finding| codes.contains(&finding.code));
-    let can_clear = |code| assessment.findings.iter().any(|f| f.code == code && f.fix.contains("secretwire restart"));
+    let can_clear = |code| assessment.findings.iter().any(|f| f.code == code && matches!(f.fix, Fix::Restart { .. }));
     let example =
         assessment.findings.iter().find_map(|finding| Some((finding.secret.as_ref()?, &finding.subject.namespace)));
     let steps = [

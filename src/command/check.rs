@@ -15,8 +15,7 @@ use crate::flags::coverage::Coverage;
 use crate::flags::fail_on::FailOn;
 use crate::model::policy::Inject;
 use crate::model::text::{count, printable};
-use crate::report::terminal::emit;
-use crate::report::terminal::{complain, say};
+use crate::report::terminal::{complain, emit, say};
 use crate::report::{self, github, json, sarif, snippet, table};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

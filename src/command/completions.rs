@@ -4,8 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::report::terminal::emit;
-use crate::report::terminal::say;
+use crate::report::terminal::{emit, say};
 
 /// kubectl completes a plugin's arguments by running a program of this name.
 pub const KUBECTL_HELPER: &str = "kubectl_complete-secretwire";

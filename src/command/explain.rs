@@ -1,6 +1,5 @@
 //! `secretwire explain`
 
-mod pair;
 mod tree;
 
 use std::collections::BTreeMap;
@@ -11,7 +10,6 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use self::pair::{Explained, Pair};
 use crate::cluster::api::{self, Api};
 use crate::cluster::history;
 use crate::command::session::Session;
@@ -20,6 +18,7 @@ use crate::flags::coverage::Coverage;
 use crate::flags::fail_on::FailOn;
 use crate::flags::resource::Resource;
 use crate::model::assessment::Assessment;
+use crate::model::explanation::{Consumer, Explained};
 use crate::model::policy::Inject;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::{Kind, RestartMethod};
@@ -57,7 +56,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let (namespace, cx) = (index.namespace(&session.namespace), index.context_for_report(&session.namespace, now));
 
     let (secrets, workloads): (Vec<_>, Vec<&Workload>) = match index.get(&root) {
-        Some(object @ Object::Workload(workload)) => (namespace.sources_for(object), vec![workload]),
+        Some(object @ Object::Workload(workload)) => (namespace.secrets_of(object), vec![workload]),
         _ if is_workload => bail!("there is no {root} that you may list"),
         _ => {
             let sources = snapshot.secret_of(&root)?;
@@ -73,15 +72,15 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             let rollout = rollouts
                 .get(&workload.id)
                 .map(|found| found.clone().unwrap_or_else(|error| format!("unchecked: {error}")));
-            Pair::of(workload, sources, rollout, &snapshot, &cx)
+            Consumer::of(workload, sources, rollout, namespace, &cx)
         });
         Explained::of(sources, pairs.collect(), &cx)
     };
     let explained: Vec<_> = secrets.iter().map(explain).collect();
 
-    let sources = secrets.iter().flat_map(|s| s.secret.iter().map(|s| &s.id).chain(s.writers.iter().map(|w| &w.id)));
+    let sources = secrets.iter().flat_map(|s| s.stored.iter().map(|s| &s.id).chain(s.writers.iter().map(|w| &w.id)));
     let objects = workloads.iter().map(|workload| &workload.id).chain(sources).filter_map(|id| index.get(id));
-    let mut assessment = Assessment::of(index, objects, snapshot.visibility(), now);
+    let mut assessment = Assessment::of(index, objects, now);
     assessment
         .findings
         .retain(|finding| finding.secret.as_ref().is_none_or(|name| secrets.iter().any(|s| s.name == *name)));

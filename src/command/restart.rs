@@ -64,7 +64,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             continue;
         }
         if let Some(reason) = staleness::restraint(workload, &changes, now) {
-            say!("{id}: {}", Outcome::LeftAlone(reason));
+            say!("{id}: {}", Outcome::LeftAlone(reason.to_string()));
             left_alone += 1;
         } else {
             let secrets = changes.iter().map(|exposure| &*exposure.secret).collect::<Vec<_>>().join(", ");
@@ -72,7 +72,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             targets.push(Target { id: id.clone(), changes });
         }
     }
-    let assessment = Assessment::of(index, objects, snapshot.visibility(), now);
+    let assessment = Assessment::of(index, objects, now);
     if targets.is_empty() && left_alone == 0 {
         say!("No workload in {} is {}.", session.place(), threshold.name());
     }

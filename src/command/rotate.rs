@@ -21,7 +21,7 @@ use crate::flags::coverage::Coverage;
 use crate::flags::pacing::Pacing;
 use crate::flags::resource::Resource;
 use crate::flags::values::parse_duration;
-use crate::model::assessment::no_reloader;
+use crate::model::findings::no_reloader;
 use crate::model::policy::Inject;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -76,7 +76,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         bail!("cannot follow a rotation: you may not list {}", kind.info().plural);
     }
     let sources = snapshot.secret_of(&Id::new(args.resource.kind, &session.namespace, &args.resource.name))?;
-    let secret = sources.secret.as_ref().with_context(|| format!("Secret {} does not exist yet", sources.name))?;
+    let secret = sources.stored.as_ref().with_context(|| format!("Secret {} does not exist yet", sources.name))?;
     let renewal = Renewal::plan(&session.api, secret, &sources, &args.values).await?;
     say!("{}: {}", secret.id, renewal.describe());
     let (mut consumers, mut unfollowed) = announce(&snapshot, &sources, &session.namespace, renewal.is_direct());

@@ -75,7 +75,7 @@ fn list_losses(snapshot: &Snapshot) {
     for object in snapshot.index.objects() {
         let Object::Workload(workload) = object else { continue };
         let cx = snapshot.index.context_for_report(&workload.id.namespace, Timestamp::now());
-        for sources in snapshot.index.namespace(&workload.id.namespace).sources_for(object) {
+        for sources in snapshot.index.namespace(&workload.id.namespace).secrets_of(object) {
             if wiring::loses_pairing(workload, &sources, |id| snapshot.selects(id), &cx) {
                 losses.push(format!("{} will no longer restart when Secret {} rotates", workload.id, sources.name));
             }

@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use crate::model::findings::finding::{Finding, Severity};
+use crate::model::findings::code::Severity;
+use crate::model::findings::finding::Finding;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Threshold {

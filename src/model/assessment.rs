@@ -5,26 +5,20 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::findings::finding::{Code, Finding};
+use crate::model::findings::case::{Audience, Case};
+use crate::model::findings::code::Code;
+use crate::model::findings::finding::Finding;
+use crate::model::findings::{evaluate, no_reloader};
 use crate::model::index::Index;
-use crate::model::index::namespace::Namespace;
-use crate::model::policy::Context;
+use crate::model::pairing::{Pair, Pairing, secret_opt_out, workload_opt_out};
+use crate::model::policy::ReloaderSearch;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::{SecretChange, Unknown};
-use crate::model::{findings, wiring};
-
-/// What the index is known to hold.
-#[derive(Clone, Copy)]
-pub struct Visibility {
-    pub secrets: bool,
-    pub pods: bool,
-    /// `None` for manifests, where Reloader is not expected. Otherwise, whether all of the cluster was searched.
-    pub reloader: Option<bool>,
-}
+use crate::model::wiring;
 
 /// Of the workloads that consume a managed Secret.
 #[derive(Default, Serialize)]
@@ -69,77 +63,100 @@ pub struct Assessment {
 }
 
 impl Assessment {
-    pub fn of<'a>(
-        index: &Index,
-        objects: impl IntoIterator<Item = &'a Object>,
-        visibility: Visibility,
-        now: Timestamp,
-    ) -> Self {
+    pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now: Timestamp) -> Self {
         let mut assessment = Self::default();
         for object in objects {
             let cx = index.context_for_report(&object.id().namespace, now);
-            assessment.add(object, index.namespace(cx.namespace), visibility, &cx);
+            let namespace = index.namespace(cx.namespace);
+            assessment.add(&Case::new(object, &namespace.secrets_of(object), namespace, Audience::Report, &cx));
         }
         assessment.patches.sort_by(|a, b| a.id.cmp(&b.id));
         assessment
     }
 
-    fn add(&mut self, object: &Object, namespace: &Namespace, visibility: Visibility, cx: &Context) {
-        let mut findings = findings::findings(object, namespace, cx);
-        let secrets = namespace.sources_for(object);
-        match object {
-            Object::Workload(workload) => {
-                // An operator's hash may cover any Secret, so these are listed whether or not one is managed.
-                findings.extend(workload.input_hash.as_ref().and_then(|_| findings::operator_managed(workload)));
-                self.add_workload(workload, &secrets, namespace, visibility, cx);
-                let has = |code| findings.iter().any(|finding| finding.code == code);
-                self.counts.stale += usize::from(has(Code::Stale));
-                self.counts.possibly_stale += usize::from(has(Code::PossiblyStale) && !has(Code::Stale));
-            }
-            Object::ExternalSecret(writer) if !cx.inject => {
-                let lacks = findings
-                    .extract_if(.., |finding| finding.code == Code::MissingMatch && !visibility.secrets)
-                    .count()
-                    > 0;
-                if let Some(sources) = secrets.first().filter(|sources| lacks || sources.has_unknown_annotations()) {
-                    let why = if lacks { "which cannot be read" } else { "as ESO renders its annotations" };
-                    self.unchecked.insert(format!("{}: match on Secret {}, {why}", writer.id, sources.name));
-                }
-            }
-            _ => {}
+    fn add(&mut self, case: &Case) {
+        let cx = case.cx;
+        let mut findings = evaluate(case);
+        if let Some(workload) = case.workload() {
+            self.count_pairing(workload, case);
+            self.note_unchecked(workload, case);
         }
-        if let Some(plan) = wiring::plan(object, &secrets, cx).filter(|_| cx.inject) {
-            self.patches.push(Patch { id: object.id().clone(), change: plan.propose(cx) });
+        let has = |code| findings.iter().any(|finding| finding.code == code);
+        if has(Code::Stale) {
+            self.counts.stale += 1;
+        } else if has(Code::PossiblyStale) {
+            self.counts.possibly_stale += 1;
+        }
+        if let Some((writer, target)) = case.writer()
+            && !cx.inject
+        {
+            if has(Code::MissingMatch) && !cx.visibility.secrets {
+                findings.retain(|finding| finding.code != Code::MissingMatch);
+                self.unchecked.insert(format!("{}: match on Secret {}, which cannot be read", writer.id, target.name));
+            } else if target.has_unknown_annotations() {
+                self.unchecked
+                    .insert(format!("{}: match on Secret {}, as ESO renders its annotations", writer.id, target.name));
+            }
+        }
+        if cx.inject
+            && let Some(plan) = wiring::plan(case.object, case.secrets, cx)
+        {
+            self.patches.push(Patch { id: case.object.id().clone(), change: plan.propose(cx) });
         }
         self.findings.extend(findings);
     }
 
-    fn add_workload(
-        &mut self,
-        workload: &Workload,
-        secrets: &[SecretWithWriters],
-        namespace: &Namespace,
-        visibility: Visibility,
-        cx: &Context,
-    ) {
-        let id = &workload.id;
-        let consumed =
-            |sources: &&SecretWithWriters| sources.is_managed(cx.policy.producers) && workload.consumes(&sources.name);
-        let managed: Vec<_> = secrets.iter().filter(consumed).collect();
+    /// A workload counts by the worst of its pairings.
+    fn count_pairing(&mut self, workload: &Workload, case: &Case) {
+        let cx = case.cx;
+        if workload.deleting || !cx.policy.covers(workload) {
+            return;
+        }
+        let on_workload = wiring::after(&workload.annotations, wiring::plan(case.object, case.secrets, cx).as_ref());
+        let mut pairings = Vec::new();
+        for secret in consumed(workload, case) {
+            let mut pair = Pair { on_workload: &on_workload, ..Pair::new(workload, secret) };
+            if wiring::will_add_match(secret, cx) || !cx.visibility.secrets {
+                pair = pair.given_match();
+            }
+            let pairing = match workload_opt_out(workload).or(secret_opt_out(&pair.on_secret)) {
+                Some(opt_out) => Pairing::OptedOut(opt_out),
+                None => pair.pairing(cx),
+            };
+            let opts_out = matches!(pairing, Pairing::OptedOut(_));
+            if !opts_out
+                && cx.visibility.reloader == ReloaderSearch::Partial
+                && no_reloader(workload, secret, cx).is_some()
+            {
+                self.unchecked
+                    .insert("whether a Reloader runs: you may not list Deployments in all namespaces".to_owned());
+            }
+            pairings.push(pairing);
+        }
+        if pairings.iter().any(|pairing| matches!(pairing, Pairing::Unpaired(_))) {
+            self.counts.unpaired += 1;
+        } else if pairings.iter().any(|pairing| matches!(pairing, Pairing::Restarts(_) | Pairing::Unknown(_))) {
+            self.counts.paired += 1;
+        } else if !pairings.is_empty() {
+            self.counts.opted_out += 1;
+        }
+    }
+
+    fn note_unchecked(&mut self, workload: &Workload, case: &Case) {
+        let (id, cx) = (&workload.id, case.cx);
+        let pods = case.namespace.pods_of(workload);
         if workload.borrows_template && cx.policy.covers(workload) {
             self.unchecked
                 .insert(format!("{id}: it takes its pod template from workloadRef, which Reloader does not follow"));
         }
-        let is_read = |name: &str| {
-            namespace.pods_of(workload).iter().flat_map(|pod| &pod.secret_uses).any(|r| *r.secret == *name)
-        };
-        let is_gone =
-            |sources: &&SecretWithWriters| sources.secret.is_none() && visibility.secrets && is_read(&sources.name);
-        // Our wiring shows that the workload once had a managed Secret.
-        for sources in secrets.iter().filter(is_gone).filter(|sources| sources.is_known() || workload.is_wired()) {
-            self.unchecked.insert(format!("{id}: staleness for Secret {}, which does not exist", sources.name));
+        for secret in case.secrets.iter().filter(|secret| secret.stored.is_none() && cx.visibility.secrets) {
+            let is_read = pods.iter().flat_map(|pod| &pod.secret_uses).any(|used| *used.secret == *secret.name);
+            // Our wiring shows that the workload once had a managed Secret.
+            if is_read && (secret.is_known() || workload.is_wired()) {
+                self.unchecked.insert(format!("{id}: staleness for Secret {}, which does not exist", secret.name));
+            }
         }
-        if managed.is_empty() || workload.deleting {
+        if consumed(workload, case).next().is_none() || workload.deleting {
             return;
         }
         if !cx.policy.covers(workload) {
@@ -149,73 +166,25 @@ impl Assessment {
             }
             return;
         }
-
-        let wanted: Vec<_> = managed.iter().filter(|s| cx.rotates(s) && !workload.excludes(&s.name)).collect();
-        let metadata = wiring::after(&workload.annotations, wiring::plan_workload(workload, secrets, cx).as_ref());
-        let is_unpaired = |sources: &&&SecretWithWriters| {
-            wiring::is_unpaired(workload, &metadata, sources, cx)
-                || (visibility.secrets && findings::missing_match(sources, [workload], cx).is_some())
-        };
-        if workload.opts_out() || wanted.is_empty() {
-            self.counts.opted_out += 1;
-        } else {
-            *(if wanted.iter().any(is_unpaired) { &mut self.counts.unpaired } else { &mut self.counts.paired }) += 1;
-            wanted.iter().for_each(|sources| self.add_reloader(workload, sources, visibility, cx));
+        if !cx.visibility.pods {
+            return;
         }
-
-        for sources in managed.iter().filter(|_| visibility.pods) {
-            match SecretChange::of(workload, sources, cx) {
+        for secret in consumed(workload, case) {
+            match SecretChange::of(workload, secret, cx) {
                 Err(Unknown::NoBound) => {
-                    let secret = Id::new(Kind::Secret, &id.namespace, &sources.name);
+                    let secret = Id::new(Kind::Secret, &id.namespace, &secret.name);
                     self.unchecked.insert(format!("{secret}: staleness, as no field manager owns its data"));
                 }
-                Ok(_) if workload.has_ready_pods && namespace.pods_of(workload).is_empty() => {
+                Ok(_) if workload.has_ready_pods && pods.is_empty() => {
                     self.unchecked.insert(format!("{id}: staleness, as none of its pods was found"));
                 }
                 _ => {}
             }
         }
     }
-
-    fn add_reloader(&mut self, workload: &Workload, sources: &SecretWithWriters, visibility: Visibility, cx: &Context) {
-        let (Some(searched_everywhere), Some(finding)) = (visibility.reloader, no_reloader(workload, sources, cx))
-        else {
-            return;
-        };
-        if searched_everywhere {
-            self.findings.insert(finding);
-        } else {
-            self.unchecked.insert("whether a Reloader runs: you may not list Deployments in all namespaces".to_owned());
-        }
-    }
 }
 
-/// Its subject is the widest thing that no Reloader covers, so that one cause gives one finding.
-pub fn no_reloader(workload: &Workload, sources: &SecretWithWriters, cx: &Context) -> Option<Finding> {
-    let finding =
-        |subject: &Id, message: &str, fix: &str| Finding::new(subject, Code::NoReloader, message.into(), fix.into());
-    let mut installations: Vec<_> = cx.reloader.covering(cx.namespace, cx.labels).collect();
-    if installations.is_empty() {
-        let subject = Id::new(Kind::Namespace, cx.namespace, cx.namespace);
-        let fix = "install Reloader, or check its replicas and its flags for namespaces and Secrets";
-        return Some(finding(&subject, "no running Reloader restarts workloads in this namespace", fix));
-    }
-    if let Some(secret) = &sources.secret {
-        installations.retain(|installation| installation.resource_selector.matches(&secret.labels));
-        if installations.is_empty() {
-            let fix = "give the Secret the labels that Reloader selects";
-            return Some(
-                finding(&secret.id, "Reloader's --resource-label-selector leaves it out", fix).about(&sources.name),
-            );
-        }
-    }
-    let kind = workload.id.kind;
-    let flag = kind.workload_info()?.reloader_flag?;
-    (!installations.iter().any(|installation| installation.kinds.contains(&kind))).then(|| {
-        finding(
-            &workload.id,
-            &format!("Reloader does not look at {kind}s"),
-            &format!("run Reloader with --{flag}=true"),
-        )
-    })
+/// The managed Secrets that Reloader sees the workload reference.
+fn consumed<'a>(workload: &'a Workload, case: &'a Case) -> impl Iterator<Item = &'a SecretWithWriters> {
+    case.secrets.iter().filter(|secret| case.cx.is_managed(secret) && workload.consumes(&secret.name))
 }

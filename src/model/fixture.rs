@@ -5,6 +5,8 @@ use std::sync::Arc;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
+use crate::model::findings::case::Audience;
+use crate::model::findings::evaluate_indexed;
 use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
 use crate::model::policy::{Context, Inject, Policy, Validate};
@@ -115,6 +117,13 @@ pub fn pod(created: i64, started: i64) -> Fixture {
     }))
 }
 
+/// The namespace `shop`, with modes in short: `"validate=deny"`.
+pub fn namespace(modes: &str) -> Fixture {
+    let modes = modes.split_whitespace().filter_map(|mode| mode.split_once('='));
+    let labels: Value = modes.map(|(mode, value)| (format!("secretwire.dev/{mode}"), value)).collect();
+    Fixture(Kind::Namespace, json!({"metadata": {"name": "shop", "labels": labels}}))
+}
+
 pub fn secret(name: &str, short: &str) -> Fixture {
     Fixture::new(Kind::Secret, name, short)
 }
@@ -153,17 +162,22 @@ impl World {
         Self { index }
     }
 
+    pub fn with(mut self, fixture: Fixture) -> Self {
+        self.index.insert(fixture.object());
+        self
+    }
+
     pub fn context(&self) -> Context<'_> {
         self.index.context("shop", NOW.parse().unwrap()).unwrap()
     }
 
     pub fn plan(&self, fixture: &Fixture) -> Option<Plan> {
         let object = fixture.object();
-        wiring::plan(&object, &self.index.namespace("shop").sources_for(&object), &self.context())
+        wiring::plan(&object, &self.index.namespace("shop").secrets_of(&object), &self.context())
     }
 
     pub fn findings(&self) -> Vec<Finding> {
         let (namespace, cx) = (self.index.namespace("shop"), self.context());
-        namespace.objects().flat_map(|object| crate::model::findings::findings(object, namespace, &cx)).collect()
+        namespace.objects().flat_map(|object| evaluate_indexed(object, namespace, Audience::Reconciler, &cx)).collect()
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::model::index::namespace::{EMPTY, Namespace};
-use crate::model::policy::{Context, Inject, Policy};
+use crate::model::policy::{Context, Inject, Policy, Visibility};
 use crate::model::reloader::Reloader;
 use crate::model::reloader::installation::Installation;
 use crate::model::resource::id::Id;
@@ -18,6 +18,7 @@ use crate::model::resource::object::Object;
 pub struct Index {
     pub policy: Arc<Policy>,
     pub reloader: Arc<Reloader>,
+    pub visibility: Visibility,
     namespaces: HashMap<Arc<str>, Namespace>,
     installations: BTreeMap<Id, Installation>,
 }
@@ -25,7 +26,13 @@ pub struct Index {
 impl Index {
     pub fn new(policy: Arc<Policy>) -> Self {
         let reloader = Arc::new(Reloader::new(&policy.reloader, Vec::new(), &policy.reloader.keys));
-        Self { policy, reloader, namespaces: HashMap::new(), installations: BTreeMap::new() }
+        Self {
+            policy,
+            reloader,
+            visibility: Visibility::FULL,
+            namespaces: HashMap::new(),
+            installations: BTreeMap::new(),
+        }
     }
 
     pub fn namespace(&self, name: &str) -> &Namespace {
@@ -60,7 +67,15 @@ impl Index {
     fn context_anywhere<'a>(&'a self, namespace: &'a str, now: Timestamp) -> Context<'a> {
         let labels = self.namespace(namespace).labels.as_deref();
         let inject = labels.map_or(self.policy.inject, |labels| self.policy.inject_in(labels)) == Inject::On;
-        Context { policy: &self.policy, reloader: &self.reloader, namespace, labels, inject, now }
+        Context {
+            policy: &self.policy,
+            reloader: &self.reloader,
+            namespace,
+            labels,
+            inject,
+            visibility: self.visibility,
+            now,
+        }
     }
 
     /// A report judges things as they are, unless it was asked to preview injection. No label turns that on.

@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::model::reloader::{Declared, Reloader, Trigger};
+use crate::model::reloader::{Declared, Reloader};
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::producer::Producers;
-use crate::model::resource::secret::{SecretWithWriters, opts_out};
+use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::selector::{Labels, Selector};
 use crate::model::resource::workload::Workload;
 
@@ -105,6 +105,28 @@ pub fn bad_mode_label(labels: &Labels) -> Option<String> {
     Some(format!("namespace label {key}={} is ignored: use {values}", labels[key]))
 }
 
+/// What the index is known to hold. What is missing from it for want of access is unknown, and not absent.
+#[derive(Clone, Copy, Debug)]
+pub struct Visibility {
+    pub secrets: bool,
+    pub pods: bool,
+    pub reloader: ReloaderSearch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ReloaderSearch {
+    /// Every Deployment in the cluster was seen, so finding no Reloader means that there is none.
+    Complete,
+    Partial,
+    /// Manifests are not expected to include Reloader.
+    NotExpected,
+}
+
+impl Visibility {
+    pub const FULL: Self = Self { secrets: true, pods: true, reloader: ReloaderSearch::Complete };
+    pub const MANIFESTS: Self = Self { secrets: true, pods: false, reloader: ReloaderSearch::NotExpected };
+}
+
 /// All that a decision in one namespace depends on, besides the objects.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -114,6 +136,7 @@ pub struct Context<'a> {
     pub labels: Option<&'a Labels>,
     /// Injection is, or is taken to be, at work.
     pub inject: bool,
+    pub visibility: Visibility,
     pub now: Timestamp,
 }
 
@@ -122,19 +145,7 @@ impl Context<'_> {
         self.reloader.decode_options.keys.of(annotation)
     }
 
-    /// Whether rotations of this Secret should restart its consumers.
-    pub fn rotates(&self, sources: &SecretWithWriters) -> bool {
-        sources.is_managed(self.policy.producers) && !opts_out(&sources.annotations())
-    }
-
-    /// A rotation of this Secret as this workload meets it, given `match`.
-    pub fn trigger<'s>(&self, workload: &Workload, sources: &'s SecretWithWriters) -> Trigger<'s> {
-        let secret_labels = sources.secret.as_ref().map(|secret| &secret.labels);
-        Trigger {
-            name: &sources.name,
-            has_match: true,
-            referenced: workload.consumes(&sources.name),
-            auto_reload_all: self.reloader.reloads_all(self.namespace, self.labels, secret_labels),
-        }
+    pub fn is_managed(&self, secret: &SecretWithWriters) -> bool {
+        secret.is_managed(self.policy.producers)
     }
 }

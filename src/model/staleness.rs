@@ -2,19 +2,19 @@
 
 pub mod stamp;
 
+use std::fmt;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::model::index::namespace::Namespace;
+use crate::model::pairing::{Gap, Pair, Pairing};
 use crate::model::policy::Context;
-use crate::model::resource::annotations::Annotation;
 use crate::model::resource::pod::{Pod, SecretUse};
-use crate::model::resource::secret::{self, SecretWithWriters};
-use crate::model::resource::workload::{RolloutBlock, Workload};
+use crate::model::resource::secret::SecretWithWriters;
+use crate::model::resource::workload::{Blocked, Workload};
 use crate::model::staleness::stamp::Change;
-use crate::model::wiring;
 
 /// Times are whole seconds on two clocks, and the kubelet caches Secrets. A start this close to a change proves nothing.
 pub const CLOSE_CALL: SignedDuration = SignedDuration::from_secs(2);
@@ -58,30 +58,29 @@ pub enum Unknown {
 impl SecretChange {
     /// For any Secret, managed or not.
     pub fn of(workload: &Workload, sources: &SecretWithWriters, cx: &Context) -> Result<Self, Unknown> {
-        let change = sources.secret.as_deref().and_then(stamp::last_change);
+        let change = sources.stored.as_deref().and_then(stamp::last_change);
         let exposure = Self::at(workload, sources, change.unwrap_or(Change::At(cx.now)), cx).ok_or(Unknown::Skipped)?;
         change.map(|_| exposure).ok_or(Unknown::NoBound)
     }
 
     /// For a given change. `None` when the check is switched off, or the Secret does not exist.
     pub fn at(workload: &Workload, sources: &SecretWithWriters, change: Change, cx: &Context) -> Option<Self> {
-        let secret = sources.secret.as_ref()?;
+        let secret = sources.stored.as_ref()?;
         let disabled = [&workload.annotations, &workload.template_annotations, &secret.annotations]
             .iter()
             .any(|m| m.disables_rotation_check());
         if disabled || workload.deleting || !cx.policy.rotation_check {
             return None;
         }
-        let paired = wiring::rule_now(workload, &workload.annotations, sources, &secret.annotations, cx).is_some();
-        let refused = secret::opts_out(&secret.annotations) || workload.excludes(&sources.name) || workload.opts_out();
-        let ignored = workload.is_ignored() || secret.annotations.flag(Annotation::OptOut) == Some(true);
+        let pairing = Pair::new(workload, sources).pairing(cx);
+        let is_ignored = workload.is_ignored() || secret.annotations.is_ignored();
         let is_original = secret.created.is_some_and(|created| change == Change::NoLaterThan(created));
         Some(Self {
             secret: sources.name.clone(),
             change,
             is_original,
-            paired,
-            opted_out: (refused && !paired) || ignored,
+            paired: pairing.restarts(),
+            opted_out: matches!(pairing, Pairing::OptedOut(_) | Pairing::Unpaired(Gap::MisreadMatch)) || is_ignored,
         })
     }
 
@@ -96,7 +95,11 @@ impl SecretChange {
         let waited_for_it = self.is_original && !lead.is_negative();
         if lead > CLOSE_CALL || waited_for_it || (made_after && lead > -CLOCK_SKEW) {
             Freshness::Fresh
-        } else if matches!(self.change, Change::At(_)) && !made_after && lead <= -CLOSE_CALL && !secret_use.refreshed {
+        } else if matches!(self.change, Change::At(_))
+            && !made_after
+            && lead <= -CLOSE_CALL
+            && !secret_use.is_refreshed_file
+        {
             Freshness::Stale
         } else {
             Freshness::PossiblyStale
@@ -127,28 +130,33 @@ pub fn changes(workload: &Workload, secrets: &[SecretWithWriters], cx: &Context)
 
 /// The exposures for which some pod is at least this stale.
 pub fn behind(workload: &Workload, namespace: &Namespace, at_least: Freshness, cx: &Context) -> Vec<SecretChange> {
-    let secrets: Vec<_> = workload.references.iter().map(|reference| namespace.sources(&reference.secret)).collect();
+    let secrets: Vec<_> = workload.references.iter().map(|reference| namespace.secret(&reference.secret)).collect();
     let mut changes = changes(workload, &secrets, cx);
     changes.retain(|exposure| exposure.worst(workload, namespace.pods_of(workload)) >= at_least);
     changes
 }
 
-/// Why we must not restart a workload for these Secrets.
-pub fn restraint(workload: &Workload, changes: &[SecretChange], now: Timestamp) -> Option<String> {
-    if changes.iter().all(|exposure| exposure.opted_out) {
-        return Some("it, or the Secret, opts out of restarts".to_owned());
-    }
-    workload.rollout_block.map(|rollout_block| describe(rollout_block, now))
+/// Why we must not restart a workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Restraint {
+    OptedOut,
+    Blocked(Blocked),
 }
 
-pub fn describe(rollout_block: RolloutBlock, now: Timestamp) -> String {
-    match rollout_block {
-        RolloutBlock::OnDelete => "its update strategy is OnDelete".to_owned(),
-        RolloutBlock::Partition(n) => format!("its rollout has partition {n}"),
-        RolloutBlock::Paused => "it is paused".to_owned(),
-        RolloutBlock::PausedUntil(end) if end > now => "Reloader has paused it, and will resume it".to_owned(),
-        RolloutBlock::PausedUntil(_) => "Reloader paused it, and the pause has expired".to_owned(),
+impl fmt::Display for Restraint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::OptedOut => f.write_str("it, or the Secret, opts out of restarts"),
+            Self::Blocked(blocked) => blocked.fmt(f),
+        }
     }
+}
+
+pub fn restraint(workload: &Workload, changes: &[SecretChange], now: Timestamp) -> Option<Restraint> {
+    if changes.iter().all(|change| change.opted_out) {
+        return Some(Restraint::OptedOut);
+    }
+    workload.blocked(now).map(Restraint::Blocked)
 }
 
 #[cfg(test)]

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use crate::model::pairing::{Gap, Obstacle, Pair, Pairing, obstacle, secret_opt_out, wants_restarts, workload_opt_out};
 use crate::model::policy::Context;
-use crate::model::reloader::{AnnotationMaps, Place, Rule, Trigger, Watched};
 use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
-use crate::model::resource::secret::{Secret, SecretWithWriters, opts_out};
+use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 
 pub const ANNOTATION_LIMIT: usize = 256 << 10;
@@ -68,7 +68,7 @@ impl Plan {
     }
 }
 
-/// The marks as they will be once the plan is carried out.
+/// The annotations as they will be once the plan is carried out.
 pub fn after(annotations: &Annotations, plan: Option<&Plan>) -> Annotations {
     let mut annotations = annotations.clone();
     for (annotation, value) in plan.iter().flat_map(|plan| plan.edits()) {
@@ -77,60 +77,11 @@ pub fn after(annotations: &Annotations, plan: Option<&Plan>) -> Annotations {
     annotations
 }
 
-/// Why `search` cannot go on a workload's metadata.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Obstacle {
-    /// Reloader already reads a `search`, and does not accept its value.
-    BadSearch,
-    /// Reloader would stop reading this pod-template annotation.
-    Hides(Annotation),
-    /// Objects of a type whose `auto` is false would begin to restart it.
-    Overrides(Annotation),
-}
-
-/// Judged on the workload's own annotations, without ours.
-pub fn obstacle(workload: &Workload) -> Option<Obstacle> {
-    let own = workload.annotations.without_ours(Annotation::Search);
-    let maps = AnnotationMaps { metadata: &own, template: &workload.template_annotations };
-    let (secret_place, read) = maps.read_for(Watched::Secret);
-    if read.get(Annotation::Search).is_some_and(|value| value != "true") {
-        return Some(Obstacle::BadSearch);
-    }
-    if own.has(Annotation::Search) {
-        return None;
-    }
-    Watched::ALL.into_iter().find_map(|watched| match maps.read_for(watched) {
-        (Place::Template, template) => {
-            // Where only other types read it, the template's `search` is replaced by ours and nothing is lost.
-            let replaced = |annotation| {
-                annotation == Annotation::Search && template.is_set(annotation) && secret_place == Place::Metadata
-            };
-            watched
-                .annotations()
-                .into_iter()
-                .find(|&annotation| template.has(annotation) && !replaced(annotation))
-                .map(Obstacle::Hides)
-        }
-        (Place::Metadata, metadata) => {
-            (metadata.flag(watched.auto()) == Some(false)).then_some(Obstacle::Overrides(watched.auto()))
-        }
-    })
-}
-
-/// Whether Reloader would leave the workload running when this Secret rotates, even given `match`.
-pub fn is_unpaired(workload: &Workload, metadata: &Annotations, sources: &SecretWithWriters, cx: &Context) -> bool {
-    workload.consumes(&sources.name)
-        && !workload.excludes(&sources.name)
-        && AnnotationMaps { metadata, template: &workload.template_annotations }
-            .rule(cx.trigger(workload, sources))
-            .is_none()
-}
-
-/// `secrets` holds the sources of each Secret that the workload references, or of the Secret itself.
+/// `secrets` holds each Secret that the workload references, or the Secret itself.
 pub fn plan(object: &Object, secrets: &[SecretWithWriters], cx: &Context) -> Option<Plan> {
     match object {
         Object::Workload(workload) => plan_workload(workload, secrets, cx),
-        Object::Secret(secret) => plan_secret(secret, secrets.first()?, cx),
+        Object::Secret(_) => plan_secret(secrets.first()?, cx),
         _ => None,
     }
 }
@@ -140,23 +91,34 @@ pub fn plan_workload(workload: &Workload, secrets: &[SecretWithWriters], cx: &Co
     if workload.deleting {
         return None;
     }
+    let opts_out = workload_opt_out(workload).is_some();
     if annotations.is_ours(Annotation::Search) {
         // Only the object's own content withdraws: a replica whose index lags must not undo another's work.
         let reason = match obstacle(workload) {
-            _ if workload.opts_out() => "the workload opts out",
+            _ if opts_out => "the workload opts out",
             Some(Obstacle::Overrides(_)) => "it would override an auto: \"false\"",
             Some(_) => "it would hide the pod template's Reloader annotations",
             None => return None,
         };
         return Some(Plan::Withdraw { half: Some(Annotation::Search), reason });
     }
-    let unpaired =
-        secrets.iter().filter(|sources| cx.rotates(sources) && is_unpaired(workload, annotations, sources, cx));
-    let secrets: Vec<_> = unpaired.map(|sources| sources.name.clone()).collect();
-    if !secrets.is_empty() && can_wire(workload, cx) {
-        return Some(Plan::Wire { half: Annotation::Search, secrets });
+    if can_wire(workload, cx) {
+        let unpaired = secrets.iter().filter(|secret| needs_search(workload, secret, cx));
+        let secrets: Vec<_> = unpaired.map(|secret| secret.name.clone()).collect();
+        if !secrets.is_empty() {
+            return Some(Plan::Wire { half: Annotation::Search, secrets });
+        }
     }
-    stray_marker(annotations, annotations.has(Annotation::Search) || workload.opts_out())
+    if annotations.has(Annotation::Search) || opts_out { stray_marker(annotations) } else { None }
+}
+
+/// Whether `search` is all that the workload lacks for this Secret.
+fn needs_search(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> bool {
+    wants_restarts(secret, cx)
+        && matches!(
+            Pair::new(workload, secret).given_match().pairing(cx),
+            Pairing::Unpaired(Gap::NoSearch | Gap::MisreadOnWorkload(_))
+        )
 }
 
 /// Whether we would add `search`, should the workload turn out to need it.
@@ -165,25 +127,35 @@ pub fn can_wire(workload: &Workload, cx: &Context) -> bool {
     cx.inject
         && cx.policy.covers(workload)
         && !workload.deleting
-        && !workload.opts_out()
+        && workload_opt_out(workload).is_none()
         && obstacle(workload).is_none()
         && can_annotate(&workload.annotations, workload.annotation_bytes + headroom, Annotation::Search, cx)
 }
 
-pub fn plan_secret(secret: &Secret, sources: &SecretWithWriters, cx: &Context) -> Option<Plan> {
-    let annotations = &secret.annotations;
-    if secret.deleting {
+pub fn plan_secret(secret: &SecretWithWriters, cx: &Context) -> Option<Plan> {
+    let stored = secret.stored.as_ref()?;
+    let annotations = &stored.annotations;
+    if stored.deleting {
         return None;
     }
-    if annotations.is_ours(Annotation::Match) {
-        return opts_out(annotations)
-            .then_some(Plan::Withdraw { half: Some(Annotation::Match), reason: "the Secret opts out" });
+    if secret_opt_out(annotations).is_some() {
+        if annotations.is_ours(Annotation::Match) {
+            return Some(Plan::Withdraw { half: Some(Annotation::Match), reason: "the Secret opts out" });
+        }
+        return stray_marker(annotations);
     }
-    let wanted = cx.inject && cx.rotates(sources) && !opts_out(annotations);
-    if wanted && can_annotate(annotations, secret.annotation_bytes, Annotation::Match, cx) {
-        return Some(Plan::Wire { half: Annotation::Match, secrets: vec![sources.name.clone()] });
+    let wires = cx.inject
+        && wants_restarts(secret, cx)
+        && can_annotate(annotations, stored.annotation_bytes, Annotation::Match, cx);
+    wires.then(|| Plan::Wire { half: Annotation::Match, secrets: vec![secret.name.clone()] })
+}
+
+/// Whether injection gives the Secret `match`, now or when it is created.
+pub fn will_add_match(secret: &SecretWithWriters, cx: &Context) -> bool {
+    match &secret.stored {
+        Some(_) => matches!(plan_secret(secret, cx), Some(Plan::Wire { .. })),
+        None => cx.inject && wants_restarts(secret, cx),
     }
-    stray_marker(annotations, opts_out(annotations))
 }
 
 /// The annotations of ours that an object carries.
@@ -201,41 +173,27 @@ pub fn ours(object: &Object) -> Vec<Annotation> {
     held.into_iter().filter_map(|(annotation, held)| held.then_some(annotation)).collect()
 }
 
-/// The rule by which Reloader would restart the workload, were these the marks on its metadata and on the Secret.
-pub fn rule_now(
-    workload: &Workload,
-    metadata: &Annotations,
-    sources: &SecretWithWriters,
-    on_secret: &Annotations,
-    cx: &Context,
-) -> Option<Rule> {
-    let trigger = Trigger { has_match: on_secret.is_set(Annotation::Match), ..cx.trigger(workload, sources) };
-    let is_heeded = !on_secret.is_set(Annotation::Ignore) && !workload.excludes(&sources.name);
-    AnnotationMaps { metadata, template: &workload.template_annotations }.rule(trigger).filter(|_| is_heeded)
-}
-
 /// Whether a rotation restarts the workload now, and will not once our annotations are off the chosen objects.
 pub fn loses_pairing(
     workload: &Workload,
-    sources: &SecretWithWriters,
+    secret: &SecretWithWriters,
     is_chosen: impl Fn(&Id) -> bool,
     cx: &Context,
 ) -> bool {
-    let Some(secret) = &sources.secret else {
+    let Some(stored) = &secret.stored else {
         // Its ExternalSecret has not synced yet, and the Secret will come with no `match` of ours.
         return false;
     };
-    let restarts = |metadata: &Annotations, on_secret: &Annotations| {
-        rule_now(workload, metadata, sources, on_secret, cx).is_some()
-    };
-    let left = |id, annotations: &Annotations, half| {
-        if is_chosen(id) { annotations.without_ours(half) } else { annotations.clone() }
-    };
-    restarts(&workload.annotations, &secret.annotations)
-        && !restarts(
-            &left(&workload.id, &workload.annotations, Annotation::Search),
-            &left(&secret.id, &secret.annotations, Annotation::Match),
-        )
+    let now = Pair::new(workload, secret);
+    let mut unwired = now.clone();
+    let without_search = workload.annotations.without_ours(Annotation::Search);
+    if is_chosen(&workload.id) {
+        unwired.on_workload = &without_search;
+    }
+    if is_chosen(&stored.id) {
+        unwired.on_secret = secret.after_sync(stored.annotations.without_ours(Annotation::Match));
+    }
+    now.pairing(cx).restarts() && !unwired.pairing(cx).restarts()
 }
 
 /// Whether both annotations fit, and overwrite no value that someone else set.
@@ -246,11 +204,11 @@ fn can_annotate(annotations: &Annotations, bytes: usize, half: Annotation, cx: &
         && bytes + size(half) + size(Annotation::Wired) <= ANNOTATION_LIMIT
 }
 
-/// Left in place, `wired` would claim whatever `search` or `match` the user writes next. The mere absence of its
-/// annotation is not enough, since that may stand under a renamed key that we have yet to learn.
-fn stray_marker(annotations: &Annotations, overruled: bool) -> Option<Plan> {
-    (overruled && annotations.is_set(Annotation::Wired))
-        .then_some(Plan::Withdraw { half: None, reason: "the annotation it marked is not ours" })
+/// For an object whose owner has overruled us. Left in place, `wired` would claim whatever `search` or `match` they
+/// write next. The mere absence of its annotation is no such case, since that may stand under a renamed key.
+fn stray_marker(annotations: &Annotations) -> Option<Plan> {
+    let withdrawal = Plan::Withdraw { half: None, reason: "the annotation it marked is not ours" };
+    annotations.is_set(Annotation::Wired).then_some(withdrawal)
 }
 
 #[cfg(test)]

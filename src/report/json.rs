@@ -4,7 +4,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::assessment::Assessment;
-use crate::model::findings::finding::{Finding, Severity};
+use crate::model::findings::code::Severity;
+use crate::model::findings::finding::Finding;
 use crate::model::resource::kind::Kind;
 use crate::model::text::steers_terminal;
 
@@ -17,7 +18,7 @@ pub struct Entry<'a> {
     name: &'a str,
     secret: &'a str,
     message: &'a str,
-    fix: &'a str,
+    fix: String,
     file: &'a str,
     line: usize,
 }
@@ -33,7 +34,7 @@ impl<'a> Entry<'a> {
             name: &subject.name,
             secret: secret.as_deref().unwrap_or_default(),
             message,
-            fix,
+            fix: fix.to_string(),
             file: "",
             line: 0,
         }

@@ -4,7 +4,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::table::use_colour;
 use crate::check::locate::Located;
-use crate::model::findings::finding::Severity;
+use crate::model::findings::code::Severity;
 use crate::model::text::printable;
 use crate::parallel;
 use crate::report::terminal::emit;
@@ -20,7 +20,7 @@ pub fn print(located: &[Located]) {
         let snippet = Snippet::source(excerpt).line_start(*line).path(printable(file));
         let title = level.primary_title(printable(&super::headline(finding))).id(finding.code.name());
         let group = title.element(snippet.annotation(AnnotationKind::Primary.span(highlight.clone())));
-        let text = renderer.render(&[group.element(Level::HELP.message(printable(&finding.fix)))]);
+        let text = renderer.render(&[group.element(Level::HELP.message(printable(&finding.fix.to_string())))]);
         // The renderer takes the column from the excerpt, which leaves out the rest of its line.
         let place = format!("{}:{line}", printable(file));
         let in_file = column.map_or(place.clone(), |column| format!("{place}:{column}"));

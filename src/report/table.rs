@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::io::IsTerminal;
 
 use crate::model::assessment::Patch;
-use crate::model::findings::finding::{Finding, Severity};
+use crate::model::findings::code::Severity;
+use crate::model::findings::finding::Finding;
 use crate::model::text::printable;
 use crate::report::terminal::{emit, say};
 

@@ -9,7 +9,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::cluster::watch::FeedStatus;
-use crate::model::findings::finding::Code;
+use crate::model::findings::code::Code;
 use crate::model::resource::kind::Kind;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];

@@ -1,76 +1,38 @@
-//! Admission: from the bytes of a review to the bytes of its answer.
+//! Admission's edge: it decodes a review, makes the reads that the model asks for, and counts what it decided.
 
-mod facts;
+mod confirm;
 pub mod lookup;
-mod mutate;
-mod patch;
 pub mod response;
 pub mod review;
-mod rotation;
-mod validate;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use jiff::Timestamp;
 
-use self::facts::Facts;
-use self::response::{Answer, Decision, notice};
+use self::lookup::Lookup;
 use self::review::Request;
 use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
-use crate::model::policy::bad_mode_label;
-use crate::model::resource::annotations::Annotation;
+use crate::model::admission::answer::{Answer, Decision};
+use crate::model::admission::live_read::{self, LiveRead};
+use crate::model::admission::rotation::StampCheck;
+use crate::model::admission::surroundings::Surroundings;
+use crate::model::admission::{self, Next, OldVersion, Review, Stage};
+use crate::model::reloader::Reloader;
 use crate::model::resource::id::Id;
 use crate::model::resource::json;
 use crate::model::resource::kind::Kind;
-use crate::model::resource::object::{DecodeOptions, Object};
+use crate::model::resource::object::Object;
+use crate::model::staleness::stamp::Write;
 use crate::serve::metrics::Metrics;
-use crate::serve::webhook::lookup::Lookup;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
-    Mutate,
-    Validate,
-}
-
-impl Stage {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mutate => "mutate",
-            Self::Validate => "validate",
-        }
-    }
-
-    /// How the warning begins that answers a probe from `secretwire verify`.
-    pub fn probe_answer(self) -> String {
-        format!("secretwire: {} was called: ", self.name())
-    }
-}
 
 pub struct Webhook {
     pub api: Api,
     pub cache: Arc<Cache>,
     pub lookup: Arc<Lookup>,
     pub metrics: Arc<Metrics>,
-}
-
-/// One create or update, with what is known around it.
-struct Admission<'a> {
-    request: &'a Request<'a>,
-    object: Object,
-    facts: Facts<'a>,
-}
-
-impl Admission<'_> {
-    /// The object before an update. It is decoded on demand, as most reviews never need it.
-    fn old(&self) -> Option<Object> {
-        Object::from_json(self.object.id().kind, self.request.old_object?.get(), self.decode_options()).ok()
-    }
-
-    fn decode_options(&self) -> &DecodeOptions {
-        &self.facts.reloader.decode_options
-    }
 }
 
 impl Webhook {
@@ -112,31 +74,69 @@ impl Webhook {
         }
         if let Object::ExternalSecret(writer) = &object {
             self.cache.on_new_kind.notify_waiters();
-            if let Some(target) = writer.target.as_ref().filter(|_| !*request.dry_run) {
+            if let Some(target) = &writer.target
+                && !*request.dry_run
+            {
                 self.lookup.expect(Id::new(Kind::Secret, &request.namespace, target));
             }
         }
 
-        let namespace = if request.namespace.is_empty() { &*object.id().namespace } else { request.namespace.as_str() };
-        let namespace = namespace.to_owned();
-        let facts = Facts::gather(self, stage, &namespace, &object, reloader).await;
-        let mut answer = Answer::allow();
-        if *request.dry_run && object.annotations().is_some_and(|annotations| annotations.has(Annotation::Probe)) {
-            let modes = facts.as_ref().map_or("this namespace is out of scope".to_owned(), Facts::describe_modes);
-            answer.warnings.push(stage.probe_answer() + &modes);
+        let review = Review {
+            stage,
+            namespace: if request.namespace.is_empty() { &object.id().namespace } else { &request.namespace },
+            object: &object,
+            json: if kind == Kind::Secret { sent.json().map(|json| json.get()) } else { None },
+            old: request.old_object.map(|old| OldVersion::new(old.get(), &reloader.decode_options)),
+            dry_run: *request.dry_run,
+            field_manager: &request.options.field_manager,
+        };
+        let Some(around) = self.surroundings(&review, reloader.clone()).await else {
+            return admission::out_of_scope(&review);
+        };
+        let answer = match admission::decide(&review, &around) {
+            Next::Answer(answer) => answer,
+            Next::Confirm(denial) => {
+                let confirmation = self.confirm(denial.live_read(), request, &around).await;
+                denial.conclude(&review, around, confirmation)
+            }
+        };
+        if !review.dry_run {
+            self.count_stamp_check(&answer);
         }
-        let Some(facts) = facts else { return answer };
-        let mut admission = Admission { request, object, facts };
-        if stage == Stage::Mutate {
-            let leaves_wired = mutate::mutate(&admission, &self.metrics, &mut answer);
-            // The validating webhook is not called for a workload that leaves here wired, so that one is validated now.
-            if !leaves_wired {
-                return answer;
+        answer
+    }
+
+    /// `None` when the namespace is out of scope.
+    async fn surroundings<'a>(&self, review: &Review<'a>, reloader: Arc<Reloader>) -> Option<Surroundings<'a>> {
+        let mut around = Surroundings::from_index(review, &self.cache.read(), reloader, Timestamp::now());
+        if around.labels.is_none() {
+            let live = self.lookup.read(review.namespace, LiveRead { labels: true, ..LiveRead::default() }).await;
+            around.labels = live.and_then(|live| live.labels.clone());
+        }
+        if !around.is_in_scope() {
+            return None;
+        }
+        if let Some(read) = live_read::needed(review, &around, |secret| self.lookup.is_expected(secret)) {
+            let secrets = read.secrets.clone();
+            match self.lookup.read(review.namespace, read).await {
+                Some(live) => around.learn(&live, review.object, &secrets),
+                None => around.in_doubt = true,
             }
         }
-        validate::validate(self, &mut admission, &mut answer).await;
-        answer.warnings.extend(admission.facts.labels.as_deref().and_then(bad_mode_label).map(notice));
-        answer
+        Some(around)
+    }
+
+    fn count_stamp_check(&self, answer: &Answer) {
+        match &answer.stamp_check {
+            None => {}
+            Some(StampCheck::Skipped { reason }) => self.metrics.rotation_skipped(reason),
+            Some(StampCheck::Compared(write)) => {
+                self.metrics.rotation_checks.inc();
+                if *write == Write::Data {
+                    self.metrics.rotation_detected("admission");
+                }
+            }
+        }
     }
 }
 
@@ -157,7 +157,7 @@ mod tests {
     async fn an_internal_fault_allows_the_request_and_is_counted() {
         let metrics = Metrics::new();
         let answer = guard(async { panic!("a bug") }, &metrics).await;
-        let answer: serde_json::Value = serde_json::from_slice(&answer.to_review("u1")).unwrap();
+        let answer: serde_json::Value = serde_json::from_slice(&response::encode(&answer, "u1")).unwrap();
         assert_eq!((&answer["response"]["allowed"], &answer["response"]["uid"]), (&true.into(), &"u1".into()));
         assert!(metrics.render().contains("secretwire_admission_faults_total 1"));
     }

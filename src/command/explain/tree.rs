@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::pair::{Explained, Pair};
+use crate::model::explanation::{Consumer, Explained};
 use crate::model::resource::id::Id;
 use crate::model::text::span;
 use crate::report::terminal::say;
@@ -94,7 +94,7 @@ fn rollout(cause: Option<&str>) -> Option<Node> {
     cause.map(|cause| Node::leaf(format!("last rollout: {cause}")))
 }
 
-fn pods(pair: &Pair, secret: &Explained, now: Timestamp) -> impl Iterator<Item = Node> {
+fn pods(pair: &Consumer, secret: &Explained, now: Timestamp) -> impl Iterator<Item = Node> {
     pair.pods.iter().filter_map(move |pod| {
         let lead = pod.started.duration_since(secret.last_change?);
         let side = if lead.is_negative() { "before" } else { "after" };

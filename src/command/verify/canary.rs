@@ -98,8 +98,8 @@ impl Canary<'_> {
         }
         sleep(QUIET).await;
         let mut changed = self.template().await?;
-        let [_, by_us, by_kubectl] = revision::take_restart_traces(&mut changed.clone());
-        let is_alone = by_us.is_empty() && by_kubectl.is_empty();
+        let traces = revision::take_restart_traces(&mut changed.clone());
+        let is_alone = traces.secretwire.is_empty() && traces.kubectl.is_empty();
         Ok(Some(if is_alone { revision::cause(original.clone(), changed.take()) } else { Cause::Other }))
     }
 

@@ -8,10 +8,10 @@ use serde_json::Value;
 use super::probe::Miss;
 use crate::cluster::api::{self, Api, Url, optional};
 use crate::cluster::installation::{self, NAME};
+use crate::model::admission::Stage;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::selector::{Labels, Selector};
-use crate::serve::webhook::Stage;
 
 /// The mutating and the validating configuration.
 pub struct Installed([api::Result<Option<Value>>; 2]);

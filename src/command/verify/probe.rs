@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use crate::cluster::api::{Api, Url};
+use crate::model::admission::Stage;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::Kind;
-use crate::serve::webhook::Stage;
 
 pub struct Probe {
     pub stage: Stage,

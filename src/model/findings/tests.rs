@@ -61,7 +61,7 @@ fn a_template_drops_the_external_secrets_own_annotations() {
     let findings =
         World::under(Policy { inject: Inject::Off, ..policy() }, [templated(json!({"type": "Opaque"})), app.clone()])
             .findings();
-    assert_eq!(findings.iter().map(|finding| finding.code.name()).collect::<Vec<_>>(), ["misplaced", "missing-match"]);
+    assert_eq!(findings.iter().map(|finding| finding.code.name()).collect::<Vec<_>>(), ["missing-match", "misplaced"]);
     assert!(findings.iter().all(|finding| finding.warning().contains("spec.target.template.metadata.annotations")));
 
     assert_eq!(codes(Inject::On, [templated(json!({"type": "Opaque"})), app.clone()]), "");
@@ -113,6 +113,14 @@ fn a_hold_on_the_rollout_is_reported_unless_reloader_will_lift_it() {
     for (metadata, spec, expected) in table {
         let objects = [external_secret("db", ""), deployment(metadata, "", &["db"]).with(json!({"spec": spec}))];
         assert_eq!(codes(Inject::On, objects), expected, "{metadata} {spec}");
+    }
+}
+
+#[test]
+fn every_code_has_its_section_in_the_manual() {
+    let manual = include_str!("../../../docs/findings.md");
+    for code in super::code::Code::ALL {
+        assert!(manual.lines().any(|line| line.trim_matches(['#', ' ', '`']) == code.name()), "{code}");
     }
 }
 

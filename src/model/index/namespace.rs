@@ -57,23 +57,23 @@ impl Namespace {
         self.pods.get(&(workload.id.kind, workload.id.name.clone())).map_or(&[], Vec::as_slice)
     }
 
-    pub fn sources(&self, name: &Arc<str>) -> SecretWithWriters {
-        let mut sources = SecretWithWriters::unknown(name);
-        if let Some(Object::Secret(secret)) = self.get(Kind::Secret, name) {
-            sources.secret = Some(secret.clone());
+    pub fn secret(&self, name: &Arc<str>) -> SecretWithWriters {
+        let mut secret = SecretWithWriters::unknown(name);
+        if let Some(Object::Secret(stored)) = self.get(Kind::Secret, name) {
+            secret.stored = Some(stored.clone());
         }
         for key in self.writers.get(name).into_iter().flatten() {
             if let Some(Object::ExternalSecret(writer)) = self.objects.get(key) {
-                sources.writers.push(writer.clone());
+                secret.writers.push(writer.clone());
             }
         }
-        sources
+        secret
     }
 
-    /// The sources of each Secret that an object concerns, with that object in place of its indexed self.
-    pub fn sources_for(&self, object: &Object) -> Vec<SecretWithWriters> {
-        let mut secrets: Vec<_> = secret_names(object).map(|name| self.sources(name)).collect();
-        secrets.iter_mut().for_each(|sources| sources.include(object));
+    /// Each Secret that an object references, writes or is. The object given stands in for its indexed version.
+    pub fn secrets_of(&self, object: &Object) -> Vec<SecretWithWriters> {
+        let mut secrets: Vec<_> = secret_names(object).map(|name| self.secret(name)).collect();
+        secrets.iter_mut().for_each(|secret| secret.include(object));
         secrets
     }
 
@@ -92,9 +92,9 @@ impl Namespace {
         }
         ids.insert(object.id().clone());
         for name in secret_names(object) {
-            let sources = self.sources(name);
-            ids.extend(sources.secret.iter().map(|secret| secret.id.clone()));
-            ids.extend(sources.writers.iter().map(|writer| writer.id.clone()));
+            let secret = self.secret(name);
+            ids.extend(secret.stored.iter().map(|stored| stored.id.clone()));
+            ids.extend(secret.writers.iter().map(|writer| writer.id.clone()));
             if !matches!(object, Object::Workload(_)) {
                 ids.extend(self.consumers(name).map(|workload| workload.id.clone()));
             }

@@ -1,12 +1,59 @@
 //! Reloader's reload lists: comma-separated Go regular expressions, each put between `^` and `$` with no grouping.
 
-use std::convert::Infallible;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use regex_syntax::ast::{self, Ast, Flag, RepetitionKind, RepetitionRange};
+use parking_lot::Mutex;
+use regex_automata::meta::Regex;
+
+use super::go_regex::translate;
 
 /// Bounds the work that one object can cause. Plain names are not counted.
 const MAX_EXPRESSIONS: usize = 64;
-const GO_MAX_REPEAT: u32 = 1000;
+const MAX_EXPRESSION_BYTES: usize = 1 << 20;
+/// Anyone who can write an annotation can add to the compiled expressions, so past this size they are dropped.
+const MAX_COMPILED_BYTES: usize = 8 << 20;
+/// What an entry takes in the map, besides its text and its automaton.
+const ENTRY_BYTES: usize = 2048;
+
+#[derive(Clone)]
+enum Expression {
+    Compiled(Arc<Regex>),
+    /// Go takes it, but it matches nothing here.
+    TooLarge,
+    RefusedByGo,
+}
+
+struct Compiled {
+    by_entry: BTreeMap<Box<str>, Expression>,
+    bytes: usize,
+}
+
+/// Compiling costs far more than matching, and the same few lists are met again and again.
+static COMPILED: Mutex<Compiled> = Mutex::new(Compiled { by_entry: BTreeMap::new(), bytes: 0 });
+
+fn expression(entry: &str) -> Expression {
+    if let Some(known) = COMPILED.lock().by_entry.get(entry) {
+        return known.clone();
+    }
+    let config = Regex::config().nfa_size_limit(Some(MAX_EXPRESSION_BYTES)).hybrid(false);
+    let (expression, bytes) =
+        match translate(entry).map(|source| Regex::builder().configure(config).build(&source).ok()) {
+            None => (Expression::RefusedByGo, 0),
+            Some(None) => (Expression::TooLarge, 0),
+            Some(Some(regex)) => {
+                let bytes = regex.memory_usage();
+                (Expression::Compiled(Arc::new(regex)), bytes)
+            }
+        };
+    let mut compiled = COMPILED.lock();
+    if compiled.bytes > MAX_COMPILED_BYTES {
+        *compiled = Compiled { by_entry: BTreeMap::new(), bytes: 0 };
+    }
+    compiled.bytes += ENTRY_BYTES + entry.len() + bytes;
+    compiled.by_entry.insert(entry.into(), expression.clone());
+    expression
+}
 
 pub fn entries(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
@@ -16,14 +63,13 @@ pub fn matches(list: &str, name: &str) -> bool {
     let plain = |entry: &str| {
         entry.len() == name.len() && entry.bytes().zip(name.bytes()).all(|(want, got)| want == got || want == b'.')
     };
-    let compile = |source: String| regex::RegexBuilder::new(&source).size_limit(1 << 20).build().ok();
-    entries(list).any(|entry| is_plain(entry) && plain(entry))
-        || expressions(list).filter_map(translate).filter_map(compile).any(|regex| regex.is_match(name))
+    let matches = |entry| matches!(expression(entry), Expression::Compiled(regex) if regex.is_match(name));
+    entries(list).any(|entry| is_plain(entry) && plain(entry)) || expressions(list).any(matches)
 }
 
 /// The first entry that Go would refuse to compile.
 pub fn invalid(list: &str) -> Option<&str> {
-    expressions(list).find(|entry| translate(entry).is_none())
+    expressions(list).find(|entry| matches!(expression(entry), Expression::RefusedByGo))
 }
 
 fn is_plain(entry: &str) -> bool {
@@ -32,118 +78,6 @@ fn is_plain(entry: &str) -> bool {
 
 fn expressions(list: &str) -> impl Iterator<Item = &str> {
     entries(list).filter(|entry| !is_plain(entry)).take(MAX_EXPRESSIONS)
-}
-
-/// Rewrites an entry in the `regex` crate's dialect, or gives `None` where Go refuses it.
-fn translate(entry: &str) -> Option<String> {
-    let anchored = format!("^{entry}$");
-    let mut rest = anchored.as_str();
-    let mut out = String::new();
-    while let Some(c) = rest.chars().next() {
-        if let Some(quoted) = rest.strip_prefix("\\Q") {
-            let (quoted, after) = quoted.split_once("\\E").unwrap_or((quoted, ""));
-            out.push_str(&regex::escape(quoted));
-            rest = after;
-        } else if c == '\\' {
-            out.push_str(&escape(&mut rest, "AbBz")?.0);
-        } else if c == '[' {
-            out.push_str(&class(&mut rest)?);
-        } else {
-            rest = &rest[c.len_utf8()..];
-            // Where Rust sees a broken repetition, Go sees a brace.
-            out.extend((c == '{' && !starts_with_count(rest)).then_some('\\'));
-            out.push(c);
-        }
-    }
-    let tree = ast::parse::Parser::new().parse(&out).ok()?;
-    ast::visit(&tree, GoAccepts(true)).is_ok_and(|accepted| accepted).then_some(out)
-}
-
-/// Takes an escape off the text, and says whether it stands for a single character.
-fn escape(rest: &mut &str, assertions: &str) -> Option<(String, bool)> {
-    let letter = rest[1..].chars().next().filter(char::is_ascii)?;
-    let octal = rest[1..].bytes().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
-    let length = match letter {
-        'p' | 'P' | 'x' if rest[2..].starts_with('{') => rest.find('}')? + 1,
-        'p' | 'P' => 3,
-        'x' => 4,
-        '0'..='7' if letter == '0' || octal > 1 => 1 + octal,
-        _ if !letter.is_ascii_alphanumeric() || "dDsSwWafnrtv".contains(letter) || assertions.contains(letter) => 2,
-        _ => return None,
-    };
-    let (text, after) = rest.split_at_checked(length)?;
-    *rest = after;
-    let text = match letter {
-        '0'..='7' => format!("\\x{{{:x}}}", u32::from_str_radix(&text[1..], 8).ok()?),
-        'p' | 'P' => regex_syntax::parse(&text.replace("{^", "{")).ok().map(|_| text.replace("{^", "{"))?,
-        _ if letter.is_ascii_alphanumeric() => text.to_owned(),
-        _ => regex::escape(&text[1..]),
-    };
-    Some((text, !"dDsSwWpP".contains(letter)))
-}
-
-/// Takes a bracketed class off the text. Go reads `[`, `&&`, `--` and a `-` that is in no range as themselves.
-fn class(rest: &mut &str) -> Option<String> {
-    let item = |rest: &mut &str| match rest.chars().next()? {
-        '\\' => escape(rest, ""),
-        c => {
-            *rest = &rest[c.len_utf8()..];
-            Some((regex::escape(c.encode_utf8(&mut [0; 4])), true))
-        }
-    };
-    let opening = if rest.starts_with("[^") { "[^" } else { "[" };
-    let mut out = opening.to_owned();
-    *rest = &rest[opening.len()..];
-    while out == opening || !rest.starts_with(']') {
-        if let Some((name, after)) = rest.strip_prefix("[:").and_then(|named| named.split_once(":]")) {
-            ast::ClassAsciiKind::from_name(name.strip_prefix('^').unwrap_or(name))?;
-            out.extend(["[:", name, ":]"]);
-            *rest = after;
-            continue;
-        }
-        let (low, is_character) = item(rest)?;
-        out.push_str(&low);
-        if is_character && rest.starts_with('-') && !rest.starts_with("-]") {
-            *rest = &rest[1..];
-            out.extend(["-", &item(rest)?.0]);
-        }
-    }
-    *rest = &rest[1..];
-    Some(out + "]")
-}
-
-fn starts_with_count(text: &str) -> bool {
-    let after = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    let digits = text.len() - after.len();
-    after.starts_with('}') && (digits == 1 || (digits > 1 && !text.starts_with('0')))
-}
-
-/// Finds what Rust's parser takes and Go's does not.
-struct GoAccepts(bool);
-
-impl ast::Visitor for GoAccepts {
-    type Output = bool;
-    type Err = Infallible;
-
-    fn finish(self) -> Result<bool, Infallible> {
-        Ok(self.0)
-    }
-
-    fn visit_pre(&mut self, node: &Ast) -> Result<(), Infallible> {
-        if let Ast::Repetition(repetition) = node {
-            let too_many =
-                matches!(repetition.op.kind, RepetitionKind::Range(RepetitionRange::Exactly(n)) if n > GO_MAX_REPEAT);
-            self.0 &= !too_many && !matches!(*repetition.ast, Ast::Repetition(_));
-        }
-        let flags = match node {
-            Ast::Flags(set) => Some(&set.flags),
-            Ast::Group(group) => group.flags(),
-            _ => None,
-        };
-        let is_foreign = |flag| flags.is_some_and(|flags| flags.flag_state(flag).is_some());
-        self.0 &= ![Flag::IgnoreWhitespace, Flag::Unicode, Flag::CRLF].into_iter().any(is_foreign);
-        Ok(())
-    }
 }
 
 #[cfg(test)]

@@ -54,7 +54,7 @@ annotations! {
     RestartedAt: "secretwire.dev/restarted-at",
 }
 
-/// The annotation key of each mark: its usual one, unless Reloader was told another.
+/// The key of each annotation: its usual one, unless Reloader was told another.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AnnotationKeys {
     pub renamed: BTreeMap<Annotation, String>,
@@ -65,7 +65,7 @@ impl AnnotationKeys {
         self.renamed.get(&annotation).map_or(annotation.usual_key(), String::as_str)
     }
 
-    /// A key that two marks share.
+    /// A key that two annotations share.
     pub fn clash(&self) -> Option<&str> {
         let mut annotations = Annotation::ALL.iter().copied();
         annotations
@@ -130,8 +130,18 @@ impl Annotations {
         self.0.extend(value.map(|value| (annotation, value.into())));
     }
 
+    /// Those that `other` does not have, with any value.
+    pub fn without(&self, other: &Self) -> Self {
+        Self(self.0.iter().filter(|(annotation, _)| !other.has(*annotation)).cloned().collect())
+    }
+
     pub fn disables_rotation_check(&self) -> bool {
         self.get(Annotation::RotationCheck).is_some_and(|value| value.eq_ignore_ascii_case("disabled"))
+    }
+
+    /// Whether `secretwire.dev/ignore` is on.
+    pub fn is_ignored(&self) -> bool {
+        self.flag(Annotation::OptOut) == Some(true)
     }
 
     /// Whether this half of the pair is one that we added.
@@ -139,7 +149,7 @@ impl Annotations {
         self.is_set(Annotation::Wired) && self.is_set(half)
     }
 
-    /// The marks as their owner wrote them.
+    /// The annotations as their owner wrote them.
     pub fn without_ours(&self, half: Annotation) -> Self {
         let mut annotations = self.clone();
         if self.is_ours(half) {

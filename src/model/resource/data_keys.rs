@@ -2,8 +2,6 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::model::resource::secret::SecretWithWriters;
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum DataKeys {
     /// From a whole Secret: a review, a manifest, or a read that passed over the values.
@@ -21,12 +19,23 @@ fn digest(key: &str, as_string_data: bool) -> u32 {
 }
 
 impl DataKeys {
+    pub fn presence(&self, key: &str) -> Presence {
+        match self {
+            Self::Exact(keys) if keys.iter().any(|name| **name == *key) => Presence::Present,
+            Self::Exact(_) => Presence::Missing,
+            Self::Listed(keys) if keys.contains(&digest(key, false)) => Presence::Present,
+            Self::Listed(keys) if keys.contains(&digest(key, true)) => Presence::Likely,
+            Self::Listed(_) => Presence::Unknown,
+        }
+    }
+
     pub fn listed<'a>(keys: impl Iterator<Item = (&'a str, bool)>) -> Self {
         Self::Listed(keys.map(|(key, as_string_data)| digest(key, as_string_data)).collect())
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+/// What is known of one key of a Secret.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Presence {
     /// The Secret lacks it.
     Missing,
@@ -37,18 +46,8 @@ pub enum Presence {
     Present,
 }
 
-pub fn presence(sources: &SecretWithWriters, key: &str) -> Presence {
-    let declares = sources.writers.iter().any(|writer| writer.data_keys.iter().any(|name| **name == *key));
-    if !declares && !sources.writers.is_empty() && sources.writers.iter().all(|writer| writer.has_all_keys) {
-        return Presence::NotWritten;
-    }
-    match sources.secret.as_ref().map(|secret| (&secret.data_keys, secret.uid.is_empty())) {
-        Some((DataKeys::Exact(keys), _)) if keys.iter().any(|name| **name == *key) => Presence::Present,
-        // A manifest may be only the start of a Secret that ESO fills.
-        Some((DataKeys::Exact(_), is_manifest)) if sources.writers.is_empty() || !is_manifest => Presence::Missing,
-        Some((DataKeys::Listed(keys), _)) if keys.contains(&digest(key, false)) => Presence::Present,
-        Some((DataKeys::Listed(keys), _)) if keys.contains(&digest(key, true)) => Presence::Likely,
-        _ if declares => Presence::Likely,
-        _ => Presence::Unknown,
+impl Presence {
+    pub fn is_absent(self) -> bool {
+        matches!(self, Self::Missing | Self::NotWritten)
     }
 }

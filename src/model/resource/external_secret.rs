@@ -20,7 +20,7 @@ pub struct ExternalSecret {
     /// The Secret that it writes, if it writes one.
     pub target: Option<Arc<str>>,
     pub annotations: Annotations,
-    /// The marks that ESO puts on the Secret: the template's if there is one, else the ExternalSecret's own.
+    /// The annotations that ESO puts on the Secret: the template's if there is one, else the ExternalSecret's own.
     pub copied: Annotations,
     /// Annotations that were written as labels.
     pub mislabelled: Annotations,
@@ -232,7 +232,11 @@ impl Spec {
         let template = self.target.template.as_ref().filter(|t| !t.data.is_empty() || !t.template_from.is_empty());
         let keeps_fetched = template.is_none_or(|template| *template.merge_policy == "Merge");
         let templated = template.iter().flat_map(|template| template.data.keys().map(String::as_str));
-        let keys: Box<[Box<str>]> = fetched.filter(|_| keeps_fetched).chain(templated).map(Into::into).collect();
+        let keys: Box<[Box<str>]> = if keeps_fetched {
+            fetched.chain(templated).map(Into::into).collect()
+        } else {
+            templated.map(Into::into).collect()
+        };
         let has_more = (keeps_fetched && !self.data_from.is_empty())
             || template.is_some_and(|template| !template.template_from.is_empty())
             || self.target.creation_policy.ends_with("Merge")

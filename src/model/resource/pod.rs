@@ -26,7 +26,7 @@ pub struct SecretUse {
     /// The container's own start, which a restart in place moves.
     pub started: Timestamp,
     /// It has the Secret only as files that the kubelet keeps up to date.
-    pub refreshed: bool,
+    pub is_refreshed_file: bool,
 }
 
 #[derive(Deserialize)]
@@ -80,7 +80,7 @@ impl Pod {
                     secret: secret.into(),
                     container: container.as_str().into(),
                     started,
-                    refreshed,
+                    is_refreshed_file: refreshed,
                 }));
             }
         }

@@ -133,7 +133,9 @@ impl PodSpec {
             for secret in volume.secrets() {
                 // Reloader tries only the first volume that names a Secret.
                 let (_, keys) = found.entry(&secret.name).or_insert((is_mounted, BTreeSet::new()));
-                keys.extend(secret.required_keys().filter(|_| is_mounted));
+                if is_mounted {
+                    keys.extend(secret.required_keys());
+                }
             }
         }
         for driver in self.volumes.iter().filter_map(|volume| volume.csi.as_ref()) {

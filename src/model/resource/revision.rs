@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::model::resource::annotations::{Annotation, AnnotationKeys};
+use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::Kind;
 
 const RELOADER_ANNOTATION: &str = "reloader.stakater.com/last-reloaded-from";
@@ -42,25 +42,34 @@ pub enum Cause {
     Other,
 }
 
-/// Takes out of a template what each kind of restart leaves in it, in the order Reloader, secretwire, kubectl.
-pub fn take_restart_traces(template: &mut Value) -> [Vec<Value>; 3] {
+/// What each kind of restart has left in a pod template.
+pub struct RestartTraces {
+    pub reloader: Vec<Value>,
+    pub secretwire: Vec<Value>,
+    pub kubectl: Vec<Value>,
+}
+
+pub fn take_restart_traces(template: &mut Value) -> RestartTraces {
     let mut take = |key| {
         let annotations = template.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
         Vec::from_iter(annotations.and_then(|annotations| annotations.remove(key)))
     };
-    let keys = AnnotationKeys::default();
-    let mut annotations = [RELOADER_ANNOTATION, keys.of(Annotation::RestartedAt), KUBECTL_ANNOTATION].map(&mut take);
+    let mut traces = RestartTraces {
+        reloader: take(RELOADER_ANNOTATION),
+        secretwire: take(Annotation::RestartedAt.usual_key()),
+        kubectl: take(KUBECTL_ANNOTATION),
+    };
+    let is_reloaders =
+        |variable: &mut Value| variable["name"].as_str().is_some_and(|name| name.starts_with("STAKATER_"));
     let containers = template.pointer_mut("/spec/containers").and_then(Value::as_array_mut);
     for container in containers.into_iter().flatten() {
         if let Some(variables) = container.get_mut("env").and_then(Value::as_array_mut) {
-            annotations[0].extend(
-                variables.extract_if(.., |v| v["name"].as_str().is_some_and(|name| name.starts_with("STAKATER_"))),
-            );
+            traces.reloader.extend(variables.extract_if(.., is_reloaders));
         }
         drop_if_empty(Some(container), "env");
     }
     drop_if_empty(template.get_mut("metadata"), "annotations");
-    annotations
+    traces
 }
 
 fn drop_if_empty(parent: Option<&mut Value>, key: &str) {
@@ -75,11 +84,19 @@ fn drop_if_empty(parent: Option<&mut Value>, key: &str) {
 /// What turned one template into the other.
 pub fn cause(mut old: Value, mut new: Value) -> Cause {
     let (before, after) = (take_restart_traces(&mut old), take_restart_traces(&mut new));
-    let restarts = [Cause::Reloader, Cause::Secretwire, Cause::Kubectl].into_iter().zip(before.iter().zip(&after));
-    // A mark that only went away was removed by someone else, as a GitOps sync does.
-    let mut restarts = restarts
-        .filter(|(_, (before, after))| old == new && after.iter().any(|annotation| !before.contains(annotation)));
-    restarts.next().map_or(Cause::Other, |(cause, _)| cause)
+    // A trace that only went away was removed by someone else, as a GitOps sync does.
+    let gained = |before: &[Value], after: &[Value]| after.iter().any(|trace| !before.contains(trace));
+    if old != new {
+        Cause::Other
+    } else if gained(&before.reloader, &after.reloader) {
+        Cause::Reloader
+    } else if gained(&before.secretwire, &after.secretwire) {
+        Cause::Secretwire
+    } else if gained(&before.kubectl, &after.kubectl) {
+        Cause::Kubectl
+    } else {
+        Cause::Other
+    }
 }
 
 /// For revisions in order from the newest.
@@ -99,7 +116,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_restart_is_told_by_its_mark_being_the_only_change() {
+    fn a_restart_is_told_by_its_trace_being_the_only_change() {
         let plain = json!({"metadata": {}, "spec": {"containers": [{"image": "a"}]}});
         let annotated = |key: &str| json!({"metadata": {"annotations": {key: "1"}}, "spec": plain["spec"]});
         let reloaded = |image: &str| json!({"metadata": {}, "spec": {"containers": [{"image": image, "env": [{"name": "STAKATER_DB_SECRET"}]}]}});

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
-use crate::model::resource::annotations::{Annotation, Annotations};
-use crate::model::resource::data_keys::DataKeys;
+use crate::model::resource::annotations::Annotations;
+use crate::model::resource::data_keys::{DataKeys, Presence};
 use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::id::Id;
 use crate::model::resource::json::{KeysOnly, Metadata, Text};
@@ -22,7 +22,7 @@ pub struct Secret {
     pub annotations: Annotations,
     /// Annotations that were written as labels.
     pub mislabelled: Annotations,
-    /// Only those that the lens asks for.
+    /// Only those that some Reloader selects by.
     pub labels: Labels,
     pub producers: Producers,
     pub data_keys: DataKeys,
@@ -85,32 +85,25 @@ impl Secret {
     }
 }
 
-/// Whether a Secret with these marks asks to be left alone.
-pub fn opts_out(annotations: &Annotations) -> bool {
-    annotations.get(Annotation::Match).is_some_and(|value| value != "true")
-        || annotations.is_set(Annotation::Ignore)
-        || annotations.flag(Annotation::OptOut) == Some(true)
-}
-
 /// Everything under one Secret name: the Secret, if it exists yet, and the ExternalSecrets that write it.
 #[derive(Clone, Debug)]
 pub struct SecretWithWriters {
     pub name: Arc<str>,
-    pub secret: Option<Arc<Secret>>,
+    pub stored: Option<Arc<Secret>>,
     pub writers: Vec<Arc<ExternalSecret>>,
     /// Taken to be managed, to see whether finding out would change anything.
-    pub presumed: bool,
+    pub presumed_managed: bool,
 }
 
 impl SecretWithWriters {
     pub fn unknown(name: &Arc<str>) -> Self {
-        Self { name: name.clone(), secret: None, writers: Vec::new(), presumed: false }
+        Self { name: name.clone(), stored: None, writers: Vec::new(), presumed_managed: false }
     }
 
     /// Puts this version of the Secret, or of one of its writers, in place of the one held. A writer goes first.
     pub fn include(&mut self, object: &Object) {
         match object {
-            Object::Secret(secret) => self.secret = Some(secret.clone()),
+            Object::Secret(secret) => self.stored = Some(secret.clone()),
             Object::ExternalSecret(writer) => {
                 self.writers.retain(|other| other.id.name != writer.id.name);
                 self.writers.insert(0, writer.clone());
@@ -120,26 +113,47 @@ impl SecretWithWriters {
     }
 
     pub fn is_known(&self) -> bool {
-        self.secret.is_some() || !self.writers.is_empty()
+        self.stored.is_some() || !self.writers.is_empty()
     }
 
     pub fn is_managed(&self, producers: Producers) -> bool {
-        self.presumed
+        self.presumed_managed
             || (producers.covers_eso() && !self.writers.is_empty())
-            || self.secret.as_ref().is_some_and(|secret| producers.covers(secret.producers))
+            || self.stored.as_ref().is_some_and(|secret| producers.covers(secret.producers))
     }
 
-    /// The Secret's marks as they will be after ESO's next write, which is the one that a rotation arrives in.
+    /// The Secret's annotations as they will be after ESO's next write, which is the one that a rotation arrives in.
     pub fn annotations(&self) -> Annotations {
-        let mut annotations = self.secret.as_ref().map(|secret| secret.annotations.clone()).unwrap_or_default();
+        self.after_sync(self.stored.as_ref().map(|stored| stored.annotations.clone()).unwrap_or_default())
+    }
+
+    /// These annotations, with those that ESO copies laid over them.
+    pub fn after_sync(&self, mut annotations: Annotations) -> Annotations {
         for (annotation, value) in self.writers.iter().flat_map(|writer| writer.copied.iter()) {
             annotations.put(annotation, Some(value));
         }
         annotations
     }
 
+    pub fn presence(&self, key: &str) -> Presence {
+        let has_writers = !self.writers.is_empty();
+        let is_declared = self.writers.iter().any(|writer| writer.data_keys.iter().any(|name| **name == *key));
+        if has_writers && !is_declared && self.writers.iter().all(|writer| writer.has_all_keys) {
+            return Presence::NotWritten;
+        }
+        let in_secret = match &self.stored {
+            None => Presence::Unknown,
+            Some(stored) => match stored.data_keys.presence(key) {
+                // A manifest may be only the start of a Secret that ESO fills.
+                Presence::Missing if has_writers && stored.uid.is_empty() => Presence::Unknown,
+                presence => presence,
+            },
+        };
+        if in_secret == Presence::Unknown && is_declared { Presence::Likely } else { in_secret }
+    }
+
     /// Whether only a sync can tell what annotations the Secret will have.
     pub fn has_unknown_annotations(&self) -> bool {
-        self.secret.is_none() && self.writers.iter().any(|writer| writer.computes_annotations)
+        self.stored.is_none() && self.writers.iter().any(|writer| writer.computes_annotations)
     }
 }

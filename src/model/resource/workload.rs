@@ -1,5 +1,7 @@
 //! What is known of a workload.
 
+use std::fmt;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
@@ -46,7 +48,7 @@ pub struct Workload {
 }
 
 /// What keeps a new pod template from replacing the pods.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RolloutBlock {
     OnDelete,
     Partition(i64),
@@ -58,6 +60,27 @@ pub enum RolloutBlock {
 impl RolloutBlock {
     pub fn ends_by_itself(self, now: Timestamp) -> bool {
         matches!(self, Self::PausedUntil(end) if end > now)
+    }
+}
+
+/// A rollout block as it stands at some time, in words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Blocked {
+    pub block: RolloutBlock,
+    pub ends_by_itself: bool,
+}
+
+impl fmt::Display for Blocked {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.block {
+            RolloutBlock::OnDelete => f.write_str("its update strategy is OnDelete"),
+            RolloutBlock::Partition(n) => write!(f, "its rollout has partition {n}"),
+            RolloutBlock::Paused => f.write_str("it is paused"),
+            RolloutBlock::PausedUntil(_) if self.ends_by_itself => {
+                f.write_str("Reloader has paused it, and will resume it")
+            }
+            RolloutBlock::PausedUntil(_) => f.write_str("Reloader paused it, and the pause has expired"),
+        }
     }
 }
 
@@ -171,24 +194,25 @@ impl Workload {
             .is_some_and(|list| list.split(',').any(|name| name.trim() == secret))
     }
 
+    pub fn blocked(&self, now: Timestamp) -> Option<Blocked> {
+        self.rollout_block.map(|block| Blocked { block, ends_by_itself: block.ends_by_itself(now) })
+    }
+
+    /// The keys of a Secret without which its pods do not start.
+    pub fn required_keys(&self, secret: &str) -> &[Box<str>] {
+        match self.reference(secret) {
+            Some(reference) if !self.is_ignored() && !self.deleting => &reference.required_keys,
+            _ => &[],
+        }
+    }
+
     pub fn is_wired(&self) -> bool {
         self.annotations.is_set(Annotation::Wired)
     }
 
     /// Whether it carries `secretwire.dev/ignore`.
     pub fn is_ignored(&self) -> bool {
-        [&self.annotations, &self.template_annotations]
-            .iter()
-            .any(|annotations| annotations.flag(Annotation::OptOut) == Some(true))
-    }
-
-    pub fn opts_out(&self) -> bool {
-        let refuses = |annotations: &Annotations| {
-            [Annotation::Search, Annotation::Auto, Annotation::SecretAuto]
-                .iter()
-                .any(|&m| annotations.flag(m) == Some(false))
-        };
-        self.is_ignored() || refuses(&self.annotations) || refuses(&self.template_annotations)
+        [&self.annotations, &self.template_annotations].iter().any(|annotations| annotations.is_ignored())
     }
 }
 

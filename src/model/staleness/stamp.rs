@@ -64,25 +64,30 @@ pub fn last_change(secret: &Secret) -> Option<Change> {
     }
 }
 
-/// Why a Secret gets no stamp.
-pub fn skip_reason(secret: &Secret, sources: &SecretWithWriters, cx: &Context) -> Option<&'static str> {
-    let others = secret.annotation_bytes - secret.annotations.get(Annotation::Stamp).map_or(0, str::len);
-    let reasons = [
-        (!sources.is_managed(cx.policy.producers) || secret.deleting, "unmanaged"),
-        (!cx.policy.rotation_check || secret.annotations.disables_rotation_check(), "disabled"),
-        (secret.annotations.flag(Annotation::OptOut) == Some(true), "ignored"),
-        (!cx.inject, "inject-off"),
-        (others + ROOM > ANNOTATION_LIMIT, "no-room"),
-    ];
-    reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+/// Why a Secret gets no stamp, as the metric labels it.
+pub fn skip_reason(stored: &Secret, secret: &SecretWithWriters, cx: &Context) -> Option<&'static str> {
+    let stamp_bytes = stored.annotations.get(Annotation::Stamp).map_or(0, str::len);
+    if !cx.is_managed(secret) || stored.deleting {
+        Some("unmanaged")
+    } else if !cx.policy.rotation_check || stored.annotations.disables_rotation_check() {
+        Some("disabled")
+    } else if stored.annotations.is_ignored() {
+        Some("ignored")
+    } else if !cx.inject {
+        Some("inject-off")
+    } else if stored.annotation_bytes - stamp_bytes + ROOM > ANNOTATION_LIMIT {
+        Some("no-room")
+    } else {
+        None
+    }
 }
 
 /// What is wrong with a stamp that the backfill should put right.
-pub fn needs_repair(secret: &Secret, sources: &SecretWithWriters, cx: &Context) -> Option<Condition> {
-    match condition(secret) {
+pub fn needs_repair(stored: &Secret, secret: &SecretWithWriters, cx: &Context) -> Option<Condition> {
+    match condition(stored) {
         Condition::Current(_) => None,
-        Condition::Absent if secret.bound.is_none() => None,
-        condition => skip_reason(secret, sources, cx).is_none().then_some(condition),
+        Condition::Absent if stored.bound.is_none() => None,
+        condition => skip_reason(stored, secret, cx).is_none().then_some(condition),
     }
 }
 

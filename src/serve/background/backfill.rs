@@ -59,7 +59,7 @@ pub struct Needed {
 
 impl Needed {
     pub fn of(object: &Object, namespace: &Namespace, cx: &Context) -> Option<Self> {
-        let secrets = namespace.sources_for(object);
+        let secrets = namespace.secrets_of(object);
         let plan = wiring::plan(object, &secrets, cx);
         let stamp = match (object, secrets.first()) {
             (Object::Secret(secret), Some(sources)) => stamp::needs_repair(secret, sources, cx),

@@ -12,7 +12,9 @@ use super::queue::{Job, Lane, Queue};
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
 use crate::model::findings;
-use crate::model::findings::finding::{Code, Finding};
+use crate::model::findings::case::Audience;
+use crate::model::findings::code::Code;
+use crate::model::findings::finding::Finding;
 use crate::model::index::namespace::Namespace;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -98,7 +100,7 @@ impl Reconciler {
         // With no backfill, nothing is about to wire what already exists.
         cx.inject &= self.backfill;
         let namespace = index.namespace(&id.namespace);
-        let mut findings = findings::findings(object, namespace, &cx);
+        let mut findings = findings::evaluate_indexed(object, namespace, Audience::Reconciler, &cx);
         let mut is_timed = false;
         if let Object::Workload(workload) = object {
             let withheld = findings.extract_if(.., |finding| is_too_early(finding, workload, namespace, now)).count();
@@ -146,7 +148,7 @@ impl Reconciler {
 
 fn is_too_early(finding: &Finding, workload: &Workload, namespace: &Namespace, now: Timestamp) -> bool {
     let secret = finding.secret.as_ref().filter(|_| matches!(finding.code, Code::Stale | Code::PossiblyStale));
-    let change = secret.and_then(|name| stamp::last_change(namespace.sources(name).secret.as_ref()?));
+    let change = secret.and_then(|name| stamp::last_change(namespace.secret(name).stored.as_ref()?));
     let is_rolling = workload.progress.is_rolling() && workload.rollout_block.is_none();
     change.is_some_and(|change| now.duration_since(change.time()).abs() < if is_rolling { ROLLOUT } else { REACTION })
 }

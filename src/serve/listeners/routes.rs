@@ -10,8 +10,9 @@ use axum::routing::post;
 use http::{HeaderMap, StatusCode, header};
 
 use super::body::{Budget, Received, Refusal};
-use crate::serve::webhook::response::{Answer, Decision};
-use crate::serve::webhook::{Stage, Webhook, review};
+use crate::model::admission::Stage;
+use crate::model::admission::answer::{Answer, Decision};
+use crate::serve::webhook::{Webhook, response, review};
 
 struct Shared {
     webhook: Webhook,
@@ -73,7 +74,8 @@ fn refuse(status: StatusCode, cause: &str, body: &Received) -> (Decision, Respon
 
 fn respond(status: StatusCode, answer: &Answer, uid: &str) -> Response {
     let content_type = http::HeaderValue::from_static("application/json");
-    (status, [(header::CONTENT_TYPE, content_type)], axum::body::Body::from(answer.to_review(uid))).into_response()
+    (status, [(header::CONTENT_TYPE, content_type)], axum::body::Body::from(response::encode(answer, uid)))
+        .into_response()
 }
 
 fn is_json(headers: &HeaderMap) -> bool {

@@ -4,7 +4,7 @@
 //! under way, which may have begun before the object that it needs was written. Reads that find nothing are
 //! rate-limited, so a workload that names a Secret that does not exist cannot flood the API server.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 use crate::cluster::api::{Api, Error, Result};
 use crate::cluster::cache::Cache;
 use crate::cluster::list::{self, Query};
+use crate::model::admission::live_read::LiveRead;
 use crate::model::index::namespace::Namespace;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -28,18 +29,8 @@ const EXPECTED_FOR: Duration = Duration::from_secs(5);
 const MAX_EXPECTED: usize = 256;
 
 #[derive(Default)]
-pub struct Wanted {
-    pub labels: bool,
-    pub secrets: BTreeSet<Arc<str>>,
-    /// Those among them whose keys are wanted too.
-    pub keys_of: BTreeSet<Arc<str>>,
-    /// This read stands between a request and its denial, and is exempt from the rate limit.
-    pub confirms: bool,
-}
-
-#[derive(Default)]
 struct Batch {
-    wanted: Wanted,
+    wanted: LiveRead,
     charged: bool,
     waiters: Vec<oneshot::Sender<Arc<Namespace>>>,
 }
@@ -85,7 +76,7 @@ impl Lookup {
     }
 
     /// What was wanted, as it is now. `None` when the read failed, was too slow or was over the limit.
-    pub async fn read(self: &Arc<Self>, namespace: &str, wanted: Wanted) -> Option<Arc<Namespace>> {
+    pub async fn read(self: &Arc<Self>, namespace: &str, wanted: LiveRead) -> Option<Arc<Namespace>> {
         let Some(answer) = self.join(namespace, wanted) else {
             self.metrics.lookup("limited");
             return None;
@@ -93,7 +84,7 @@ impl Lookup {
         tokio::time::timeout(DEADLINE, answer).await.ok()?.ok()
     }
 
-    fn join(self: &Arc<Self>, namespace: &str, wanted: Wanted) -> Option<oneshot::Receiver<Arc<Namespace>>> {
+    fn join(self: &Arc<Self>, namespace: &str, wanted: LiveRead) -> Option<oneshot::Receiver<Arc<Namespace>>> {
         let Slots { budget, by_namespace } = &mut *self.slots.lock();
         if !by_namespace.contains_key(namespace) {
             by_namespace.retain(|_, slot| slot.busy || !slot.budget.is_full());
@@ -138,7 +129,7 @@ impl Lookup {
             refund = false;
             match tokio::time::timeout(DEADLINE, self.fetch(&namespace, &wanted)).await.map_err(Error::from).flatten() {
                 Ok(live) => {
-                    let found = live.labels.is_some() || wanted.secrets.iter().any(|s| live.sources(s).is_known());
+                    let found = live.labels.is_some() || wanted.secrets.iter().any(|s| live.secret(s).is_known());
                     refund = charged && found && wanted.keys_of.is_empty();
                     self.metrics.lookup(if found { "found" } else { "absent" });
                     let live = Arc::new(live);
@@ -152,7 +143,7 @@ impl Lookup {
         }
     }
 
-    async fn fetch(&self, namespace: &str, wanted: &Wanted) -> Result<Namespace> {
+    async fn fetch(&self, namespace: &str, wanted: &LiveRead) -> Result<Namespace> {
         let mut queries = Vec::new();
         if wanted.labels {
             queries.push(Query { name: namespace, ..Query::new(Kind::Namespace, "") });

@@ -12,7 +12,7 @@ use crate::model::resource::object::{DecodeOptions, Object};
 use crate::model::resource::workload::{RawWorkload, Workload};
 
 #[derive(Deserialize)]
-struct Review<'a, O> {
+struct Envelope<'a, O> {
     #[serde(borrow)]
     request: Option<Request<'a, O>>,
 }
@@ -59,7 +59,7 @@ impl<'a> Sent<'a> {
     pub fn json(&self) -> Option<&'a RawValue> {
         match self {
             Self::Json(json) => Some(json),
-            Self::Workload(_, review) => serde_json::from_str::<Review<&RawValue>>(review).ok()?.request?.object,
+            Self::Workload(_, review) => serde_json::from_str::<Envelope<&RawValue>>(review).ok()?.request?.object,
         }
     }
 }
@@ -97,7 +97,7 @@ impl<'a> Request<'a> {
     }
 
     fn parse_as<O: Deserialize<'a>>(text: &'a str, wrap: impl FnOnce(O) -> Sent<'a>) -> Result<Self, String> {
-        let review: Review<O> = serde_json::from_str(text).map_err(|error| json::describe(&error))?;
+        let review: Envelope<O> = serde_json::from_str(text).map_err(|error| json::describe(&error))?;
         let Request { uid, kind, sub_resource, name, namespace, operation, dry_run, options, object, old_object } =
             review.request.ok_or("the body is no AdmissionReview: it has no request")?;
         Ok(Self {
@@ -116,11 +116,6 @@ impl<'a> Request<'a> {
 
     pub fn kind(&self) -> Option<Kind> {
         Kind::find(&self.kind.group, &self.kind.kind)
-    }
-
-    /// The object and the old one, as they were sent.
-    pub fn versions(&self) -> [Option<&'a RawValue>; 2] {
-        [self.object.as_ref().and_then(Sent::json), self.old_object]
     }
 }
 

@@ -1,0 +1,162 @@
+//! What to do about a finding, and the one place where that is put into words.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::model::reloader::rules::Place;
+use crate::model::resource::id::Id;
+use crate::model::resource::workload::RolloutBlock;
+use crate::model::staleness::Restraint;
+use crate::model::text::quote;
+
+/// Each `key` is an annotation's key as this cluster's Reloader has it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fix {
+    /// Set an annotation to "true" in the map at this path of the finding's subject.
+    AddAnnotation {
+        key: String,
+        path: &'static str,
+    },
+    /// Likewise in an object's metadata, for a message that may be shown with another object.
+    Annotate {
+        object: Id,
+        key: String,
+    },
+    /// Name Secrets in the reload list, which pairs them and changes nothing else.
+    ListSecrets {
+        key: String,
+        secrets: Vec<Arc<str>>,
+        place: Place,
+        list_exists: bool,
+    },
+    SetToTrue {
+        key: String,
+        value: String,
+    },
+    Quote {
+        key: String,
+        value: String,
+    },
+    CorrectPattern {
+        key: String,
+        entry: String,
+    },
+    Move {
+        key: String,
+        to: Destination,
+    },
+    Unblock(RolloutBlock),
+    SupplyKeys {
+        keys: KeyList,
+        workload: Id,
+    },
+    ExcludeFromJob {
+        key: String,
+        secret: Arc<str>,
+    },
+    InstallReloader,
+    LabelForReloader,
+    SetReloaderFlag(&'static str),
+    DescribeExternalSecret(Id),
+    /// `flags` make the command cover the same cluster and objects as whatever found this.
+    Restart {
+        workload: Id,
+        flags: String,
+        possibly_stale: bool,
+    },
+    ReplacePods(Restraint),
+    RefreshLessOften,
+    CheckOperator,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Destination {
+    FromLabelsToAnnotations,
+    FromTemplateToMetadata,
+    Workload,
+    Secret,
+    /// For Reloader's `ignore`, which on a workload was probably meant as ours.
+    SecretOrOurIgnore,
+    Path(&'static str),
+}
+
+/// Some keys of a Secret, of which only the first is named.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeyList {
+    pub first: String,
+    pub more: usize,
+}
+
+impl fmt::Display for Fix {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::AddAnnotation { key, path } => write!(f, "add {key}: \"true\" to {path}"),
+            Self::Annotate { object, key } => {
+                write!(f, "annotate {} {} with {key}: \"true\"", object.kind, object.name)
+            }
+            Self::ListSecrets { key, secrets, place, list_exists } => {
+                let map = if *place == Place::Template { "the pod template" } else { place.path() };
+                let names = secrets.join(",");
+                if *list_exists {
+                    write!(f, "add {names} to {key} in {map}")
+                } else {
+                    write!(f, "add {key}: \"{names}\" to {map}")
+                }
+            }
+            Self::SetToTrue { key, value } => write!(f, "change {key} from {} to \"true\"", quote(value)),
+            Self::Quote { key, value } => write!(f, "write {key}: \"{value}\", in quotes"),
+            Self::CorrectPattern { key, entry } => {
+                write!(f, "correct the regular expression {} in {key}", quote(entry))
+            }
+            Self::Move { key, to } => write!(f, "move {key} {to}"),
+            Self::Unblock(block) => f.write_str(match block {
+                RolloutBlock::OnDelete => "use RollingUpdate in place of OnDelete, or delete the pods",
+                RolloutBlock::Partition(_) => "set the partition to 0, or delete the pods below it",
+                RolloutBlock::Paused => "end the pause with kubectl rollout resume",
+                RolloutBlock::PausedUntil(_) => "end Reloader's expired pause with kubectl rollout resume",
+            }),
+            Self::SupplyKeys { keys, workload } => {
+                write!(f, "supply {keys}, or stop requiring it in {} {}", workload.kind, workload.name)
+            }
+            Self::ExcludeFromJob { key, secret } => write!(f, "remove its search, or add {secret} to {key}"),
+            Self::InstallReloader => {
+                f.write_str("install Reloader, or check its replicas and its flags for namespaces and Secrets")
+            }
+            Self::LabelForReloader => f.write_str("give the Secret the labels that Reloader selects"),
+            Self::SetReloaderFlag(flag) => write!(f, "run Reloader with --{flag}=true"),
+            Self::DescribeExternalSecret(id) => {
+                write!(f, "see kubectl -n {} describe externalsecret {}", id.namespace, id.name)
+            }
+            Self::Restart { workload, flags, possibly_stale } => {
+                let widening = if *possibly_stale { " --possibly-stale" } else { "" };
+                write!(f, "run secretwire restart -n {}{flags}{widening}", workload.namespace)
+            }
+            Self::ReplacePods(restraint) => write!(f, "replace its pods yourself, as {restraint}"),
+            Self::RefreshLessOften => f.write_str("lengthen refreshInterval, or use refreshPolicy: OnChange"),
+            Self::CheckOperator => f.write_str("check whether the operator restarts it when its Secrets change"),
+        }
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::FromLabelsToAnnotations => f.write_str("from labels to annotations"),
+            Self::FromTemplateToMetadata => f.write_str("from the pod template to the metadata"),
+            Self::Workload => f.write_str("to the workload"),
+            Self::Secret => f.write_str("to the Secret"),
+            Self::SecretOrOurIgnore => f.write_str("to the Secret, or use secretwire.dev/ignore"),
+            Self::Path(path) => write!(f, "to {path}"),
+        }
+    }
+}
+
+impl fmt::Display for KeyList {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "key {}", quote(&self.first))?;
+        if self.more > 0 {
+            write!(f, " and {} more", self.more)?;
+        }
+        Ok(())
+    }
+}

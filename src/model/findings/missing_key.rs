@@ -1,0 +1,42 @@
+//! `missing-key`: a workload requires a key that its Secret lacks, so its next pod will not start.
+
+use super::case::{Audience, Case};
+use super::code::Code;
+use super::finding::Finding;
+use super::fix::{Fix, KeyList};
+use crate::model::policy::Context;
+use crate::model::resource::data_keys::Presence;
+use crate::model::resource::secret::SecretWithWriters;
+use crate::model::resource::workload::Workload;
+
+pub fn check(case: &Case) -> Vec<Finding> {
+    if let Some(workload) = case.workload() {
+        return case.secrets.iter().filter_map(|secret| missing_key(workload, secret, case.cx)).collect();
+    }
+    match case.target() {
+        // Whoever takes a key out of a Secret hears of the workloads that need it.
+        Some(secret) if case.audience == Audience::Admission => case
+            .namespace
+            .consumers(&secret.name)
+            .filter_map(|workload| missing_key(workload, secret, case.cx))
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub fn lacks_key(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> bool {
+    missing_key(workload, secret, cx).is_some()
+}
+
+fn missing_key(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> Option<Finding> {
+    if !cx.policy.covers(workload) {
+        return None;
+    }
+    let (id, name) = (&workload.id, &secret.name);
+    let mut missing = workload.required_keys(name).iter().filter(|key| secret.presence(key).is_absent());
+    let first = missing.next()?;
+    let keys = KeyList { first: first.to_string(), more: missing.count() };
+    let lacks = if secret.presence(first) == Presence::Missing { "lacks" } else { "is not written with" };
+    let message = format!("Secret {name} {lacks} {keys}, so the next pod of {} {} will not start", id.kind, id.name);
+    Some(Finding::new(id, Code::MissingKey, message, Fix::SupplyKeys { keys, workload: id.clone() }).about(name))
+}

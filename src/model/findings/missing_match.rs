@@ -1,0 +1,68 @@
+//! `missing-match`: a workload has, or needs, `search`, and the Secret lacks the other half.
+
+use super::case::{Audience, Case};
+use super::code::Code;
+use super::finding::Finding;
+use super::fix::Fix;
+use crate::model::pairing::{Gap, Pair, Pairing, obstacle, wants_restarts};
+use crate::model::policy::Context;
+use crate::model::reloader::rules::Place;
+use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::secret::SecretWithWriters;
+use crate::model::resource::workload::Workload;
+use crate::model::wiring;
+
+/// Its subject is the first ExternalSecret that writes the Secret, else the Secret.
+pub fn check(case: &Case) -> Vec<Finding> {
+    if case.audience == Audience::Admission
+        && let Some(workload) = case.workload()
+    {
+        return case.secrets.iter().filter_map(|secret| missing_match(secret, [workload], case.cx)).collect();
+    }
+    let Some(secret) = case.target() else { return Vec::new() };
+    match missing_match(secret, case.namespace.consumers(&secret.name), case.cx) {
+        Some(finding) if case.audience == Audience::Admission || finding.subject == *case.object.id() => vec![finding],
+        _ => Vec::new(),
+    }
+}
+
+fn missing_match<'a>(
+    secret: &SecretWithWriters,
+    consumers: impl IntoIterator<Item = &'a Workload>,
+    cx: &Context,
+) -> Option<Finding> {
+    let lacks_match = wants_restarts(secret, cx)
+        && !secret.annotations().is_set(Annotation::Match)
+        && !secret.has_unknown_annotations()
+        && !wiring::will_add_match(secret, cx);
+    if !lacks_match {
+        return None;
+    }
+    let dependent = consumers.into_iter().find(|workload| depends_on_match(workload, secret, cx))?;
+    let (subject, path) = match secret.writers.first() {
+        Some(writer) => (&writer.id, writer.annotations_path()),
+        None => (&secret.stored.as_ref()?.id, Place::Metadata.path()),
+    };
+    let key = cx.key(Annotation::Match).to_owned();
+    let fix = if path == Place::Metadata.path() {
+        Fix::Annotate { object: subject.clone(), key }
+    } else {
+        Fix::AddAnnotation { key, path }
+    };
+    let message =
+        format!("Secret {} lacks match, which {} {} depends on", secret.name, dependent.id.kind, dependent.id.name);
+    Some(Finding::new(subject, Code::MissingMatch, message, fix).about(&secret.name))
+}
+
+/// Whether the workload is paired through `match` alone, or will be once it has the `search` that it lacks.
+pub fn depends_on_match(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> bool {
+    if !cx.policy.covers(workload) || workload.deleting {
+        return false;
+    }
+    let with_bare_secret = Pair { on_secret: Annotations::default(), ..Pair::new(workload, secret) };
+    match with_bare_secret.pairing(cx) {
+        Pairing::Unpaired(Gap::NoMatch) | Pairing::Unknown(_) => true,
+        Pairing::Unpaired(Gap::NoSearch | Gap::MisreadOnWorkload(_)) => obstacle(workload).is_none(),
+        Pairing::Unpaired(_) | Pairing::Restarts(_) | Pairing::OptedOut(_) => false,
+    }
+}

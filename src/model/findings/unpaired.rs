@@ -1,0 +1,72 @@
+//! `missing-search`, `cannot-wire` and `unseen-reference`: the ways in which a workload is not paired with a Secret.
+
+use super::case::{Case, WiredWorkload};
+use super::code::Code;
+use super::finding::Finding;
+use super::fix::Fix;
+use crate::model::pairing::{Gap, Obstacle, Pair, Pairing};
+use crate::model::reloader::rules::{Place, WatchedType};
+use crate::model::resource::annotations::Annotation;
+use crate::model::resource::secret::SecretWithWriters;
+
+pub fn missing_search(case: &Case) -> Vec<Finding> {
+    let Some(wired) = &case.wired else { return Vec::new() };
+    let mut findings = Vec::new();
+    for (secret, pairing) in &wired.pairings {
+        if *pairing == Pairing::Unpaired(Gap::NoSearch) {
+            let message = format!("nothing restarts it when Secret {} rotates", secret.name);
+            let fix = Fix::AddAnnotation { key: case.key(Annotation::Search), path: Place::Metadata.path() };
+            findings.push(Finding::new(&wired.workload.id, Code::MissingSearch, message, fix).about(&secret.name));
+        }
+    }
+    findings
+}
+
+pub fn cannot_wire(case: &Case) -> Vec<Finding> {
+    let Some(wired) = &case.wired else { return Vec::new() };
+    let mut findings = Vec::new();
+    for (secret, pairing) in &wired.pairings {
+        let harm = match *pairing {
+            Pairing::Unpaired(Gap::CannotAddSearch(Obstacle::Hides(other))) => {
+                format!("hide the pod template's {}", case.key(other))
+            }
+            Pairing::Unpaired(Gap::CannotAddSearch(Obstacle::Overrides(other))) => {
+                format!("override {}", case.key(other))
+            }
+            _ => continue,
+        };
+        let message = format!("nothing restarts it when Secret {} rotates, and search would {harm}", secret.name);
+        let fix = list_secrets(case, wired, secret);
+        findings.push(Finding::new(&wired.workload.id, Code::CannotWire, message, fix).about(&secret.name));
+    }
+    findings
+}
+
+pub fn unseen_reference(case: &Case) -> Vec<Finding> {
+    let Some(wired) = &case.wired else { return Vec::new() };
+    let mut findings = Vec::new();
+    for &(secret, pairing) in &wired.pairings {
+        if is_unseen(case, wired, secret, pairing) {
+            let message = format!("Reloader does not see this kind of reference to Secret {}", secret.name);
+            let fix = list_secrets(case, wired, secret);
+            findings.push(Finding::new(&wired.workload.id, Code::UnseenReference, message, fix).about(&secret.name));
+        }
+    }
+    findings
+}
+
+/// An unseen reference is a fault only where the annotations promise a restart.
+fn is_unseen(case: &Case, wired: &WiredWorkload, secret: &SecretWithWriters, pairing: Pairing) -> bool {
+    let pair = || Pair { on_workload: &wired.metadata, ..Pair::new(wired.workload, secret) };
+    pairing == Pairing::Unpaired(Gap::UnseenReference) && pair().given_match().is_paired_on_paper(case.cx)
+}
+
+fn list_secrets(case: &Case, wired: &WiredWorkload, secret: &SecretWithWriters) -> Fix {
+    let (place, annotations) = wired.maps().read_for(WatchedType::Secret);
+    Fix::ListSecrets {
+        key: case.key(Annotation::SecretReload),
+        secrets: vec![secret.name.clone()],
+        place,
+        list_exists: annotations.has(Annotation::SecretReload),
+    }
+}

@@ -1,0 +1,26 @@
+//! `will-not-roll`: Reloader changes the pod template, and the workload's controller keeps the old pods all the same.
+
+use super::case::Case;
+use super::code::Code;
+use super::finding::Finding;
+use super::fix::Fix;
+use crate::model::resource::workload::{Blocked, RolloutBlock};
+
+pub fn check(case: &Case) -> Vec<Finding> {
+    let Some(wired) = &case.wired else { return Vec::new() };
+    let Some(Blocked { block, ends_by_itself: false }) = wired.workload.blocked(case.cx.now) else { return Vec::new() };
+    let cause = match block {
+        RolloutBlock::OnDelete => "OnDelete".to_owned(),
+        RolloutBlock::Partition(n) => format!("partition {n}"),
+        RolloutBlock::Paused => "a pause".to_owned(),
+        RolloutBlock::PausedUntil(_) => "an expired Reloader pause".to_owned(),
+    };
+    let mut findings = Vec::new();
+    for (secret, _) in wired.pairings.iter().filter(|(_, pairing)| pairing.restarts()) {
+        let message = format!("{cause} keeps old pods when Secret {} rotates", secret.name);
+        findings.push(
+            Finding::new(&wired.workload.id, Code::WillNotRoll, message, Fix::Unblock(block)).about(&secret.name),
+        );
+    }
+    findings
+}

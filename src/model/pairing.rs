@@ -1,0 +1,158 @@
+//! The one answer to "does Reloader restart this workload when this Secret rotates?". Admission and every command ask
+//! it here, about the annotations as they are or as they would be after some change.
+
+mod obstacle;
+mod opt_out;
+
+pub use self::obstacle::{Obstacle, misread_value, obstacle};
+pub use self::opt_out::{OptOut, secret_opt_out, workload_opt_out};
+use crate::model::policy::Context;
+use crate::model::reloader::rules::{AnnotationMaps, Rule, Trigger, WatchedType};
+use crate::model::resource::annotations::{Annotation, Annotations, looks_true};
+use crate::model::resource::secret::SecretWithWriters;
+use crate::model::resource::workload::Workload;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pairing {
+    /// Reloader restarts it by this rule. That holds whatever else the annotations seem to say.
+    Restarts(Rule),
+    OptedOut(OptOut),
+    Unpaired(Gap),
+    /// The workload has `search`, and we cannot tell whether the Secret has `match`.
+    Unknown(Doubt),
+}
+
+/// Why Reloader leaves a workload running although nobody asked it to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gap {
+    NoSearch,
+    /// The workload has `search`.
+    NoMatch,
+    /// It has no `search`, and adding one would change what its other annotations do.
+    CannotAddSearch(Obstacle),
+    /// Reloader reads this annotation of the workload as false, which is not what its author meant.
+    MisreadOnWorkload(Annotation),
+    MisreadMatch,
+    UnseenReference,
+    /// Each run of a Job reads the Secret afresh.
+    Job,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Doubt {
+    /// The Secret does not exist yet, and ESO will render its annotations from a template.
+    RenderedByEso,
+}
+
+impl Pairing {
+    pub fn restarts(self) -> bool {
+        matches!(self, Self::Restarts(_))
+    }
+}
+
+/// A workload and one Secret that it references, with the annotations to judge them by.
+#[derive(Clone)]
+pub struct Pair<'a> {
+    pub workload: &'a Workload,
+    pub secret: &'a SecretWithWriters,
+    /// Those of the workload's metadata.
+    pub on_workload: &'a Annotations,
+    pub on_secret: Annotations,
+}
+
+impl<'a> Pair<'a> {
+    /// As the next rotation would find them.
+    pub fn new(workload: &'a Workload, secret: &'a SecretWithWriters) -> Self {
+        Self { workload, secret, on_workload: &workload.annotations, on_secret: secret.annotations() }
+    }
+
+    /// With `match` on the Secret, unless it opts out. What is then still missing is the workload's to mend.
+    pub fn given_match(mut self) -> Self {
+        if secret_opt_out(&self.on_secret).is_none() {
+            self.on_secret.put(Annotation::Match, Some("true"));
+        }
+        self
+    }
+
+    pub fn pairing(&self, cx: &Context) -> Pairing {
+        if let Some(opt_out) = self.refusal_that_reloader_heeds() {
+            return Pairing::OptedOut(opt_out);
+        }
+        let trigger = self.trigger(cx);
+        if let Some(rule) = self.maps().rule(trigger) {
+            return Pairing::Restarts(rule);
+        }
+        if self.workload.id.kind.is_job() {
+            return Pairing::Unpaired(Gap::Job);
+        }
+        let only_lacks_match = !trigger.has_match && self.maps().rule(Trigger { has_match: true, ..trigger }).is_some();
+        if let Some(opt_out) = workload_opt_out(self.workload) {
+            return Pairing::OptedOut(opt_out);
+        }
+        match secret_opt_out(&self.on_secret) {
+            Some(OptOut::Secret(Annotation::Match))
+                if self.on_secret.get(Annotation::Match).is_some_and(looks_true) =>
+            {
+                return Pairing::Unpaired(Gap::MisreadMatch);
+            }
+            Some(opt_out) => return Pairing::OptedOut(opt_out),
+            None => {}
+        }
+        if !trigger.referenced {
+            Pairing::Unpaired(Gap::UnseenReference)
+        } else if !only_lacks_match {
+            Pairing::Unpaired(self.gap_on_workload())
+        } else if self.secret.has_unknown_annotations() {
+            Pairing::Unknown(Doubt::RenderedByEso)
+        } else {
+            Pairing::Unpaired(Gap::NoMatch)
+        }
+    }
+
+    /// Whether Reloader would restart it, were the reference of a kind that it sees.
+    pub fn is_paired_on_paper(&self, cx: &Context) -> bool {
+        self.maps().rule(Trigger { referenced: true, ..self.trigger(cx) }).is_some()
+    }
+
+    pub fn maps(&self) -> AnnotationMaps<'a> {
+        AnnotationMaps { metadata: self.on_workload, template: &self.workload.template_annotations }
+    }
+
+    fn refusal_that_reloader_heeds(&self) -> Option<OptOut> {
+        if self.on_secret.is_set(Annotation::Ignore) {
+            Some(OptOut::Secret(Annotation::Ignore))
+        } else if self.workload.excludes(&self.secret.name) {
+            Some(OptOut::Workload(Annotation::SecretExclude))
+        } else {
+            None
+        }
+    }
+
+    fn trigger(&self, cx: &Context) -> Trigger<'a> {
+        let secret_labels = self.secret.stored.as_ref().map(|stored| &stored.labels);
+        Trigger {
+            name: &self.secret.name,
+            has_match: self.on_secret.is_set(Annotation::Match),
+            referenced: self.workload.consumes(&self.secret.name),
+            auto_reload_all: cx.reloader.reloads_all(cx.namespace, cx.labels, secret_labels),
+        }
+    }
+
+    fn gap_on_workload(&self) -> Gap {
+        if let Some(annotation) = misread_value(self.maps(), WatchedType::Secret) {
+            return Gap::MisreadOnWorkload(annotation);
+        }
+        match obstacle(self.workload) {
+            Some(Obstacle::BadSearch) | None => Gap::NoSearch,
+            Some(obstacle) => Gap::CannotAddSearch(obstacle),
+        }
+    }
+}
+
+/// Whether rotations of this Secret should restart its consumers: it is managed, and does not opt out.
+pub fn wants_restarts(secret: &SecretWithWriters, cx: &Context) -> bool {
+    cx.is_managed(secret) && secret_opt_out(&secret.annotations()).is_none()
+}
+
+#[cfg(test)]
+mod tests;

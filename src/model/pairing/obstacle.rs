@@ -1,0 +1,61 @@
+//! What in a workload's own annotations stands in the way of pairing it.
+
+use crate::model::reloader::rules::{AnnotationMaps, Place, WatchedType};
+use crate::model::resource::annotations::{Annotation, looks_true};
+use crate::model::resource::workload::Workload;
+
+/// Why `search` cannot go on a workload's metadata.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Obstacle {
+    /// Reloader already reads a `search`, and does not accept its value.
+    BadSearch,
+    /// Reloader would stop reading this pod-template annotation.
+    Hides(Annotation),
+    /// Objects of a type whose `auto` is false would begin to restart it.
+    Overrides(Annotation),
+}
+
+/// Judged on the workload's own annotations, without ours.
+pub fn obstacle(workload: &Workload) -> Option<Obstacle> {
+    let own = workload.annotations.without_ours(Annotation::Search);
+    let maps = AnnotationMaps { metadata: &own, template: &workload.template_annotations };
+    let (secret_place, read) = maps.read_for(WatchedType::Secret);
+    if read.get(Annotation::Search).is_some_and(|value| value != "true") {
+        return Some(Obstacle::BadSearch);
+    }
+    if own.has(Annotation::Search) {
+        return None;
+    }
+    WatchedType::ALL.into_iter().find_map(|watched| match maps.read_for(watched) {
+        (Place::Template, template) => {
+            // Where only other types read it, the template's `search` is replaced by ours and nothing is lost.
+            let replaced = |annotation| {
+                annotation == Annotation::Search && template.is_set(annotation) && secret_place == Place::Metadata
+            };
+            watched
+                .annotations()
+                .into_iter()
+                .find(|&annotation| template.has(annotation) && !replaced(annotation))
+                .map(Obstacle::Hides)
+        }
+        (Place::Metadata, metadata) => {
+            (metadata.flag(watched.auto()) == Some(false)).then_some(Obstacle::Overrides(watched.auto()))
+        }
+    })
+}
+
+/// An annotation that is meant to switch restarts on for this type, and whose value Reloader reads as false.
+pub fn misread_value(maps: AnnotationMaps, watched: WatchedType) -> Option<Annotation> {
+    if maps.has_auto_for(watched) {
+        return None;
+    }
+    let (_, annotations) = maps.read_for(watched);
+    let is_misread = |&(annotation, value): &(Annotation, &str)| {
+        if annotation == Annotation::Search {
+            value != "true" && annotations.flag(annotation) != Some(false)
+        } else {
+            (annotation == Annotation::Auto || annotation == watched.auto()) && looks_true(value)
+        }
+    };
+    annotations.iter().find(is_misread).map(|(annotation, _)| annotation)
+}

@@ -1,0 +1,39 @@
+//! The annotations by which a workload or a Secret asks for no restarts.
+
+use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::workload::Workload;
+
+/// Who opts out, and by which annotation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OptOut {
+    Workload(Annotation),
+    PodTemplate(Annotation),
+    Secret(Annotation),
+}
+
+/// We never wire such a workload. Reloader may restart it all the same, by another of its annotations.
+pub fn workload_opt_out(workload: &Workload) -> Option<OptOut> {
+    let on_metadata = refusal(&workload.annotations).map(OptOut::Workload);
+    on_metadata.or_else(|| refusal(&workload.template_annotations).map(OptOut::PodTemplate))
+}
+
+fn refusal(annotations: &Annotations) -> Option<Annotation> {
+    if annotations.is_ignored() {
+        return Some(Annotation::OptOut);
+    }
+    let switches = [Annotation::Search, Annotation::Auto, Annotation::SecretAuto];
+    switches.into_iter().find(|&switch| annotations.flag(switch) == Some(false))
+}
+
+/// We never wire such a Secret, nor a workload for its sake.
+pub fn secret_opt_out(annotations: &Annotations) -> Option<OptOut> {
+    if annotations.is_set(Annotation::Ignore) {
+        Some(OptOut::Secret(Annotation::Ignore))
+    } else if annotations.is_ignored() {
+        Some(OptOut::Secret(Annotation::OptOut))
+    } else if annotations.get(Annotation::Match).is_some_and(|value| value != "true") {
+        Some(OptOut::Secret(Annotation::Match))
+    } else {
+        None
+    }
+}
