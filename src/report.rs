@@ -2,6 +2,7 @@
 
 pub mod github;
 pub mod json;
+pub mod restart;
 pub mod sarif;
 pub mod snippet;
 pub mod table;

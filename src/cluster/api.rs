@@ -98,7 +98,8 @@ impl Url {
     pub fn collection(api_version: &str, plural: &str, namespace: &str) -> Self {
         let root = if api_version.contains('/') { "apis" } else { "api" };
         let base = Self(format!("/{root}/{api_version}"));
-        if namespace.is_empty() { base } else { base.join("namespaces").join(namespace) }.join(plural)
+        let scope = if namespace.is_empty() { base } else { base.join("namespaces").join(namespace) };
+        scope.join(plural)
     }
 
     pub fn group(name: &str) -> Self {
@@ -167,11 +168,10 @@ impl Api {
         let mut status: Status = serde_json::from_slice(&collect(response.into_body()).await?).unwrap_or_default();
         // A refused write may be quoted back, by the API server or by another webhook.
         if method != Method::GET && url.0.contains("/secrets") && !is_plain_refusal(&status) {
-            status.message = status
-                .message
-                .split_once(" denied the request")
-                .map(|(who, _)| format!("{who} denied it"))
-                .unwrap_or_default();
+            status.message = match status.message.split_once(" denied the request") {
+                Some((who, _)) => format!("{who} denied it"),
+                None => String::new(),
+            };
         }
         Err(status.into_error(code))
     }

@@ -48,10 +48,16 @@ impl<'a> Query<'a> {
 
     fn urls(&self) -> impl Iterator<Item = Url> {
         let name = self.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-        let by_name = (!name.is_empty()).then(|| format!("metadata.name={name}"));
-        let by_type = (self.kind == Kind::Secret).then(|| SECRET_TYPES.to_owned());
-        let by_phase = (self.kind == Kind::Pod).then(|| "status.phase=Running".to_owned());
-        let fields = by_name.into_iter().chain(by_type).chain(by_phase).collect::<Vec<_>>().join(",");
+        let mut fields = Vec::new();
+        if !name.is_empty() {
+            fields.push(format!("metadata.name={name}"));
+        }
+        match self.kind {
+            Kind::Secret => fields.push(SECRET_TYPES.to_owned()),
+            Kind::Pod => fields.push("status.phase=Running".to_owned()),
+            _ => {}
+        }
+        let fields = fields.join(",");
         Url::of_kind(self.kind, self.namespace)
             .map(move |url| url.with("fieldSelector", &fields).with("labelSelector", self.labels))
     }

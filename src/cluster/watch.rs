@@ -94,12 +94,16 @@ impl Feed {
         let hasher = RandomState::new();
         let mut seen = HashSet::new();
         let store = |item: Item| {
-            seen.extend(item.as_ref().ok().map(|object| hasher.hash_one(object.id())));
+            if let Ok(object) = &item {
+                seen.insert(hasher.hash_one(object.id()));
+            }
             self.store(item);
         };
         let listed = list::views(&self.api, Query::new(self.kind, ""), decode_options, store).await?;
         let known = self.cache.read().ids(self.kind);
-        known.iter().filter(|id| !seen.contains(&hasher.hash_one(id))).for_each(|id| self.remove(id));
+        for id in known.iter().filter(|id| !seen.contains(&hasher.hash_one(id))) {
+            self.remove(id);
+        }
         self.cache.mark_listed(self.kind, decode_options);
         (self.on_status)(if listed.is_some() { FeedStatus::Listed } else { FeedStatus::NotServed });
         Ok(listed)

@@ -4,10 +4,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use futures::{Stream, StreamExt};
 use jiff::Timestamp;
 
-use crate::cluster::rollout::{Outcome, Target};
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::consent::Consent;
@@ -18,10 +16,12 @@ use crate::model::assessment::Assessment;
 use crate::model::policy::Inject;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
-use crate::model::staleness::{self, Freshness};
+use crate::model::restart::fleet::Fleet;
+use crate::model::restart::selection;
+use crate::model::staleness::Freshness;
 use crate::model::text::count;
-use crate::report::table;
 use crate::report::terminal::say;
+use crate::report::{restart as words, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,59 +51,44 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
     let threshold = if args.possibly_stale { Freshness::PossiblyStale } else { Freshness::Stale };
     let (index, now) = (&snapshot.index, Timestamp::now());
-    let mut objects: Vec<_> = snapshot.objects(!session.namespace.is_empty()).collect();
-    objects.sort_by_key(|object| object.id());
-
-    let (mut targets, mut left_alone) = (Vec::new(), 0);
-    for object in &objects {
-        let Object::Workload(workload) = object else { continue };
-        let id = &workload.id;
-        let cx = index.context_for_report(&id.namespace, now);
-        let changes = staleness::behind(workload, index.namespace(&id.namespace), threshold, &cx);
-        if changes.is_empty() {
-            continue;
-        }
-        if let Some(reason) = staleness::restraint(workload, &changes, now) {
-            say!("{id}: {}", Outcome::LeftAlone(reason.to_string()));
-            left_alone += 1;
-        } else {
-            let secrets = changes.iter().map(|exposure| &*exposure.secret).collect::<Vec<_>>().join(", ");
-            say!("{id}: {} restarted for Secret {secrets}", if args.consent.dry_run { "would be" } else { "to be" });
-            targets.push(Target { id: id.clone(), changes });
-        }
+    let objects: Vec<_> = snapshot.objects(!session.namespace.is_empty()).collect();
+    let workloads = objects.iter().filter_map(|object| match object {
+        Object::Workload(workload) => Some(&**workload),
+        _ => None,
+    });
+    let stale = selection::stale_workloads(index, workloads, threshold, now);
+    for workload in &stale {
+        say!("{}", words::planned_restart(workload, args.consent.dry_run));
     }
-    let assessment = Assessment::of(index, objects, now);
-    if targets.is_empty() && left_alone == 0 {
+    if stale.is_empty() {
         say!("No workload in {} is {}.", session.place(), threshold.name());
     }
+    let assessment = Assessment::of(index, objects, now);
     if !args.possibly_stale && assessment.counts.possibly_stale > 0 {
-        say!(
-            "Possibly stale, and left out without --possibly-stale: {}.",
-            count(assessment.counts.possibly_stale, "workload")
-        );
+        let left_out = count(assessment.counts.possibly_stale, "workload");
+        say!("Possibly stale, and left out without --possibly-stale: {left_out}.");
     }
     table::section("Not checked", snapshot.unchecked.iter().chain(&assessment.unchecked));
-    if args.consent.dry_run {
+    if args.consent.dry_run || stale.is_empty() {
         return Ok(ExitCode::SUCCESS);
     }
-    let mut status = u8::from(left_alone > 0);
-    if !targets.is_empty() {
-        args.consent.ask(&format!("Restart {}?", count(targets.len(), "workload")))?;
-        let roller =
-            args.pacing.roller(session.api.clone(), index.reloader.decode_options.clone(), threshold, args.timeout);
-        let unfinished = tell(roller.restart_all(&targets, args.pacing.at_once())).await;
-        say!("{} of {} now fresh.", targets.len() - unfinished.len(), count(targets.len() + left_alone, "workload"));
-        status = status.max(exit_status(&unfinished));
+    let restartable = stale.iter().filter(|workload| workload.reason_to_leave.is_none());
+    let targets: Vec<_> = restartable.map(|workload| workload.target.clone()).collect();
+    if targets.is_empty() {
+        return Ok(ExitCode::FAILURE);
     }
-    Ok(ExitCode::from(status))
+    let planned = targets.len();
+    args.consent.ask(&format!("Restart {}?", count(planned, "workload")))?;
+
+    let mut fleet = Fleet::to_restart(targets, args.pacing.limits(args.timeout));
+    let restarter = args.pacing.restarter(session.api.clone(), index.reloader.decode_options.clone());
+    restarter.run(&mut fleet, |id, outcome| say!("{}", words::outcome(id, outcome))).await;
+    let fresh = planned - fleet.left().len();
+    say!("{fresh} of {} now fresh.", count(stale.len(), "workload"));
+    Ok(if fresh == stale.len() { ExitCode::SUCCESS } else { unfinished(&fleet) })
 }
 
-/// Prints each outcome as it comes, and gives those that leave pods on old data.
-pub async fn tell<'a>(outcomes: impl Stream<Item = (&'a Target, Outcome)>) -> Vec<(&'a Target, Outcome)> {
-    let told = outcomes.inspect(|(target, outcome)| say!("{}: {outcome}", target.id));
-    told.filter(|(_, outcome)| std::future::ready(!outcome.is_fresh())).collect().await
-}
-
-pub fn exit_status(unfinished: &[(&Target, Outcome)]) -> u8 {
-    unfinished.iter().map(|(_, outcome)| if matches!(outcome, Outcome::Failed(_)) { 2 } else { 1 }).max().unwrap_or(0)
+/// The exit status when some pod may be left on old data.
+pub fn unfinished(fleet: &Fleet) -> ExitCode {
+    ExitCode::from(if fleet.has_failed_requests() { 2 } else { 1 })
 }

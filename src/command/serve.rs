@@ -24,7 +24,7 @@ use crate::flags::connection;
 use crate::flags::values::Switch;
 use crate::model::policy::Policy;
 use crate::model::resource::kind::Kind;
-use crate::model::staleness::Freshness;
+use crate::model::restart::healing::HealPolicy;
 use crate::serve::background::heal::Healer;
 use crate::serve::background::queue::Queue;
 use crate::serve::background::reconciler::Reconciler;
@@ -81,16 +81,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let reconciler = Reconciler::new(cache.clone(), queue.clone(), metrics.clone(), args.backfill == Switch::On);
     if let Healing { heal: true, heal_grace, heal_window: windows, pacing } = args.healing {
         let healer = Healer {
-            roller: pacing.roller(api.clone(), Default::default(), Freshness::Stale, Duration::ZERO),
+            restarter: pacing.restarter(api.clone(), Default::default()),
+            policy: HealPolicy { grace: heal_grace.try_into()?, cap: pacing.cap(), windows },
             cache: cache.clone(),
             queue: queue.clone(),
             metrics: metrics.clone(),
             stale: reconciler.stale.subscribe(),
             namespace,
             identity: format!("{}-{:08x}", std::env::var("HOSTNAME").unwrap_or("secretwire".into()), fastrand::u32(..)),
-            grace: heal_grace.try_into()?,
-            at_once: pacing.at_once(),
-            windows,
         };
         tasks.spawn(healer.run());
     }

@@ -3,10 +3,12 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use jiff::SignedDuration;
+
 use crate::cluster::api::Api;
-use crate::cluster::rollout::Roller;
+use crate::cluster::rollout::Restarter;
 use crate::model::resource::object::DecodeOptions;
-use crate::model::staleness::Freshness;
+use crate::model::restart::fleet::Limits;
 
 #[derive(clap::Args)]
 pub struct Pacing {
@@ -19,21 +21,25 @@ pub struct Pacing {
 }
 
 fn manager(name: &str) -> Result<String, &'static str> {
-    match name {
-        _ if name.starts_with("kubectl") => {
-            Err("Flux removes the fields of kubectl's managers, which causes a second rollout")
-        }
-        _ if name.is_empty() || name.len() > 128 => Err("expected 1 to 128 characters"),
-        _ => Ok(name.to_owned()),
+    if name.starts_with("kubectl") {
+        Err("Flux removes the fields of kubectl's managers, which causes a second rollout")
+    } else if name.is_empty() || name.len() > 128 {
+        Err("expected 1 to 128 characters")
+    } else {
+        Ok(name.to_owned())
     }
 }
 
 impl Pacing {
-    pub fn at_once(&self) -> usize {
+    pub fn cap(&self) -> usize {
         self.max_restarts.get()
     }
 
-    pub fn roller(&self, api: Api, decode_options: DecodeOptions, threshold: Freshness, timeout: Duration) -> Roller {
-        Roller { api, decode_options, field_manager: self.field_manager.clone(), threshold, timeout }
+    pub fn limits(&self, timeout: Duration) -> Limits {
+        Limits { cap: self.cap(), timeout: timeout.try_into().unwrap_or(SignedDuration::MAX) }
+    }
+
+    pub fn restarter(&self, api: Api, decode_options: DecodeOptions) -> Restarter {
+        Restarter { api, decode_options, field_manager: self.field_manager.clone() }
     }
 }

@@ -1,0 +1,57 @@
+//! What healing stores about a restart, so that it outlasts a crash or a change of replica.
+//!
+//! This is format 1: a JSON list of these objects. Two releases read and write it during an upgrade, so the names are
+//! fixed, and a new field must be optional.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::resource::id::Id;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// Stored as `namespace`, `kind` and `name`.
+    #[serde(flatten)]
+    pub workload: Id,
+    /// When the data changed that the restart was for.
+    #[serde(rename = "change")]
+    pub changed_at: Timestamp,
+    /// Counted from 1 for each change.
+    #[serde(rename = "count")]
+    pub number: u32,
+    #[serde(rename = "at")]
+    pub made_at: Timestamp,
+    #[serde(rename = "generation")]
+    pub generation_before: i64,
+    #[serde(rename = "healthy")]
+    pub was_ready: bool,
+}
+
+/// The last attempt on each workload.
+pub type Attempts = BTreeMap<Id, Attempt>;
+
+/// Damaged text counts as no attempts.
+pub fn decode(text: &str) -> Attempts {
+    let attempts: Vec<Attempt> = serde_json::from_str(text).unwrap_or_default();
+    attempts.into_iter().map(|attempt| (attempt.workload.clone(), attempt)).collect()
+}
+
+pub fn encode(attempts: &Attempts) -> serde_json::Result<String> {
+    serde_json::to_string(&Vec::from_iter(attempts.values()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_first_release_stored_is_read_whole_and_written_back_the_same() {
+        let stored = concat!(
+            r#"[{"namespace":"shop","kind":"Deployment","name":"app","change":"2030-01-01T12:00:00Z","count":2,"#,
+            r#""at":"2030-01-01T12:05:00.5Z","generation":7,"healthy":true}]"#
+        );
+        assert_eq!(encode(&decode(stored)).unwrap(), stored);
+    }
+}

@@ -1,0 +1,230 @@
+//! One workload's way to fresh pods, as a pure state machine. Success is judged by the pods, never by a patch having
+//! been accepted.
+//!
+//! ```text
+//! Waiting <─> Following        someone else's rollout
+//!    │
+//!   Due ─> Sent ─> Rolling ─> Checking      ours
+//! ```
+//!
+//! Any state can lead to `Done`.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::observation::{Observation, ObservedWorkload};
+use crate::model::resource::progress::Progress;
+use crate::model::resource::workload::Workload;
+use crate::model::staleness::Restraint;
+use crate::model::staleness::stamp::whole_second;
+
+/// How long a patch may take to show in what we read.
+pub const PATCH_LAG: SignedDuration = SignedDuration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    /// No rollout has been seen yet.
+    Waiting(Wait),
+    /// Someone else has begun a rollout. We let it end, because it may bring the new data.
+    Following(Wait),
+    /// The caller must patch the workload now, and pass the result to [`after_patch`].
+    Due(Restart),
+    /// Our patch was sent, and does not show on the workload yet.
+    Sent(Restart),
+    /// Our rollout is under way, or its pods are not ready.
+    Rolling(Restart),
+    /// Our rollout is over or was undone, and some pod still has old data.
+    Checking(Restart),
+    /// Nothing more will be done.
+    Done(Outcome),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Wait {
+    pub when_idle: WhenIdle,
+    /// Whether a rollout that fails from here on speaks against the new data.
+    pub was_ready: bool,
+    pub deadline: Timestamp,
+}
+
+/// What to do while pods have old data and nothing is replacing them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WhenIdle {
+    Restart,
+    /// Leave it to Reloader until this time.
+    GiveUpAt(Timestamp),
+}
+
+/// One restart of ours.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Restart {
+    pub at: Timestamp,
+    /// The workload's generation before the patch.
+    pub generation: i64,
+    /// Whether the workload was ready before the patch.
+    pub was_ready: bool,
+    pub deadline: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Restarted,
+    /// Its pods are fresh with no help from us.
+    Fresh,
+    Deleted,
+    LeftAlone(Restraint),
+    Reverted,
+    /// It was ready before its rollout, and is not now. The new data may be bad.
+    NotReady,
+    /// It was not ready before either, which says nothing about the new data.
+    StillNotReady,
+    /// Nothing began to replace the pods.
+    NotReplaced,
+    /// It was not tried, because another workload did not become ready.
+    Halted,
+    /// A request failed, with this cause.
+    Failed(String),
+}
+
+pub enum PatchResult {
+    Accepted,
+    /// The workload changed after it was observed.
+    Conflict,
+    Refused(String),
+}
+
+impl State {
+    /// The first state of a workload that we are to restart.
+    pub fn to_restart(deadline: Timestamp) -> Self {
+        Self::Waiting(Wait { when_idle: WhenIdle::Restart, was_ready: false, deadline })
+    }
+}
+
+impl Outcome {
+    pub fn is_fresh(&self) -> bool {
+        matches!(self, Self::Restarted | Self::Fresh)
+    }
+
+    fn not_ready(was_ready: bool) -> Self {
+        if was_ready { Self::NotReady } else { Self::StillNotReady }
+    }
+}
+
+pub fn step(state: State, observation: &Observation, now: Timestamp) -> State {
+    match (state, observation) {
+        (done @ State::Done(_), _) => done,
+        (_, Observation::Deleted) => State::Done(Outcome::Deleted),
+        (_, Observation::Unreadable(cause)) => State::Done(Outcome::Failed(cause.clone())),
+        (State::Waiting(wait), Observation::Present(observed)) => waiting(wait, observed, now),
+        (State::Following(wait), Observation::Present(observed)) => following(wait, observed, now),
+        (State::Due(restart), Observation::Present(_)) => step(State::to_restart(restart.deadline), observation, now),
+        (State::Sent(restart) | State::Rolling(restart) | State::Checking(restart), Observation::Present(observed)) => {
+            restarted(restart, observed, now)
+        }
+    }
+}
+
+pub fn after_patch(restart: Restart, result: PatchResult) -> State {
+    match result {
+        PatchResult::Accepted => State::Sent(restart),
+        PatchResult::Conflict => State::to_restart(restart.deadline),
+        PatchResult::Refused(cause) => State::Done(Outcome::Failed(cause)),
+    }
+}
+
+/// Whether the workload carries our restart of that time, or a later one.
+pub fn shows_restart(workload: &Workload, at: Timestamp) -> bool {
+    workload.restarted_at >= Some(whole_second(at))
+}
+
+/// Whether something that will not end by itself keeps new pods from coming.
+fn is_blocked(workload: &Workload, now: Timestamp) -> bool {
+    workload.rollout_block.is_some_and(|block| !block.ends_by_itself(now))
+}
+
+fn waiting(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
+    let workload = &observed.workload;
+    if workload.progress.is_rolling() {
+        return following(wait, observed, now);
+    }
+    if observed.is_fresh() {
+        return State::Done(Outcome::Fresh);
+    }
+    if let Some(reason) = reason_to_leave(wait, observed, now) {
+        return State::Done(Outcome::LeftAlone(reason));
+    }
+    if workload.rollout_block.is_some() {
+        // Reloader has paused it, and will resume it.
+        return if now > wait.deadline {
+            State::Done(Outcome::not_ready(wait.was_ready))
+        } else {
+            State::Waiting(wait)
+        };
+    }
+    match wait.when_idle {
+        _ if now > wait.deadline => State::Done(Outcome::NotReplaced),
+        WhenIdle::GiveUpAt(time) if now >= time => State::Done(Outcome::NotReplaced),
+        WhenIdle::Restart if !observed.is_too_soon(now) => State::Due(Restart {
+            at: now,
+            generation: workload.generation,
+            was_ready: workload.progress == Progress::Settled,
+            deadline: wait.deadline,
+        }),
+        WhenIdle::Restart | WhenIdle::GiveUpAt(_) => State::Waiting(wait),
+    }
+}
+
+fn following(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
+    let workload = &observed.workload;
+    if observed.is_fresh() {
+        if workload.progress == Progress::Settled || is_blocked(workload, now) {
+            return State::Done(Outcome::Fresh);
+        }
+    } else if let Some(reason) = reason_to_leave(wait, observed, now) {
+        return State::Done(Outcome::LeftAlone(reason));
+    } else if !workload.progress.is_rolling() {
+        return waiting(wait, observed, now);
+    }
+    if workload.progress == Progress::Failed || now > wait.deadline {
+        return State::Done(Outcome::not_ready(wait.was_ready));
+    }
+    State::Following(wait)
+}
+
+/// An opt-out holds only us back, so a workload that is left to Reloader is followed unless it is blocked.
+fn reason_to_leave(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> Option<Restraint> {
+    if wait.when_idle == WhenIdle::Restart || is_blocked(&observed.workload, now) {
+        observed.pending.reason_to_leave(&observed.workload, now)
+    } else {
+        None
+    }
+}
+
+fn restarted(restart: Restart, observed: &ObservedWorkload, now: Timestamp) -> State {
+    let workload = &observed.workload;
+    if workload.generation <= restart.generation {
+        let may_yet_show = now.duration_since(restart.at) < PATCH_LAG;
+        return if may_yet_show { State::Sent(restart) } else { State::to_restart(restart.deadline) };
+    }
+    let is_late = workload.progress == Progress::Failed || now > restart.deadline;
+    if shows_restart(workload, restart.at) && workload.progress != Progress::Settled {
+        return if is_late { State::Done(Outcome::not_ready(restart.was_ready)) } else { State::Rolling(restart) };
+    }
+    if observed.is_fresh() {
+        if workload.progress == Progress::Settled {
+            return State::Done(Outcome::Restarted);
+        }
+    } else if let Some(reason) = observed.pending.reason_to_leave(workload, now) {
+        return State::Done(Outcome::LeftAlone(reason));
+    }
+    if shows_restart(workload, restart.at) {
+        if is_late { State::Done(Outcome::NotReplaced) } else { State::Checking(restart) }
+    } else if is_late || (!observed.is_fresh() && !workload.progress.is_rolling()) {
+        State::Done(Outcome::Reverted)
+    } else {
+        // Undoing our patch is a rollout too, and may still replace the pods.
+        State::Checking(restart)
+    }
+}
+
+#[cfg(test)]
+mod tests;
