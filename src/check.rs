@@ -14,21 +14,3 @@ pub mod locate;
 mod skip;
 mod spans;
 mod templating;
-
-use crate::model::text::printable;
-
-/// Something said about a file, or about a line of it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-pub struct Remark {
-    pub file: String,
-    /// Zero for the whole file.
-    pub line: usize,
-    pub message: String,
-}
-
-impl std::fmt::Display for Remark {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let line = if self.line == 0 { String::new() } else { format!(":{}", self.line) };
-        write!(f, "{}{line}: {}", printable(&self.file), self.message)
-    }
-}

@@ -1,33 +1,141 @@
-//! Findings as people and programs read them.
+//! What a command found, as one value, and the formats that put it into words.
+//!
+//! ```text
+//! command ─> Report ─> render (text | json | sarif | github) ─> String ─> terminal
+//! ```
+//!
+//! A renderer is a pure function, and decides nothing. Only `terminal` writes.
 
-pub mod github;
-pub mod json;
+pub mod audit;
+pub mod check;
+pub mod explain;
+mod github;
+mod json;
 pub mod restart;
-pub mod sarif;
-pub mod snippet;
+mod sarif;
+mod snippet;
 pub mod table;
 pub mod terminal;
+mod text;
+pub mod unwire;
+pub mod verify;
 
+use std::collections::BTreeSet;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::model::assessment::{Assessment, Counts, Patch};
 use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
 use crate::model::text::count;
+use crate::yaml::location::{Location, Remark};
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub struct Report {
+    pub findings: Vec<ReportedFinding>,
+    pub counts: Counts,
+    /// What injection would do, where it is taken to be on.
+    pub patches: Vec<Patch>,
+    pub unchecked: BTreeSet<String>,
+    /// The files that could not be read or written.
+    pub failures: Vec<Remark>,
+    pub details: Details,
+}
+
+pub struct ReportedFinding {
+    pub finding: Finding,
+    /// `None` for an object in a cluster.
+    pub location: Option<Location>,
+}
+
+/// What only one command has to say.
+pub enum Details {
+    Audit(audit::Audit),
+    Explain(explain::Explain),
+    Check(check::Check),
+    Unwire(unwire::Unwire),
+    Verify(verify::Verify),
+}
+
+impl Report {
+    pub fn new(assessment: Assessment, details: Details) -> Self {
+        let findings = assessment.findings.into_iter().map(|finding| ReportedFinding { finding, location: None });
+        Self {
+            findings: findings.collect(),
+            counts: assessment.counts,
+            patches: assessment.patches,
+            unchecked: assessment.unchecked,
+            failures: Vec::new(),
+            details,
+        }
+    }
+
+    /// For a command that judges no object.
+    pub fn without_findings(details: Details) -> Self {
+        Self::new(Assessment::default(), details)
+    }
+
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().map(|reported| &reported.finding)
+    }
+
+    fn count_of(&self, severity: Severity) -> usize {
+        self.findings().filter(|finding| finding.code.severity() == severity).count()
+    }
+
+    /// Such as "1 error, 0 warnings, 2 notes".
+    fn totals(&self) -> String {
+        let totals = [Severity::Error, Severity::Warning, Severity::Note];
+        totals.map(|severity| count(self.count_of(severity), severity.name())).join(", ")
+    }
+
+    /// What goes to standard output.
+    fn render(&self, format: Format, colour: Colour) -> String {
+        match format {
+            Format::Text => text::render(self, colour),
+            Format::Json => json::render(self),
+            Format::Sarif => sarif::render(self),
+            Format::Github => github::render(self),
+        }
+    }
+
+    /// What the format has no room for, and so goes to standard error.
+    fn render_remainder(&self, format: Format) -> String {
+        match (&self.details, format) {
+            (Details::Check(check), Format::Sarif | Format::Github) => check::render_fixes(check),
+            _ => String::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Text,
     Json,
+    Sarif,
+    Github,
 }
 
-/// How many errors, warnings and notes there are.
-pub fn tally<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> [usize; 3] {
-    let mut counts = [0; 3];
-    findings.into_iter().for_each(|finding| counts[Severity::Error as usize - finding.code.severity() as usize] += 1);
-    counts
+impl Format {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Json => "json",
+            Self::Sarif => "sarif",
+            Self::Github => "github",
+        }
+    }
+
+    /// The parser for the `-o` of a command that offers these formats.
+    pub fn one_of(offered: &'static [Self]) -> impl TypedValueParser<Value = Self> {
+        PossibleValuesParser::new(offered.iter().map(|format| format.name()))
+            .try_map(|name| offered.iter().copied().find(|format| format.name() == name).ok_or("no such format"))
+    }
 }
 
-pub fn tally_in_words<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {
-    let [errors, warnings, notes] = tally(findings);
-    format!("{}, {}, {}", count(errors, "error"), count(warnings, "warning"), count(notes, "note"))
+#[derive(Clone, Copy)]
+enum Colour {
+    On,
+    Off,
 }
 
 /// The message with its subject, for formats that do not give that apart.

@@ -10,6 +10,7 @@ pub mod encoding;
 pub mod fix;
 mod json;
 mod libyaml;
+pub mod location;
 pub mod node;
 pub mod read;
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::Remark;
 use super::cluster_external_secret::Reach;
 use super::discover::Source;
 use super::kustomize::{Kustomizations, Patched};
@@ -21,6 +20,7 @@ use crate::model::resource::json::group_of;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
 use crate::parallel;
+use crate::yaml::location::Remark;
 use crate::yaml::node::{Node, Value};
 use crate::yaml::read::{self, Fault, FaultKind};
 

@@ -6,9 +6,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::Remark;
 use crate::parallel;
 use crate::yaml::encoding::{self, Encoding};
+use crate::yaml::location::Remark;
 
 const MAX_BYTES: u64 = 1 << 30;
 

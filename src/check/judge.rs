@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Remark;
 use super::cluster_external_secret::spread;
 use super::collect::{Collection, Placed};
 use super::discover::Source;
@@ -19,6 +18,7 @@ use crate::model::policy::{Policy, Visibility};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::yaml::location::Remark;
 
 pub struct Verdict {
     /// In the order of the files.

@@ -1,7 +1,6 @@
 //! Gives each finding its line, and the little of the file that may be shown with it.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use super::collect::Placed;
 use super::discover::Source;
@@ -12,6 +11,7 @@ use crate::model::resource::external_secret;
 use crate::model::resource::kind::Kind;
 use crate::model::text::{printable, shorten};
 use crate::yaml::fix::Addition;
+use crate::yaml::location::Location;
 
 const EXCERPT_BYTES: usize = 160;
 /// Counting further for each finding would take quadratic time in a dump that is all on one line.
@@ -20,12 +20,7 @@ const COUNTED_BYTES: usize = 4096;
 pub struct Located {
     pub finding: Finding,
     pub source: usize,
-    pub file: String,
-    pub line: usize,
-    pub column: Option<usize>,
-    /// The one entry, at its indentation. Nothing else on its line is kept, as that could be a Secret's data.
-    pub excerpt: String,
-    pub highlight: Range<usize>,
+    pub location: Location,
     /// What `--fix` would add.
     pub addition: Option<Addition>,
 }
@@ -44,19 +39,17 @@ pub fn locate(sources: &[Source], mut found: Vec<(&Placed, Finding)>, keys: &Ann
         let indent = if is_indent { before.replace('\t', " ") } else { "... ".to_owned() };
         let shown = source.text[span].split(['\r', '\n']).next().unwrap_or_default();
         let shown = printable(&shorten(shown, EXCERPT_BYTES));
-        Located {
-            addition: addition(placed, &finding, keys),
-            highlight: indent.len()..indent.len() + shown.len(),
-            excerpt: indent + &shown,
-            finding,
-            source: placed.origin.source,
+        let location = Location {
             file: source.name.clone(),
             line,
             column: (before.len() < COUNTED_BYTES).then(|| before.chars().count() + 1),
-        }
+            highlight: indent.len()..indent.len() + shown.len(),
+            excerpt: indent + &shown,
+        };
+        Located { addition: addition(placed, &finding, keys), finding, source: placed.origin.source, location }
     };
     let mut located: Vec<_> = found.into_iter().map(place).collect();
-    located.sort_by_key(|each| (each.source, each.line));
+    located.sort_by_key(|each| (each.source, each.location.line));
     located
 }
 

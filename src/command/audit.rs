@@ -5,18 +5,17 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::cluster::snapshot::Snapshot;
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::coverage::Coverage;
 use crate::flags::fail_on::FailOn;
-use crate::model::assessment::{Assessment, Counts};
+use crate::model::assessment::Assessment;
 use crate::model::findings::code::Code;
 use crate::model::findings::fix::Fix;
 use crate::model::policy::Inject;
 use crate::model::resource::kind::Kind;
-use crate::report::terminal::say;
-use crate::report::{self, Format, json, table};
+use crate::report::audit::{Audit, NextStep};
+use crate::report::{Details, Format, Report, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +24,7 @@ pub struct Args {
     inject: Inject,
     /// The form of the report
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    #[arg(value_parser = Format::one_of(&[Format::Text, Format::Json]))]
     output: Format,
     #[command(flatten)]
     fail_on: FailOn,
@@ -46,60 +46,40 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut assessment = Assessment::of(&snapshot.index, objects, Timestamp::now());
     assessment.unchecked.append(&mut snapshot.unchecked);
 
-    match args.output {
-        Format::Json => json::print(
-            assessment.findings.iter().map(json::Entry::of),
-            json::summary(&assessment, &assessment.findings),
-        )?,
-        Format::Text => print(&assessment, &session, &snapshot),
-    }
-    Ok(args.fail_on.status(&assessment.findings))
+    let audit = Audit {
+        place: session.place(),
+        staleness_checked: snapshot.index.visibility.pods && snapshot.index.visibility.secrets,
+        next_steps: next_steps(&assessment, &session, &snapshot.index.policy.flags),
+    };
+    let report = Report::new(assessment, Details::Audit(audit));
+    terminal::print(&report, args.output);
+    Ok(args.fail_on.status(report.findings()))
 }
 
-fn print(assessment: &Assessment, session: &Session, snapshot: &Snapshot) {
-    let common = &snapshot.index.policy.flags;
-    let flags = session.selection() + common;
-    let Counts { paired, unpaired, opted_out, stale, possibly_stale } = assessment.counts;
-    say!("Workloads that consume managed Secrets in {}: {}", session.place(), assessment.counts.total());
-    say!("  {paired} paired, {unpaired} unpaired, {opted_out} opted out");
-    if snapshot.index.visibility.pods && snapshot.index.visibility.secrets {
-        say!("  {stale} stale, {possibly_stale} possibly stale");
-    } else {
-        say!("  staleness not checked");
-    }
-    table::findings(&assessment.findings);
-    table::patches(&assessment.patches);
-    table::section("Not checked", &assessment.unchecked);
+/// `coverage` holds the flags that make another command cover the same cluster, Secrets and workloads.
+fn next_steps(assessment: &Assessment, session: &Session, coverage: &str) -> Vec<NextStep> {
+    let flags = session.selection() + coverage;
+    let findings = &assessment.findings;
+    let has = |code| findings.iter().any(|finding| finding.code == code);
+    let can_clear = |code| findings.iter().any(|f| f.code == code && matches!(f.fix, Fix::Restart { .. }));
 
-    let has = |codes: &[Code]| assessment.findings.iter().any(|finding| codes.contains(&finding.code));
-    let can_clear = |code| assessment.findings.iter().any(|f| f.code == code && matches!(f.fix, Fix::Restart { .. }));
-    let example =
-        assessment.findings.iter().find_map(|finding| Some((finding.secret.as_ref()?, &finding.subject.namespace)));
-    let steps = [
-        (can_clear(Code::Stale), "Restart the stale workloads", format!("secretwire restart {flags}")),
-        (
-            can_clear(Code::PossiblyStale),
-            "Clear the possibly stale",
-            format!("secretwire restart {flags} --possibly-stale"),
-        ),
-        (
-            has(&[Code::MissingSearch, Code::MissingMatch]),
-            "See what injection would fix",
-            format!("secretwire audit {flags} --inject on"),
-        ),
-        (
-            example.is_some(),
-            "Trace one Secret",
-            example.map(|(name, ns)| format!("secretwire explain secret/{name} -n {ns}{common}")).unwrap_or_default(),
-        ),
-        (
-            assessment.counts.total() == 0 && !session.namespace.is_empty(),
-            "Look at every namespace",
-            format!("secretwire audit -A{common}"),
-        ),
-    ];
-    let steps = steps.iter().filter(|(applies, ..)| *applies);
-    table::section("Next", steps.map(|(_, purpose, command)| format!("{:<30}{command}", format!("{purpose}:"))));
-    say!("");
-    say!("{}", report::tally_in_words(&assessment.findings));
+    let mut steps = Vec::new();
+    let mut suggest = |purpose, command| steps.push(NextStep { purpose, command });
+    if can_clear(Code::Stale) {
+        suggest("Restart the stale workloads", format!("secretwire restart {flags}"));
+    }
+    if can_clear(Code::PossiblyStale) {
+        suggest("Clear the possibly stale", format!("secretwire restart {flags} --possibly-stale"));
+    }
+    if has(Code::MissingSearch) || has(Code::MissingMatch) {
+        suggest("See what injection would fix", format!("secretwire audit {flags} --inject on"));
+    }
+    let example = findings.iter().find_map(|finding| Some((finding.secret.as_ref()?, &finding.subject.namespace)));
+    if let Some((secret, namespace)) = example {
+        suggest("Trace one Secret", format!("secretwire explain secret/{secret} -n {namespace}{coverage}"));
+    }
+    if assessment.counts.total() == 0 && !session.namespace.is_empty() {
+        suggest("Look at every namespace", format!("secretwire audit -A{coverage}"));
+    }
+    steps
 }

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::report::terminal::say;
 use crate::serve::tls::issue::{CertificateAndKey, parse_host};
 
 #[derive(clap::Args)]
@@ -33,15 +34,18 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let leaf = ca.issue(&args.host, now)?;
     let files =
         [("ca.crt", &ca.certificate, 0o644), ("tls.crt", &leaf.certificate, 0o644), ("tls.key", &leaf.key, 0o600)];
-    if let Some(path) = files.iter().map(|(name, ..)| args.out.join(name)).find(|path| path.exists() && !args.force) {
-        bail!("{} exists, and may be in use; pass --force to replace it", path.display());
+    for (name, ..) in files {
+        let path = args.out.join(name);
+        if path.exists() && !args.force {
+            bail!("{} exists, and may be in use; pass --force to replace it", path.display());
+        }
     }
     fs::create_dir_all(&args.out).with_context(|| format!("cannot create {}", args.out.display()))?;
     for (name, text, mode) in files {
         let path = args.out.join(name);
         write(&path, text, mode).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    println!("Wrote ca.crt, tls.crt and tls.key to {} for {}", args.out.display(), args.host.join(", "));
+    say!("Wrote ca.crt, tls.crt and tls.key to {} for {}", args.out.display(), args.host.join(", "));
     Ok(ExitCode::SUCCESS)
 }
 

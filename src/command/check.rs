@@ -7,24 +7,16 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 
-use crate::check::judge::{Verdict, judge};
-use crate::check::{Remark, discover};
+use crate::check::discover;
+use crate::check::judge::judge;
 use crate::flags::coverage::Coverage;
 use crate::flags::fail_on::FailOn;
 use crate::model::policy::Inject;
-use crate::model::text::{count, printable};
-use crate::report::terminal::{complain, emit, say};
-use crate::report::{self, github, json, sarif, snippet, table};
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Sarif,
-    Github,
-}
+use crate::model::text::count;
+use crate::report::check::Check;
+use crate::report::{Details, Format, Report, ReportedFinding, terminal};
+use crate::yaml::location::Remark;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,6 +37,7 @@ pub struct Args {
     dry_run: bool,
     /// The form of the report
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    #[arg(value_parser = Format::one_of(&[Format::Text, Format::Json, Format::Sarif, Format::Github]))]
     output: Format,
     /// List what was skipped, and why
     #[arg(short, long)]
@@ -78,53 +71,27 @@ pub fn run(args: Args) -> Result<ExitCode> {
             format!("found no Kubernetes objects in {}; -v lists what was skipped", count(sources.len(), "file"));
         failures.push(Remark { file: args.paths[0].display().to_string(), line: 0, message });
     }
-    if matches!(args.output, Format::Sarif | Format::Github) {
-        eprint!("{}", fixes.diff);
-        fixes.refused.iter().for_each(|refusal| eprintln!("not fixed: {}", printable(&refusal.to_string())));
-    }
 
-    let Verdict { located, assessment, .. } = &verdict;
-    let findings = || located.iter().map(|each| &each.finding);
-    match args.output {
-        Format::Text => {
-            emit(&fixes.diff);
-            snippet::print(located);
-            print_summary(&verdict, &fixes, args.dry_run, args.verbose);
-        }
-        Format::Json => {
-            let mut summary = json::summary(assessment, findings());
-            let more = json!({
-                "files": sources.len(), "objects": verdict.objects, "skipped": verdict.skipped, "failures": failures,
-                "undefined_secrets": verdict.undefined, "fixed": fixes.added, "not_fixed": fixes.refused, "diff": fixes.diff,
-            });
-            json_patch::merge(&mut summary, &more);
-            json::print(located.iter().map(|each| json::Entry::of(&each.finding).at(&each.file, each.line)), summary)?;
-        }
-        Format::Sarif => sarif::print(located, &failures, &assessment.unchecked)?,
-        Format::Github => github::print(located, &failures, &assessment.unchecked),
-    }
-    failures.iter().for_each(|failure| complain(&failure.to_string()));
-    if !failures.is_empty() {
+    let check = Check {
+        files: sources.len(),
+        objects: verdict.objects,
+        skipped: verdict.skipped,
+        undefined_secrets: verdict.undefined,
+        fixed: fixes.added,
+        not_fixed: fixes.refused,
+        diff: fixes.diff,
+        dry_run: args.dry_run,
+        verbose: args.verbose,
+    };
+    let findings = verdict
+        .located
+        .into_iter()
+        .map(|each| ReportedFinding { finding: each.finding, location: Some(each.location) });
+    let report =
+        Report { findings: findings.collect(), failures, ..Report::new(verdict.assessment, Details::Check(check)) };
+    terminal::print(&report, args.output);
+    if !report.failures.is_empty() {
         return Ok(ExitCode::from(2));
     }
-    Ok(args.fail_on.status(findings()))
-}
-
-fn print_summary(verdict: &Verdict, fixes: &fix::Fixes, dry_run: bool, verbose: bool) {
-    let Verdict { located, assessment, objects, skipped, undefined, .. } = verdict;
-    say!("{}: {}", count(*objects, "object"), report::tally_in_words(located.iter().map(|each| &each.finding)));
-    if fixes.added > 0 {
-        say!("{} {}.", if dry_run { "Would add" } else { "Added" }, count(fixes.added, "annotation"));
-    }
-    if !skipped.is_empty() || !undefined.is_empty() {
-        let (more, undefined) = (if verbose { "" } else { " (-v lists them)" }, count(undefined.len(), "Secret"));
-        say!("{} skipped, and {undefined} referenced that no manifest defines{more}", skipped.len());
-    }
-    table::section("Not fixed", fixes.refused.iter().map(ToString::to_string));
-    table::patches(&assessment.patches);
-    table::section("Not checked", &assessment.unchecked);
-    if verbose {
-        table::section("Skipped", skipped.iter().map(ToString::to_string));
-        table::section("Not defined, and so not checked", undefined.iter().map(ToString::to_string));
-    }
+    Ok(args.fail_on.status(report.findings()))
 }

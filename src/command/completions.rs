@@ -23,19 +23,26 @@ pub fn run(args: &Args, mut cli: clap::Command) -> Result<ExitCode> {
 
 /// Prints the candidates for the last word, then cobra's directive: 4 for "no file names", 0 for the shell's default.
 pub fn for_kubectl(words: &[String], cli: &clap::Command) -> ExitCode {
-    let (partial, before) = words.split_last().map_or(("", &[][..]), |(last, before)| (last.as_str(), before));
+    let (partial, before) = match words {
+        [before @ .., last] => (last.as_str(), before),
+        [] => ("", words),
+    };
     let candidates: Vec<String> = match before.first().and_then(|name| cli.find_subcommand(name)) {
         None => cli.get_subcommands().map(|command| command.get_name().to_owned()).collect(),
         Some(command) if partial.starts_with('-') => {
-            command.get_arguments().filter_map(|arg| Some(format!("--{}", arg.get_long()?))).collect()
+            command.get_arguments().filter_map(|arg| arg.get_long()).map(|name| format!("--{name}")).collect()
         }
-        Some(command) => {
-            let flag = before.last().and_then(|word| word.strip_prefix("--"));
-            let args = command.get_arguments().filter(|arg| flag.is_some() && arg.get_long() == flag);
-            args.flat_map(|arg| arg.get_possible_values()).map(|value| value.get_name().to_owned()).collect()
-        }
+        Some(command) => before.last().map(|previous| values_of_flag(command, previous)).unwrap_or_default(),
     };
-    candidates.iter().filter(|candidate| candidate.starts_with(partial)).for_each(|candidate| say!("{candidate}"));
+    for candidate in candidates.iter().filter(|candidate| candidate.starts_with(partial)) {
+        say!("{candidate}");
+    }
     say!(":{}", if candidates.is_empty() { 0 } else { 4 });
     ExitCode::SUCCESS
+}
+
+fn values_of_flag(command: &clap::Command, word: &str) -> Vec<String> {
+    let Some(name) = word.strip_prefix("--") else { return Vec::new() };
+    let Some(flag) = command.get_arguments().find(|arg| arg.get_long() == Some(name)) else { return Vec::new() };
+    flag.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect()
 }

@@ -1,14 +1,12 @@
 //! `secretwire explain`
 
-mod tree;
-
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::cluster::api::{self, Api};
 use crate::cluster::history;
@@ -26,7 +24,8 @@ use crate::model::resource::object::Object;
 use crate::model::resource::revision::{self, Cause};
 use crate::model::resource::workload::Workload;
 use crate::model::text::span;
-use crate::report::{Format, json, table};
+use crate::report::explain::Explain;
+use crate::report::{Details, Format, Report, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,6 +34,7 @@ pub struct Args {
     resource: Resource,
     /// The form of the report
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    #[arg(value_parser = Format::one_of(&[Format::Text, Format::Json]))]
     output: Format,
     #[command(flatten)]
     fail_on: FailOn,
@@ -59,51 +59,37 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Some(object @ Object::Workload(workload)) => (namespace.secrets_of(object), vec![workload]),
         _ if is_workload => bail!("there is no {root} that you may list"),
         _ => {
-            let sources = snapshot.secret_of(&root)?;
-            let workloads = namespace.consumers(&sources.name).collect();
-            (vec![sources], workloads)
+            let secret = snapshot.secret_of(&root)?;
+            let workloads = namespace.consumers(&secret.name).collect();
+            (vec![secret], workloads)
         }
     };
     let rolled = futures::stream::iter(workloads.iter().filter(|workload| !workload.id.kind.is_job()));
     let rolled = rolled.map(async |workload| (&workload.id, last_rollout(&session.api, workload, now).await));
     let rollouts: BTreeMap<_, _> = rolled.buffer_unordered(8).collect().await;
-    let explain = |sources| {
+    let explain = |secret| {
         let pairs = workloads.iter().map(|workload| {
             let rollout = rollouts
                 .get(&workload.id)
                 .map(|found| found.clone().unwrap_or_else(|error| format!("unchecked: {error}")));
-            Consumer::of(workload, sources, rollout, namespace, &cx)
+            Consumer::of(workload, secret, rollout, namespace, &cx)
         });
-        Explained::of(sources, pairs.collect(), &cx)
+        Explained::of(secret, pairs.collect(), &cx)
     };
     let explained: Vec<_> = secrets.iter().map(explain).collect();
 
-    let sources = secrets.iter().flat_map(|s| s.stored.iter().map(|s| &s.id).chain(s.writers.iter().map(|w| &w.id)));
-    let objects = workloads.iter().map(|workload| &workload.id).chain(sources).filter_map(|id| index.get(id));
+    let secret_ids = secrets.iter().flat_map(|s| s.stored.iter().map(|s| &s.id).chain(s.writers.iter().map(|w| &w.id)));
+    let objects = workloads.iter().map(|workload| &workload.id).chain(secret_ids).filter_map(|id| index.get(id));
     let mut assessment = Assessment::of(index, objects, now);
     assessment
         .findings
         .retain(|finding| finding.secret.as_ref().is_none_or(|name| secrets.iter().any(|s| s.name == *name)));
     assessment.unchecked.extend(snapshot.unchecked.iter().cloned());
-    match args.output {
-        Format::Json => {
-            let mut summary = json::summary(&assessment, &assessment.findings);
-            summary["secrets"] = json!(explained);
-            json::print(assessment.findings.iter().map(json::Entry::of), summary)?;
-        }
-        Format::Text => {
-            let rollout = explained.first().and_then(|secret| secret.consumers.first()?.last_rollout.as_deref());
-            if is_workload {
-                tree::of_workload(&root, rollout, &explained, now)
-            } else {
-                tree::of_secret(&explained[0], now)
-            }
-            .print();
-            table::findings(&assessment.findings);
-            table::section("Not checked", &assessment.unchecked);
-        }
-    }
-    Ok(args.fail_on.status(&assessment.findings))
+
+    let explain = Explain { workload: is_workload.then_some(root), secrets: explained, now };
+    let report = Report::new(assessment, Details::Explain(explain));
+    terminal::print(&report, args.output);
+    Ok(args.fail_on.status(report.findings()))
 }
 
 async fn last_rollout(api: &Api, workload: &Workload, now: Timestamp) -> api::Result<String> {

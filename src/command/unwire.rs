@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use futures::StreamExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -15,15 +15,23 @@ use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::consent::Consent;
 use crate::flags::coverage::Coverage;
 use crate::model::policy::Inject;
-use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
 use crate::model::wiring;
-use crate::report::terminal::{complain, say};
+use crate::report::terminal::{LiveText, complain};
+use crate::report::unwire::{LostPairing, Unwire, UnwireProgress};
+use crate::report::{Details, Report};
 
 const CONCURRENCY: usize = 4;
 const ATTEMPTS: usize = 5;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    /// Asks the API server what it would do, so that either every object is unwired or none is.
+    DryRun,
+    Write,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,26 +51,31 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let snapshot = session.snapshot(args.coverage.for_command(Inject::Off)?, kinds).await?;
     let decode_options = &snapshot.index.reloader.decode_options;
     let is_target = |object: &&Object| snapshot.selects(object.id()) && !wiring::ours(object).is_empty();
-    let mut targets: Vec<_> = snapshot.index.objects().filter(is_target).map(Object::id).collect();
+    let mut targets: Vec<_> = snapshot.index.objects().filter(is_target).map(Object::id).cloned().collect();
     targets.sort();
 
-    if targets.is_empty() {
-        say!("Nothing in {} has secretwire's annotations.", session.place());
-    } else {
-        list_losses(&snapshot);
-        let obstacles = remove_all(&session.api, &targets, decode_options, true).await;
-        if obstacles > 0 {
-            bail!("nothing was changed: {obstacles} of {} objects cannot be unwired", targets.len());
-        }
-        let verb = if args.consent.dry_run { "would unwire" } else { "unwiring" };
-        targets.iter().for_each(|id| say!("{verb} {id}"));
-        if !args.consent.dry_run {
-            args.consent.ask(&format!("Remove secretwire's annotations from {} objects?", targets.len()))?;
-            match remove_all(&session.api, &targets, decode_options, false).await {
-                0 => say!("Unwired {} objects.", targets.len()),
-                failed => bail!("{failed} of {} objects could not be unwired", targets.len()),
-            }
-        }
+    let unwire = Unwire {
+        place: session.place(),
+        targets: targets.clone(),
+        losses: lost_pairings(&snapshot),
+        progress: UnwireProgress::Listed,
+    };
+    let mut output = LiveText::default();
+    let mut show =
+        |progress| output.update(&Report::without_findings(Details::Unwire(Unwire { progress, ..unwire.clone() })));
+    show(UnwireProgress::Listed);
+
+    let total = targets.len();
+    let refused = remove_all(&session.api, &targets, decode_options, Pass::DryRun).await;
+    ensure!(refused == 0, "nothing was changed: {refused} of {total} objects cannot be unwired");
+    if args.consent.dry_run {
+        show(UnwireProgress::WouldUnwire);
+    } else if total > 0 {
+        show(UnwireProgress::Unwiring);
+        args.consent.ask(&format!("Remove secretwire's annotations from {total} objects?"))?;
+        let failed = remove_all(&session.api, &targets, decode_options, Pass::Write).await;
+        ensure!(failed == 0, "{failed} of {total} objects could not be unwired");
+        show(UnwireProgress::Unwired);
     }
     if snapshot.hidden.iter().any(|&kind| kind != Kind::Namespace) {
         bail!("some objects may still be wired: {}", Vec::from_iter(snapshot.unchecked).join("; "));
@@ -70,28 +83,27 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn list_losses(snapshot: &Snapshot) {
+fn lost_pairings(snapshot: &Snapshot) -> Vec<LostPairing> {
     let mut losses = Vec::new();
     for object in snapshot.index.objects() {
         let Object::Workload(workload) = object else { continue };
         let cx = snapshot.index.context_for_report(&workload.id.namespace, Timestamp::now());
-        for sources in snapshot.index.namespace(&workload.id.namespace).secrets_of(object) {
-            if wiring::loses_pairing(workload, &sources, |id| snapshot.selects(id), &cx) {
-                losses.push(format!("{} will no longer restart when Secret {} rotates", workload.id, sources.name));
+        for secret in snapshot.index.namespace(&workload.id.namespace).secrets_of(object) {
+            if wiring::loses_pairing(workload, &secret, |id| snapshot.selects(id), &cx) {
+                losses.push(LostPairing { workload: workload.id.clone(), secret: secret.name });
             }
         }
     }
-    losses.sort();
-    losses.iter().for_each(|loss| say!("{loss}"));
+    losses
 }
 
 /// Reports each object that fails, and gives their number.
-async fn remove_all(api: &Api, targets: &[&Id], decode_options: &DecodeOptions, dry_run: bool) -> usize {
-    let attempts = futures::stream::iter(targets).map(async |id| (id, remove(api, id, decode_options, dry_run).await));
-    let mut outcomes = attempts.buffered(CONCURRENCY);
+async fn remove_all(api: &Api, targets: &[Id], decode_options: &DecodeOptions, pass: Pass) -> usize {
+    let attempts = futures::stream::iter(targets).map(async |id| (id, remove(api, id, decode_options, pass).await));
+    let mut results = attempts.buffered(CONCURRENCY);
     let mut failed = 0;
-    while let Some((id, outcome)) = outcomes.next().await {
-        if let Err(error) = outcome {
+    while let Some((id, result)) = results.next().await {
+        if let Err(error) = result {
             complain(&format!("{id}: {error:#}"));
             failed += 1;
         }
@@ -99,19 +111,18 @@ async fn remove_all(api: &Api, targets: &[&Id], decode_options: &DecodeOptions, 
     failed
 }
 
-async fn remove(api: &Api, id: &Id, decode_options: &DecodeOptions, dry_run: bool) -> Result<()> {
+async fn remove(api: &Api, id: &Id, decode_options: &DecodeOptions, pass: Pass) -> Result<()> {
+    let dry_run = pass == Pass::DryRun;
     let ours = |json: &Value| {
         Object::decode(id.kind, json, decode_options).map(|object| wiring::ours(&object)).unwrap_or_default()
     };
     for _ in 0..ATTEMPTS {
         let Some((url, object)) = api.find(id).await? else { return Ok(()) };
-        let gone: Value = ours(&object)
-            .into_iter()
-            .map(|annotation: Annotation| (decode_options.keys.of(annotation), Value::Null))
-            .collect();
+        let removals: Value =
+            ours(&object).into_iter().map(|annotation| (decode_options.keys.of(annotation), Value::Null)).collect();
         // The resource version keeps us from removing an annotation that someone has just adopted.
         let patch =
-            json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"], "annotations": gone}});
+            json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"], "annotations": removals}});
         match api.patch(&url.dry_run(dry_run), &patch).await {
             Ok(after) if dry_run && write::differ_in_content(&object, &after) => {
                 bail!("another webhook or policy would change more than its metadata, which could restart it")

@@ -9,15 +9,17 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use self::probe::ProbeResult;
-use crate::cluster::api::Api;
+use self::diagnose::Installed;
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::consent::Consent;
 use crate::flags::coverage::Coverage;
 use crate::flags::values::parse_duration;
+use crate::model::admission::Stage;
 use crate::model::policy::Inject;
-use crate::report::terminal::say;
+use crate::report::terminal::LiveText;
+use crate::report::verify::{CanaryResult, Conclusion, Probe, ProbeResult, Verify};
+use crate::report::{Details, Report};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,43 +39,55 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let session = Session::open(&args.cluster, &Selection::default()).await?;
-    let mut passed = admission(&session.api, &session.namespace).await?;
+    let mut output = LiveText::default();
+    let mut show = |verify: &Verify| output.update(&Report::without_findings(Details::Verify(verify.clone())));
+    let mut verify = Verify { namespace: session.namespace.clone(), ..Verify::default() };
+
+    let installed = Installed::read(&session.api).await;
+    let probes = probe::all(&session.api, &session.namespace, installed.workload_kind()).await?;
+    verify.probes = probes.iter().map(|(_, probe)| probe.clone()).collect();
+    show(&verify);
+    verify.conclusion = Some(conclude(&session, &installed, &probes).await?);
+    show(&verify);
+
     if args.canary && args.consent.dry_run {
-        say!("Would create, rotate and delete a canary Secret and Deployment in {}.", session.place());
+        verify.canary = Some(CanaryResult::DryRun);
     } else if args.canary {
         args.consent.ask(&format!("Create a canary Secret and Deployment in {}?", session.place()))?;
         let snapshot = session.snapshot(args.coverage.for_command(Inject::Off)?, []).await?;
-        passed &= canary::run(&session, &snapshot, args.timeout).await?;
+        let mut note_not_injected = |key: &str| {
+            verify.not_injected.push(key.to_owned());
+            show(&verify);
+        };
+        let result = canary::run(&session, &snapshot, args.timeout, &mut note_not_injected).await?;
+        verify.canary = Some(result);
     }
+    show(&verify);
+
+    let canary_passed = match verify.canary {
+        None | Some(CanaryResult::DryRun | CanaryResult::OnlyReloaderReacted) => true,
+        Some(CanaryResult::SomethingElseReacted | CanaryResult::NothingReacted { .. }) => false,
+    };
+    let passed = canary_passed && verify.conclusion == Some(Conclusion::Called);
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Whether the API server calls every webhook.
-async fn admission(api: &Api, namespace: &str) -> Result<bool> {
-    let installed = diagnose::Installed::read(api).await;
-    let (mut unchecked, mut missed) = (0, None);
-    for probe in probe::all(api, namespace, installed.workload_kind()).await? {
-        let (status, detail) = match &probe.outcome {
-            ProbeResult::Called(modes) => ("ok", modes.as_str()),
-            ProbeResult::Missed(_) => ("FAILED", "the API server did not get our answer"),
-            ProbeResult::Unchecked(cause) => ("unchecked", cause.as_str()),
-        };
-        say!("{status:<9} {:<8} {:<14} {detail}", probe.stage.name(), probe.kind);
-        match probe.outcome {
+/// The first webhook that was missed is diagnosed. With none missed, one that could not be checked is an error.
+async fn conclude(session: &Session, installed: &Installed, probes: &[(Stage, Probe)]) -> Result<Conclusion> {
+    let Session { api, namespace, .. } = session;
+    let mut unchecked = 0;
+    for (stage, probe) in probes {
+        match &probe.result {
             ProbeResult::Called(_) => {}
-            ProbeResult::Missed(miss) => missed = missed.or(Some((probe.stage, probe.kind, miss))),
             ProbeResult::Unchecked(_) => unchecked += 1,
+            ProbeResult::Missed(miss) => {
+                let likely_cause = installed.likely_cause(api, namespace, *stage, probe.kind, miss).await;
+                return Ok(Conclusion::NotCalled { likely_cause });
+            }
         }
-    }
-    if let Some((stage, kind, miss)) = missed {
-        say!("");
-        say!("Likely cause: {}", installed.likely_cause(api, namespace, stage, kind, &miss).await);
-        return Ok(false);
     }
     if unchecked > 0 {
         bail!("{unchecked} of the webhooks could not be checked in namespace {namespace}");
     }
-    say!("");
-    say!("The API server calls secretwire in namespace {namespace}.");
-    Ok(true)
+    Ok(Conclusion::Called)
 }

@@ -1,24 +1,36 @@
 //! `-o github`: workflow commands, which GitHub Actions shows on the lines of a pull request.
 
-use crate::check::Remark;
-use crate::check::locate::Located;
+use super::{Report, ReportedFinding, headline};
+use crate::model::findings::code::Severity;
 use crate::model::text::printable;
-use crate::report::terminal::emit;
 
-pub fn print(located: &[Located], failures: &[Remark], unchecked: impl IntoIterator<Item = impl AsRef<str>>) {
-    for Located { finding, file, line, .. } in located {
-        let level = ["notice", "warning", "error"][finding.code.severity() as usize];
-        annotate(level, file, *line, finding.code.name(), &format!("{}; {}", super::headline(finding), finding.fix));
+pub(super) fn render(report: &Report) -> String {
+    let mut text = String::new();
+    for ReportedFinding { finding, location } in &report.findings {
+        let level = match finding.code.severity() {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+            Severity::Note => "notice",
+        };
+        let place = location.as_ref().map(|location| place(&location.file, location.line)).unwrap_or_default();
+        let message = escape(&format!("{}; {}", headline(finding), finding.fix));
+        text += &format!("::{level} {place}title={}::{message}\n", finding.code);
     }
-    failures.iter().for_each(|failure| annotate("error", &failure.file, failure.line, "unreadable", &failure.message));
-    unchecked.into_iter().for_each(|line| emit(&format!("::notice title=not checked::{}\n", data(line.as_ref()))));
+    for failure in &report.failures {
+        let place = place(&failure.file, failure.line);
+        text += &format!("::error {place}title=unreadable::{}\n", escape(&failure.message));
+    }
+    for line in &report.unchecked {
+        text += &format!("::notice title=not checked::{}\n", escape(line));
+    }
+    text
 }
 
-fn annotate(level: &str, file: &str, line: usize, title: &str, message: &str) {
-    let file = data(file).replace(':', "%3A").replace(',', "%2C");
-    emit(&format!("::{level} file={file},line={},title={title}::{}\n", line.max(1), data(message)));
+fn place(file: &str, line: usize) -> String {
+    let file = escape(file).replace(':', "%3A").replace(',', "%2C");
+    format!("file={file},line={},", line.max(1))
 }
 
-fn data(text: &str) -> String {
+fn escape(text: &str) -> String {
     printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
 }

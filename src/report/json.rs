@@ -3,14 +3,20 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::assessment::Assessment;
+use super::{Details, Report, ReportedFinding};
 use crate::model::findings::code::Severity;
-use crate::model::findings::finding::Finding;
 use crate::model::resource::kind::Kind;
 use crate::model::text::steers_terminal;
 
 #[derive(Serialize)]
-pub struct Entry<'a> {
+struct Document<'a> {
+    findings: Vec<JsonFinding<'a>>,
+    summary: Value,
+}
+
+/// A field that does not apply is empty, or zero.
+#[derive(Serialize)]
+struct JsonFinding<'a> {
     code: &'a str,
     severity: Severity,
     kind: Kind,
@@ -23,53 +29,64 @@ pub struct Entry<'a> {
     line: usize,
 }
 
-impl<'a> Entry<'a> {
-    pub fn of(finding: &'a Finding) -> Self {
-        let Finding { subject, code, secret, message, fix, .. } = finding;
-        Self {
-            code: code.name(),
-            severity: code.severity(),
-            kind: subject.kind,
-            namespace: &subject.namespace,
-            name: &subject.name,
-            secret: secret.as_deref().unwrap_or_default(),
-            message,
-            fix: fix.to_string(),
-            file: "",
-            line: 0,
-        }
-    }
+pub(super) fn render(report: &Report) -> String {
+    pretty(&Document { findings: report.findings.iter().map(finding).collect(), summary: summary(report) })
+}
 
-    pub fn at(self, file: &'a str, line: usize) -> Self {
-        Self { file, line, ..self }
+fn finding(ReportedFinding { finding, location }: &ReportedFinding) -> JsonFinding<'_> {
+    JsonFinding {
+        code: finding.code.name(),
+        severity: finding.code.severity(),
+        kind: finding.subject.kind,
+        namespace: &finding.subject.namespace,
+        name: &finding.subject.name,
+        secret: finding.secret.as_deref().unwrap_or_default(),
+        message: &finding.message,
+        fix: finding.fix.to_string(),
+        file: location.as_ref().map_or("", |location| &location.file),
+        line: location.as_ref().map_or(0, |location| location.line),
     }
 }
 
-pub fn summary<'a>(assessment: &Assessment, findings: impl IntoIterator<Item = &'a Finding>) -> Value {
-    let [errors, warnings, notes] = super::tally(findings);
+fn summary(report: &Report) -> Value {
     let mut summary = json!({
-        "errors": errors, "warnings": warnings, "notes": notes,
-        "patches": assessment.patches, "unchecked": assessment.unchecked,
+        "errors": report.count_of(Severity::Error),
+        "warnings": report.count_of(Severity::Warning),
+        "notes": report.count_of(Severity::Note),
+        "patches": report.patches,
+        "unchecked": report.unchecked,
     });
-    json_patch::merge(&mut summary, &json!(assessment.counts));
+    let details = match &report.details {
+        Details::Audit(_) => json!({}),
+        Details::Explain(explain) => json!({"secrets": explain.secrets}),
+        Details::Check(check) => json!({
+            "files": check.files,
+            "objects": check.objects,
+            "skipped": check.skipped,
+            "failures": report.failures,
+            "undefined_secrets": check.undefined_secrets,
+            "fixed": check.fixed,
+            "not_fixed": check.not_fixed,
+            "diff": check.diff,
+        }),
+        Details::Unwire(unwire) => json!(unwire),
+        Details::Verify(verify) => json!(verify),
+    };
+    json_patch::merge(&mut summary, &json!(report.counts));
+    json_patch::merge(&mut summary, &details);
     summary
 }
 
-pub fn print<'a>(findings: impl IntoIterator<Item = Entry<'a>>, summary: Value) -> serde_json::Result<()> {
-    #[derive(Serialize)]
-    struct Report<'a> {
-        findings: Vec<Entry<'a>>,
-        summary: Value,
+/// JSON lets some characters that steer a terminal stand as they are. They can be only in its strings, and are escaped.
+pub(super) fn pretty(document: &impl Serialize) -> String {
+    let json = serde_json::to_string_pretty(document).expect("the keys of a report are strings");
+    let mut text = String::with_capacity(json.len() + 1);
+    for c in json.chars() {
+        if c != '\n' && steers_terminal(c) {
+            text += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
     }
-    emit(&Report { findings: findings.into_iter().collect(), summary })
-}
-
-/// JSON lets some characters that steer a terminal stand as they are, and they can be only in its strings.
-pub fn emit(report: &impl Serialize) -> serde_json::Result<()> {
-    let mut text = String::new();
-    for c in serde_json::to_string_pretty(report)?.chars().chain(['\n']) {
-        if c != '\n' && steers_terminal(c) { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
-    }
-    super::terminal::emit(&text);
-    Ok(())
+    text + "\n"
 }

@@ -4,32 +4,48 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::check::Remark;
-use crate::check::locate::Located;
+use super::{Report, ReportedFinding, headline};
+use crate::model::findings::code::Code;
 
-pub fn print(located: &[Located], failures: &[Remark], unchecked: &BTreeSet<String>) -> serde_json::Result<()> {
-    let codes: BTreeSet<_> = located.iter().map(|each| each.finding.code).collect();
-    let rules = codes.iter().map(|code| json!({"id": code.name(), "defaultConfiguration": {"level": code.severity()}}));
-    let results = located.iter().map(|Located { finding, file, line, .. }| {
-        json!({
-            "ruleId": finding.code.name(),
-            "level": finding.code.severity(),
-            "message": message(&format!("{}; {}", super::headline(finding), finding.fix)),
-            "locations": [location(file, *line)],
-        })
-    });
-    let failed = failures
-        .iter()
-        .map(|f| json!({"level": "error", "message": message(&f.message), "locations": [location(&f.file, f.line)]}));
-    let notifications = failed.chain(
-        unchecked.iter().map(|line| json!({"level": "note", "message": message(&format!("not checked: {line}"))})),
-    );
+pub(super) fn render(report: &Report) -> String {
+    let codes: BTreeSet<_> = report.findings().map(|finding| finding.code).collect();
+    let rules: Vec<_> = codes.into_iter().map(rule).collect();
+    let results: Vec<_> = report.findings.iter().map(result).collect();
     let run = json!({
-        "tool": {"driver": {"name": "secretwire", "version": env!("CARGO_PKG_VERSION"), "rules": Value::from_iter(rules)}},
-        "invocations": [{"executionSuccessful": failures.is_empty(), "toolExecutionNotifications": Value::from_iter(notifications)}],
-        "results": Value::from_iter(results),
+        "tool": {"driver": {"name": "secretwire", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+        "invocations": [{
+            "executionSuccessful": report.failures.is_empty(),
+            "toolExecutionNotifications": notifications(report),
+        }],
+        "results": results,
     });
-    super::json::emit(&json!({"version": "2.1.0", "runs": [run]}))
+    super::json::pretty(&json!({"version": "2.1.0", "runs": [run]}))
+}
+
+fn rule(code: Code) -> Value {
+    json!({"id": code.name(), "defaultConfiguration": {"level": code.severity()}})
+}
+
+fn result(ReportedFinding { finding, location }: &ReportedFinding) -> Value {
+    let locations: Vec<_> = location.iter().map(|location| place(&location.file, location.line)).collect();
+    json!({
+        "ruleId": finding.code.name(),
+        "level": finding.code.severity(),
+        "message": message(&format!("{}; {}", headline(finding), finding.fix)),
+        "locations": locations,
+    })
+}
+
+fn notifications(report: &Report) -> Vec<Value> {
+    let mut notifications = Vec::new();
+    for failure in &report.failures {
+        let place = place(&failure.file, failure.line);
+        notifications.push(json!({"level": "error", "message": message(&failure.message), "locations": [place]}));
+    }
+    for line in &report.unchecked {
+        notifications.push(json!({"level": "note", "message": message(&format!("not checked: {line}"))}));
+    }
+    notifications
 }
 
 /// In SARIF, brackets make links and braces make placeholders.
@@ -38,18 +54,14 @@ fn message(text: &str) -> Value {
     json!({"text": text})
 }
 
-fn location(file: &str, line: usize) -> Value {
-    let encode = |byte: u8| {
+fn place(file: &str, line: usize) -> Value {
+    let mut uri = String::from(if file.starts_with('/') { "file://" } else { "" });
+    for byte in file.bytes() {
         if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) {
-            char::from(byte).to_string()
+            uri.push(char::from(byte));
         } else {
-            format!("%{byte:02X}")
+            uri += &format!("%{byte:02X}");
         }
-    };
-    let uri = format!(
-        "{}{}",
-        if file.starts_with('/') { "file://" } else { "" },
-        file.bytes().map(encode).collect::<String>()
-    );
+    }
     json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line.max(1)}}})
 }

@@ -2,29 +2,47 @@
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use super::table::use_colour;
-use crate::check::locate::Located;
+use super::text::Page;
+use super::{Colour, Report, ReportedFinding, headline};
 use crate::model::findings::code::Severity;
 use crate::model::text::printable;
 use crate::parallel;
-use crate::report::terminal::emit;
+use crate::yaml::location::Location;
 
-pub fn print(located: &[Located]) {
-    let renderer = if use_colour() { Renderer::styled() } else { Renderer::plain() }.term_width(400);
-    let render = |Located { finding, file, line, column, excerpt, highlight, .. }: &Located| {
-        let level = match finding.code.severity() {
-            Severity::Error => Level::ERROR,
-            Severity::Warning => Level::WARNING,
-            Severity::Note => Level::NOTE,
-        };
-        let snippet = Snippet::source(excerpt).line_start(*line).path(printable(file));
-        let title = level.primary_title(printable(&super::headline(finding))).id(finding.code.name());
-        let group = title.element(snippet.annotation(AnnotationKind::Primary.span(highlight.clone())));
-        let text = renderer.render(&[group.element(Level::HELP.message(printable(&finding.fix.to_string())))]);
-        // The renderer takes the column from the excerpt, which leaves out the rest of its line.
-        let place = format!("{}:{line}", printable(file));
-        let in_file = column.map_or(place.clone(), |column| format!("{place}:{column}"));
-        text.replacen(&format!("{place}:{}", highlight.start + 1), &in_file, 1) + "\n\n"
+pub(super) fn render(page: &mut Page, report: &Report) {
+    let renderer = match page.colour {
+        Colour::On => Renderer::styled(),
+        Colour::Off => Renderer::plain(),
     };
-    emit(&parallel::map(located.iter().collect(), render).concat());
+    let renderer = renderer.term_width(400);
+    let snippets = parallel::map(report.findings.iter().collect(), |finding| snippet(&renderer, finding));
+    for snippet in snippets {
+        page.verbatim(&snippet);
+        page.verbatim("\n\n");
+    }
+}
+
+fn snippet(renderer: &Renderer, ReportedFinding { finding, location }: &ReportedFinding) -> String {
+    let level = match finding.code.severity() {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+        Severity::Note => Level::NOTE,
+    };
+    let title = level.primary_title(printable(&headline(finding))).id(finding.code.name());
+    let help = Level::HELP.message(printable(&finding.fix.to_string()));
+    let Some(Location { file, line, column, excerpt, highlight }) = location else {
+        return renderer.render(&[title.element(help)]);
+    };
+    let file = printable(file);
+    let underline = AnnotationKind::Primary.span(highlight.clone());
+    let source = Snippet::source(excerpt).line_start(*line).path(&file).annotation(underline);
+    let text = renderer.render(&[title.element(source).element(help)]);
+
+    // The renderer takes the column from the excerpt, which leaves out the rest of its line.
+    let in_excerpt = format!("{file}:{line}:{}", highlight.start + 1);
+    let in_file = match column {
+        Some(column) => format!("{file}:{line}:{column}"),
+        None => format!("{file}:{line}"),
+    };
+    text.replacen(&in_excerpt, &in_file, 1)
 }

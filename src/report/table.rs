@@ -1,45 +1,52 @@
 //! Findings in a cluster, as a table grouped by namespace.
 
-use std::collections::BTreeSet;
-use std::io::IsTerminal;
+use std::cmp::Reverse;
 
-use crate::model::assessment::Patch;
+use super::text::Page;
+use super::{Colour, Report};
 use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
 use crate::model::text::printable;
-use crate::report::terminal::{emit, say};
+use crate::report::terminal::say;
 
 /// Past this, one long name would push every other row's text off the screen.
 const NAME_WIDTH: usize = 44;
 
-pub fn use_colour() -> bool {
-    std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-}
-
-fn painted(severity: Severity) -> String {
-    let (name, colour) = (severity.name(), [36, 33, 31][severity as usize]);
-    if use_colour() { format!("\x1b[1;{colour}m{name:<7}\x1b[0m") } else { format!("{name:<7}") }
-}
-
-pub fn findings(findings: &BTreeSet<Finding>) {
-    let mut rows: Vec<_> = findings.iter().collect();
-    rows.sort_by_key(|finding| (&finding.subject.namespace, std::cmp::Reverse(finding.code.severity())));
+pub(super) fn render(page: &mut Page, report: &Report) {
+    let mut rows: Vec<_> = report.findings().collect();
+    rows.sort_by_key(|finding| (&finding.subject.namespace, Reverse(finding.code.severity())));
     for group in rows.chunk_by(|a, b| a.subject.namespace == b.subject.namespace) {
-        let name = |finding: &Finding| printable(&format!("{}/{}", finding.subject.kind, finding.subject.name));
-        let name_width = group.iter().map(|finding| name(finding).len()).max().unwrap_or(0).min(NAME_WIDTH);
+        let name_width = group.iter().map(|finding| subject(finding).len()).max().unwrap_or(0).min(NAME_WIDTH);
         let code_width = group.iter().map(|finding| finding.code.name().len()).max().unwrap_or(0);
-        say!("");
-        say!("{}", group[0].subject.namespace);
+        page.blank_line();
+        page.line(&group[0].subject.namespace);
         for finding in group {
-            let (severity, message) = (painted(finding.code.severity()), printable(&finding.message));
-            emit(&format!("  {severity}  {:<code_width$}  {:<name_width$}  {message}\n", finding.code, name(finding)));
-            say!("  {:7}  {:code_width$}  {:name_width$}  fix: {}", "", "", "", finding.fix);
+            page.verbatim(&format!("  {}", severity_cell(finding.code.severity(), page.colour)));
+            page.line(format!(
+                "  {:<code_width$}  {:<name_width$}  {}",
+                finding.code,
+                subject(finding),
+                finding.message
+            ));
+            page.line(format!("  {:7}  {:code_width$}  {:name_width$}  fix: {}", "", "", "", finding.fix));
         }
     }
 }
 
-pub fn patches(patches: &[Patch]) {
-    section("Injection would", patches.iter().map(|Patch { id, change }| format!("{change}, on {id}")));
+fn subject(finding: &Finding) -> String {
+    printable(&format!("{}/{}", finding.subject.kind, finding.subject.name))
+}
+
+fn severity_cell(severity: Severity, colour: Colour) -> String {
+    let ansi_colour = match severity {
+        Severity::Error => 31,
+        Severity::Warning => 33,
+        Severity::Note => 36,
+    };
+    match colour {
+        Colour::On => format!("\x1b[1;{ansi_colour}m{:<7}\x1b[0m", severity.name()),
+        Colour::Off => format!("{:<7}", severity.name()),
+    }
 }
 
 /// Prints nothing when there are no lines.

@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::check::Remark;
 use crate::check::discover::Source;
 use crate::check::locate::Located;
 use crate::model::text::printable;
 use crate::yaml::fix::{self, Addition};
+use crate::yaml::location::Remark;
 
 #[derive(Default)]
 pub struct Fixes {
@@ -27,7 +27,7 @@ pub fn run(sources: &mut [Source], located: &[Located], dry_run: bool) -> Fixes 
         let source = &mut sources[group[0].source];
         let by_ordinal: std::collections::BTreeMap<_, _> = group
             .iter()
-            .filter_map(|each| Some((each.addition.as_ref()?.ordinal, (each.addition.clone()?, each.line))))
+            .filter_map(|each| Some((each.addition.as_ref()?.ordinal, (each.addition.clone()?, each.location.line))))
             .collect();
         let additions: Vec<Addition> = by_ordinal.values().map(|(addition, _)| addition.clone()).collect();
         if additions.is_empty() {

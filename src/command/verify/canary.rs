@@ -7,14 +7,14 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::probe::{idle_workload, marked_secret};
+use super::probe::{idle_workload, managed_secret};
 use crate::cluster::api::{Api, Url, optional};
 use crate::cluster::snapshot::Snapshot;
 use crate::command::session::Session;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::revision::{self, Cause};
-use crate::report::terminal::say;
+use crate::report::verify::CanaryResult;
 use crate::serve::listeners::shutdown;
 
 /// How long anything else is given to react, before the rotation and after Reloader's patch.
@@ -26,17 +26,26 @@ struct Canary<'a> {
     secrets: Url,
     deployments: Url,
     keys: &'a AnnotationKeys,
+    not_injected: NotInjected<'a>,
 }
 
-/// Whether Reloader, and nothing else, reacted.
-pub async fn run(session: &Session, snapshot: &Snapshot, timeout: Duration) -> Result<bool> {
+/// Is told the key of each annotation that injection does not add.
+type NotInjected<'a> = &'a mut dyn FnMut(&str);
+
+pub async fn run(
+    session: &Session,
+    snapshot: &Snapshot,
+    timeout: Duration,
+    not_injected: NotInjected<'_>,
+) -> Result<CanaryResult> {
     let Session { api, namespace, .. } = session;
-    let canary = Canary {
+    let mut canary = Canary {
         api,
         name: format!("secretwire-canary-{:08x}", fastrand::u32(..)),
         secrets: Url::collection("v1", "secrets", namespace),
         deployments: Url::collection("apps/v1", "deployments", namespace),
         keys: &snapshot.index.reloader.decode_options.keys,
+        not_injected,
     };
     let interrupted = shutdown::requested()?;
     let reaction = tokio::select! {
@@ -47,39 +56,38 @@ pub async fn run(session: &Session, snapshot: &Snapshot, timeout: Duration) -> R
     let reaction = reaction?;
     removed?;
 
+    Ok(match reaction {
+        Some(Cause::Reloader) => CanaryResult::OnlyReloaderReacted,
+        Some(_) => CanaryResult::SomethingElseReacted,
+        None => CanaryResult::NothingReacted { timeout, likely_cause: why_no_reaction(snapshot, namespace) },
+    })
+}
+
+fn why_no_reaction(snapshot: &Snapshot, namespace: &str) -> String {
     let labels = snapshot.index.namespace(namespace).labels.as_deref();
-    let installations: Vec<_> = snapshot.index.reloader.covering(namespace, labels).collect();
-    match reaction {
-        Some(Cause::Reloader) => say!("ok        Reloader, and nothing else, reacted to the canary's rotation."),
-        Some(_) => say!(
-            "FAILED    something other than Reloader changed the canary's pod template, which means extra rollouts."
-        ),
-        None => {
-            let cause = match installations.first() {
-                None if snapshot.searched_everywhere => "no running Reloader covers this namespace".to_owned(),
-                Some(installation) if !installation.resource_selector.is_empty() => {
-                    format!("Reloader takes only Secrets labelled {}", installation.resource_selector)
-                }
-                _ => "see Reloader's log and its RBAC".to_owned(),
-            };
-            say!("FAILED    nothing reacted to the canary's rotation within {timeout:?}: {cause}.");
+    match snapshot.index.reloader.covering(namespace, labels).next() {
+        None if snapshot.searched_everywhere => "no running Reloader covers this namespace".to_owned(),
+        Some(installation) if !installation.resource_selector.is_empty() => {
+            format!("Reloader takes only Secrets labelled {}", installation.resource_selector)
         }
+        _ => "see Reloader's log and its RBAC".to_owned(),
     }
-    Ok(reaction == Some(Cause::Reloader))
 }
 
 impl Canary<'_> {
     /// What changed the pod template, if anything did.
-    async fn rotate(&self, timeout: Duration) -> Result<Option<Cause>> {
-        let mut secret = marked_secret();
+    async fn rotate(&mut self, timeout: Duration) -> Result<Option<Cause>> {
+        let mut secret = managed_secret();
         // Reloader is often told to select by this label of ESO's.
         secret["metadata"]["labels"]["reconcile.external-secrets.io/managed"] = "true".into();
         secret["stringData"] = json!({"canary": "before"});
-        self.create(&self.secrets, secret, Annotation::Match).await.context("cannot create the canary Secret")?;
+        self.create(self.secrets.clone(), secret, Annotation::Match)
+            .await
+            .context("cannot create the canary Secret")?;
         let deployment =
             idle_workload(Kind::Deployment, &self.name, json!({"envFrom": [{"secretRef": {"name": self.name}}]}));
         let created = self
-            .create(&self.deployments, deployment, Annotation::Search)
+            .create(self.deployments.clone(), deployment, Annotation::Search)
             .await
             .context("cannot create the canary Deployment")?;
         let original = &created["spec"]["template"];
@@ -103,16 +111,16 @@ impl Canary<'_> {
         Ok(Some(if is_alone { revision::cause(original.clone(), changed.take()) } else { Cause::Other }))
     }
 
-    /// Leaves its half of the pair to injection where that is at work, so that the whole chain is proved.
-    async fn create(&self, collection: &Url, mut object: Value, half: Annotation) -> Result<Value> {
-        let key = self.keys.of(half);
+    /// Leaves the annotation to injection where that is at work, so that the whole chain is proved.
+    async fn create(&mut self, collection: Url, mut object: Value, annotation: Annotation) -> Result<Value> {
+        let key = self.keys.of(annotation);
         object["metadata"]["name"] = self.name.as_str().into();
         let tried = self.api.create(&collection.clone().dry_run(true), &object).await;
         if !tried.is_ok_and(|admitted| admitted["metadata"]["annotations"][key] == "true") {
-            say!("note      secretwire does not add {key} here, so the canary brings its own.");
+            (self.not_injected)(key);
             object["metadata"]["annotations"][key] = "true".into();
         }
-        Ok(self.api.create(collection, &object).await?)
+        Ok(self.api.create(&collection, &object).await?)
     }
 
     async fn template(&self) -> Result<Value> {

@@ -5,16 +5,19 @@ use std::time::Duration;
 use http::Method;
 use serde_json::Value;
 
-use super::probe::Miss;
 use crate::cluster::api::{self, Api, Url, optional};
 use crate::cluster::installation::{self, NAME};
 use crate::model::admission::Stage;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::selector::{Labels, Selector};
+use crate::report::verify::Miss;
 
-/// The mutating and the validating configuration.
-pub struct Installed([api::Result<Option<Value>>; 2]);
+/// Our webhook configurations, each `None` where it does not exist.
+pub struct Installed {
+    mutating: api::Result<Option<Value>>,
+    validating: api::Result<Option<Value>>,
+}
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -23,12 +26,19 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 impl Installed {
     pub async fn read(api: &Api) -> Self {
         let [mutating, validating] = installation::webhook_configurations().map(|url| url.join(NAME));
-        Self([optional(api.get(&mutating).await), optional(api.get(&validating).await)])
+        Self { mutating: optional(api.get(&mutating).await), validating: optional(api.get(&validating).await) }
+    }
+
+    fn configuration(&self, stage: Stage) -> &api::Result<Option<Value>> {
+        match stage {
+            Stage::Mutate => &self.mutating,
+            Stage::Validate => &self.validating,
+        }
     }
 
     fn webhook(&self, stage: Stage, kind: Kind) -> Option<&Value> {
         let has_kind = |rule: &Value| items(&rule["resources"]).any(|resource| resource == kind.info().plural);
-        let configuration = self.0[stage as usize].as_ref().ok()?.as_ref()?;
+        let configuration = self.configuration(stage).as_ref().ok()?.as_ref()?;
         installation::webhooks(configuration).find(|webhook| items(&webhook["rules"]).any(has_kind))
     }
 
@@ -39,14 +49,20 @@ impl Installed {
     }
 
     pub async fn likely_cause(&self, api: &Api, namespace: &str, stage: Stage, kind: Kind, miss: &Miss) -> String {
-        let configuration = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"][stage as usize];
-        let cause = match (&self.0[stage as usize], self.webhook(stage, kind)) {
+        let configuration = match stage {
+            Stage::Mutate => "MutatingWebhookConfiguration",
+            Stage::Validate => "ValidatingWebhookConfiguration",
+        };
+        let cause = match (self.configuration(stage), self.webhook(stage, kind)) {
             (Err(error), _) => format!("unknown, as the {configuration} cannot be read: {error}"),
             (Ok(None), _) => format!("secretwire is not installed: there is no {configuration} {NAME}"),
             (_, None) => format!("the {configuration} has no rule for {}", kind.info().plural),
             (_, Some(webhook)) => trace(api, namespace, webhook, miss).await,
         };
-        miss.error.as_ref().map_or(cause.clone(), |error| format!("{cause}. The API server said: {error}"))
+        match &miss.error {
+            Some(error) => format!("{cause}. The API server said: {error}"),
+            None => cause,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Dry runs that each webhook answers with a warning, whatever its modes.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
@@ -9,30 +9,13 @@ use crate::cluster::api::{Api, Url};
 use crate::model::admission::Stage;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::Kind;
+use crate::report::verify::{Miss, Probe, ProbeResult};
 
-pub struct Probe {
-    pub stage: Stage,
-    pub kind: Kind,
-    pub outcome: ProbeResult,
-}
-
-pub enum ProbeResult {
-    /// With what the webhook said of its modes.
-    Called(String),
-    Missed(Miss),
-    Unchecked(String),
-}
-
-pub struct Miss {
-    pub took: Duration,
-    /// Under `failurePolicy: Fail` the API server says what went wrong.
-    pub error: Option<String>,
-}
-
-pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Vec<Probe>> {
-    let both = [Stage::Mutate, Stage::Validate];
+pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Vec<(Stage, Probe)>> {
+    let both: &[Stage] = &[Stage::Mutate, Stage::Validate];
     let mut probes = Vec::new();
-    for (kind, stages) in [(workload, &both[..]), (Kind::Secret, &both), (Kind::ExternalSecret, &both[1..])] {
+    for (kind, stages) in [(workload, both), (Kind::Secret, both), (Kind::ExternalSecret, &[Stage::Validate])] {
+        // The first version that the cluster serves is the one to try.
         for (url, version) in Url::of_kind(kind, namespace).zip(kind.info().versions) {
             let started = Instant::now();
             let (warnings, answer) = api.create_with_warnings(&url.dry_run(true), &object(kind, version)).await?;
@@ -43,12 +26,12 @@ pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Vec<Probe
             };
             for &stage in stages {
                 let modes = warnings.iter().find_map(|warning| warning.strip_prefix(&stage.probe_answer()));
-                let outcome = match (modes, &error) {
+                let result = match (modes, &error) {
                     (Some(modes), _) => ProbeResult::Called(modes.to_owned()),
                     (None, Some(error)) if !error.contains("secretwire.dev") => ProbeResult::Unchecked(error.clone()),
                     (None, error) => ProbeResult::Missed(Miss { took: started.elapsed(), error: error.clone() }),
                 };
-                probes.push(Probe { stage, kind, outcome });
+                probes.push((stage, Probe { webhook: stage.name(), kind, result }));
             }
             break;
         }
@@ -75,7 +58,7 @@ pub fn idle_workload(kind: Kind, name: &str, container: Value) -> Value {
 }
 
 /// Has every producer's marker but an owner, which would have the garbage collector delete a real one.
-pub fn marked_secret() -> Value {
+pub fn managed_secret() -> Value {
     json!({"metadata": {
         "annotations": {"reconcile.external-secrets.io/data-hash": "none", "cert-manager.io/certificate-name": "none"},
         "labels": {"app.kubernetes.io/managed-by": "hashicorp-vso"},
@@ -87,7 +70,7 @@ fn object(kind: Kind, version: &str) -> Value {
         Kind::Secret => {
             let owner =
                 json!({"apiVersion": "bitnami.com/v1alpha1", "kind": "SealedSecret", "name": "none", "uid": "0"});
-            let mut secret = marked_secret();
+            let mut secret = managed_secret();
             secret["metadata"]["ownerReferences"] = json!([owner]);
             secret
         }
