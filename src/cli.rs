@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::runtime::Builder;
 
 use crate::command::{audit, certs, check, completions, explain, restart, rotate, serve, unwire, verify};
-use crate::report::terminal::complain;
+use crate::report::terminal::{self, complain};
 
 /// Pairs rotating Secrets with the workloads that Reloader must restart.
 #[derive(Parser)]
@@ -42,20 +42,27 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
+    let status = dispatch().unwrap_or_else(fail);
+    terminal::finish().map_or_else(fail, |()| status)
+}
+
+fn fail(error: anyhow::Error) -> ExitCode {
+    complain(&format!("{error:#}"));
+    ExitCode::from(2)
+}
+
+fn dispatch() -> Result<ExitCode> {
     // kube takes the process's provider. This fails only where the caller has already chosen one.
     let _ = crate::serve::tls::serving::provider().install_default();
     let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let is_called = |name| words.first().is_some_and(|program| program.ends_with(name));
     if is_called(completions::KUBECTL_HELPER) {
-        return completions::for_kubectl(&words[1..], &Cli::command());
+        return Ok(completions::for_kubectl(&words[1..], &Cli::command()));
     }
     let name = if is_called("kubectl-secretwire") { "kubectl secretwire" } else { "secretwire" };
     let matches = Cli::command().bin_name(name).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    cli.command.run().unwrap_or_else(|error| {
-        complain(&format!("{error:#}"));
-        ExitCode::from(2)
-    })
+    cli.command.run()
 }
 
 impl Command {

@@ -2,6 +2,9 @@
 //!
 //! The product is the `secretwire` program. This library exposes only its entry point.
 
+// The printing macros panic when the stream is closed. `report::terminal` writes in their place.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
+
 mod check;
 mod cli;
 mod cluster;

@@ -1,8 +1,8 @@
 //! Asking before a write.
 
-use std::io::{BufRead, BufReader, IsTerminal, Read};
+use std::io::{BufRead, BufReader, IsTerminal, Read, Write};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Writing")]
@@ -25,7 +25,8 @@ impl Consent {
             Ok(terminal) if is_attended => Box::new(terminal),
             _ => return Ok(()),
         };
-        eprint!("{question} [y/N] ");
+        write!(std::io::stderr(), "{question} [y/N] ")
+            .context("cannot ask for consent; pass --yes to go on without")?;
         let mut answer = String::new();
         BufReader::new(terminal).read_line(&mut answer)?;
         if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {

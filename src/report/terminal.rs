@@ -1,9 +1,19 @@
 //! The one place that writes to standard output and standard error.
+//!
+//! No failure to write stops a job halfway. A reader that has gone, as `head` does, is no failure at all. Any other is
+//! kept until the command ends, and then makes it exit 2.
 
-use std::io::{IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
 
 use super::{Colour, Format, Report};
 use crate::model::text::printable;
+
+static FIRST_FAILURE: Mutex<Option<String>> = Mutex::new(None);
 
 /// Prints a line, with whatever it quotes from a cluster or a file made harmless to the terminal.
 macro_rules! say {
@@ -38,18 +48,35 @@ impl LiveText {
 
 fn colour() -> Colour {
     let is_allowed = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    if is_allowed && std::io::stdout().is_terminal() { Colour::On } else { Colour::Off }
+    if is_allowed && io::stdout().is_terminal() { Colour::On } else { Colour::Off }
 }
 
-/// A reader that has gone, as `head` does, is no reason to stop halfway through a job.
 pub fn emit(text: &str) {
-    let _ = std::io::stdout().write_all(text.as_bytes());
+    write(io::stdout().lock().as_fd(), "standard output", text);
 }
 
 fn emit_to_stderr(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    write(io::stderr().lock().as_fd(), "standard error", text);
 }
 
 pub fn complain(text: &str) {
     emit_to_stderr(&format!("error: {}\n", printable(text)));
+}
+
+/// It writes through a `File`, since `Stdout` reports success where the stream is not open for writing.
+fn write(stream: BorrowedFd, name: &str, text: &str) {
+    let written = stream.try_clone_to_owned().and_then(|stream| File::from(stream).write_all(text.as_bytes()));
+    if let Err(error) = written
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        FIRST_FAILURE.lock().get_or_insert(format!("cannot write to {name}: {error}"));
+    }
+}
+
+/// Fails if some of the output was lost.
+pub fn finish() -> Result<()> {
+    match FIRST_FAILURE.lock().take() {
+        Some(failure) => bail!(failure),
+        None => Ok(()),
+    }
 }

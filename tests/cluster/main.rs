@@ -16,6 +16,7 @@ mod coverage;
 mod index;
 mod leaks;
 mod operation;
+mod output;
 mod parity;
 mod released;
 mod snapshots;
