@@ -1,10 +1,9 @@
 //! YAML and JSON as kubectl reads them, with the position of everything, and edits that leave all else untouched.
 //!
 //! ```text
-//! bytes ─ encoding ─> text ─ read (json | block | libyaml) ─> Node ─> views, positions, fix
+//! bytes ─ encoding ─> text ─ read (json | libyaml) ─> Node ─> views, positions, fix
 //! ```
 
-mod block;
 mod build;
 pub mod encoding;
 pub mod fix;

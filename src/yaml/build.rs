@@ -48,11 +48,6 @@ impl<'a> Builder<'a> {
         self.anchors.clear();
     }
 
-    /// For a document that was built elsewhere.
-    pub fn hand_over(&mut self, root: Node) {
-        (self.take)(root);
-    }
-
     pub fn open(&mut self, start: usize, anchor: Option<String>, map: Option<bool>) -> Result<(), Fault> {
         self.check_depth(start, 1)?;
         self.open.push(Open {
@@ -124,7 +119,7 @@ impl<'a> Builder<'a> {
 }
 
 /// The last of a repeated key wins. A merge counts where it stands, so it overrides the keys above it.
-pub fn entries(mut children: impl ExactSizeIterator<Item = Node>) -> Result<Vec<Entry>, Fault> {
+fn entries(mut children: impl ExactSizeIterator<Item = Node>) -> Result<Vec<Entry>, Fault> {
     let mut entries = Vec::with_capacity(children.len() / 2);
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
         let name: Rc<str> = match key.value {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::build::Builder;
 use super::node::{Entry, Node, Value};
-use super::{block, json, libyaml};
+use super::{json, libyaml};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
@@ -49,10 +49,7 @@ pub fn objects(text: &str, mut take: impl FnMut(&Node)) -> Vec<Fault> {
     };
     let mut faults = Vec::new();
     for document in split(text, start, &mut faults) {
-        match block::read(text, document.clone()) {
-            Some(root) => builder.hand_over(root),
-            None => faults.extend(libyaml::read(text, document, &mut builder).err()),
-        }
+        faults.extend(libyaml::read(text, document, &mut builder).err());
         if faults.last().is_some_and(|fault| fault.kind == FaultKind::Limit) {
             break;
         }
