@@ -11,7 +11,6 @@ mod cluster;
 mod command;
 mod flags;
 mod model;
-mod parallel;
 mod report;
 mod serve;
 mod yaml;

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::cluster_external_secret::Reach;
@@ -19,7 +20,6 @@ use crate::model::resource::id::Id;
 use crate::model::resource::json::group_of;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
-use crate::parallel;
 use crate::yaml::location::Remark;
 use crate::yaml::node::{Node, Value};
 use crate::yaml::read::{self, Fault, FaultKind};
@@ -93,7 +93,9 @@ impl Collection {
                 File { source, found: Self::default(), decode_options, namespaces, default_namespace, patched },
             ));
         }
-        parallel::map(files, |(number, file)| file.read(number)).into_iter().for_each(|found| all.append(found));
+        for found in files.into_par_iter().map(|(number, file)| file.read(number)).collect::<Vec<_>>() {
+            all.append(found);
+        }
         for placed in &mut all.placed {
             let id = placed.object.id();
             if all.loose_patches.contains(&Patched::exactly(id)) || all.flux_patches.iter().any(|p| p.covers(id)) {

@@ -6,7 +6,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::parallel;
+use rayon::prelude::*;
+
 use crate::yaml::encoding::{self, Encoding};
 use crate::yaml::location::Remark;
 
@@ -26,7 +27,7 @@ pub struct Source {
 
 impl Source {
     pub fn new(name: String, path: Option<PathBuf>, bytes: Vec<u8>) -> Self {
-        let (text, encoding) = encoding::decode(bytes);
+        let (text, encoding) = encoding::decode(&bytes);
         Self { name, path, text, encoding, is_incidental: false, line_starts: OnceLock::new() }
     }
 
@@ -121,7 +122,10 @@ fn walk(folder: &Path, add: &mut impl FnMut(&Path, io::Result<Source>)) {
         };
         Some((loaded.map(|source| Source { is_incidental: true, ..source }), path))
     };
-    parallel::map(walker.build().collect(), open).into_iter().flatten().for_each(|(loaded, path)| add(&path, loaded));
+    let entries: Vec<_> = walker.build().collect();
+    for (loaded, path) in entries.into_par_iter().filter_map(open).collect::<Vec<_>>() {
+        add(&path, loaded);
+    }
 }
 
 fn is_manifest(path: &Path) -> bool {

@@ -1,12 +1,12 @@
 //! Findings in files, in the manner of rustc.
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use rayon::prelude::*;
 
 use super::text::Page;
 use super::{Colour, Report, ReportedFinding, headline};
 use crate::model::findings::code::Severity;
 use crate::model::text::printable;
-use crate::parallel;
 use crate::yaml::location::Location;
 
 pub(super) fn render(page: &mut Page, report: &Report) {
@@ -15,7 +15,7 @@ pub(super) fn render(page: &mut Page, report: &Report) {
         Colour::Off => Renderer::plain(),
     };
     let renderer = renderer.term_width(400);
-    let snippets = parallel::map(report.findings.iter().collect(), |finding| snippet(&renderer, finding));
+    let snippets: Vec<_> = report.findings.par_iter().map(|finding| snippet(&renderer, finding)).collect();
     for snippet in snippets {
         page.verbatim(&snippet);
         page.verbatim("\n\n");

@@ -1,7 +1,10 @@
 //! From a file's bytes to text, and back.
 
-const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+/// How a text was stored, so that `--fix` can store it that way again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Encoding {
     Utf8,
@@ -12,36 +15,33 @@ pub enum Encoding {
     Lossy,
 }
 
-pub fn decode(mut bytes: Vec<u8>) -> (String, Encoding) {
-    let (unit, encoding): (fn([u8; 2]) -> u16, _) = match bytes[..] {
-        [0xff, 0xfe, ..] => (u16::from_le_bytes, Encoding::Utf16Le),
-        [0xfe, 0xff, ..] => (u16::from_be_bytes, Encoding::Utf16Be),
-        _ => {
-            let marked = bytes.starts_with(UTF8_MARK);
-            bytes.drain(..if marked { UTF8_MARK.len() } else { 0 });
-            return match String::from_utf8(bytes) {
-                Ok(text) => (text, if marked { Encoding::Utf8WithMark } else { Encoding::Utf8 }),
-                Err(error) => (String::from_utf8_lossy(error.as_bytes()).into_owned(), Encoding::Lossy),
-            };
-        }
+/// As kubectl does, it takes UTF-8 unless a byte order mark says otherwise, and drops the mark.
+pub fn decode(bytes: &[u8]) -> (String, Encoding) {
+    let (text, found, is_lossy) = UTF_8.decode(bytes);
+    let encoding = if is_lossy {
+        Encoding::Lossy
+    } else if found == UTF_16LE {
+        Encoding::Utf16Le
+    } else if found == UTF_16BE {
+        Encoding::Utf16Be
+    } else if text.len() < bytes.len() {
+        Encoding::Utf8WithMark
+    } else {
+        Encoding::Utf8
     };
-    let (pairs, rest) = bytes[2..].as_chunks();
-    let units: Vec<_> = pairs.iter().copied().map(unit).collect();
-    match String::from_utf16(&units) {
-        Ok(text) if rest.is_empty() => (text, encoding),
-        _ => (String::from_utf16_lossy(&units), Encoding::Lossy),
-    }
+    (text.into_owned(), encoding)
 }
 
 impl Encoding {
+    /// encoding_rs writes no UTF-16, so this is the standard library's.
     pub fn encode(self, text: &str) -> Option<Vec<u8>> {
-        let units = || [0xfeff].into_iter().chain(text.encode_utf16());
-        Some(match self {
-            Self::Utf8 => text.into(),
-            Self::Utf8WithMark => [UTF8_MARK, text.as_bytes()].concat(),
-            Self::Utf16Le => units().flat_map(u16::to_le_bytes).collect(),
-            Self::Utf16Be => units().flat_map(u16::to_be_bytes).collect(),
-            Self::Lossy => return None,
-        })
+        let marked = || [BYTE_ORDER_MARK, text].concat();
+        match self {
+            Self::Utf8 => Some(text.into()),
+            Self::Utf8WithMark => Some(marked().into()),
+            Self::Utf16Le => Some(marked().encode_utf16().flat_map(u16::to_le_bytes).collect()),
+            Self::Utf16Be => Some(marked().encode_utf16().flat_map(u16::to_be_bytes).collect()),
+            Self::Lossy => None,
+        }
     }
 }

@@ -153,8 +153,8 @@ proptest! {
     ) {
         let mut bytes = text.into_bytes();
         noise.iter().for_each(|(at, byte)| bytes.insert(at.index(bytes.len()), *byte));
-        for bytes in [bytes, [b"\xff\xfe", &raw[..]].concat(), raw] {
-            let (text, encoding) = encoding::decode(bytes.clone());
+        for bytes in [[b"\xef\xbb\xbf", &bytes[..]].concat(), bytes, [b"\xff\xfe", &raw[..]].concat(), [b"\xfe\xff", &raw[..]].concat(), raw] {
+            let (text, encoding) = encoding::decode(&bytes);
             prop_assert!(encoding.encode(&text).is_none_or(|again| again == bytes));
             let faults = read::objects(&text, |_| {});
             prop_assert!(faults.iter().all(|fault| text.is_char_boundary(fault.at)));

@@ -264,7 +264,10 @@ fn fix_keeps_the_encoding_the_mode_and_a_link_and_a_dry_run_shows_the_diff() {
     let utf16 = |text: &str| {
         format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()
     };
-    for (before, after) in [(SHOP.into(), fixed.clone().into_bytes()), (utf16(SHOP), utf16(&fixed))] {
+    let big_endian = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let with_mark = |text: &str| format!("\u{feff}{text}").into_bytes();
+    let encodings = [|text: &str| text.into(), with_mark, utf16, big_endian];
+    for (before, after) in encodings.map(|encode| (encode(SHOP), encode(&fixed))) {
         let dir = Scratch::new();
         let real = dir.write("real.txt", &before);
         std::fs::set_permissions(&real, PermissionsExt::from_mode(0o640)).unwrap();
@@ -280,6 +283,16 @@ fn fix_keeps_the_encoding_the_mode_and_a_link_and_a_dry_run_shows_the_diff() {
         assert_eq!(std::fs::read_dir(&dir.path).unwrap().count(), 2);
     }
     assert_has(&piped(SHOP, "--fix").refused(), &["cannot be fixed in place"]);
+}
+
+#[test]
+fn fix_leaves_a_file_with_invalid_bytes_alone_and_says_why() {
+    let latin1 = [b"# caf\xe9\n", SHOP.as_bytes()].concat();
+    let dir = Scratch::new();
+    let path = dir.write("shop.yaml", &latin1);
+    let report = check(&dir, ". --fix");
+    assert_has(&report.out, &["not valid Unicode"]);
+    assert_eq!((report.code, std::fs::read(path).unwrap()), (Some(1), latin1));
 }
 
 #[test]
