@@ -2,7 +2,7 @@
 //! webhook uses, and turns its findings back into places in those files.
 //!
 //! ```text
-//! discover ─> collect (skip, kustomize, landmarks) ─> spread ─> judge ─> locate
+//! paths ─ discover ─> files ─ collect (skip, kustomize, spans) ─> definitions ─ judge ─> findings ─ locate ─> lines
 //! ```
 
 mod cluster_external_secret;

@@ -6,74 +6,86 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::collect::Placed;
+use super::collect::Definition;
 use crate::model::resource::json::{List, Text};
 use crate::model::resource::object::Object;
 use crate::model::resource::selector::{Labels, Selector};
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+const UNKNOWN_LABELS: &str =
+    "only the cluster can tell whether this ClusterExternalSecret selects its consumers' namespace";
+/// No other object can be in a namespace of this name.
+const NO_NAMESPACE: &str = "*";
 
+/// The fields of a ClusterExternalSecret's spec that choose namespaces.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Reach {
+pub struct NamespaceSelection {
     namespaces: List<Text>,
     namespace_selector: Option<Value>,
     namespace_selectors: List<Value>,
 }
 
-impl Reach {
-    /// `None` when it depends on labels that no manifest gives.
+impl NamespaceSelection {
+    /// `None` when it depends on a name or on labels that no manifest gives.
     fn includes(&self, namespace: &str, labels: Option<&Labels>) -> Option<bool> {
-        let mut all = labels.cloned().unwrap_or_default();
-        all.insert(NAME_LABEL.to_owned(), namespace.to_owned());
-        let mut answer = Some(self.namespaces.iter().any(|name| **name == namespace));
-        answer = answer.filter(|_| !namespace.is_empty() || self.namespaces.is_empty());
-        for selector in self.namespace_selector.iter().chain(self.namespace_selectors.iter()).map(Selector::from_json) {
-            let is_decidable =
-                labels.is_some() || selector.keys().all(|key| key == NAME_LABEL && !namespace.is_empty());
-            answer = match (answer, is_decidable.then(|| selector.matches(&all))) {
-                (Some(true), _) | (_, Some(true)) => Some(true),
-                (so_far, this) => so_far.and(this),
-            };
+        let has_name = !namespace.is_empty();
+        if has_name && self.namespaces.iter().any(|name| **name == namespace) {
+            return Some(true);
         }
-        answer
+        let mut is_certain = has_name || self.namespaces.is_empty();
+        let mut known_labels = labels.cloned().unwrap_or_default();
+        known_labels.insert(NAME_LABEL.to_owned(), namespace.to_owned());
+        for selector in self.namespace_selector.iter().chain(self.namespace_selectors.iter()).map(Selector::from_json) {
+            let can_tell = labels.is_some() || selector.keys().all(|key| key == NAME_LABEL && has_name);
+            if !can_tell {
+                is_certain = false;
+            } else if selector.matches(&known_labels) {
+                return Some(true);
+            }
+        }
+        is_certain.then_some(false)
     }
 }
 
-/// Adds a copy for each namespace in which a workload references its Secret.
-pub fn spread(placed: &mut Vec<Placed>) {
+/// Replaces each ClusterExternalSecret by a copy in each namespace where a workload references its Secret.
+pub fn copy_to_namespaces(definitions: Vec<Definition>) -> Vec<Definition> {
     let mut labels = HashMap::<Arc<str>, Arc<Labels>>::new();
-    let mut wanted_in = HashMap::<Arc<str>, BTreeSet<Arc<str>>>::new();
-    for Placed { object, .. } in placed.iter() {
-        match object {
-            Object::Namespace(view) => drop(labels.insert(view.id.name.clone(), view.labels.clone())),
-            Object::Workload(workload) => workload.references.iter().for_each(|reference| {
-                wanted_in.entry(reference.secret.clone()).or_default().insert(workload.id.namespace.clone());
-            }),
+    let mut referenced_in = HashMap::<Arc<str>, BTreeSet<Arc<str>>>::new();
+    for definition in &definitions {
+        match &definition.object {
+            Object::Namespace(namespace) => {
+                labels.insert(namespace.id.name.clone(), namespace.labels.clone());
+            }
+            Object::Workload(workload) => {
+                for reference in &workload.references {
+                    referenced_in.entry(reference.secret.clone()).or_default().insert(workload.id.namespace.clone());
+                }
+            }
             _ => {}
         }
     }
-    let mut spread = Vec::new();
-    for original in std::mem::take(placed) {
-        let (Some(reach), Object::ExternalSecret(writer)) = (&original.reach, &original.object) else {
-            spread.push(original);
+
+    let mut result = Vec::new();
+    for original in definitions {
+        let (Some(selection), Object::ExternalSecret(writer)) = (&original.selection, &original.object) else {
+            result.push(original);
             continue;
         };
-        let before = spread.len();
-        for namespace in writer.target.iter().filter_map(|target| wanted_in.get(target)).flatten() {
-            let doubt = match reach.includes(namespace, labels.get(namespace).map(|labels| &**labels)) {
+        let mut has_certain_copy = false;
+        for namespace in writer.target.iter().filter_map(|target| referenced_in.get(target)).flatten() {
+            let doubt = match selection.includes(namespace, labels.get(namespace).map(Arc::as_ref)) {
                 Some(false) => continue,
                 Some(true) => original.doubt,
-                None => Some(
-                    "only the cluster can tell whether this ClusterExternalSecret selects its consumers' namespace",
-                ),
+                None => Some(UNKNOWN_LABELS),
             };
-            spread.push(Placed { object: original.object.moved_to(namespace), doubt, ..original.clone() });
+            has_certain_copy |= doubt.is_none();
+            result.push(Definition { object: original.object.moved_to(namespace), doubt, ..original.clone() });
         }
-        // It is still judged for its own faults, in a namespace that no other object can be in.
-        if spread[before..].iter().all(|copy| copy.doubt.is_some()) {
-            spread.push(Placed { object: original.object.moved_to("*"), ..original });
+        // It is still judged for its own faults.
+        if !has_certain_copy {
+            result.push(Definition { object: original.object.moved_to(NO_NAMESPACE), ..original });
         }
     }
-    *placed = spread;
+    result
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::cluster_external_secret::Reach;
-use super::discover::Source;
-use super::kustomize::{Kustomizations, Patched};
+use super::cluster_external_secret::NamespaceSelection;
+use super::discover::SourceFile;
+use super::kustomize::{Kustomizations, PatchTarget, Transformations};
 use super::skip::Skip;
 use super::spans::{self, KnownAnnotation, Spans};
 use crate::model::findings::code::Code;
@@ -24,17 +24,18 @@ use crate::yaml::location::Remark;
 use crate::yaml::node::{Node, Value};
 use crate::yaml::read::{self, Fault, FaultKind};
 
-/// Where an object is: which source, and which object in it.
+/// Where an object is written: which file, and which object in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
-    pub source: usize,
+    pub file: usize,
     pub ordinal: usize,
 }
 
-/// An object in one of the namespaces that it ends up in.
+/// An object as a file defines it, in one of the namespaces that it ends up in.
 #[derive(Clone)]
-pub struct Placed {
+pub struct Definition {
     pub origin: Origin,
+    /// The offset in its file at which it begins.
     pub at: usize,
     pub spans: Arc<Spans>,
     pub object: Object,
@@ -43,70 +44,82 @@ pub struct Placed {
     /// Why the text may not be what reaches the cluster.
     pub doubt: Option<&'static str>,
     /// For a ClusterExternalSecret.
-    pub reach: Option<Reach>,
+    pub selection: Option<NamespaceSelection>,
 }
 
 #[derive(Default)]
 pub struct Collection {
-    pub placed: Vec<Placed>,
+    pub definitions: Vec<Definition>,
     /// Of every kind, judged or not.
     pub objects: usize,
     pub skipped: Vec<Remark>,
     pub unchecked: Vec<Remark>,
     pub failures: Vec<Remark>,
-    /// The changes made by pieces of objects that no kustomization accounts for.
-    loose_patches: BTreeSet<Patched>,
-    flux_patches: BTreeSet<Patched>,
+    /// What is changed by pieces of objects that no kustomization accounts for.
+    loose_patches: BTreeSet<PatchTarget>,
+    flux_patches: BTreeSet<PatchTarget>,
 }
 
 const PATCHED: &str = "a Kustomize patch or annotation may change it; check the output of kustomize build";
 
 impl Collection {
-    pub fn of(sources: &[Source], default_namespace: &str, decode_options: &DecodeOptions) -> Self {
-        let mut kustomizations = Kustomizations::around(sources, &decode_options.keys);
+    pub fn of(files: &[SourceFile], default_namespace: &str, decode_options: &DecodeOptions) -> Self {
+        let mut kustomizations = Kustomizations::around(files, &decode_options.keys);
         let mut all = Self::default();
-        let read: HashSet<_> =
-            sources.iter().filter_map(|source| source.path.as_deref()).flat_map(Path::ancestors).collect();
-        let mut files = Vec::new();
-        for (number, source) in sources.iter().enumerate() {
-            let included = source.path.iter().flat_map(|path| kustomizations.included_by(path));
-            for path in included.filter(|path| !read.contains(path.as_path())).filter_map(|path| path.file_name()) {
-                let message = format!("it includes {}, which is not among the paths to check", path.display());
-                all.unchecked.push(source.remark(None, message));
+        all.note_missing_includes(files, &kustomizations);
+
+        let mut readers = Vec::new();
+        for (number, file) in files.iter().enumerate() {
+            if file.path.as_deref().is_some_and(|path| kustomizations.is_patch(path)) {
+                all.skip_patch(file);
+            } else if let Some(skip) = Skip::of_file(file) {
+                all.skipped.push(file.remark(None, skip.reason()));
+            } else {
+                let transformations = match &file.path {
+                    Some(path) => kustomizations.transformations(path),
+                    None => Transformations::none(),
+                };
+                readers.push(FileReader { number, file, decode_options, default_namespace, transformations });
             }
-            if source.path.as_deref().is_some_and(|path| kustomizations.is_patch(path)) {
-                let faults = read::objects(&source.text, |_| {}).into_iter();
-                let errors = faults.filter(|fault| fault.kind != FaultKind::Ignored);
-                all.failures.extend(errors.map(|fault| source.remark(Some(fault.at), fault.message)));
-                all.skipped.push(source.remark(None, Skip::Patch.reason()));
-                continue;
-            }
-            if let Some(skip) = Skip::of_file(source) {
-                all.skipped.push(source.remark(None, skip.reason()));
-                continue;
-            }
-            let treatment = source.path.as_ref().map(|path| kustomizations.treatment(path));
-            let (namespaces, patched) =
-                treatment.map_or(([String::new()].into(), BTreeSet::new()), |t| (t.namespaces, t.patched));
-            files.push((
-                number,
-                File { source, found: Self::default(), decode_options, namespaces, default_namespace, patched },
-            ));
         }
-        for found in files.into_par_iter().map(|(number, file)| file.read(number)).collect::<Vec<_>>() {
+        for found in readers.par_iter().map(FileReader::read).collect::<Vec<_>>() {
             all.append(found);
         }
-        for placed in &mut all.placed {
-            let id = placed.object.id();
-            if all.loose_patches.contains(&Patched::exactly(id)) || all.flux_patches.iter().any(|p| p.covers(id)) {
-                placed.doubt = Some(PATCHED);
+
+        for definition in &mut all.definitions {
+            let id = definition.object.id();
+            let has_loose_patch = all.loose_patches.contains(&PatchTarget::exactly(id));
+            if has_loose_patch || all.flux_patches.iter().any(|target| target.covers(id)) {
+                definition.doubt = Some(PATCHED);
             }
         }
         all
     }
 
+    fn note_missing_includes(&mut self, files: &[SourceFile], kustomizations: &Kustomizations) {
+        let read: HashSet<_> = files.iter().filter_map(|file| file.path.as_deref()).flat_map(Path::ancestors).collect();
+        for file in files {
+            let Some(path) = &file.path else { continue };
+            let missing = kustomizations.included_by(path).iter().filter(|path| !read.contains(path.as_path()));
+            for name in missing.filter_map(|path| path.file_name()) {
+                let message = format!("it includes {}, which is not among the paths to check", name.display());
+                self.unchecked.push(file.remark(None, message));
+            }
+        }
+    }
+
+    /// A patch is not judged, but Kustomize has to be able to parse it.
+    fn skip_patch(&mut self, file: &SourceFile) {
+        for fault in read::objects(&file.text, |_| {}) {
+            if fault.kind != FaultKind::Ignored {
+                self.failures.push(file.remark(Some(fault.at), fault.message));
+            }
+        }
+        self.skipped.push(file.remark(None, Skip::Patch.reason()));
+    }
+
     fn append(&mut self, mut other: Self) {
-        self.placed.append(&mut other.placed);
+        self.definitions.append(&mut other.definitions);
         self.objects += other.objects;
         self.skipped.append(&mut other.skipped);
         self.unchecked.append(&mut other.unchecked);
@@ -116,96 +129,111 @@ impl Collection {
     }
 }
 
-struct File<'a> {
-    source: &'a Source,
-    found: Collection,
+struct FileReader<'a> {
+    number: usize,
+    file: &'a SourceFile,
     decode_options: &'a DecodeOptions,
-    namespaces: BTreeSet<String>,
     default_namespace: &'a str,
-    patched: BTreeSet<Patched>,
+    transformations: Transformations,
 }
 
-impl File<'_> {
-    fn read(mut self, source: usize) -> Collection {
-        let mut ordinals = 0..;
-        let faults = read::objects(&self.source.text, |node| {
-            self.take(node, Origin { source, ordinal: ordinals.next().unwrap_or(0) })
+impl FileReader<'_> {
+    fn read(&self) -> Collection {
+        let mut found = Collection::default();
+        let mut ordinal = 0;
+        let faults = read::objects(&self.file.text, |node| {
+            self.add_document(node, Origin { file: self.number, ordinal }, &mut found);
+            ordinal += 1;
         });
-        self.finish(&faults)
+        if let Some(skip) = Skip::of_faults(self.file, &faults) {
+            return Collection { skipped: vec![self.file.remark(None, skip.reason())], ..Collection::default() };
+        }
+        for Fault { at, message, kind } in faults {
+            let remark = self.file.remark(Some(at), message);
+            match kind {
+                FaultKind::Ignored => found.skipped.push(remark),
+                FaultKind::Syntax | FaultKind::Foreign | FaultKind::Limit => found.failures.push(remark),
+            }
+        }
+        found
     }
 
-    fn take(&mut self, node: &Node, origin: Origin) {
-        let at = node.span.start;
-        let kind =
-            Kind::find(group_of(node.text_at("apiVersion")), node.text_at("kind")).filter(|&kind| kind != Kind::Pod);
-        if let Some(skip) = Skip::of_document(self.source, node, kind) {
+    fn add_document(&self, node: &Node, origin: Origin, found: &mut Collection) {
+        let (at, keys) = (node.span.start, &self.decode_options.keys);
+        let group = group_of(node.text_at("apiVersion"));
+        let kind = Kind::find(group, node.text_at("kind")).filter(|&kind| kind != Kind::Pod);
+        if let Some(skip) = Skip::of_document(self.file, node, kind) {
             if skip == Skip::Partial {
-                self.found.loose_patches.extend(Patched::by(node, None, &self.decode_options.keys));
+                found.loose_patches.extend(PatchTarget::of(node, None, keys));
             }
-            return self.found.skipped.push(self.source.remark(Some(at), skip.reason()));
+            found.skipped.push(self.file.remark(Some(at), skip.reason()));
+            return;
         }
-        self.found.objects += 1;
-        if let Some(spec) =
-            node.at("spec").filter(|_| group_of(node.text_at("apiVersion")) == "kustomize.toolkit.fluxcd.io")
+        found.objects += 1;
+        if group == "kustomize.toolkit.fluxcd.io"
+            && let Some(spec) = node.at("spec")
         {
-            self.found.flux_patches.extend(Patched::by_flux(spec, &self.decode_options.keys));
+            found.flux_patches.extend(PatchTarget::of_flux(spec, keys));
         }
         let Some(kind) = kind else { return };
-        let Ok(object) = Object::decode(kind, node, self.decode_options) else {
-            return self
-                .found
-                .unchecked
-                .push(self.source.remark(Some(at), format!("a field of this {kind} has the wrong type")));
-        };
-        let marked = spans::marked(node, &self.decode_options.keys);
-        let spans = Arc::new(Spans::of(node, &marked, &self.source.text));
-        let doubt = if marked.iter().any(|each| is_filled_later(each, kind)) {
-            Some("an annotation's value is filled in later")
-        } else {
-            self.patched.iter().any(|p| p.covers(object.id())).then_some(PATCHED)
-        };
-        let reach = node
-            .at("spec")
-            .filter(|_| kind == Kind::ClusterExternalSecret)
-            .and_then(|spec| Reach::deserialize(spec).ok());
-
-        let own = node.text_at("metadata.namespace");
-        let homes = self
-            .namespaces
-            .iter()
-            .map(|set| [set.as_str(), own, self.default_namespace].into_iter().find(|name| !name.is_empty()));
-        let is_namespaced = !matches!(kind, Kind::Namespace | Kind::ClusterExternalSecret);
-        for namespace in homes.map(|home| home.filter(|_| is_namespaced).unwrap_or_default()).collect::<BTreeSet<_>>() {
-            let object = object.moved_to(namespace);
-            let unquoted = marked.iter().filter_map(|each| unquoted(each, object.id())).collect();
-            let (spans, reach) = (spans.clone(), reach.clone());
-            self.found.placed.push(Placed { origin, at, spans, object, unquoted, doubt, reach });
+        match Object::decode(kind, node, self.decode_options) {
+            Ok(object) => found.definitions.extend(self.definitions(node, &object, origin)),
+            Err(_) => {
+                let message = format!("a field of this {kind} has the wrong type");
+                found.unchecked.push(self.file.remark(Some(at), message));
+            }
         }
     }
 
-    fn finish(mut self, faults: &[Fault]) -> Collection {
-        if let Some(skip) = Skip::of_faults(self.source, faults) {
-            return Collection { skipped: vec![self.source.remark(None, skip.reason())], ..Collection::default() };
+    fn definitions(&self, node: &Node, object: &Object, origin: Origin) -> Vec<Definition> {
+        let kind = object.id().kind;
+        let annotations = spans::known_annotations(node, &self.decode_options.keys);
+        let spans = Arc::new(Spans::of(node, &annotations, &self.file.text));
+        let doubt = if annotations.iter().any(|annotation| is_filled_later(annotation, kind)) {
+            Some("an annotation's value is filled in later")
+        } else if self.transformations.patches.iter().any(|target| target.covers(object.id())) {
+            Some(PATCHED)
+        } else {
+            None
+        };
+        let selection = match (kind, node.at("spec")) {
+            (Kind::ClusterExternalSecret, Some(spec)) => NamespaceSelection::deserialize(spec).ok(),
+            _ => None,
+        };
+        let in_namespace = |namespace| {
+            let object = object.moved_to(namespace);
+            let unquoted = annotations.iter().filter_map(|annotation| unquoted(annotation, object.id())).collect();
+            let (spans, selection) = (spans.clone(), selection.clone());
+            Definition { origin, at: node.span.start, spans, object, unquoted, doubt, selection }
+        };
+        self.namespaces(node, kind).into_iter().map(in_namespace).collect()
+    }
+
+    /// A kustomization's namespace comes first, then the object's own, then `-n`.
+    fn namespaces<'a>(&'a self, node: &'a Node, kind: Kind) -> BTreeSet<&'a str> {
+        if matches!(kind, Kind::Namespace | Kind::ClusterExternalSecret) {
+            return BTreeSet::from([""]);
         }
-        for fault in faults {
-            let remarks =
-                if fault.kind == FaultKind::Ignored { &mut self.found.skipped } else { &mut self.found.failures };
-            remarks.push(self.source.remark(Some(fault.at), &fault.message));
-        }
-        self.found
+        let own = match node.text_at("metadata.namespace") {
+            "" => self.default_namespace,
+            own => own,
+        };
+        self.transformations.namespaces.iter().map(|set| if set.is_empty() { own } else { set }).collect()
     }
 }
 
 /// ESO's own templates are in double braces too, and the evaluator knows about those.
-fn is_filled_later(marked: &KnownAnnotation, kind: Kind) -> bool {
-    let text = marked.entry.value.scalar().unwrap_or_default();
+fn is_filled_later(annotation: &KnownAnnotation, kind: Kind) -> bool {
+    let text = annotation.entry.value.scalar().unwrap_or_default();
     text.contains("${") || (text.contains("{{") && !matches!(kind, Kind::ExternalSecret | Kind::ClusterExternalSecret))
 }
 
 /// An annotation's value must be a string, so the API server refuses the whole object.
 fn unquoted(&KnownAnnotation { map, annotation, entry }: &KnownAnnotation, subject: &Id) -> Option<Finding> {
-    let is_refused = map.ends_with("annotations") && matches!(entry.value.value, Value::Bool(_) | Value::Number(_));
-    let (key, value) = (&entry.key, entry.value.scalar().filter(|_| is_refused)?);
+    if !map.ends_with("annotations") || !matches!(entry.value.value, Value::Bool(_) | Value::Number(_)) {
+        return None;
+    }
+    let (key, value) = (&entry.key, entry.value.scalar()?);
     let message = format!("the value of {key} is not a string, so the API server refuses the object");
     let fix = Fix::Quote { key: key.to_string(), value: if looks_true(value) { "true" } else { value }.to_owned() };
     Some(Finding::new(subject, Code::BadValue, message, fix).at(annotation))

@@ -1,10 +1,10 @@
 //! What the kustomizations around some files plainly do to them. It is no `kustomize build`: a change that could alter a
-//! verdict is only noticed, so that the verdict can be withheld.
+//! finding is only noticed, so that the finding can be withheld.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::discover::Source;
+use super::discover::SourceFile;
 use crate::model::reloader::pattern;
 use crate::model::resource::annotations::AnnotationKeys;
 use crate::model::resource::id::Id;
@@ -13,11 +13,11 @@ use crate::yaml::read;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// Past this many folders from a file, a kustomization is unlikely to be its own.
-const REACH: usize = 8;
+const MAX_LEVELS_UP: usize = 8;
 
 /// The objects that a patch may change in a way that matters. An empty field stands for any.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Patched {
+pub struct PatchTarget {
     kind: String,
     name: String,
 }
@@ -26,9 +26,9 @@ pub struct Patched {
 const REFERENCE_FIELDS: [&str; 5] = ["secretRef", "secretKeyRef", "secretName", "secret", "envFrom"];
 const SECRET_FIELDS: [&str; 5] = ["target", "data", "dataFrom", "stringData", "externalSecretName"];
 
-impl Patched {
-    /// `None` when the patch touches nothing that a verdict depends on.
-    pub fn by(patch: &Node, target: Option<&Node>, keys: &AnnotationKeys) -> Option<Self> {
+impl PatchTarget {
+    /// `None` when the patch touches nothing that a finding depends on.
+    pub fn of(patch: &Node, target: Option<&Node>, keys: &AnnotationKeys) -> Option<Self> {
         let (kind, name) = match target {
             Some(target) => (target.text_at("kind"), target.text_at("name")),
             None => (patch.text_at("kind"), patch.text_at("metadata.name")),
@@ -42,13 +42,13 @@ impl Patched {
     }
 
     /// The inline patches and common annotations in the spec of a Flux Kustomization.
-    pub fn by_flux(spec: &Node, keys: &AnnotationKeys) -> Vec<Self> {
-        let mut patched =
-            Vec::from_iter(spec.at("commonMetadata.annotations").and_then(|map| Self::by(map, None, keys)));
+    pub fn of_flux(spec: &Node, keys: &AnnotationKeys) -> Vec<Self> {
+        let mut patches =
+            Vec::from_iter(spec.at("commonMetadata.annotations").and_then(|map| Self::of(map, None, keys)));
         for patch in spec.items_at("patches") {
-            read::objects(patch.text_at("patch"), |body| patched.extend(Self::by(body, patch.at("target"), keys)));
+            read::objects(patch.text_at("patch"), |body| patches.extend(Self::of(body, patch.at("target"), keys)));
         }
-        patched
+        patches
     }
 
     pub fn exactly(id: &Id) -> Self {
@@ -65,17 +65,23 @@ impl Patched {
 #[derive(Default)]
 struct Kustomization {
     namespace: String,
-    patched: BTreeSet<Patched>,
+    patches: BTreeSet<PatchTarget>,
     components: Vec<PathBuf>,
     included: Vec<PathBuf>,
 }
 
-/// How one file ends up.
+/// What the kustomizations that include a file do to it.
 #[derive(Clone, Default)]
-pub struct Treatment {
+pub struct Transformations {
     /// One for each way in which it is built. An empty one leaves objects their own.
     pub namespaces: BTreeSet<String>,
-    pub patched: BTreeSet<Patched>,
+    pub patches: BTreeSet<PatchTarget>,
+}
+
+impl Transformations {
+    pub fn none() -> Self {
+        Self { namespaces: BTreeSet::from([String::new()]), patches: BTreeSet::new() }
+    }
 }
 
 #[derive(Default)]
@@ -84,71 +90,89 @@ pub struct Kustomizations {
     /// By file or folder, the folders of the kustomizations that include it.
     parents: HashMap<PathBuf, Vec<PathBuf>>,
     patch_files: HashSet<PathBuf>,
-    treatments: HashMap<PathBuf, Treatment>,
+    transformations: HashMap<PathBuf, Transformations>,
 }
 
 pub fn is_kustomization(path: &Path) -> bool {
     path.file_name().is_some_and(|name| FILE_NAMES.iter().any(|known| name == *known))
 }
 
+/// The path, with no links in it, that a kustomization in this folder means. An inline patch is no path.
+fn resolve(folder: &Path, name: &str) -> Option<PathBuf> {
+    if name.is_empty() || name.contains('\n') {
+        return None;
+    }
+    folder.join(name).canonicalize().ok()
+}
+
 impl Kustomizations {
-    /// Those beside and above the files, named or not, up to the top of their repository.
-    pub fn around(sources: &[Source], keys: &AnnotationKeys) -> Self {
-        let (mut all, mut visited) = (Self::default(), HashSet::new());
-        let mut folders = Vec::new();
-        for path in sources.iter().filter_map(|source| source.path.as_ref()) {
-            for folder in path.ancestors().skip(1).take(REACH).take_while(|folder| visited.insert(folder.to_path_buf()))
-            {
+    /// Those beside and above the files, named or not, up to the top of their repository, and those that they include.
+    pub fn around(files: &[SourceFile], keys: &AnnotationKeys) -> Self {
+        let (mut folders, mut visited) = (Vec::new(), HashSet::new());
+        for path in files.iter().filter_map(|file| file.path.as_ref()) {
+            for folder in path.ancestors().skip(1).take(MAX_LEVELS_UP) {
+                if !visited.insert(folder.to_owned()) {
+                    break;
+                }
                 folders.push(folder.to_owned());
                 if folder.join(".git").exists() {
                     break;
                 }
             }
         }
+        let mut all = Self::default();
         while let Some(folder) = folders.pop() {
-            let Some(source) = FILE_NAMES.iter().find_map(|name| Source::open(&folder.join(name)).ok()) else {
+            let Some(file) = FILE_NAMES.iter().find_map(|name| SourceFile::open(&folder.join(name)).ok()) else {
                 continue;
             };
             // A fault in it is reported where it is among the files to check.
-            read::objects(&source.text, |root| {
-                let included = all.add(&folder, root, keys);
-                folders.extend(included.into_iter().filter(|path| path.is_dir() && visited.insert(path.clone())));
-            });
+            read::objects(&file.text, |root| all.add(&folder, root, keys));
+            for path in all.by_folder.get(&folder).into_iter().flat_map(|own| &own.included) {
+                if path.is_dir() && visited.insert(path.clone()) {
+                    folders.push(path.clone());
+                }
+            }
         }
         all
     }
 
-    /// Gives what it includes.
-    fn add(&mut self, folder: &Path, root: &Node, keys: &AnnotationKeys) -> Vec<PathBuf> {
-        let resolve =
-            |name: &str| folder.join(name).canonicalize().ok().filter(|_| !name.is_empty() && !name.contains('\n'));
-        let paths = |field| root.items_at(field).iter().filter_map(|item| resolve(item.scalar()?)).collect::<Vec<_>>();
-        let mut own = Kustomization {
-            namespace: root.text_at("namespace").to_owned(),
-            components: paths("components"),
-            ..Default::default()
+    fn add(&mut self, folder: &Path, root: &Node, keys: &AnnotationKeys) {
+        let paths = |field| -> Vec<_> {
+            root.items_at(field).iter().filter_map(Node::scalar).filter_map(|name| resolve(folder, name)).collect()
         };
-        own.patched.extend(root.at("commonAnnotations").and_then(|map| Patched::by(map, None, keys)));
-        for patch in ["patches", "patchesStrategicMerge", "patchesJson6902", "transformers"]
-            .into_iter()
-            .flat_map(|field| root.items_at(field))
-        {
-            let named = patch.scalar().unwrap_or(patch.text_at("path"));
-            let file = resolve(named).and_then(|path| Source::open(&path).ok());
-            let text = file.as_ref().map_or(patch.scalar().unwrap_or(patch.text_at("patch")), |file| &file.text);
-            read::objects(text, |body| {
-                let is_transformer = body.text_at("kind").ends_with("Transformer");
-                own.patched.extend(
-                    Patched::by(body, patch.at("target"), keys)
-                        .map(|p| if is_transformer { Patched::default() } else { p }),
-                );
-            });
-            self.patch_files.extend(file.and_then(|file| file.path));
+        let components = paths("components");
+        let included = [paths("resources"), paths("bases"), components.clone()].concat();
+        for path in &included {
+            self.parents.entry(path.clone()).or_default().push(folder.to_owned());
         }
-        let included = [paths("resources"), paths("bases"), own.components.clone()].concat();
-        included.iter().for_each(|path| self.parents.entry(path.clone()).or_default().push(folder.to_owned()));
-        self.by_folder.insert(folder.to_owned(), Kustomization { included: included.clone(), ..own });
-        included
+        let mut patches = BTreeSet::new();
+        patches.extend(root.at("commonAnnotations").and_then(|map| PatchTarget::of(map, None, keys)));
+        for field in ["patches", "patchesStrategicMerge", "patchesJson6902", "transformers"] {
+            for patch in root.items_at(field) {
+                patches.extend(self.read_patch(folder, patch, keys));
+            }
+        }
+        let namespace = root.text_at("namespace").to_owned();
+        self.by_folder.insert(folder.to_owned(), Kustomization { namespace, patches, components, included });
+    }
+
+    /// A patch is a file's name or its own text, given bare or under `path` or `patch`.
+    fn read_patch(&mut self, folder: &Path, patch: &Node, keys: &AnnotationKeys) -> Vec<PatchTarget> {
+        let name = patch.scalar().unwrap_or(patch.text_at("path"));
+        let file = resolve(folder, name).and_then(|path| SourceFile::open(&path).ok());
+        let text = match &file {
+            Some(file) => &file.text,
+            None => patch.scalar().unwrap_or(patch.text_at("patch")),
+        };
+        let mut targets = Vec::new();
+        read::objects(text, |body| {
+            let Some(target) = PatchTarget::of(body, patch.at("target"), keys) else { return };
+            // A transformer's kind and name are its own, and it may change any object.
+            let is_transformer = body.text_at("kind").ends_with("Transformer");
+            targets.push(if is_transformer { PatchTarget::default() } else { target });
+        });
+        self.patch_files.extend(file.and_then(|file| file.path));
+        targets
     }
 
     pub fn is_patch(&self, path: &Path) -> bool {
@@ -157,45 +181,51 @@ impl Kustomizations {
 
     /// What the kustomization in this file includes.
     pub fn included_by(&self, path: &Path) -> &[PathBuf] {
-        path.parent()
-            .filter(|_| is_kustomization(path))
-            .and_then(|folder| self.by_folder.get(folder))
-            .map_or(&[], |own| &own.included)
+        match path.parent().and_then(|folder| self.by_folder.get(folder)) {
+            Some(kustomization) if is_kustomization(path) => &kustomization.included,
+            _ => &[],
+        }
     }
 
     /// A kustomization, then the components that act on its resources, at any depth.
     fn with_components(&self, folder: &Path) -> Vec<&Kustomization> {
-        let (mut level, mut folders, mut seen) = (Vec::new(), vec![folder], HashSet::new());
+        let (mut found, mut folders, mut seen) = (Vec::new(), vec![folder], HashSet::new());
         while let Some(folder) = folders.pop() {
-            if let Some(own) = self.by_folder.get(folder).filter(|_| seen.insert(folder)) {
-                folders.extend(own.components.iter().map(PathBuf::as_path));
-                level.push(own);
+            if seen.insert(folder)
+                && let Some(kustomization) = self.by_folder.get(folder)
+            {
+                folders.extend(kustomization.components.iter().map(PathBuf::as_path));
+                found.push(kustomization);
             }
         }
-        level
+        found
     }
 
     /// The outermost `namespace` wins, and the patches of every level apply.
-    pub fn treatment(&mut self, path: &Path) -> Treatment {
-        if let Some(known) = self.treatments.get(path) {
+    pub fn transformations(&mut self, path: &Path) -> Transformations {
+        if let Some(known) = self.transformations.get(path) {
             return known.clone();
         }
         // This entry ends a cycle of inclusions.
-        self.treatments.insert(path.to_owned(), Treatment::default());
-        let mut treatment = Treatment::default();
+        self.transformations.insert(path.to_owned(), Transformations::default());
+        let mut all = Transformations::default();
         for folder in self.parents.get(path).cloned().unwrap_or_default() {
-            let mut outer = self.treatment(&folder);
+            let outer = self.transformations(&folder);
             let level = self.with_components(&folder);
-            let set =
-                level.iter().map(|each| &each.namespace).find(|name| !name.is_empty()).cloned().unwrap_or_default();
-            treatment
-                .namespaces
-                .extend(outer.namespaces.into_iter().map(|name| if name.is_empty() { set.clone() } else { name }));
-            treatment.patched.append(&mut outer.patched);
-            treatment.patched.extend(level.iter().flat_map(|each| each.patched.iter().cloned()));
+            let own_namespace = level.iter().map(|each| each.namespace.as_str()).find(|name| !name.is_empty());
+            for outer_namespace in outer.namespaces {
+                all.namespaces.insert(match own_namespace {
+                    Some(own) if outer_namespace.is_empty() => own.to_owned(),
+                    _ => outer_namespace,
+                });
+            }
+            all.patches.extend(outer.patches);
+            all.patches.extend(level.iter().flat_map(|each| each.patches.iter().cloned()));
         }
-        treatment.namespaces.extend(treatment.namespaces.is_empty().then(String::new));
-        self.treatments.insert(path.to_owned(), treatment.clone());
-        treatment
+        if all.namespaces.is_empty() {
+            all.namespaces.insert(String::new());
+        }
+        self.transformations.insert(path.to_owned(), all.clone());
+        all
     }
 }

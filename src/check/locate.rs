@@ -1,9 +1,10 @@
 //! Gives each finding its line, and the little of the file that may be shown with it.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use super::collect::Placed;
-use super::discover::Source;
+use super::collect::Definition;
+use super::discover::SourceFile;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
@@ -17,50 +18,76 @@ const EXCERPT_BYTES: usize = 160;
 /// Counting further for each finding would take quadratic time in a dump that is all on one line.
 const COUNTED_BYTES: usize = 4096;
 
-pub struct Located {
+pub struct LocatedFinding {
     pub finding: Finding,
-    pub source: usize,
+    /// Its place in the list of files.
+    pub file: usize,
     pub location: Location,
     /// What `--fix` would add.
     pub addition: Option<Addition>,
 }
 
 /// In the order of the files and their lines.
-pub fn locate(sources: &[Source], mut found: Vec<(&Placed, Finding)>, keys: &AnnotationKeys) -> Vec<Located> {
-    // A file that is built into several namespaces has its fault once.
+pub fn locate(
+    files: &[SourceFile],
+    findings: Vec<(&Definition, Finding)>,
+    keys: &AnnotationKeys,
+) -> Vec<LocatedFinding> {
     let mut seen = BTreeSet::new();
-    found.retain(|(placed, f)| seen.insert((placed.origin, f.code, f.annotation, f.occasion())));
-    found.sort_by_key(|(placed, _)| placed.origin);
-    let place = |(placed, finding): (&Placed, Finding)| {
-        let (source, span) = (&sources[placed.origin.source], placed.spans.span_of(&finding));
-        let (line, line_start) = source.line_of(span.start);
-        let before = &source.text[line_start..span.start];
-        let is_indent = before.len() < EXCERPT_BYTES && before.trim_matches([' ', '\t', '-']).is_empty();
-        let indent = if is_indent { before.replace('\t', " ") } else { "... ".to_owned() };
-        let shown = source.text[span].split(['\r', '\n']).next().unwrap_or_default();
-        let shown = printable(&shorten(shown, EXCERPT_BYTES));
-        let location = Location {
-            file: source.name.clone(),
-            line,
-            column: (before.len() < COUNTED_BYTES).then(|| before.chars().count() + 1),
-            highlight: indent.len()..indent.len() + shown.len(),
-            excerpt: indent + &shown,
-        };
-        Located { addition: addition(placed, &finding, keys), finding, source: placed.origin.source, location }
-    };
-    let mut located: Vec<_> = found.into_iter().map(place).collect();
-    located.sort_by_key(|each| (each.source, each.location.line));
-    located
+    let mut located = Vec::new();
+    for (definition, finding) in findings {
+        let origin = definition.origin;
+        // A file that is built into several namespaces has its fault once.
+        if seen.insert((origin, finding.code, finding.annotation, finding.occasion())) {
+            let location = location(&files[origin.file], definition.spans.span_of(&finding));
+            let addition = addition(definition, &finding, keys);
+            located.push((origin.ordinal, LocatedFinding { finding, file: origin.file, location, addition }));
+        }
+    }
+    located.sort_by_key(|(ordinal, each)| (each.file, each.location.line, *ordinal));
+    located.into_iter().map(|(_, each)| each).collect()
 }
 
-fn addition(placed: &Placed, finding: &Finding, keys: &AnnotationKeys) -> Option<Addition> {
-    let (path, annotation) = match (finding.code, finding.subject.kind) {
-        (Code::MissingSearch, _) => ("metadata.annotations", Annotation::Search),
-        (Code::MissingMatch, Kind::Secret) => ("metadata.annotations", Annotation::Match),
-        (Code::MissingMatch, kind) => {
-            (external_secret::annotations_path(kind, placed.spans.has_template), Annotation::Match)
+fn location(file: &SourceFile, span: Range<usize>) -> Location {
+    let (line, line_start) = file.line_of(span.start);
+    let before = &file.text[line_start..span.start];
+    let is_indent = before.len() < EXCERPT_BYTES && before.trim_matches([' ', '\t', '-']).is_empty();
+    let indent = if is_indent { before.replace('\t', " ") } else { "... ".to_owned() };
+    let first_line = file.text[span].split(['\r', '\n']).next().unwrap_or_default();
+    let shown = printable(&shorten(first_line, EXCERPT_BYTES));
+    Location {
+        file: file.name.clone(),
+        line,
+        column: (before.len() < COUNTED_BYTES).then(|| before.chars().count() + 1),
+        highlight: indent.len()..indent.len() + shown.len(),
+        excerpt: indent + &shown,
+    }
+}
+
+#[deny(clippy::wildcard_enum_match_arm)]
+fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -> Option<Addition> {
+    let kind = finding.subject.kind;
+    let (path, annotation) = match finding.code {
+        Code::MissingSearch => ("metadata.annotations", Annotation::Search),
+        Code::MissingMatch if kind == Kind::Secret => ("metadata.annotations", Annotation::Match),
+        Code::MissingMatch => {
+            (external_secret::annotations_path(kind, definition.spans.has_template), Annotation::Match)
         }
-        _ => return None,
+        Code::CannotWire
+        | Code::BadValue
+        | Code::BadPattern
+        | Code::Shadowed
+        | Code::Misplaced
+        | Code::UnseenReference
+        | Code::WillNotRoll
+        | Code::MissingKey
+        | Code::RunsJob
+        | Code::NoReloader
+        | Code::SyncFailing
+        | Code::Stale
+        | Code::PossiblyStale
+        | Code::RestartsOften
+        | Code::OperatorManaged => return None,
     };
-    Some(Addition { ordinal: placed.origin.ordinal, path, key: keys.of(annotation).to_owned() })
+    Some(Addition { ordinal: definition.origin.ordinal, path, key: keys.of(annotation).to_owned() })
 }

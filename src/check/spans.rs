@@ -9,9 +9,10 @@ use crate::model::findings::finding::Finding;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
 use crate::yaml::node::{Entry, Node, Value};
 
-/// Every map in which one of our kinds can have a mark, the object's own annotations first.
+const OWN_ANNOTATIONS: &str = "metadata.annotations";
+/// Every map in which one of our kinds can have an annotation of Reloader's, or a label that was meant as one.
 const MAPS: [&str; 11] = [
-    "metadata.annotations",
+    OWN_ANNOTATIONS,
     "spec.template.metadata.annotations",
     "spec.jobTemplate.spec.template.metadata.annotations",
     "spec.target.template.metadata.annotations",
@@ -23,7 +24,8 @@ const MAPS: [&str; 11] = [
     "spec.externalSecretMetadata.labels",
     "spec.externalSecretSpec.target.template.metadata.labels",
 ];
-const HOLDS: [&str; 3] = ["spec.paused", "spec.updateStrategy.rollingUpdate.partition", "spec.updateStrategy.type"];
+const ROLLOUT_BLOCKS: [&str; 3] =
+    ["spec.paused", "spec.updateStrategy.rollingUpdate.partition", "spec.updateStrategy.type"];
 const TEMPLATES: [&str; 2] = ["spec.target.template", "spec.externalSecretSpec.target.template"];
 
 /// An annotation or label that means something to Reloader or to us.
@@ -33,12 +35,16 @@ pub struct KnownAnnotation<'a> {
     pub entry: &'a Entry,
 }
 
-pub fn marked<'a>(object: &'a Node, keys: &AnnotationKeys) -> Vec<KnownAnnotation<'a>> {
-    let in_map = |map| {
-        let entries = object.at(map).map_or(&[][..], Node::entries).iter();
-        entries.filter_map(move |entry| Some(KnownAnnotation { map, annotation: keys.annotation(&entry.key)?, entry }))
-    };
-    MAPS.into_iter().flat_map(in_map).collect()
+pub fn known_annotations<'a>(object: &'a Node, keys: &AnnotationKeys) -> Vec<KnownAnnotation<'a>> {
+    let mut found = Vec::new();
+    for map in MAPS {
+        for entry in object.at(map).map(Node::entries).unwrap_or_default() {
+            if let Some(annotation) = keys.annotation(&entry.key) {
+                found.push(KnownAnnotation { map, annotation, entry });
+            }
+        }
+    }
+    found
 }
 
 type Span = Range<usize>;
@@ -63,13 +69,13 @@ pub struct Spans {
 }
 
 impl Spans {
-    pub fn of(object: &Node, marked: &[KnownAnnotation], text: &str) -> Self {
+    pub fn of(object: &Node, annotations: &[KnownAnnotation], text: &str) -> Self {
         let first = |paths: &[&str]| paths.iter().find_map(|path| object.entry_at(path));
         let span = |entry: &Entry| entry.span(text);
-        let mark_span = |&KnownAnnotation { map, annotation, entry }: &KnownAnnotation| AnnotationSpan {
+        let annotation_span = |&KnownAnnotation { map, annotation, entry }: &KnownAnnotation| AnnotationSpan {
             annotation,
             span: span(entry),
-            is_on_metadata: map == MAPS[0],
+            is_on_metadata: map == OWN_ANNOTATIONS,
             is_true: matches!(&entry.value.value, Value::Text(text) if &**text == "true"),
         };
         let mut references = BTreeMap::new();
@@ -81,9 +87,9 @@ impl Spans {
         let (start, template) = (object.span.start, first(&TEMPLATES));
         Self {
             name: first(&["metadata.name", "metadata.generateName"]).map_or(start..start, span),
-            annotations: marked.iter().map(mark_span).collect(),
+            annotations: annotations.iter().map(annotation_span).collect(),
             references,
-            rollout_block: first(&HOLDS).map(span),
+            rollout_block: first(&ROLLOUT_BLOCKS).map(span),
             refresh_interval: object.entry_at("spec.refreshInterval").map(span),
             template: template.map(span),
             has_template: template.is_some_and(|entry| !matches!(entry.value.value, Value::Null)),
@@ -91,33 +97,51 @@ impl Spans {
     }
 
     /// The entry at fault, or else the object's name.
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub fn span_of(&self, finding: &Finding) -> Span {
-        let of_mark = |annotation| {
-            let is_it = |each: &&AnnotationSpan| {
-                each.annotation == annotation && !(finding.code == Code::Shadowed && each.is_on_metadata)
-            };
-            let faulty =
-                self.annotations.iter().filter(is_it).find(|each| finding.code == Code::BadValue && !each.is_true);
-            faulty.or_else(|| self.annotations.iter().find(is_it)).map(|each| &each.span)
-        };
-        let span = match (finding.code, finding.annotation) {
-            (_, Some(annotation)) => of_mark(annotation),
-            (Code::RunsJob, _) => of_mark(Annotation::Search),
-            (Code::WillNotRoll, _) => self.rollout_block.as_ref(),
-            (Code::RestartsOften, _) => self.refresh_interval.as_ref(),
-            (Code::MissingMatch, _) => self.template.as_ref(),
-            (Code::MissingSearch | Code::CannotWire | Code::UnseenReference | Code::MissingKey, _) => {
+        if let Some(annotation) = finding.annotation {
+            return self.annotation_at_fault(annotation, finding.code).unwrap_or(&self.name).clone();
+        }
+        let span = match finding.code {
+            Code::RunsJob => self.annotation_at_fault(Annotation::Search, finding.code),
+            Code::WillNotRoll => self.rollout_block.as_ref(),
+            Code::RestartsOften => self.refresh_interval.as_ref(),
+            Code::MissingMatch => self.template.as_ref(),
+            Code::MissingSearch | Code::CannotWire | Code::UnseenReference | Code::MissingKey => {
                 finding.secret.as_deref().and_then(|name| self.references.get(name))
             }
-            _ => None,
+            Code::BadValue
+            | Code::BadPattern
+            | Code::Shadowed
+            | Code::Misplaced
+            | Code::NoReloader
+            | Code::SyncFailing
+            | Code::Stale
+            | Code::PossiblyStale
+            | Code::OperatorManaged => None,
         };
         span.unwrap_or(&self.name).clone()
+    }
+
+    /// An annotation may stand in several maps. A shadowed one is on the pod template, and a bad one is not "true".
+    fn annotation_at_fault(&self, annotation: Annotation, code: Code) -> Option<&Span> {
+        let mut candidates = self.annotations.iter().filter(|each| each.annotation == annotation);
+        let at_fault = if code == Code::Shadowed {
+            candidates.find(|each| !each.is_on_metadata)
+        } else if code == Code::BadValue {
+            candidates.clone().find(|each| !each.is_true).or(candidates.next())
+        } else {
+            candidates.next()
+        };
+        at_fault.map(|each| &each.span)
     }
 }
 
 /// `is_reference` says that the node stands under a key such as `secretRef`.
 fn find_references(node: &Node, is_reference: bool, found: &mut impl FnMut(&str, &Entry)) {
-    node.items().iter().for_each(|item| find_references(item, is_reference, found));
+    for item in node.items() {
+        find_references(item, is_reference, found);
+    }
     for entry in node.entries() {
         let key = &*entry.key;
         match entry.value.scalar() {

@@ -4,26 +4,39 @@
 /// Whether templating explains a fault at this offset, on the line that starts at that one.
 pub fn explains(text: &str, line_start: usize, at: usize) -> bool {
     let line = text[line_start..].lines().next().unwrap_or_default();
-    let is_helm = || {
-        let is_helms =
-            |action: &str| [".Values", ".Release", ".Chart", "include \""].iter().any(|w| action.contains(w));
-        text.split("{{").skip(1).map(inside).any(is_helms)
-    };
-    // `{{ .password }}` is ESO's own, with its quotes forgotten.
-    let is_esos = |action: &str| {
-        inside(action).split([' ', '(', '{', '-']).any(|word| word.starts_with('.')) && text.contains("ExternalSecret")
-    };
+    if opens_action(line) {
+        return true;
+    }
     let value = line.split_once(": ").map_or(line, |(_, value)| value).trim_start_matches([' ', '-']);
-    let in_line = [Some(value), unquoted_braces_around(line, at - line_start)].into_iter().flatten().find(|p| opens(p));
-    opens(line) || in_line.is_some_and(|action| !is_esos(action) || is_helm()) || (text.lines().any(opens) && is_helm())
+    let action = if opens_action(value) {
+        Some(value)
+    } else {
+        unquoted_braces_around(line, at - line_start).filter(|part| opens_action(part))
+    };
+    match action {
+        // `{{ .password }}` is ESO's own, with its quotes forgotten.
+        Some(action) if reads_a_field(action) && text.contains("ExternalSecret") => uses_helm(text),
+        Some(_) => true,
+        None => text.lines().any(opens_action) && uses_helm(text),
+    }
 }
 
+fn reads_a_field(action: &str) -> bool {
+    inside(action).split([' ', '(', '{', '-']).any(|word| word.starts_with('.'))
+}
+
+fn uses_helm(text: &str) -> bool {
+    let mut actions = text.split("{{").skip(1).map(inside);
+    actions.any(|action| [".Values", ".Release", ".Chart", "include \""].iter().any(|word| action.contains(word)))
+}
+
+/// What stands before the closing braces.
 fn inside(action: &str) -> &str {
     action.split("}}").next().unwrap_or_default()
 }
 
 /// Whether an action begins here. `{{key: value}}` and `{{}}` are maps with a brace too many.
-fn opens(part: &str) -> bool {
+fn opens_action(part: &str) -> bool {
     let is_action = |rest: &str| {
         let after_key = rest.trim_start_matches(|c: char| c.is_alphanumeric() || "\"'./_-".contains(c));
         !after_key.starts_with(':') && !rest.starts_with('}')

@@ -55,40 +55,40 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     let policy = Arc::new(args.coverage.for_command(args.inject)?);
     let namespace = args.namespace.unwrap_or_default();
-    let (mut sources, mut failures) = discover::load(&args.paths);
-    let mut verdict = judge(&sources, &namespace, policy.clone());
+    let (mut files, mut failures) = discover::load(&args.paths);
+    let mut judgement = judge(&files, &namespace, policy.clone());
     let mut fixes = fix::Fixes::default();
     if args.fix {
-        fixes = fix::run(&mut sources, &verdict.located, args.dry_run);
+        fixes = fix::run(&mut files, &judgement.findings, args.dry_run);
         if fixes.added > 0 && !args.dry_run {
-            verdict = judge(&sources, &namespace, policy);
+            judgement = judge(&files, &namespace, policy);
         }
     }
-    failures.append(&mut verdict.failures);
+    failures.append(&mut judgement.failures);
     failures.append(&mut fixes.failures);
-    if verdict.objects == 0 && failures.is_empty() {
+    if judgement.objects == 0 && failures.is_empty() {
         let message =
-            format!("found no Kubernetes objects in {}; -v lists what was skipped", count(sources.len(), "file"));
+            format!("found no Kubernetes objects in {}; -v lists what was skipped", count(files.len(), "file"));
         failures.push(Remark { file: args.paths[0].display().to_string(), line: 0, message });
     }
 
     let check = Check {
-        files: sources.len(),
-        objects: verdict.objects,
-        skipped: verdict.skipped,
-        undefined_secrets: verdict.undefined,
+        files: files.len(),
+        objects: judgement.objects,
+        skipped: judgement.skipped,
+        undefined_secrets: judgement.undefined,
         fixed: fixes.added,
         not_fixed: fixes.refused,
         diff: fixes.diff,
         dry_run: args.dry_run,
         verbose: args.verbose,
     };
-    let findings = verdict
-        .located
+    let findings = judgement
+        .findings
         .into_iter()
         .map(|each| ReportedFinding { finding: each.finding, location: Some(each.location) });
     let report =
-        Report { findings: findings.collect(), failures, ..Report::new(verdict.assessment, Details::Check(check)) };
+        Report { findings: findings.collect(), failures, ..Report::new(judgement.assessment, Details::Check(check)) };
     terminal::print(&report, args.output);
     if !report.failures.is_empty() {
         return Ok(ExitCode::from(2));

@@ -1,6 +1,6 @@
 //! Builds nodes from a parser's events, by the rules of the YAML 1.1 library that kubectl uses, and within limits.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -20,11 +20,18 @@ struct Size {
     depth: usize,
 }
 
-struct Open {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Collection {
+    List,
+    BlockMap,
+    FlowMap,
+}
+
+/// A list or a map whose end has yet to be read.
+struct OpenCollection {
     start: usize,
     anchor: Option<Rc<str>>,
-    /// `Some` for a map, with whether it is in flow style.
-    map: Option<bool>,
+    collection: Collection,
     /// A map's are keys and values in turn.
     children: Vec<Node>,
     size: Size,
@@ -33,7 +40,7 @@ struct Open {
 pub struct Builder<'a> {
     /// Gets each document. It gets the objects of a List as they end, so that a dump is never held whole.
     take: &'a mut dyn FnMut(Node),
-    open: Vec<Open>,
+    open: Vec<OpenCollection>,
     anchors: HashMap<Rc<str>, (Node, Size)>,
     allowance: usize,
 }
@@ -48,12 +55,12 @@ impl<'a> Builder<'a> {
         self.anchors.clear();
     }
 
-    pub fn open(&mut self, start: usize, anchor: Option<String>, map: Option<bool>) -> Result<(), Fault> {
+    pub fn open(&mut self, start: usize, anchor: Option<String>, collection: Collection) -> Result<(), Fault> {
         self.check_depth(start, 1)?;
-        self.open.push(Open {
+        self.open.push(OpenCollection {
             start,
             anchor: anchor.map(Into::into),
-            map,
+            collection,
             children: Vec::new(),
             size: Size::default(),
         });
@@ -61,10 +68,11 @@ impl<'a> Builder<'a> {
     }
 
     pub fn close(&mut self, end: usize) -> Result<(), Fault> {
-        let Some(Open { start, anchor, map, children, size }) = self.open.pop() else { return Ok(()) };
-        let value = match map {
-            Some(flow) => Value::Map { entries: entries(children.into_iter())?.into(), flow },
-            None => Value::List(children.into()),
+        let Some(OpenCollection { start, anchor, collection, children, size }) = self.open.pop() else { return Ok(()) };
+        let value = match collection {
+            Collection::List => Value::List(children.into()),
+            Collection::BlockMap => Value::Map { entries: entries(children)?.into(), flow: false },
+            Collection::FlowMap => Value::Map { entries: entries(children)?.into(), flow: true },
         };
         self.define(
             Node { value, span: start..end, anchor },
@@ -105,51 +113,57 @@ impl<'a> Builder<'a> {
     }
 
     fn attach(&mut self, node: Node, size: Size) {
-        let is_item = matches!(&self.open[..], [root, list] if root.map.is_some() && list.map.is_none() && list.anchor.is_none()
-            && root.children.last().and_then(Node::scalar) == Some("items"));
-        match self.open.last_mut() {
-            Some(parent) if !(is_item && node.entry("kind").is_some()) => {
-                parent.size =
-                    Size { weight: parent.size.weight + size.weight, depth: parent.size.depth.max(size.depth) };
-                parent.children.push(node);
-            }
-            _ => (self.take)(node),
+        if self.is_in_items() && node.entry("kind").is_some() {
+            return (self.take)(node);
         }
+        let Some(parent) = self.open.last_mut() else { return (self.take)(node) };
+        parent.size.weight += size.weight;
+        parent.size.depth = parent.size.depth.max(size.depth);
+        parent.children.push(node);
+    }
+
+    /// Whether the innermost open collection is the document's `items`, and no alias can ask for it later.
+    fn is_in_items(&self) -> bool {
+        let [root, list] = &self.open[..] else { return false };
+        root.collection != Collection::List
+            && list.collection == Collection::List
+            && list.anchor.is_none()
+            && root.children.last().and_then(Node::scalar) == Some("items")
     }
 }
 
 /// The last of a repeated key wins. A merge counts where it stands, so it overrides the keys above it.
-fn entries(mut children: impl ExactSizeIterator<Item = Node>) -> Result<Vec<Entry>, Fault> {
-    let mut entries = Vec::with_capacity(children.len() / 2);
-    while let (Some(key), Some(value)) = (children.next(), children.next()) {
+fn entries(keys_and_values: Vec<Node>) -> Result<Vec<Entry>, Fault> {
+    let mut entries = Vec::with_capacity(keys_and_values.len() / 2);
+    let mut nodes = keys_and_values.into_iter();
+    while let (Some(key), Some(value)) = (nodes.next(), nodes.next()) {
         let name: Rc<str> = match key.value {
             Value::Text(text) => text,
             _ => key.scalar().ok_or_else(|| Fault::foreign(key.span.start, "a key is a map, a list or null"))?.into(),
         };
-        // Only the plain form is two bytes long.
-        if &*name != "<<" || key.span.len() != 2 {
+        // In quotes it is an ordinary key, and takes four bytes.
+        let is_merge = &*name == "<<" && key.span.len() == 2;
+        if !is_merge {
             entries.push(Entry { key: name, key_span: key.span, value, merged: false });
             continue;
         }
-        let sources = if let Value::List(maps) = &value.value { maps } else { std::slice::from_ref(&value) };
-        for source in sources.iter().rev() {
-            let Value::Map { entries: merged, .. } = &source.value else {
+        let maps = if let Value::List(maps) = &value.value { maps } else { std::slice::from_ref(&value) };
+        for map in maps.iter().rev() {
+            let Value::Map { entries: merged, .. } = &map.value else {
                 return Err(Fault::syntax(key.span.start, "<< needs a map, or a list of maps"));
             };
             entries.extend(merged.iter().map(|entry| Entry { merged: true, ..entry.clone() }));
         }
     }
-    let is_repeated = |(n, entry): (usize, &Entry)| entries[..n].iter().any(|earlier| earlier.key == entry.key);
-    if entries.len() > 32 || entries.iter().enumerate().any(is_repeated) {
-        let last: HashMap<_, _> = entries.iter().enumerate().map(|(n, entry)| (entry.key.clone(), n)).collect();
-        entries = entries
-            .into_iter()
-            .enumerate()
-            .filter(|(n, entry)| last[&entry.key] == *n)
-            .map(|(_, entry)| entry)
-            .collect();
-    }
-    Ok(entries)
+    Ok(keep_last_of_each_key(entries))
+}
+
+fn keep_last_of_each_key(mut entries: Vec<Entry>) -> Vec<Entry> {
+    let mut seen = HashSet::with_capacity(entries.len());
+    entries.reverse();
+    entries.retain(|entry| seen.insert(entry.key.clone()));
+    entries.reverse();
+    entries
 }
 
 /// What an unquoted scalar means.
@@ -169,10 +183,12 @@ fn is_number(text: &str) -> bool {
 }
 
 pub fn integer(text: &str) -> Option<i64> {
+    let unsigned = |digits: &str, radix| {
+        if digits.starts_with(['+', '-']) { None } else { i64::from_str_radix(digits, radix).ok() }
+    };
     let digits = text.strip_prefix(['+', '-']).unwrap_or(text).replace('_', "").to_ascii_lowercase();
-    let based = [("0x", 16), ("0b", 2), ("0o", 8), ("0", 8)].into_iter().find_map(|(prefix, radix)| {
-        i64::from_str_radix(digits.strip_prefix(prefix).filter(|rest| !rest.starts_with(['+', '-']))?, radix).ok()
-    });
-    let magnitude = based.or_else(|| digits.parse().ok().filter(|_| !digits.starts_with(['+', '-'])))?;
+    // With a leading zero it is octal if it can be, and otherwise decimal.
+    let prefixes = [("0x", 16), ("0b", 2), ("0o", 8), ("0", 8), ("", 10)];
+    let magnitude = prefixes.into_iter().find_map(|(prefix, radix)| unsigned(digits.strip_prefix(prefix)?, radix))?;
     Some(if text.starts_with('-') { -magnitude } else { magnitude })
 }

@@ -1,6 +1,6 @@
 //! Adds an annotation to a text by splicing, so that every other byte stays as it is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
@@ -15,6 +15,13 @@ pub struct Addition {
     pub key: String,
 }
 
+impl Addition {
+    /// The keys that lead from the object to the new value.
+    fn keys(&self) -> Vec<&str> {
+        self.path.split('.').chain([self.key.as_str()]).collect()
+    }
+}
+
 pub struct Fixed {
     pub text: String,
     /// The additions that were not made, each with the reason.
@@ -27,34 +34,44 @@ type Splice = (Range<usize>, String);
 pub fn apply(text: &str, additions: &[Addition]) -> Fixed {
     let wanted: BTreeMap<_, _> = additions.iter().map(|addition| (addition.ordinal, addition)).collect();
     let is_json = text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'));
-    let aliases: std::collections::HashSet<_> = text.split('*').skip(1).map(anchor_name).collect();
-    let (mut splices, mut refused, mut expected) = (Vec::new(), Vec::new(), Vec::new());
-    let faults = read::objects(text, |object| {
-        let mut addition = wanted.get(&expected.len()).copied();
-        match addition.map(|addition| (addition, Editor { text, is_json, aliases: &aliases }.splice(object, addition)))
-        {
-            Some((_, Ok(splice))) => splices.push(splice),
-            Some((_, Err(reason))) => refused.extend(addition.take().map(|addition| (addition.clone(), reason))),
-            None => {}
-        }
-        let path: Option<Vec<_>> = addition.map(|addition| addition.path.split('.').chain([&*addition.key]).collect());
-        expected.push(digest(Some(object), path.as_deref()));
-    });
+    let aliases: HashSet<_> = text.split('*').skip(1).map(anchor_name).collect();
+    let editor = Editor { text, is_json, aliases: &aliases };
 
-    splices.sort_by_key(|(range, _)| range.start);
-    let (mut fixed, mut copied) = (String::new(), 0);
-    for (range, insertion) in &splices {
-        fixed.extend([text.get(copied..range.start).unwrap_or_default(), insertion]);
-        copied = range.end;
-    }
-    fixed.push_str(&text[copied..]);
-    let mut found = Vec::new();
-    if read::objects(&fixed, |object| found.push(digest(Some(object), None))).len() == faults.len() && found == expected
-    {
+    let (mut splices, mut refused, mut expected_digests) = (Vec::new(), Vec::new(), Vec::new());
+    let faults = read::objects(text, |object| {
+        let ordinal = expected_digests.len();
+        let mut added = None;
+        if let Some(&addition) = wanted.get(&ordinal) {
+            match editor.splice(object, addition) {
+                Ok(splice) => {
+                    splices.push(splice);
+                    added = Some(addition.keys());
+                }
+                Err(reason) => refused.push((addition.clone(), reason)),
+            }
+        }
+        expected_digests.push(digest(Some(object), added.as_deref()));
+    });
+    let fixed = spliced(text, splices);
+
+    let mut digests = Vec::new();
+    let faults_after = read::objects(&fixed, |object| digests.push(digest(Some(object), None)));
+    if faults_after.len() == faults.len() && digests == expected_digests {
         return Fixed { text: fixed, refused };
     }
     let reason = "an edit to this file would change more than the annotation";
     Fixed { text: text.to_owned(), refused: additions.iter().map(|addition| (addition.clone(), reason)).collect() }
+}
+
+fn spliced(text: &str, mut splices: Vec<Splice>) -> String {
+    splices.sort_by_key(|(range, _)| range.start);
+    let (mut result, mut copied_up_to) = (String::new(), 0);
+    for (range, insertion) in splices {
+        result += text.get(copied_up_to..range.start).unwrap_or_default();
+        result += &insertion;
+        copied_up_to = range.end;
+    }
+    result + &text[copied_up_to..]
 }
 
 fn anchor_name(text: &str) -> &str {
@@ -93,12 +110,12 @@ fn digest(node: Option<&Node>, added: Option<&[&str]>) -> u64 {
 struct Editor<'a> {
     text: &'a str,
     is_json: bool,
-    aliases: &'a std::collections::HashSet<&'a str>,
+    aliases: &'a HashSet<&'a str>,
 }
 
 impl Editor<'_> {
     fn splice(&self, object: &Node, addition: &Addition) -> Result<Splice, &'static str> {
-        let keys: Vec<_> = addition.path.split('.').chain([&*addition.key]).collect();
+        let keys = addition.keys();
         let is_shared = |node: &Node| node.anchor.as_ref().is_some_and(|name| self.aliases.contains(&**name));
         let (mut map, mut holder, mut rest) = (object, None, &keys[..]);
         loop {
@@ -143,7 +160,9 @@ impl Editor<'_> {
 
     fn open_flow(&self, map: &Node, keys: &[&str]) -> Option<Splice> {
         let inside = map.span.start + self.text[map.span.clone()].find('{')? + 1;
-        let space = &self.text[inside..][..self.text[inside..].len() - self.text[inside..].trim_start().len()];
+        let rest = &self.text[inside..];
+        // The new entry is set off from the brace as the first one is.
+        let space = &rest[..rest.len() - rest.trim_start().len()];
         let text = match (map.entries().is_empty(), space.is_empty() && !self.is_json) {
             (true, _) => self.inline(keys),
             (false, true) => format!("{}, ", self.inline(keys)),
@@ -165,8 +184,10 @@ impl Editor<'_> {
     /// New lines at the end of the line that `at` is on, in that line's own line ending.
     fn lines_after(&self, at: usize, indent: usize, step: usize, keys: &[&str]) -> Splice {
         let end = self.text[at..].find(['\r', '\n']).map_or(self.text.len(), |length| at + length);
-        let model = if end < self.text.len() { end } else { self.text.find(['\r', '\n']).unwrap_or(end) };
-        let ending = ["\r\n", "\r"].into_iter().find(|ending| self.text[model..].starts_with(ending)).unwrap_or("\n");
+        // The last line may have no ending, and then takes that of the first.
+        let line_break = if end < self.text.len() { end } else { self.text.find(['\r', '\n']).unwrap_or(end) };
+        let ending =
+            ["\r\n", "\r"].into_iter().find(|ending| self.text[line_break..].starts_with(ending)).unwrap_or("\n");
         let line = |(n, key): (usize, &&str)| format!("{ending}{}{}:", " ".repeat(indent + n * step), self.key(key));
         (end..end, keys.iter().enumerate().map(line).collect::<String>() + " \"true\"")
     }

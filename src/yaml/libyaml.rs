@@ -9,7 +9,7 @@ use std::sync::Once;
 
 use libyaml_safer::{EventData, MappingStyle, Parser, ScalarStyle, SequenceStyle};
 
-use super::build::{Builder, resolve};
+use super::build::{Builder, Collection, resolve};
 use super::node::Value;
 use super::read::{Fault, FaultKind};
 
@@ -58,12 +58,13 @@ fn parse(text: &str, document: Range<usize>, builder: &mut Builder) -> Result<()
             }
             EventData::SequenceStart { anchor, style, .. } => {
                 flow_depth += usize::from(style == SequenceStyle::Flow);
-                builder.open(span.start, anchor, None)?
+                builder.open(span.start, anchor, Collection::List)?
             }
-            EventData::MappingStart { anchor, style, .. } => {
-                flow_depth += usize::from(style == MappingStyle::Flow);
-                builder.open(span.start, anchor, Some(style == MappingStyle::Flow))?
+            EventData::MappingStart { anchor, style: MappingStyle::Flow, .. } => {
+                flow_depth += 1;
+                builder.open(span.start, anchor, Collection::FlowMap)?
             }
+            EventData::MappingStart { anchor, .. } => builder.open(span.start, anchor, Collection::BlockMap)?,
             EventData::SequenceEnd | EventData::MappingEnd => {
                 // Nothing in block style can be inside flow style.
                 flow_depth = flow_depth.saturating_sub(1);
@@ -82,8 +83,13 @@ fn describe(error: &libyaml_safer::Error, source: &str, base: usize) -> Fault {
     };
     // What is never closed, and a key with no colon, are noticed later than where they are to be mended.
     let at = noticed.filter(|&at| at < source.len() && !context.contains("simple key")).or(opening).unwrap_or(0);
-    let open_part = opening.filter(|_| context.contains("a flow ")).and_then(|opening| source.get(opening..at));
-    let above = match open_part.map_or(0, |part| part.matches('\n').count()) {
+    let lines_open = match opening {
+        Some(opening) if context.contains("a flow ") => {
+            source.get(opening..at).unwrap_or_default().matches('\n').count()
+        }
+        _ => 0,
+    };
+    let above = match lines_open {
         0 => String::new(),
         1 => " that opens on the line above".to_owned(),
         lines => format!(" that opens {lines} lines above"),

@@ -54,17 +54,18 @@ pub fn objects(text: &str, mut take: impl FnMut(&Node)) -> Vec<Fault> {
             break;
         }
     }
-    faults.iter_mut().for_each(|fault| fault.at = text.floor_char_boundary(fault.at.min(text.trim_end().len())));
+    let end = text.trim_end().len();
+    for fault in &mut faults {
+        fault.at = text.floor_char_boundary(fault.at.min(end));
+    }
     faults
 }
 
 fn flatten(node: &Node, take: &mut impl FnMut(&Node)) {
-    let Some(Value::List(items)) =
-        node.at("items").map(|items| &items.value).filter(|_| node.text_at("kind").ends_with("List"))
-    else {
-        return if !matches!(node.value, Value::Null) {
-            take(node)
-        };
+    let items = match node.at("items").map(|items| &items.value) {
+        Some(Value::List(items)) if node.text_at("kind").ends_with("List") => items,
+        _ if matches!(node.value, Value::Null) => return,
+        _ => return take(node),
     };
     for item in items.iter() {
         match (&item.value, node.entry("kind").zip(node.entry("apiVersion"))) {

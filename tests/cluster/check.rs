@@ -341,7 +341,7 @@ fn fix_clears_each_finding_does_no_harm_and_is_idempotent_over_seeded_cases() {
 }
 
 #[test]
-fn a_patch_withholds_just_the_verdicts_that_it_could_change() {
+fn a_patch_withholds_just_the_findings_that_it_could_change() {
     let auto = format!("{{spec: {{template: {{metadata: {{annotations: {{{AUTO}: \"true\"}}}}}}}}}}");
     let patch = |target: &str, body: &str| format!("patches: [{{target: {target}, patch: '{body}'}}]");
     let flux = format!(

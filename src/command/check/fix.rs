@@ -1,14 +1,15 @@
 //! `check --fix`: from findings to changed files, or to a diff.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::check::discover::Source;
-use crate::check::locate::Located;
+use crate::check::discover::SourceFile;
+use crate::check::locate::LocatedFinding;
 use crate::model::text::printable;
-use crate::yaml::fix::{self, Addition};
+use crate::yaml::fix;
 use crate::yaml::location::Remark;
 
 #[derive(Default)]
@@ -20,49 +21,65 @@ pub struct Fixes {
     pub diff: String,
 }
 
-/// The sources that were written get their new text.
-pub fn run(sources: &mut [Source], located: &[Located], dry_run: bool) -> Fixes {
+/// The files that were written get their new text.
+pub fn run(files: &mut [SourceFile], findings: &[LocatedFinding], dry_run: bool) -> Fixes {
     let mut fixes = Fixes::default();
-    for group in located.chunk_by(|a, b| a.source == b.source) {
-        let source = &mut sources[group[0].source];
-        let by_ordinal: std::collections::BTreeMap<_, _> = group
-            .iter()
-            .filter_map(|each| Some((each.addition.as_ref()?.ordinal, (each.addition.clone()?, each.location.line))))
-            .collect();
-        let additions: Vec<Addition> = by_ordinal.values().map(|(addition, _)| addition.clone()).collect();
-        if additions.is_empty() {
+    for in_file in findings.chunk_by(|a, b| a.file == b.file) {
+        let file = &mut files[in_file[0].file];
+        let Some(Edit { text, added }) = fixes.edit(file, in_file) else { continue };
+        let (Some(old), Some(new)) = (file.encoding.encode(&file.text), file.encoding.encode(&text)) else {
+            fixes.refused.push(file.remark(None, "it is not valid Unicode, so writing it would change other bytes"));
+            continue;
+        };
+        if dry_run {
+            fixes.diff += &diff(&file.name, &file.text, &text);
+            fixes.added += added;
             continue;
         }
-        let fixed = fix::apply(&source.text, &additions);
-        fixes.refused.extend(fixed.refused.iter().map(|(addition, reason)| Remark {
-            file: source.name.clone(),
-            line: by_ordinal[&addition.ordinal].1,
-            message: format!("add {} yourself, as {reason}", addition.key),
-        }));
-        let added = additions.len() - fixed.refused.len();
-        let bytes = source.encoding.encode(&source.text).zip(source.encoding.encode(&fixed.text));
-        match (&source.path, bytes) {
-            _ if added == 0 => continue,
-            (_, None) => fixes
-                .refused
-                .push(source.remark(None, "it is not valid Unicode, so writing it would change other bytes")),
-            (_, Some(_)) if dry_run => {
-                fixes.diff += &diff(&source.name, &source.text, &fixed.text);
+        let Some(path) = &file.path else {
+            fixes.failures.push(file.remark(None, "a stream cannot be fixed in place; --dry-run shows the diff"));
+            continue;
+        };
+        match replace(path, &old, &new) {
+            Ok(()) => {
+                file.replace_text(text);
                 fixes.added += added;
             }
-            (None, _) => {
-                fixes.failures.push(source.remark(None, "a stream cannot be fixed in place; --dry-run shows the diff"))
-            }
-            (Some(path), Some((old, new))) => match replace(path, &old, &new) {
-                Ok(()) => {
-                    source.replace_text(fixed.text);
-                    fixes.added += added;
-                }
-                Err(error) => fixes.failures.push(source.remark(None, format!("cannot write it: {error}"))),
-            },
+            Err(error) => fixes.failures.push(file.remark(None, format!("cannot write it: {error}"))),
         }
     }
     fixes
+}
+
+/// A file's new text, and how many annotations it has gained.
+struct Edit {
+    text: String,
+    added: usize,
+}
+
+impl Fixes {
+    /// `None` when nothing can be added. What has to be added by hand is noted.
+    fn edit(&mut self, file: &SourceFile, findings: &[LocatedFinding]) -> Option<Edit> {
+        // A workload has a finding for each of its Secrets, and one annotation mends them all.
+        let mut by_object = BTreeMap::new();
+        for finding in findings {
+            if let Some(addition) = &finding.addition {
+                by_object.insert(addition.ordinal, (addition, finding.location.line));
+            }
+        }
+        if by_object.is_empty() {
+            return None;
+        }
+        let additions: Vec<_> = by_object.values().map(|&(addition, _)| addition.clone()).collect();
+        let fixed = fix::apply(&file.text, &additions);
+        for (addition, reason) in &fixed.refused {
+            let (_, line) = by_object[&addition.ordinal];
+            let message = format!("add {} yourself, as {reason}", addition.key);
+            self.refused.push(Remark { file: file.name.clone(), line, message });
+        }
+        let added = additions.len() - fixed.refused.len();
+        (added > 0).then_some(Edit { text: fixed.text, added })
+    }
 }
 
 /// Writes beside the file and renames, so that a crash leaves the old file or the new one.
@@ -85,29 +102,31 @@ fn replace(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
 
 /// A file that may hold a Secret's data, or a digest of it, gets no lines of context, and shows no old line that could.
 fn diff(name: &str, old: &str, new: &str) -> String {
-    let is_sensitive = ["STAKATER_", "data-hash", "last-reloaded-from"].iter().any(|word| old.contains(word))
-        || (old.contains("ExternalSecret") && old.contains("target") && old.contains("data"))
-        || old.match_indices("Secret").any(|(at, _)| {
-            !old[..at].ends_with(|c: char| c.is_ascii_alphanumeric())
-                && !old[at + 6..].starts_with(|c: char| c.is_ascii_alphanumeric() && c != 'L')
-        });
+    let is_sensitive = may_hold_secret_data(old);
     let lines = similar::TextDiff::from_lines(old, new);
     let mut out = format!("--- a/{0}\n+++ b/{0}\n", printable(name));
     for hunk in lines.unified_diff().context_radius(if is_sensitive { 0 } else { 3 }).iter_hunks() {
-        let is_bare =
-            |line: &str| line.split_once(':').is_none_or(|(_, value)| ["", "{}", "null", "~"].contains(&value.trim()));
-        let may_show_data = |line: &str| line.contains(',') || !is_bare(line);
-        if is_sensitive
-            && hunk
-                .iter_changes()
-                .any(|change| change.tag() == similar::ChangeTag::Delete && may_show_data(change.value()))
-        {
+        let mut old_lines = hunk.iter_changes().filter(|change| change.tag() == similar::ChangeTag::Delete);
+        if is_sensitive && old_lines.any(|line| has_a_value(line.value())) {
             out += &format!("{} not shown, as the line may hold a Secret's data\n", hunk.header());
         } else {
             out.extend(hunk.to_string().split_inclusive('\n').map(harmless));
         }
     }
     out + "\n"
+}
+
+fn may_hold_secret_data(text: &str) -> bool {
+    let has_digest = ["STAKATER_", "data-hash", "last-reloaded-from"].iter().any(|word| text.contains(word));
+    let has_template_data = ["ExternalSecret", "target", "data"].iter().all(|word| text.contains(word));
+    let has_secret =
+        text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| matches!(word, "Secret" | "SecretList"));
+    has_digest || has_template_data || has_secret
+}
+
+fn has_a_value(line: &str) -> bool {
+    let value = line.split_once(':').map_or("", |(_, value)| value.trim());
+    line.contains(',') || !matches!(value, "" | "{}" | "null" | "~")
 }
 
 /// Tabs and line endings are kept, so that the diff applies.
