@@ -6,6 +6,7 @@ pub mod event;
 pub mod history;
 pub mod installation;
 pub mod list;
+mod retry;
 pub mod rollout;
 pub mod single;
 pub mod snapshot;

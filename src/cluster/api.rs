@@ -5,13 +5,14 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Response, StatusCode, header};
+use http::{Method, Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::retry;
 use crate::model::resource::id::Id;
 use crate::model::resource::json;
 use crate::model::resource::kind::Kind;
@@ -22,10 +23,12 @@ pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g
 const MERGE_PATCH: &str = "application/merge-patch+json";
 /// The API server gives up on a request after a minute.
 pub const TIMEOUT: Duration = Duration::from_secs(65);
+/// A longer `Retry-After` is cut to this.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub enum Error {
-    Status { code: u16, message: String },
+    Status { code: u16, message: String, retry_after: Duration },
     Transport(String),
     Decode(String),
 }
@@ -35,6 +38,19 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl Error {
     pub fn is(&self, wanted: u16) -> bool {
         matches!(self, Self::Status { code, .. } if *code == wanted)
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Transport(_) | Self::Status { code: 408 | 429 | 500 | 502..=504, .. })
+    }
+
+    /// How long the server asked us to wait, which is usually not at all.
+    pub fn retry_after(&self) -> Duration {
+        match self {
+            Self::Status { retry_after, .. } => *retry_after,
+            Self::Transport(_) | Self::Decode(_) => Duration::ZERO,
+        }
     }
 
     pub fn transport(error: impl std::error::Error + Send + Sync + 'static) -> Self {
@@ -57,7 +73,7 @@ impl From<tokio::time::error::Elapsed> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Status { code, message } => write!(f, "{message} (HTTP {code})"),
+            Self::Status { code, message, .. } => write!(f, "{message} (HTTP {code})"),
             Self::Transport(cause) => write!(f, "cannot reach the API server: {cause}"),
             Self::Decode(cause) => write!(f, "cannot read the API server's answer: {cause}"),
         }
@@ -83,9 +99,14 @@ pub struct Status {
 }
 
 impl Status {
-    fn into_error(self, code: StatusCode) -> Error {
+    fn into_error(self, head: &http::response::Parts) -> Error {
         let message = [self.message, self.reason].into_iter().find(|text| !text.is_empty());
-        Error::Status { code: code.as_u16(), message: message.unwrap_or_else(|| code.to_string()) }
+        let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Error::Status {
+            code: head.status.as_u16(),
+            message: message.unwrap_or_else(|| head.status.to_string()),
+            retry_after: Duration::from_secs(seconds.unwrap_or(0)).min(MAX_RETRY_AFTER),
+        }
     }
 }
 
@@ -133,17 +154,30 @@ impl Url {
 }
 
 #[derive(Clone)]
-pub struct Api(kube::Client);
+pub struct Api {
+    client: kube::Client,
+    retries_reads: bool,
+}
 
 impl Api {
     pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
-        // Each caller has its own deadline and its own way to retry.
+        // kube would repeat writes too.
         config.default_retry = false;
         config.read_timeout = None;
         config.connect_timeout = Some(Duration::from_secs(10));
         let agent = concat!("secretwire/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, http::HeaderValue::from_static(agent)));
-        Ok(Self(config.try_into()?))
+        Ok(Self { client: config.try_into()?, retries_reads: true })
+    }
+
+    /// For a caller with a short deadline, or with its own way to try again.
+    pub fn without_retries(&self) -> Self {
+        Self { retries_reads: false, ..self.clone() }
+    }
+
+    /// Makes a read, and makes it again while it fails in a way that may pass.
+    pub async fn read<T, F: Future<Output = Result<T>>>(&self, mut read: impl FnMut() -> F) -> Result<T> {
+        if self.retries_reads { retry::with_backoff(read).await } else { read().await }
     }
 
     async fn send(&self, method: &Method, url: &Url, accept: &str, body: Option<&Value>) -> Result<Response<Body>> {
@@ -155,17 +189,16 @@ impl Api {
             .header(header::CONTENT_TYPE, content_type)
             .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
             .map_err(Error::transport)?;
-        tokio::time::timeout(TIMEOUT, self.0.send(request)).await?.map_err(Error::transport)
+        tokio::time::timeout(TIMEOUT, self.client.send(request)).await?.map_err(Error::transport)
     }
 
     /// Sends a request, and gives the body of a successful answer as a stream.
     pub async fn open(&self, method: Method, url: &Url, accept: &str, body: Option<&Value>) -> Result<Body> {
-        let response = self.send(&method, url, accept, body).await?;
-        let code = response.status();
-        if code.is_success() {
-            return Ok(response.into_body());
+        let (head, body) = self.send(&method, url, accept, body).await?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
         }
-        let mut status: Status = serde_json::from_slice(&collect(response.into_body()).await?).unwrap_or_default();
+        let mut status: Status = serde_json::from_slice(&collect(body).await?).unwrap_or_default();
         // A refused write may be quoted back, by the API server or by another webhook.
         if method != Method::GET && url.0.contains("/secrets") && !is_plain_refusal(&status) {
             status.message = match status.message.split_once(" denied the request") {
@@ -173,7 +206,7 @@ impl Api {
                 None => String::new(),
             };
         }
-        Err(status.into_error(code))
+        Err(status.into_error(&head))
     }
 
     /// For an object that holds nothing secret. Warnings come with a refusal too.
@@ -183,7 +216,7 @@ impl Api {
             |header: &http::HeaderValue| serde_json::from_str(header.to_str().ok()?.strip_prefix("299 - ")?).ok();
         let warnings = head.headers.get_all(header::WARNING).iter().filter_map(text).collect();
         let status: Status = serde_json::from_slice(&collect(body).await?).unwrap_or_default();
-        Ok((warnings, if head.status.is_success() { Ok(()) } else { Err(status.into_error(head.status)) }))
+        Ok((warnings, if head.status.is_success() { Ok(()) } else { Err(status.into_error(&head)) }))
     }
 
     pub async fn call<T: DeserializeOwned>(&self, method: Method, url: &Url, body: Option<&Value>) -> Result<T> {
@@ -191,7 +224,7 @@ impl Api {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<T> {
-        self.call(Method::GET, url, None).await
+        self.read(|| self.call(Method::GET, url, None)).await
     }
 
     pub async fn create(&self, url: &Url, object: &Value) -> Result<Value> {

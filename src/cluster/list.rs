@@ -1,6 +1,7 @@
 //! Lists, paged and streamed.
 
 use http::Method;
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::api::{self, Api, JSON, METADATA_LIST, Result, Url};
@@ -114,19 +115,25 @@ pub async fn views(
     Ok(None)
 }
 
-/// Hands each item's JSON to `take`, and gives the list's resource version.
-pub async fn items(api: &Api, url: &Url, accept: &str, mut take: impl FnMut(&[u8])) -> Result<String> {
+/// Hands each item's JSON to `take`, and gives the list's resource version. A page that breaks off is read again, so
+/// an item may come twice.
+pub async fn items(api: &Api, url: &Url, accept: &str, take: impl FnMut(&[u8])) -> Result<String> {
+    let take = Mutex::new(take);
     let mut position = Position::default();
     loop {
-        let page = url.clone().with("limit", PAGE).with("continue", &position.r#continue);
-        let mut body = api.open(Method::GET, &page, accept, None).await?;
-        let mut splitter = Splitter::default();
-        while let Some(chunk) = api::next_chunk(&mut body, api::TIMEOUT).await? {
-            splitter.feed(&chunk, &mut take);
-        }
-        position = serde_json::from_slice::<Versioned>(&splitter.envelope)?.metadata;
+        let url = url.clone().with("limit", PAGE).with("continue", &position.r#continue);
+        position = api.read(|| page(api, &url, accept, &take)).await?;
         if position.r#continue.is_empty() {
             return Ok(position.resource_version);
         }
     }
+}
+
+async fn page(api: &Api, url: &Url, accept: &str, take: &Mutex<impl FnMut(&[u8])>) -> Result<Position> {
+    let mut body = api.open(Method::GET, url, accept, None).await?;
+    let mut splitter = Splitter::default();
+    while let Some(chunk) = api::next_chunk(&mut body, api::TIMEOUT).await? {
+        splitter.feed(&chunk, &mut *take.lock());
+    }
+    Ok(serde_json::from_slice::<Versioned>(&splitter.envelope)?.metadata)
 }

@@ -84,7 +84,7 @@ impl Feed {
             if matches!(error, Error::Decode(_) | Error::Status { code: 404 | 410 | 504, .. }) {
                 position = None;
             }
-            tokio::time::sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            tokio::time::sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0).max(error.retry_after())).await;
             backoff = (backoff * 2).min(MAX_BACKOFF);
         }
     }
@@ -99,7 +99,8 @@ impl Feed {
             }
             self.store(item);
         };
-        let listed = list::views(&self.api, Query::new(self.kind, ""), decode_options, store).await?;
+        // A page that was read twice could leave an object in `seen` that was deleted in between.
+        let listed = list::views(&self.api.without_retries(), Query::new(self.kind, ""), decode_options, store).await?;
         let known = self.cache.read().ids(self.kind);
         for id in known.iter().filter(|id| !seen.contains(&hasher.hash_one(id))) {
             self.remove(id);
@@ -138,7 +139,7 @@ impl Feed {
         match event.r#type {
             "ERROR" => {
                 let Status { code, message, .. } = serde_json::from_slice(json)?;
-                return Err(Error::Status { code, message });
+                return Err(Error::Status { code, message, retry_after: Duration::ZERO });
             }
             "BOOKMARK" => {}
             "DELETED" => match list::decode(self.kind, json, decode_options) {

@@ -98,6 +98,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     let shutdown = Shutdown::default();
     let (tls, open_connections) = (Some(certificate.acceptor()?), metrics.connections.clone());
+    // Admission must answer within its deadline.
+    let api = api.without_retries();
     let lookup = Lookup::new(api.clone(), cache.clone(), metrics.clone());
     let router = routes::router(Webhook { api, cache: cache.clone(), lookup, metrics: metrics.clone() });
     tasks.spawn(Server { router, tls, shutdown: shutdown.clone(), open_connections }.run(https));

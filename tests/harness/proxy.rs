@@ -1,4 +1,5 @@
-//! A proxy between secretwire and the API server that can hold back or cut its watches.
+//! A proxy between secretwire and the API server that can hold back its watches, cut it off, delay its requests or
+//! answer them with errors.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -15,7 +16,11 @@ struct State {
     holding: AtomicBool,
     refusing: AtomicBool,
     open: Mutex<Vec<TcpStream>>,
+    interceptor: Mutex<Option<Interceptor>>,
+    delay: Mutex<Duration>,
 }
+
+type Interceptor = Box<dyn FnMut(&str) -> Option<u16> + Send>;
 
 pub struct Proxy {
     pub kubeconfig: String,
@@ -59,9 +64,31 @@ impl Proxy {
         self.state.holding.store(hold, SeqCst);
     }
 
+    /// `status` sees each request's first line, such as `GET /api/v1/pods HTTP/1.1`. If it gives a status, that is the
+    /// answer, and the API server never gets the request. A 429 comes with `Retry-After: 1`.
+    pub fn intercept(&self, status: impl FnMut(&str) -> Option<u16> + Send + 'static) {
+        *self.state.interceptor.lock().unwrap() = Some(Box::new(status));
+    }
+
+    /// Puts the API server this far away.
+    pub fn delay(&self, delay: Duration) {
+        *self.state.delay.lock().unwrap() = delay;
+    }
+
+    /// How many connections were made, since the start or the last cut.
+    pub fn connections(&self) -> usize {
+        self.state.open.lock().unwrap().len()
+    }
+
     pub fn cut(&self, cut: bool) {
         self.state.refusing.store(cut, SeqCst);
         self.state.open.lock().unwrap().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+    }
+}
+
+impl State {
+    fn status_for(&self, line: &str) -> Option<u16> {
+        if line.ends_with(" HTTP/1.1") { self.interceptor.lock().unwrap().as_mut()?(line) } else { None }
     }
 }
 
@@ -70,7 +97,17 @@ fn relay(mut from: TcpStream, mut to: TcpStream, upward: bool, state: &State, is
     let mut buffer = vec![0; 64 << 10];
     while let Ok(count @ 1..) = from.read(&mut buffer) {
         if upward {
-            is_watch.store(String::from_utf8_lossy(&buffer[..count]).contains("watch=true"), SeqCst);
+            let text = String::from_utf8_lossy(&buffer[..count]);
+            is_watch.store(text.contains("watch=true"), SeqCst);
+            if let Some(status) = state.status_for(text.lines().next().unwrap_or_default()) {
+                let retry_after = if status == 429 { "Retry-After: 1\r\n" } else { "" };
+                let answer =
+                    format!("HTTP/1.1 {status} \r\n{retry_after}Content-Length: 0\r\nConnection: close\r\n\r\n");
+                let _ = from.write_all(answer.as_bytes());
+                break;
+            }
+            let delay = *state.delay.lock().unwrap();
+            std::thread::sleep(delay);
         }
         while !upward && is_watch.load(SeqCst) && state.holding.load(SeqCst) {
             std::thread::sleep(Duration::from_millis(10));
