@@ -21,6 +21,7 @@ pub const JSON: &str = "application/json";
 pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const MERGE_PATCH: &str = "application/merge-patch+json";
+const JSON_PATCH: &str = "application/json-patch+json";
 /// The API server gives up on a request after a minute.
 pub const TIMEOUT: Duration = Duration::from_secs(65);
 /// A longer `Retry-After` is cut to this.
@@ -181,7 +182,11 @@ impl Api {
     }
 
     async fn send(&self, method: &Method, url: &Url, accept: &str, body: Option<&Value>) -> Result<Response<Body>> {
-        let content_type = if method == Method::PATCH { MERGE_PATCH } else { JSON };
+        let content_type = match (method, body) {
+            (&Method::PATCH, Some(Value::Array(_))) => JSON_PATCH,
+            (&Method::PATCH, _) => MERGE_PATCH,
+            _ => JSON,
+        };
         let request = http::Request::builder()
             .method(method)
             .uri(&url.0)
@@ -231,8 +236,9 @@ impl Api {
         self.call(Method::POST, url, Some(object)).await
     }
 
-    pub async fn patch(&self, url: &Url, merge_patch: &Value) -> Result<Value> {
-        self.call(Method::PATCH, url, Some(merge_patch)).await
+    /// An object is sent as a merge patch, and a list of operations as a JSON patch.
+    pub async fn patch(&self, url: &Url, patch: &Value) -> Result<Value> {
+        self.call(Method::PATCH, url, Some(patch)).await
     }
 
     /// Reads a whole object under whichever version serves it, and says where it is.

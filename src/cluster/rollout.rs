@@ -1,32 +1,30 @@
 //! The reads and patches that restarting needs. What to do with them is decided in `model::restart`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use jiff::Timestamp;
-use serde_json::Value;
+use tokio::time::Instant;
 
-use crate::cluster::api::{self, Api, Url};
+use crate::cluster::api::{self, Api};
 use crate::cluster::list::{self, Query};
 use crate::cluster::write;
+use crate::model::index::namespace::Namespace;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
 use crate::model::resource::selector::Selector;
 use crate::model::resource::workload::Workload;
 use crate::model::restart::fleet::Fleet;
-use crate::model::restart::observation::{Observation, ObservedWorkload, Target};
-use crate::model::restart::state::{Outcome, PatchResult};
-use crate::model::staleness::stamp::whole_second;
+use crate::model::restart::observation::{Failure, Observation, Target};
+use crate::model::restart::state::{Outcome, PatchResult, Restart};
 
 const POLL: Duration = Duration::from_millis(500);
-
-/// A workload and its pods, read just now.
-pub struct LiveWorkload {
-    url: Url,
-    json: Value,
-    pub observed: ObservedWorkload,
-}
+/// More workloads than this in one namespace share one list of each kind.
+const MAX_READ_SINGLY: usize = 4;
+const CONCURRENT_READS: usize = 4;
 
 pub struct Restarter {
     pub api: Api,
@@ -35,39 +33,17 @@ pub struct Restarter {
 }
 
 impl Restarter {
-    /// `None` when the workload is gone.
-    pub async fn read(&self, target: &Target) -> api::Result<Option<LiveWorkload>> {
-        let Id { kind, namespace, name } = &target.id;
-        let Some((url, json)) = self.api.find(&target.id).await? else { return Ok(None) };
-        let workload = Arc::new(Workload::decode(*kind, &json, &self.decode_options)?);
-        let labels = Selector::from_json(&json["spec"]["selector"]).to_string();
-        let query = Query { labels: &labels, ..Query::new(Kind::Pod, namespace) };
-        let mut pods = Vec::new();
-        list::views(&self.api, query, &self.decode_options, |item| {
-            if let Ok(Object::Pod(pod)) = item
-                && pod.workload == Some((*kind, name.clone()))
-            {
-                pods.push(pod);
-            }
-        })
-        .await?;
-        Ok(Some(LiveWorkload { url, json, observed: target.observe(&workload, &pods) }))
-    }
-
-    /// It is refused with a conflict if the workload has changed since it was read.
-    pub async fn patch(&self, live: &LiveWorkload, at: Timestamp) -> api::Result<()> {
-        let kind = live.observed.workload.id.kind;
-        write::restart(&self.api, &live.url, kind, &live.json, whole_second(at), &self.field_manager).await?;
-        Ok(())
-    }
-
     /// Does what the fleet asks for until all of it has finished, and hands each outcome to `tell`.
     pub async fn run(&self, fleet: &mut Fleet, tell: impl Fn(&Id, &Outcome)) {
         loop {
+            let started = Instant::now();
             let targets = fleet.begin_round(Timestamp::now());
-            let reads = futures::future::join_all(targets.iter().map(|target| self.read(target))).await;
-            for (target, read) in targets.iter().zip(reads) {
-                self.advance(fleet, &target.id, read).await;
+            for (id, observation) in self.observe(&targets).await {
+                if let Some(restart) = fleet.observed(id, &observation, Timestamp::now())
+                    && let Observation::Present(observed) = observation
+                {
+                    fleet.patched(id, restart, self.patch(&observed.workload, &restart).await);
+                }
             }
             let news = fleet.take_news();
             for (id, outcome) in &news {
@@ -76,26 +52,98 @@ impl Restarter {
             if targets.is_empty() {
                 return;
             }
-            // A workload that has finished leaves a slot to fill at once.
+            // A workload that has finished leaves a slot to fill at once. A slow API server is asked less often.
             if news.is_empty() {
-                tokio::time::sleep(POLL).await;
+                tokio::time::sleep(POLL.max(started.elapsed())).await;
             }
         }
     }
 
-    async fn advance(&self, fleet: &mut Fleet, id: &Id, read: api::Result<Option<LiveWorkload>>) {
-        let observation = match &read {
-            Ok(Some(live)) => Observation::Present(live.observed.clone()),
-            Ok(None) => Observation::Deleted,
-            Err(error) => Observation::Unreadable(error.to_string()),
-        };
-        if let (Some(restart), Ok(Some(live))) = (fleet.observed(id, &observation, Timestamp::now()), read) {
-            let result = match self.patch(&live, restart.at).await {
-                Ok(()) => PatchResult::Accepted,
-                Err(error) if error.is(409) => PatchResult::Conflict,
-                Err(error) => PatchResult::Refused(error.to_string()),
+    /// `targets` must be in order.
+    async fn observe<'a>(&self, targets: &'a [Target]) -> Vec<(&'a Id, Observation)> {
+        let by_namespace = targets.chunk_by(|a, b| a.id.namespace == b.id.namespace);
+        let batches = by_namespace.flat_map(|all| all.chunks(if all.len() > MAX_READ_SINGLY { all.len() } else { 1 }));
+        let observe_batch = async |batch: &'a [Target]| {
+            let read = match batch {
+                [target] => self.read_one(target).await,
+                _ => self.read_many(batch).await,
             };
-            fleet.patched(id, restart, result);
+            let observe = |target: &Target| match &read {
+                Ok(namespace) => {
+                    target.observe(namespace, Timestamp::now()).map_or(Observation::Deleted, Observation::Present)
+                }
+                Err(error) => Observation::Unreadable(failure(error)),
+            };
+            batch.iter().map(|target| (&target.id, observe(target))).collect::<Vec<_>>()
+        };
+        futures::stream::iter(batches).map(observe_batch).buffered(CONCURRENT_READS).concat().await
+    }
+
+    /// The workload, its pods and its Secrets, in that order, so that nothing is judged against an older Secret.
+    pub async fn read_one(&self, target: &Target) -> api::Result<Namespace> {
+        let mut found = Namespace::default();
+        let Id { kind, namespace, .. } = &target.id;
+        let Some((_, json)) = self.api.find(&target.id).await? else { return Ok(found) };
+        found.insert(Object::Workload(Arc::new(Workload::decode(*kind, &json, &self.decode_options)?)));
+        let labels = Selector::from_json(&json["spec"]["selector"]).to_string();
+        self.list_into(&mut found, Query { labels: &labels, ..Query::new(Kind::Pod, namespace) }).await?;
+        for name in &target.secrets() {
+            self.list_into(&mut found, Query { name, ..Query::new(Kind::Secret, namespace) }).await?;
+        }
+        Ok(found)
+    }
+
+    /// The same for workloads of one namespace.
+    async fn read_many(&self, targets: &[Target]) -> api::Result<Namespace> {
+        let mut found = Namespace::default();
+        let namespace = targets.first().map_or("", |target| &target.id.namespace);
+        let kinds: BTreeSet<_> = targets.iter().map(|target| target.id.kind).collect();
+        for kind in kinds.into_iter().chain([Kind::Pod]) {
+            self.list_into(&mut found, Query::new(kind, namespace)).await?;
+        }
+        let secrets: Vec<_> = targets.iter().flat_map(Target::secrets).collect::<BTreeSet<_>>().into_iter().collect();
+        let name = if let [only] = &secrets[..] { only } else { "" };
+        self.list_into(&mut found, Query { name, ..Query::new(Kind::Secret, namespace) }).await?;
+        Ok(found)
+    }
+
+    /// An object that cannot be decoded fails the read, because it may be a pod with old data.
+    async fn list_into(&self, found: &mut Namespace, query: Query<'_>) -> api::Result<()> {
+        let mut result = Ok(());
+        list::views(&self.api, query, &self.decode_options, |item| match item {
+            Ok(object) => found.insert(object),
+            Err(unreadable) => result = Err(api::Error::Decode(format!("{}: {}", unreadable.id, unreadable.cause))),
+        })
+        .await?;
+        result
+    }
+
+    /// Restarts a workload, unless its spec or its annotations have changed since it was observed.
+    pub async fn patch(&self, observed: &Workload, restart: &Restart) -> PatchResult {
+        self.try_patch(observed, restart).await.unwrap_or_else(|error| PatchResult::Failed(failure(&error)))
+    }
+
+    async fn try_patch(&self, observed: &Workload, restart: &Restart) -> api::Result<PatchResult> {
+        let Some((url, json)) = self.api.find(&observed.id).await? else { return Ok(PatchResult::Conflict) };
+        let current = Workload::decode(observed.id.kind, &json, &self.decode_options)?;
+        if current.uid != observed.uid
+            || current.generation != observed.generation
+            || current.annotations != observed.annotations
+        {
+            return Ok(PatchResult::Conflict);
+        }
+        match write::restart(&self.api, &url, observed.id.kind, &json, restart, &self.field_manager).await {
+            Ok(_) => Ok(PatchResult::Accepted),
+            Err(error) if error.is(409) => Ok(PatchResult::Conflict),
+            // A precondition that fails gets the same status as an object that is invalid.
+            Err(error) if error.is(422) && write::differ_for_restart(&json, &self.api.get(&url).await?) => {
+                Ok(PatchResult::Conflict)
+            }
+            Err(error) => Err(error),
         }
     }
+}
+
+fn failure(error: &api::Error) -> Failure {
+    Failure { cause: error.to_string(), may_pass: error.may_pass() }
 }

@@ -1,12 +1,13 @@
 //! Writes to users' objects.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::api::{Api, Result, Url};
 use crate::model::admission::rotation::BACKFILL_MANAGER;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::{Kind, RestartMethod};
+use crate::model::restart::state::Restart;
+use crate::model::staleness::stamp::whole_second;
 
 /// Sends an object through admission with an empty patch, so that what the webhook adds has no field manager.
 /// It is refused with a conflict if the object is no longer the one given.
@@ -15,15 +16,43 @@ pub async fn readmit(api: &Api, url: &Url, object: &Value, dry_run: bool) -> Res
     api.patch(&url, &json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}})).await
 }
 
-/// Has a workload's controller replace its pods. It is refused with a conflict if the object is no longer the one given.
-pub async fn restart(api: &Api, url: &Url, kind: Kind, object: &Value, now: Timestamp, manager: &str) -> Result<Value> {
-    let spec = if kind.restarts_by(RestartMethod::RestartAt) {
-        json!({"restartAt": now})
-    } else {
-        json!({"template": {"metadata": {"annotations": {Annotation::RestartedAt.usual_key(): now}}}})
+/// The fields that a restart requires to be as they were read. The resource version would not do, because it moves
+/// with the status, which on a busy workload is faster than a round trip.
+const RESTART_PRECONDITIONS: [&str; 3] = ["/metadata/uid", "/metadata/generation", "/metadata/annotations"];
+
+/// Has a workload's controller replace its pods. It is refused with a 422 if [`differ_for_restart`] has become true.
+pub async fn restart(
+    api: &Api,
+    url: &Url,
+    kind: Kind,
+    object: &Value,
+    restart: &Restart,
+    manager: &str,
+) -> Result<Value> {
+    let at = whole_second(restart.at);
+    let merged = |path: &str, change: Value| {
+        let mut value = object.pointer(path).cloned().unwrap_or_default();
+        json_patch::merge(&mut value, &change);
+        json!({"op": "add", "path": path, "value": value})
     };
-    let patch = json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}, "spec": spec});
-    api.patch(&url.clone().with("fieldManager", manager), &patch).await
+    let test = |path: &str| Some(json!({"op": "test", "path": path, "value": object.pointer(path)?}));
+    let mut patch: Vec<_> = RESTART_PRECONDITIONS.into_iter().filter_map(test).collect();
+    patch.push(if kind.restarts_by(RestartMethod::RestartAt) {
+        merged("/spec/restartAt", json!(at))
+    } else {
+        merged("/spec/template/metadata", json!({"annotations": {Annotation::RestartedAt.usual_key(): at}}))
+    });
+    let unready_key = Annotation::RestartedUnreadyAt.usual_key();
+    if !restart.was_ready {
+        patch.push(merged("/metadata/annotations", json!({unready_key: at})));
+    } else if object["metadata"]["annotations"].get(unready_key).is_some() {
+        patch.push(merged("/metadata/annotations", json!({unready_key: null})));
+    }
+    api.patch(&url.clone().with("fieldManager", manager), &Value::Array(patch)).await
+}
+
+pub fn differ_for_restart(a: &Value, b: &Value) -> bool {
+    RESTART_PRECONDITIONS.iter().any(|path| a.pointer(path) != b.pointer(path))
 }
 
 /// Whether two versions of an object differ outside their metadata.

@@ -78,9 +78,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     let planned = targets.len();
+    let mut fleet = Fleet::to_restart(targets, args.pacing.limits(args.timeout));
+    for id in fleet.adopt_unready_restarts(index, now) {
+        say!("{}", words::left_unready(id));
+    }
     args.consent.ask(&format!("Restart {}?", count(planned, "workload")))?;
 
-    let mut fleet = Fleet::to_restart(targets, args.pacing.limits(args.timeout));
     let restarter = args.pacing.restarter(session.api.clone(), index.reloader.decode_options.clone());
     restarter.run(&mut fleet, |id, outcome| say!("{}", words::outcome(id, outcome))).await;
     let fresh = planned - fleet.left().len();

@@ -89,6 +89,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         consumer.target.rotated_at(changed_at);
     }
     let mut fleet = Fleet::to_follow(followed, args.pacing.limits(args.timeout), Timestamp::now());
+    fleet.adopt_unready_restarts(&snapshot.index, cx.now);
     let restarter = args.pacing.restarter(session.api.clone(), snapshot.index.reloader.decode_options.clone());
     restarter.run(&mut fleet, |id, outcome| say!("{}", words::outcome(id, outcome))).await;
 

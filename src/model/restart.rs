@@ -19,3 +19,5 @@ pub mod window;
 
 #[cfg(test)]
 mod fixture;
+#[cfg(test)]
+mod simulation;

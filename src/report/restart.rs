@@ -26,11 +26,17 @@ pub fn outcome(id: &Id, outcome: &Outcome) -> String {
         Outcome::Reverted => "still stale: the restart was reverted, probably by an operator or a GitOps tool",
         Outcome::NotReady => "its rollout did not become ready",
         Outcome::StillNotReady => "it was not ready before, and still is not",
+        Outcome::Unobserved(cause) => &format!("its rollout could not be followed, and may not be ready: {cause}"),
+        Outcome::ChangedAgain => "not fresh: its Secret changed again after it was restarted",
         Outcome::NotReplaced => "still on the old data: nothing replaced its pods",
         Outcome::Halted => "not restarted, as another workload did not become ready",
         Outcome::Failed(cause) => &format!("failed: {cause}"),
     };
     format!("{id}: {text}")
+}
+
+pub fn left_unready(id: &Id) -> String {
+    format!("{id}: not ready since an earlier restart, so nothing else is restarted until it is")
 }
 
 pub fn consumer(consumer: &Consumer) -> String {

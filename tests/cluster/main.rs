@@ -19,6 +19,7 @@ mod operation;
 mod output;
 mod parity;
 mod released;
+mod retries;
 mod snapshots;
 mod staleness;
 mod tls;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::harness::kubelet::{self, BREAKS_ON_RESTART};
+use crate::harness::proxy::Proxy;
 use crate::harness::scene::{Scene, app};
 use crate::harness::*;
 
@@ -50,6 +51,59 @@ pub fn two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_
         std::thread::sleep(Duration::from_secs(6));
         assert_eq!(cluster.calls(&["create", "update", "patch"], ""), writes);
         assert_eq!([restarts("app"), restarts("reverted"), restarts("reloaded"), restarts("paused")], [6, 3, 0, 0]);
+    });
+}
+
+pub fn bad_data_halts_the_consumers_of_its_secret_and_other_namespaces_go_on() {
+    let cluster = Cluster::start();
+    let install = cluster.install_objects(cluster.render_chart(&json!({"heal": {"enabled": true}})), true);
+    let serve = Serve::start(&cluster, &install, "--heal --heal-grace 3s --max-restarts 1");
+    let breaking = ["a", "b", "c"].map(|name| app(name).pod_annotated(BREAKS_ON_RESTART, "true"));
+    Scene::play(&cluster, managed_secret("", "db"), &breaking, |bad| {
+        Scene::play(&cluster, managed_secret("", "db"), &[app("app")], |good| {
+            let heal_events = || {
+                let events = cluster.events(&bad.ns).into_iter();
+                events.filter(|event| event.starts_with("Heal") || event.starts_with("Restarted")).collect::<Vec<_>>()
+            };
+            bad.rotate();
+            eventually("the first restart", || !heal_events().is_empty());
+            assert_eq!(serve.metric("heal_held_up"), 0.0);
+            good.rotate();
+            eventually("the other namespace", || cluster.events(&good.ns).contains(&"Restarted Deployment/app".into()));
+            eventually("an Event on each consumer", || heal_events().len() >= 4);
+            let expected = [
+                "HealHalted Deployment/b",
+                "HealHalted Deployment/c",
+                "HealStuck Deployment/a",
+                "Restarted Deployment/a",
+            ];
+            assert_eq!(heal_events(), expected);
+            assert_eq!(serve.metric("heal_held_up"), 1.0);
+
+            cluster.delete(&bad.own(&app("b")));
+            cluster.delete(&bad.own(&app("c")));
+            eventually("nothing to be held up", || serve.metric("heal_held_up") == 0.0);
+        });
+    });
+}
+
+pub fn a_workload_whose_status_keeps_changing_is_healed_at_the_first_attempt() {
+    let cluster = Cluster::start();
+    let install = cluster.install_objects(cluster.render_chart(&json!({"heal": {"enabled": true}})), true);
+    let proxy = Proxy::start(&cluster, &install.kubeconfig);
+    let serve = Serve::spawn(&cluster, &proxy.kubeconfig, install.port, "--heal --heal-grace 3s").ready();
+    cluster.await_calls(&serve, "default");
+    Scene::play(&cluster, managed_secret("", "db"), &[app("app")], |scene| {
+        proxy.delay(Duration::from_millis(300));
+        let change_status = || {
+            let status = json!([{"type": "Busy", "status": "True", "message": cluster::unique("message")}]);
+            let path = format!("{}/status", scene.own(&app("app")).path());
+            cluster.request("PATCH", &path, Some(&json!({"status": {"conditions": status}})));
+        };
+        scene.rotate();
+        cluster.meanwhile(change_status, || eventually("an attempt", || serve.metric("heal_attempts_total") > 0.0));
+        assert_eq!(serve.metric("heal_attempts_total{result=\"restarted\"}"), 1.0);
+        eventually("fresh pods", || scene.staleness().is_empty());
     });
 }
 

@@ -7,6 +7,7 @@
 mod harness;
 
 mod backfill;
+mod cap;
 mod chart;
 mod coverage;
 mod explain;
@@ -49,6 +50,9 @@ fn main() -> ExitCode {
         [CONTROLLERS] => [
             backfill::two_hundred_deployments_are_wired_afterwards_with_no_new_replica_set,
             backfill::what_an_outage_missed_is_wired_and_unwired_with_no_new_replica_set,
+            cap::a_rollout_that_cannot_be_read_keeps_its_slot,
+            cap::running_restart_again_breaks_nothing_more_and_finishes_once_the_data_is_mended,
+            cap::rotate_follows_many_consumers_over_a_few_connections,
             explain::explain_tells_who_restarts_why_and_what_caused_the_last_rollout,
             restart::fifty_stale_workloads_are_restarted_two_at_a_time,
             restart::held_and_opted_out_workloads_are_reported_and_left_alone,
@@ -63,6 +67,8 @@ fn main() -> ExitCode {
             staleness::a_rotation_in_an_outage_is_reported_afterwards_and_a_corrupt_stamp_is_repaired,
         ],
         [HELM, CONTROLLERS] => [
+            heal::bad_data_halts_the_consumers_of_its_secret_and_other_namespaces_go_on,
+            heal::a_workload_whose_status_keeps_changing_is_healed_at_the_first_attempt,
             heal::two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_attempts,
         ],
     };

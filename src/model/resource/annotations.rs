@@ -52,6 +52,7 @@ annotations! {
     Stamp: "secretwire.dev/rotation",
     RotationCheck: "secretwire.dev/rotation-check",
     RestartedAt: "secretwire.dev/restarted-at",
+    RestartedUnreadyAt: "secretwire.dev/restarted-unready-at",
 }
 
 /// The key of each annotation: its usual one, unless Reloader was told another.

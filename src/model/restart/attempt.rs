@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::state::Restart;
 use crate::model::resource::id::Id;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,7 +19,7 @@ pub struct Attempt {
     /// When the data changed that the restart was for.
     #[serde(rename = "change")]
     pub changed_at: Timestamp,
-    /// Counted from 1 for each change.
+    /// How many attempts for this change have counted, this one included.
     #[serde(rename = "count")]
     pub number: u32,
     #[serde(rename = "at")]
@@ -27,6 +28,12 @@ pub struct Attempt {
     pub generation_before: i64,
     #[serde(rename = "healthy")]
     pub was_ready: bool,
+}
+
+impl Attempt {
+    pub fn restart(&self, deadline: Timestamp) -> Restart {
+        Restart { at: self.made_at, generation: self.generation_before, was_ready: self.was_ready, deadline }
+    }
 }
 
 /// The last attempt on each workload.

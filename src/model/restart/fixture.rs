@@ -2,31 +2,48 @@
 
 use serde_json::json;
 
-use super::observation::{Observation, ObservedWorkload, Target};
+use super::observation::{Failure, Observation, Target};
 use crate::model::fixture::{Fixture, World, at, deployment, pod, secret};
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
 use crate::model::resource::progress::Progress;
 use crate::model::staleness::Freshness;
 
 #[derive(Clone)]
 pub struct App {
+    pub namespace: &'static str,
     pub name: String,
     pub generation: i64,
     pub progress: Progress,
     pub restarted_at: Option<i64>,
+    /// It was not ready before that restart.
+    pub restarted_unready: bool,
     pub paused: bool,
     /// The second at which each pod started.
     pub pods: Vec<i64>,
 }
 
-pub fn secret_changed_at(name: &str, second: i64) -> Fixture {
+pub fn db_changed_at(namespace: &str, second: i64) -> Fixture {
     let stamp = json!({"changedAt": at(second), "bound": at(second)}).to_string();
-    secret(name, "eso").written(second).stamped(Some(&stamp))
+    secret("db", "eso").written(second).stamped(Some(&stamp)).with(json!({"metadata": {"namespace": namespace}}))
 }
 
 impl App {
     pub fn stale(name: &str) -> Self {
-        let (name, progress) = (name.to_owned(), Progress::Settled);
-        Self { name, generation: 1, progress, restarted_at: None, paused: false, pods: vec![-100] }
+        Self {
+            namespace: "shop",
+            name: name.to_owned(),
+            generation: 1,
+            progress: Progress::Settled,
+            restarted_at: None,
+            restarted_unready: false,
+            paused: false,
+            pods: vec![-100],
+        }
+    }
+
+    pub fn id(&self) -> Id {
+        Id::new(Kind::Deployment, self.namespace, &self.name)
     }
 
     /// As it is when our restart of that second has come this far.
@@ -44,8 +61,9 @@ impl App {
         };
         let reason = if self.progress == Progress::Failed { "ProgressDeadlineExceeded" } else { "" };
         let annotations = json!({"secretwire.dev/restarted-at": self.restarted_at.map(at)});
+        let unready_at = if self.restarted_unready { self.restarted_at.map(at) } else { None };
         let workload = deployment("", "", &["db"]).named(&self.name).with(json!({
-            "metadata": {"generation": self.generation},
+            "metadata": {"generation": self.generation, "annotations": {"secretwire.dev/restarted-unready-at": unready_at}},
             "spec": {"paused": self.paused, "template": {"metadata": {"annotations": annotations}}},
             "status": {
                 "observedGeneration": self.generation, "replicas": replicas, "updatedReplicas": 1,
@@ -57,24 +75,32 @@ impl App {
             pod(second, second)
                 .with(json!({"metadata": {"name": format!("{}-{second}", self.name), "ownerReferences": owners}}))
         });
-        std::iter::once(workload).chain(pods).collect()
+        let objects = std::iter::once(workload).chain(pods);
+        objects.map(|object| object.with(json!({"metadata": {"namespace": self.namespace}}))).collect()
     }
 
-    pub fn world(&self) -> World {
-        World::new(self.objects().into_iter().chain([secret_changed_at("db", 0)]))
-    }
-
+    /// As it was planned while the workload was stale.
     pub fn target(&self) -> Target {
-        let (world, workload) = (Self::stale(&self.name).world(), self.objects()[0].workload());
+        let (world, workload) = (world(&[Self::stale(&self.name)], 0), self.objects()[0].workload());
         Target::of_stale(&workload, world.index.namespace("shop"), Freshness::Stale, &world.context())
     }
 
-    pub fn observed(&self) -> ObservedWorkload {
-        let workload = self.objects()[0].workload();
-        self.target().observe(&workload, self.world().index.namespace("shop").pods_of(&workload))
+    pub fn observation(&self, second: i64) -> Observation {
+        self.observation_after_change(0, second)
     }
 
-    pub fn observation(&self) -> Observation {
-        Observation::Present(self.observed())
+    pub fn observation_after_change(&self, changed_at: i64, second: i64) -> Observation {
+        let world = world(std::slice::from_ref(self), changed_at);
+        Observation::Present(self.target().observe(world.index.namespace("shop"), at(second)).unwrap())
     }
+}
+
+/// The workloads, and their Secrets as they are after a change at this second.
+pub fn world(apps: &[App], changed_at: i64) -> World {
+    World::new(apps.iter().flat_map(|app| app.objects().into_iter().chain([db_changed_at(app.namespace, changed_at)])))
+}
+
+/// A 429 or a 500.
+pub fn passing_failure() -> Failure {
+    Failure { cause: "busy".to_owned(), may_pass: true }
 }

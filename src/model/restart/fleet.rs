@@ -1,16 +1,21 @@
 //! The workloads of one `restart` or `rotate`: which may begin, and when to stop.
 //!
-//! Reloader's rollouts go first, because new data that breaks them would break ours. Then ours begin in order, never
-//! more at a time than the cap, and none begins once a workload that was ready has failed to become ready again.
+//! Reloader's rollouts go first, and then those that an earlier run left unready, because new data that breaks them
+//! would break the rest. Then ours begin in order, never more at a time than the cap. None begins once a workload
+//! that was ready has not been seen to become ready again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::consumers::Consumer;
 use super::observation::{Observation, Target};
 use super::state::{self, Outcome, PatchResult, Restart, State, Wait, WhenIdle};
+use crate::model::index::Index;
 use crate::model::resource::id::Id;
+
+/// How often a patch is sent that fails in a way that may pass.
+const MAX_FAILED_PATCHES: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -36,13 +41,23 @@ enum Stage {
 struct Member {
     target: Target,
     stage: Stage,
+    /// The causes, oldest first.
+    failed_patches: Vec<String>,
 }
 
 pub struct Fleet {
     limits: Limits,
     members: BTreeMap<Id, Member>,
+    /// Those that were unready from a restart of ours before this run began.
+    left_unready: BTreeSet<Id>,
     /// Those that have finished since the caller last asked.
     untold: Vec<Id>,
+}
+
+impl Member {
+    fn new(target: Target, stage: Stage) -> Self {
+        Self { target, stage, failed_patches: Vec::new() }
+    }
 }
 
 impl Limits {
@@ -53,7 +68,7 @@ impl Limits {
 
 impl Fleet {
     pub fn to_restart(targets: Vec<Target>, limits: Limits) -> Self {
-        Self::new(targets.into_iter().map(|target| Member { target, stage: Stage::Queued }), limits)
+        Self::new(targets.into_iter().map(|target| Member::new(target, Stage::Queued)), limits)
     }
 
     /// For the consumers of a Secret that has just changed.
@@ -62,13 +77,30 @@ impl Fleet {
             let when_idle = WhenIdle::GiveUpAt(now + consumer.head_start);
             let wait = Wait { when_idle, was_ready: consumer.was_ready, deadline: limits.deadline(now) };
             let stage = Stage::LeftToReloader { state: State::Waiting(wait), may_restart: consumer.may_restart };
-            Member { target: consumer.target, stage }
+            Member::new(consumer.target, stage)
         };
         Self::new(consumers.into_iter().map(member), limits)
     }
 
     fn new(members: impl Iterator<Item = Member>, limits: Limits) -> Self {
-        Self { limits, members: members.map(|member| (member.target.id.clone(), member)).collect(), untold: Vec::new() }
+        let members = members.map(|member| (member.target.id.clone(), member)).collect();
+        Self { limits, members, left_unready: BTreeSet::new(), untold: Vec::new() }
+    }
+
+    /// Takes in the consumers of the same Secrets that a restart of ours has left unready, and gives their names.
+    pub fn adopt_unready_restarts(&mut self, index: &Index, now: Timestamp) -> &BTreeSet<Id> {
+        // The consumers of one Secret share the answer.
+        let mut asked = BTreeSet::new();
+        for Member { target, .. } in self.members.values() {
+            if asked.insert((target.id.namespace.clone(), target.secrets())) {
+                let unready = target.unready_restarts(index.namespace(&target.id.namespace), now);
+                self.left_unready.extend(unready.into_iter().map(|workload| workload.id.clone()));
+            }
+        }
+        for id in &self.left_unready {
+            self.members.entry(id.clone()).or_insert_with(|| Member::new(Target::of_readiness(id), Stage::Queued));
+        }
+        &self.left_unready
     }
 
     fn count(&self, is_counted: impl Fn(&Stage) -> bool) -> usize {
@@ -88,8 +120,15 @@ impl Fleet {
         self.members.values().filter(is_active).map(|member| member.target.clone()).collect()
     }
 
+    fn is_halted(&self) -> bool {
+        let is_still_unready = |id| self.outcome(id).is_some_and(|end| !end.is_fresh() && *end != Outcome::Deleted);
+        self.count(|stage| matches!(stage, Stage::Finished(outcome) if outcome.halts_the_rest())) > 0
+            || self.left_unready.iter().any(is_still_unready)
+    }
+
     fn give_out_slots(&mut self, now: Timestamp) {
-        let is_halted = self.count(|stage| matches!(stage, Stage::Finished(Outcome::NotReady))) > 0;
+        let is_halted = self.is_halted();
+        let waits_for_earlier_run = self.left_unready.iter().any(|id| self.outcome(id).is_none());
         let mut taken = self.count(|stage| matches!(stage, Stage::Ours(_)));
         for (id, member) in &mut self.members {
             if !matches!(member.stage, Stage::Queued) {
@@ -98,7 +137,7 @@ impl Fleet {
             if is_halted {
                 member.stage = Stage::Finished(Outcome::Halted);
                 self.untold.push(id.clone());
-            } else if taken < self.limits.cap {
+            } else if taken < self.limits.cap && (!waits_for_earlier_run || self.left_unready.contains(id)) {
                 member.stage = Stage::Ours(State::to_restart(self.limits.deadline(now)));
                 taken += 1;
             }
@@ -107,16 +146,25 @@ impl Fleet {
 
     /// Gives a restart if the workload is to be patched now. Its result goes to [`Self::patched`].
     pub fn observed(&mut self, id: &Id, observation: &Observation, now: Timestamp) -> Option<Restart> {
-        let state = match &self.members.get(id)?.stage {
-            Stage::LeftToReloader { state, .. } | Stage::Ours(state) => state::step(state.clone(), observation, now),
-            Stage::Queued | Stage::Finished(_) => return None,
+        let member = self.members.get(id)?;
+        let (Stage::LeftToReloader { state, .. } | Stage::Ours(state)) = &member.stage else { return None };
+        let next = match (state::step(state.clone(), observation, now), member.failed_patches.last()) {
+            // By now it is plain that none of the patches was applied.
+            (State::Due(_), Some(cause)) if member.failed_patches.len() >= MAX_FAILED_PATCHES => {
+                State::Done(Outcome::Failed(cause.clone()))
+            }
+            (State::Done(Outcome::NotReplaced), Some(cause)) => State::Done(Outcome::Failed(cause.clone())),
+            (next, _) => next,
         };
-        let due = if let State::Due(restart) = state { Some(restart) } else { None };
-        self.enter(id, state);
+        let due = if let State::Due(restart) = next { Some(restart) } else { None };
+        self.enter(id, next);
         due
     }
 
     pub fn patched(&mut self, id: &Id, restart: Restart, result: PatchResult) {
+        if let (Some(member), PatchResult::Failed(failure)) = (self.members.get_mut(id), &result) {
+            member.failed_patches.push(failure.cause.clone());
+        }
         self.enter(id, state::after_patch(restart, result));
     }
 
@@ -152,13 +200,15 @@ impl Fleet {
         }
     }
 
-    /// The workloads that have not been shown to be fresh.
+    /// The workloads with old data that have not been shown to be fresh.
     pub fn left(&self) -> Vec<&Id> {
-        self.members.keys().filter(|id| !self.outcome(id).is_some_and(Outcome::is_fresh)).collect()
+        let is_left =
+            |target: &&Target| target.has_changes() && !self.outcome(&target.id).is_some_and(Outcome::is_fresh);
+        self.members.values().map(|member| &member.target).filter(is_left).map(|target| &target.id).collect()
     }
 
     pub fn has_failed_requests(&self) -> bool {
-        self.count(|stage| matches!(stage, Stage::Finished(Outcome::Failed(_)))) > 0
+        self.count(|stage| matches!(stage, Stage::Finished(Outcome::Failed(_) | Outcome::Unobserved(_)))) > 0
     }
 }
 

@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::model::index::namespace::Namespace;
 use crate::model::policy::Context;
+use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
+use crate::model::resource::object::Object;
 use crate::model::resource::pod::Pod;
+use crate::model::resource::progress::Progress;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
-use crate::model::staleness::stamp::Change;
+use crate::model::staleness::stamp::{self, Change};
 use crate::model::staleness::{self, CLOSE_CALL, Freshness, Restraint, SecretChange};
+
+/// For this long, a workload that is not ready is put down to our last restart even if the data has changed since.
+const BLAMED_FOR: SignedDuration = SignedDuration::from_hours(24);
 
 /// A workload, and the changes of data that its pods must get.
 #[derive(Clone, Debug)]
@@ -32,6 +38,11 @@ impl Target {
     pub fn of_rotation(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> Option<Self> {
         let change = SecretChange::at(workload, secret, Change::At(cx.now), cx)?;
         Some(Self { id: workload.id.clone(), changes: vec![change], threshold: Freshness::PossiblyStale })
+    }
+
+    /// For a workload that is only to be followed until it is ready.
+    pub fn of_readiness(id: &Id) -> Self {
+        Self { id: id.clone(), changes: Vec::new(), threshold: Freshness::Stale }
     }
 
     /// Puts in the time at which the planned rotation took place.
@@ -64,18 +75,80 @@ impl Target {
         staleness::restraint(workload, &self.changes, now)
     }
 
-    pub fn observe(&self, workload: &Arc<Workload>, pods: &[Arc<Pod>]) -> ObservedWorkload {
-        let mut pending = self.clone();
-        pending.changes.retain(|change| change.worst(workload, pods) >= self.threshold);
-        ObservedWorkload { workload: workload.clone(), pending }
+    /// The consumers of the same Secrets that a restart of ours has left unready. It may be one of them itself.
+    pub fn unready_restarts<'a>(&self, namespace: &'a Namespace, now: Timestamp) -> Vec<&'a Workload> {
+        let mut found = Vec::new();
+        for change in &self.changes {
+            let is_unready = |workload: &&Workload| is_unready_from_our_restart(workload, change.change.time(), now);
+            found.extend(namespace.consumers(&change.secret).filter(is_unready));
+        }
+        found
     }
+
+    /// Judges the workload's pods against its Secrets as `namespace` has them, which may be newer than the plan.
+    pub fn observe(&self, namespace: &Namespace, now: Timestamp) -> Option<ObservedWorkload> {
+        let Object::Workload(workload) = namespace.get(self.id.kind, &self.id.name)? else { return None };
+        let pods = namespace.pods_of(workload);
+        let mut pending = Self { changes: Vec::new(), ..self.clone() };
+        for planned in &self.changes {
+            let (mut change, mut threshold) = (planned.clone(), self.threshold);
+            if let Some(latest) = last_change(namespace, &planned.secret)
+                && latest.time() > planned.change.time()
+            {
+                // A pod that may lack the newer data is not to be called fresh.
+                (change.change, threshold) = (latest, Freshness::PossiblyStale);
+            }
+            if change.worst(workload, pods) >= threshold {
+                pending.changes.push(change);
+            }
+        }
+        let changed_at = self.changes.iter().map(|change| change.change.time()).min().unwrap_or(Timestamp::MIN);
+        Some(ObservedWorkload {
+            workload: workload.clone(),
+            is_unready_from_our_restart: is_unready_from_our_restart(workload, changed_at, now),
+            is_overtaken: pending.has_overtaken_our_rollout(workload, pods),
+            pending,
+        })
+    }
+
+    fn has_overtaken_our_rollout(&self, workload: &Workload, pods: &[Arc<Pod>]) -> bool {
+        let Some(restarted_at) = workload.restarted_at else { return false };
+        let is_from_before = |pod: &Pod| pod.created < Some(restarted_at);
+        let has_overtaken = |change: &SecretChange| {
+            let judged = change.pods(workload, pods);
+            let is_unanswered = restarted_at.max(workload.reloaded_at.unwrap_or(restarted_at)) < change.change.time();
+            is_unanswered
+                && judged.iter().any(|&(freshness, pod, _)| freshness != Freshness::Fresh && !is_from_before(pod))
+        };
+        pods.iter().any(|pod| is_from_before(pod)) && self.changes.iter().any(has_overtaken)
+    }
+}
+
+pub fn last_change(namespace: &Namespace, secret: &Arc<str>) -> Option<Change> {
+    stamp::last_change(namespace.secret(secret).stored.as_ref()?)
+}
+
+/// Only the workload itself is asked, so the answer is the same for a later run, or another replica.
+fn is_unready_from_our_restart(workload: &Workload, data_changed_at: Timestamp, now: Timestamp) -> bool {
+    let Some(restarted_at) = workload.restarted_at else { return false };
+    let restarted_unready_at = workload.annotations.get(Annotation::RestartedUnreadyAt).and_then(|t| t.parse().ok());
+    let was_ready = restarted_unready_at != Some(restarted_at);
+    let is_relevant = restarted_at >= data_changed_at || now.duration_since(restarted_at) < BLAMED_FOR;
+    workload.progress != Progress::Settled && was_ready && is_relevant
 }
 
 pub enum Observation {
     Present(ObservedWorkload),
     Deleted,
-    /// With the cause.
-    Unreadable(String),
+    Unreadable(Failure),
+}
+
+/// A request that failed.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub cause: String,
+    /// As with a timeout, a 429 or a 500. A write that fails so may still have been applied.
+    pub may_pass: bool,
 }
 
 #[derive(Clone)]
@@ -83,11 +156,20 @@ pub struct ObservedWorkload {
     pub workload: Arc<Workload>,
     /// The part of the target that some pod still lacks.
     pub pending: Target,
+    /// It was ready before our last restart, and is not now.
+    pub is_unready_from_our_restart: bool,
+    /// The data changed in the middle of our last rollout, whose own pods have the old data. Waiting will not help.
+    pub is_overtaken: bool,
 }
 
 impl ObservedWorkload {
     pub fn is_fresh(&self) -> bool {
         !self.pending.has_changes()
+    }
+
+    /// Whether a rollout is under way that may bring the new data.
+    pub fn is_being_replaced(&self) -> bool {
+        self.workload.progress.is_rolling() && !self.is_overtaken
     }
 
     /// The latest change that some pod lacks.

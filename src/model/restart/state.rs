@@ -11,11 +11,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::observation::{Observation, ObservedWorkload};
+use super::observation::{Failure, Observation, ObservedWorkload};
 use crate::model::resource::progress::Progress;
 use crate::model::resource::workload::Workload;
-use crate::model::staleness::Restraint;
 use crate::model::staleness::stamp::whole_second;
+use crate::model::staleness::{CLOSE_CALL, Restraint};
 
 /// How long a patch may take to show in what we read.
 pub const PATCH_LAG: SignedDuration = SignedDuration::from_secs(5);
@@ -24,11 +24,11 @@ pub const PATCH_LAG: SignedDuration = SignedDuration::from_secs(5);
 pub enum State {
     /// No rollout has been seen yet.
     Waiting(Wait),
-    /// Someone else has begun a rollout. We let it end, because it may bring the new data.
+    /// Someone else, or an earlier run, has begun a rollout. We let it end, because it may bring the new data.
     Following(Wait),
     /// The caller must patch the workload now, and pass the result to [`after_patch`].
     Due(Restart),
-    /// Our patch was sent, and does not show on the workload yet.
+    /// Our patch was sent, and does not show on the workload yet. It may have been lost.
     Sent(Restart),
     /// Our rollout is under way, or its pods are not ready.
     Rolling(Restart),
@@ -77,9 +77,13 @@ pub enum Outcome {
     NotReady,
     /// It was not ready before either, which says nothing about the new data.
     StillNotReady,
+    /// Its rollout could not be read, with this cause. It may not be ready.
+    Unobserved(String),
+    /// The data changed again after its new pods had started.
+    ChangedAgain,
     /// Nothing began to replace the pods.
     NotReplaced,
-    /// It was not tried, because another workload did not become ready.
+    /// It was not tried, because another workload was not seen to become ready.
     Halted,
     /// A request failed, with this cause.
     Failed(String),
@@ -89,7 +93,7 @@ pub enum PatchResult {
     Accepted,
     /// The workload changed after it was observed.
     Conflict,
-    Refused(String),
+    Failed(Failure),
 }
 
 impl State {
@@ -104,6 +108,11 @@ impl Outcome {
         matches!(self, Self::Restarted | Self::Fresh)
     }
 
+    /// Whether restarting more workloads could break them too.
+    pub fn halts_the_rest(&self) -> bool {
+        matches!(self, Self::NotReady | Self::Unobserved(_))
+    }
+
     fn not_ready(was_ready: bool) -> Self {
         if was_ready { Self::NotReady } else { Self::StillNotReady }
     }
@@ -113,7 +122,7 @@ pub fn step(state: State, observation: &Observation, now: Timestamp) -> State {
     match (state, observation) {
         (done @ State::Done(_), _) => done,
         (_, Observation::Deleted) => State::Done(Outcome::Deleted),
-        (_, Observation::Unreadable(cause)) => State::Done(Outcome::Failed(cause.clone())),
+        (state, Observation::Unreadable(failure)) => unreadable(state, failure, now),
         (State::Waiting(wait), Observation::Present(observed)) => waiting(wait, observed, now),
         (State::Following(wait), Observation::Present(observed)) => following(wait, observed, now),
         (State::Due(restart), Observation::Present(_)) => step(State::to_restart(restart.deadline), observation, now),
@@ -127,7 +136,8 @@ pub fn after_patch(restart: Restart, result: PatchResult) -> State {
     match result {
         PatchResult::Accepted => State::Sent(restart),
         PatchResult::Conflict => State::to_restart(restart.deadline),
-        PatchResult::Refused(cause) => State::Done(Outcome::Failed(cause)),
+        PatchResult::Failed(failure) if failure.may_pass => State::Sent(restart),
+        PatchResult::Failed(failure) => State::Done(Outcome::Failed(failure.cause)),
     }
 }
 
@@ -141,17 +151,35 @@ fn is_blocked(workload: &Workload, now: Timestamp) -> bool {
     workload.rollout_block.is_some_and(|block| !block.ends_by_itself(now))
 }
 
+/// A read that failed tells nothing, so the state stays as it is for as long as the next read may succeed.
+fn unreadable(state: State, failure: &Failure, now: Timestamp) -> State {
+    let cause = failure.cause.clone();
+    let (deadline, outcome) = match &state {
+        State::Waiting(wait) => (wait.deadline, Outcome::Failed(cause)),
+        State::Following(wait) => (wait.deadline, Outcome::Unobserved(cause)),
+        State::Due(restart) | State::Sent(restart) | State::Rolling(restart) | State::Checking(restart) => {
+            (restart.deadline, Outcome::Unobserved(cause))
+        }
+        State::Done(_) => return state,
+    };
+    if failure.may_pass && now <= deadline { state } else { State::Done(outcome) }
+}
+
 fn waiting(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
+    if observed.is_being_replaced() || observed.is_unready_from_our_restart {
+        following(wait, observed, now)
+    } else if observed.is_fresh() {
+        State::Done(Outcome::Fresh)
+    } else if let Some(reason) = reason_to_leave(wait, observed, now) {
+        State::Done(Outcome::LeftAlone(reason))
+    } else {
+        idle(wait, observed, now)
+    }
+}
+
+/// Some pod has old data, and nothing is replacing it.
+fn idle(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
     let workload = &observed.workload;
-    if workload.progress.is_rolling() {
-        return following(wait, observed, now);
-    }
-    if observed.is_fresh() {
-        return State::Done(Outcome::Fresh);
-    }
-    if let Some(reason) = reason_to_leave(wait, observed, now) {
-        return State::Done(Outcome::LeftAlone(reason));
-    }
     if workload.rollout_block.is_some() {
         // Reloader has paused it, and will resume it.
         return if now > wait.deadline {
@@ -166,7 +194,7 @@ fn waiting(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
         WhenIdle::Restart if !observed.is_too_soon(now) => State::Due(Restart {
             at: now,
             generation: workload.generation,
-            was_ready: workload.progress == Progress::Settled,
+            was_ready: workload.progress == Progress::Settled || observed.is_unready_from_our_restart,
             deadline: wait.deadline,
         }),
         WhenIdle::Restart | WhenIdle::GiveUpAt(_) => State::Waiting(wait),
@@ -175,17 +203,18 @@ fn waiting(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
 
 fn following(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
     let workload = &observed.workload;
+    let is_ours = observed.is_unready_from_our_restart;
     if observed.is_fresh() {
-        if workload.progress == Progress::Settled || is_blocked(workload, now) {
+        if workload.progress == Progress::Settled || (is_blocked(workload, now) && !is_ours) {
             return State::Done(Outcome::Fresh);
         }
     } else if let Some(reason) = reason_to_leave(wait, observed, now) {
         return State::Done(Outcome::LeftAlone(reason));
-    } else if !workload.progress.is_rolling() {
-        return waiting(wait, observed, now);
+    } else if !observed.is_being_replaced() {
+        return idle(wait, observed, now);
     }
     if workload.progress == Progress::Failed || now > wait.deadline {
-        return State::Done(Outcome::not_ready(wait.was_ready));
+        return State::Done(Outcome::not_ready(wait.was_ready || is_ours));
     }
     State::Following(wait)
 }
@@ -215,6 +244,8 @@ fn restarted(restart: Restart, observed: &ObservedWorkload, now: Timestamp) -> S
         }
     } else if let Some(reason) = observed.pending.reason_to_leave(workload, now) {
         return State::Done(Outcome::LeftAlone(reason));
+    } else if observed.last_change() >= Some(restart.at - CLOSE_CALL) && !workload.progress.is_rolling() {
+        return State::Done(Outcome::ChangedAgain);
     }
     if shows_restart(workload, restart.at) {
         if is_late { State::Done(Outcome::NotReplaced) } else { State::Checking(restart) }

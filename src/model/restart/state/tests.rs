@@ -1,6 +1,6 @@
 use super::*;
 use crate::model::fixture::at;
-use crate::model::restart::fixture::App;
+use crate::model::restart::fixture::{App, passing_failure};
 
 fn stale() -> App {
     App::stale("app")
@@ -16,7 +16,7 @@ fn left_to_reloader() -> State {
 }
 
 fn after(state: State, app: &App, second: i64) -> State {
-    step(state, &app.observation(), at(second))
+    step(state, &app.observation(second), at(second))
 }
 
 #[test]
@@ -49,7 +49,8 @@ fn someone_elses_rollout_is_followed_and_never_doubled() {
 #[test]
 fn a_conflict_leads_to_another_look_and_a_refusal_ends_it() {
     assert_eq!(after_patch(restart(), PatchResult::Conflict), State::to_restart(at(100)));
-    assert_eq!(after_patch(restart(), PatchResult::Refused("no".into())), State::Done(Outcome::Failed("no".into())));
+    let refused = PatchResult::Failed(Failure { cause: "no".into(), may_pass: false });
+    assert_eq!(after_patch(restart(), refused), State::Done(Outcome::Failed("no".into())));
 }
 
 #[test]
@@ -83,4 +84,45 @@ fn a_paused_or_deleted_workload_is_left() {
 fn reloader_has_its_head_start_and_no_more() {
     assert_eq!(after(left_to_reloader(), &stale(), 59), left_to_reloader());
     assert_eq!(after(left_to_reloader(), &stale(), 60), State::Done(Outcome::NotReplaced));
+}
+
+#[test]
+fn a_rollout_that_cannot_be_read_is_followed_on_and_in_the_end_halts_the_rest() {
+    let (rolling, unreadable) = (State::Rolling(restart()), Observation::Unreadable(passing_failure()));
+    assert_eq!(step(rolling.clone(), &unreadable, at(100)), rolling);
+    assert!(matches!(step(rolling, &unreadable, at(101)), State::Done(outcome) if outcome.halts_the_rest()));
+}
+
+#[test]
+fn a_patch_with_no_clear_answer_counts_as_made_until_it_is_seen_not_to_be() {
+    let sent = after_patch(restart(), PatchResult::Failed(passing_failure()));
+    assert_eq!(after(sent.clone(), &stale().restarted(10, Progress::Replacing), 11), State::Rolling(restart()));
+    assert_eq!(after(sent.clone(), &stale(), 14), sent);
+    assert_eq!(after(sent, &stale(), 15), State::to_restart(at(100)));
+}
+
+#[test]
+fn a_workload_that_an_earlier_run_broke_does_not_count_as_broken_before() {
+    for progress in [Progress::Replacing, Progress::Unready] {
+        let broken = stale().restarted(10, progress);
+        assert_eq!(after(State::to_restart(at(100)), &broken, 101), State::Done(Outcome::NotReady));
+    }
+    let broken_before = App { restarted_unready: true, ..stale().restarted(10, Progress::Replacing) };
+    assert_eq!(after(State::to_restart(at(100)), &broken_before, 101), State::Done(Outcome::StillNotReady));
+}
+
+#[test]
+fn our_stuck_rollout_is_restarted_again_once_the_data_has_changed_since() {
+    let mended = stale().restarted(10, Progress::Failed).observation_after_change(50, 60);
+    assert!(matches!(step(State::to_restart(at(100)), &mended, at(60)), State::Due(Restart { was_ready: true, .. })));
+}
+
+#[test]
+fn pods_are_judged_against_the_secret_as_it_is_now() {
+    let done = stale().restarted(10, Progress::Settled);
+    // The second change is too close to the pod's start to be sure about.
+    for changed_at in [11, 20] {
+        let observation = done.observation_after_change(changed_at, 30);
+        assert_eq!(step(State::Rolling(restart()), &observation, at(30)), State::Done(Outcome::ChangedAgain));
+    }
 }
