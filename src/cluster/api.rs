@@ -217,11 +217,14 @@ impl Api {
     /// For an object that holds nothing secret. Warnings come with a refusal too.
     pub async fn create_with_warnings(&self, url: &Url, object: &Value) -> Result<(Vec<String>, Result<()>)> {
         let (head, body) = self.send(&Method::POST, url, JSON, Some(object)).await?.into_parts();
-        let text =
-            |header: &http::HeaderValue| serde_json::from_str(header.to_str().ok()?.strip_prefix("299 - ")?).ok();
-        let warnings = head.headers.get_all(header::WARNING).iter().filter_map(text).collect();
+        let warnings = warnings(&head.headers);
         let status: Status = serde_json::from_slice(&collect(body).await?).unwrap_or_default();
         Ok((warnings, if head.status.is_success() { Ok(()) } else { Err(status.into_error(&head)) }))
+    }
+
+    /// The warnings that a patch draws, whether or not it is accepted.
+    pub async fn warnings_for_patch(&self, url: &Url, merge_patch: &Value) -> Result<Vec<String>> {
+        Ok(warnings(self.send(&Method::PATCH, url, METADATA, Some(merge_patch)).await?.headers()))
     }
 
     pub async fn call<T: DeserializeOwned>(&self, method: Method, url: &Url, body: Option<&Value>) -> Result<T> {
@@ -250,6 +253,11 @@ impl Api {
         }
         Ok(None)
     }
+}
+
+fn warnings(headers: &http::HeaderMap) -> Vec<String> {
+    let text = |header: &http::HeaderValue| serde_json::from_str(header.to_str().ok()?.strip_prefix("299 - ")?).ok();
+    headers.get_all(header::WARNING).iter().filter_map(text).collect()
 }
 
 /// RBAC's refusal, or one of the API server's own that never quotes the object.

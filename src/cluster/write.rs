@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api::{Api, Result, Url};
+use crate::model::admission::Stage;
 use crate::model::admission::rotation::BACKFILL_MANAGER;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::{Kind, RestartMethod};
@@ -14,6 +15,14 @@ use crate::model::staleness::stamp::whole_second;
 pub async fn readmit(api: &Api, url: &Url, object: &Value, dry_run: bool) -> Result<Value> {
     let url = url.clone().with("fieldManager", BACKFILL_MANAGER).dry_run(dry_run);
     api.patch(&url, &json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}})).await
+}
+
+/// Whether the mutating webhook answers for this object. It is asked by a dry run, as `verify` asks.
+pub async fn reaches_webhook(api: &Api, url: &Url) -> Result<bool> {
+    let url = url.clone().with("fieldManager", BACKFILL_MANAGER).dry_run(true);
+    let probe = json!({"metadata": {"annotations": {Annotation::Probe.usual_key(): "true"}}});
+    let warnings = api.warnings_for_patch(&url, &probe).await?;
+    Ok(warnings.iter().any(|warning| warning.starts_with(&Stage::Mutate.probe_answer())))
 }
 
 /// The fields that a restart requires to be as they were read. The resource version would not do, because it moves

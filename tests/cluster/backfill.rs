@@ -119,3 +119,35 @@ fn a_workload_that_another_mutator_would_roll_is_left_alone() {
     cluster.create(&deployment(&ns, "wired", &["db"])).ok();
     assert_has(&cluster.run(&format!("unwire -n {ns}")).refused(), &["could restart it", "nothing was changed"]);
 }
+
+#[test]
+fn a_rolling_update_that_turns_injection_on_records_no_failure() {
+    let Stack { serve: mut old, install, cluster } = Stack::start("--inject off");
+    let ns = cluster.namespace("");
+    let objects = [managed_secret(&ns, "db"), deployment(&ns, "app", &["db"])];
+    objects.iter().for_each(|object| drop(cluster.create(object).ok()));
+
+    // Eight tries for each object outlast the grace for a webhook that is not called at all.
+    let new = Serve::second(&cluster, &install, "");
+    eventually("the misses", || new.metric("backfill_attempts_total{result=\"missed\"") >= 16.0);
+    old.stop();
+    let _replacement = Serve::start(&cluster, &install, "");
+    eventually("the wiring", || cluster.events(&ns).iter().filter(|event| event.starts_with("Wired")).count() == 2);
+    assert!(!cluster.events(&ns).concat().contains("WiringFailed"), "{:?}", cluster.events(&ns));
+    assert!(objects.iter().all(|object| cluster.get(object).annotation("secretwire.dev/verify").is_none()));
+}
+
+#[test]
+fn turning_injection_on_for_a_large_namespace_holds_up_no_change_elsewhere() {
+    let Stack { cluster, serve, .. } = &Stack::start("--backfill-rate 5");
+    let (large, other) = (cluster.namespace("inject=off"), cluster.namespace(""));
+    let app = deployment(&other, "app", &["db"]);
+    cluster.create(&app).ok();
+    (0..300).for_each(|n| drop(cluster.create(&managed_secret(&large, &format!("db-{n}"))).ok()));
+    cluster.patch(&namespace(&large, ""), namespace(&large, "inject=on")).ok();
+    eventually("the backlog", || serve.metric("backfill_pending") > 200.0);
+
+    cluster.create(&external_secret(&other, "db")).ok();
+    eventually("the Event", || cluster.events(&other) == ["Wired Deployment/app"]);
+    assert!(cluster.get(&app).is_wired() && serve.metric("backfill_pending") > 150.0);
+}

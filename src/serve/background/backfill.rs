@@ -1,6 +1,7 @@
 //! Brings one existing object's annotations into line, by sending it through admission.
 
 use std::fmt;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -19,6 +20,8 @@ use crate::model::wiring::{self, Plan};
 pub enum Failure {
     Api(api::Error),
     NotAdmitted,
+    /// The webhook was called, and decided otherwise: a replica with other settings answers, as in a rolling update.
+    OtherSettings,
     WouldChangeContent,
 }
 
@@ -27,8 +30,18 @@ impl Failure {
         match self {
             Self::Api(error) if error.is(409) => "conflict",
             Self::Api(_) => "error",
-            Self::NotAdmitted => "missed",
+            Self::NotAdmitted | Self::OtherSettings => "missed",
             Self::WouldChangeContent => "unsafe",
+        }
+    }
+
+    /// How long a job may go on failing like this before anyone is told, as later tries often mend it.
+    pub fn grace(&self) -> Duration {
+        match self {
+            Self::WouldChangeContent => Duration::ZERO,
+            Self::Api(_) | Self::NotAdmitted => Duration::from_secs(10),
+            // Kubernetes' default deadline for a Deployment's rollout.
+            Self::OtherSettings => Duration::from_mins(10),
         }
     }
 }
@@ -44,6 +57,7 @@ impl fmt::Display for Failure {
         match self {
             Self::Api(error) => error.fmt(f),
             Self::NotAdmitted => f.write_str("the API server did not call the mutating webhook, or the call failed"),
+            Self::OtherSettings => f.write_str("the API server calls a replica of secretwire that has other settings"),
             Self::WouldChangeContent => f.write_str(
                 "another webhook or policy would change more than its metadata, so it waits for its next update",
             ),
@@ -115,7 +129,8 @@ pub async fn backfill(api: &Api, cache: &Cache, id: &Id) -> Result<Option<Done>,
             return Err(Failure::WouldChangeContent);
         }
         if needed_by(&decode(&after)?).is_some_and(|still| still.plan == needed.plan) {
-            return Err(Failure::NotAdmitted);
+            let was_called = write::reaches_webhook(api, &url).await.unwrap_or(false);
+            return Err(if was_called { Failure::OtherSettings } else { Failure::NotAdmitted });
         }
     }
     let version = before["metadata"]["resourceVersion"].as_str().unwrap_or_default();

@@ -36,10 +36,36 @@ pub struct Worker {
 /// The jobs that have failed.
 #[derive(Default)]
 struct Retries {
-    failures: HashMap<Job, u32>,
+    failures: HashMap<Job, Streak>,
     waiting: HashSet<Job>,
     /// Those past our patience, oldest first.
     parked: std::collections::VecDeque<(Instant, Job)>,
+}
+
+/// The failures of one job since it last got through.
+struct Streak {
+    count: u32,
+    /// The grace that the latest failures have, and when the first of those came.
+    grace: Duration,
+    since: Instant,
+    reported: bool,
+}
+
+impl Streak {
+    fn new(now: Instant) -> Self {
+        Self { count: 0, grace: Duration::ZERO, since: now, reported: false }
+    }
+
+    /// Whether this is the failure to tell of. One with another grace has another cause, and starts the time afresh.
+    fn add(&mut self, failure: &Failure, now: Instant) -> bool {
+        self.count = self.count.saturating_add(1);
+        if failure.grace() != self.grace {
+            (self.grace, self.since) = (failure.grace(), now);
+        }
+        let is_due = !self.reported && self.count >= PATIENCE && now - self.since >= self.grace;
+        self.reported |= is_due;
+        is_due
+    }
 }
 
 impl Worker {
@@ -93,7 +119,7 @@ impl Worker {
 
     /// When a parked job gets through, what held it up has probably ended for the others too.
     fn succeeded(&self, job: &Job, retries: &mut Retries) {
-        if retries.failures.remove(job).is_some_and(|failures| failures >= PATIENCE) {
+        if retries.failures.remove(job).is_some_and(|streak| streak.count >= PATIENCE) {
             for (_, job) in std::mem::take(&mut retries.parked) {
                 self.resume(job, Lane::Backlog, retries);
             }
@@ -102,12 +128,14 @@ impl Worker {
 
     /// Gives the time to rest before the next attempt, unless the job is parked or already waiting.
     fn failed(&self, job: &Job, failure: &Failure, retries: &mut Retries) -> Option<Duration> {
-        let failures = retries.failures.entry(job.clone()).and_modify(|n| *n = n.saturating_add(1)).or_insert(1);
-        let failures = *failures;
+        let now = Instant::now();
+        let streak = retries.failures.entry(job.clone()).or_insert_with(|| Streak::new(now));
+        let is_news = streak.add(failure, now);
+        let failures = streak.count;
         match job {
             Job::Backfill(id) => {
                 self.metrics.backfilled(failure.label());
-                if failures == PATIENCE {
+                if is_news {
                     tracing::warn!(object = %id, cause = %failure, "cannot change its annotations; still trying");
                     let object = self.cache.read().get(id).cloned();
                     let message = format!("cannot change its annotations: {failure}");
@@ -116,7 +144,7 @@ impl Worker {
                     });
                 }
             }
-            Job::Record { event, .. } if failures == PATIENCE => {
+            Job::Record { event, .. } if is_news => {
                 tracing::warn!(object = %event.subject, cause = %failure, "cannot record an Event; still trying");
             }
             Job::Record { .. } => {}
@@ -126,7 +154,7 @@ impl Worker {
         }
         let delay = FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures - 1)).min(MAX_RETRY);
         if failures >= PATIENCE {
-            retries.parked.push_back((Instant::now() + delay, job.clone()));
+            retries.parked.push_back((now + delay, job.clone()));
         }
         (failures < PATIENCE).then_some(delay)
     }
@@ -135,4 +163,28 @@ impl Worker {
 async fn rest(job: Job, delay: Duration) -> Job {
     tokio::time::sleep(delay).await;
     job
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The seconds at which a job is reported that fails once a second for an hour.
+    fn reported(failure_at: impl Fn(u64) -> Failure) -> Vec<u64> {
+        let start = Instant::now();
+        let mut streak = Streak::new(start);
+        (0..3600).filter(|&second| streak.add(&failure_at(second), start + Duration::from_secs(second))).collect()
+    }
+
+    #[test]
+    fn a_failure_is_reported_once_and_only_when_it_has_outlasted_its_grace() {
+        assert_eq!(reported(|_| Failure::WouldChangeContent), [4]);
+        assert_eq!(reported(|_| Failure::NotAdmitted), [10]);
+        assert_eq!(reported(|_| Failure::OtherSettings), [600]);
+    }
+
+    #[test]
+    fn a_call_that_is_lost_during_a_rolling_update_is_not_reported() {
+        assert_eq!(reported(|second| if second == 30 { Failure::NotAdmitted } else { Failure::OtherSettings }), [631]);
+    }
 }
