@@ -11,6 +11,7 @@ pub mod discover;
 pub mod judge;
 mod kustomize;
 pub mod locate;
+mod produced_secret;
 mod skip;
 mod spans;
 mod templating;

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::cluster_external_secret::NamespaceSelection;
 use super::discover::SourceFile;
 use super::kustomize::{Kustomizations, PatchTarget, Transformations};
+use super::produced_secret;
 use super::skip::Skip;
 use super::spans::{self, KnownAnnotation, Spans};
 use crate::model::findings::code::Code;
@@ -174,6 +175,9 @@ impl FileReader<'_> {
             && let Some(spec) = node.at("spec")
         {
             found.flux_patches.extend(PatchTarget::of_flux(spec, keys));
+        }
+        if let Some(secret) = produced_secret::decode(node, self.decode_options) {
+            found.definitions.extend(self.definitions(node, &secret, origin));
         }
         let Some(kind) = kind else { return };
         match Object::decode(kind, node, self.decode_options) {

@@ -9,6 +9,7 @@ use super::cluster_external_secret::copy_to_namespaces;
 use super::collect::{Collection, Definition};
 use super::discover::SourceFile;
 use super::locate::{self, LocatedFinding};
+use super::produced_secret;
 use crate::model::assessment::Assessment;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
@@ -38,8 +39,9 @@ pub struct Judgement {
 pub fn judge(files: &[SourceFile], default_namespace: &str, policy: Arc<Policy>) -> Judgement {
     let mut index = Index::new(policy);
     index.visibility = Visibility::MANIFESTS;
-    let Collection { definitions, objects, mut skipped, unchecked, failures, .. } =
+    let Collection { mut definitions, objects, mut skipped, unchecked, failures, .. } =
         Collection::of(files, default_namespace, &index.reloader.decode_options);
+    produced_secret::keep_covered(&mut definitions, index.policy.producers);
     let (namespaces, others): (Vec<_>, Vec<_>) =
         copy_to_namespaces(definitions).into_iter().partition(|each| each.object.id().kind == Kind::Namespace);
     for namespace in namespaces {

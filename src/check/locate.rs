@@ -7,6 +7,7 @@ use super::collect::Definition;
 use super::discover::SourceFile;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
+use crate::model::findings::fix::Fix;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
 use crate::model::resource::external_secret;
 use crate::model::resource::kind::Kind;
@@ -69,6 +70,10 @@ fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -
     let kind = finding.subject.kind;
     let (path, annotation) = match finding.code {
         Code::MissingSearch => ("metadata.annotations", Annotation::Search),
+        // On the object that a controller makes, the annotation would not last.
+        Code::MissingMatch if matches!(finding.fix, Fix::AnnotateSource { .. }) => {
+            (definition.spans.secret_annotations_path?, Annotation::Match)
+        }
         Code::MissingMatch if kind == Kind::Secret => ("metadata.annotations", Annotation::Match),
         Code::MissingMatch => {
             (external_secret::annotations_path(kind, definition.spans.has_template), Annotation::Match)
@@ -81,6 +86,7 @@ fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -
         | Code::UnseenReference
         | Code::WillNotRoll
         | Code::MissingKey
+        | Code::DoubleRestart
         | Code::RunsJob
         | Code::NoReloader
         | Code::SyncFailing

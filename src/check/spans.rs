@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::produced_secret;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
@@ -11,21 +12,22 @@ use crate::yaml::node::{Entry, Node, Value};
 
 const OWN_ANNOTATIONS: &str = "metadata.annotations";
 /// Every map in which one of our kinds can have an annotation of Reloader's, or a label that was meant as one.
-const MAPS: [&str; 11] = [
+const MAPS: [&str; 12] = [
     OWN_ANNOTATIONS,
     "spec.template.metadata.annotations",
     "spec.jobTemplate.spec.template.metadata.annotations",
     "spec.target.template.metadata.annotations",
     "spec.externalSecretMetadata.annotations",
     "spec.externalSecretSpec.target.template.metadata.annotations",
+    "spec.destination.annotations",
     "metadata.labels",
     "spec.template.metadata.labels",
     "spec.target.template.metadata.labels",
     "spec.externalSecretMetadata.labels",
     "spec.externalSecretSpec.target.template.metadata.labels",
 ];
-const ROLLOUT_BLOCKS: [&str; 3] =
-    ["spec.paused", "spec.updateStrategy.rollingUpdate.partition", "spec.updateStrategy.type"];
+const ROLLOUT_BLOCKS: [&str; 4] =
+    ["spec.paused", "spec.updateStrategy.rollingUpdate.partition", "spec.updateStrategy.type", "spec.strategy"];
 const TEMPLATES: [&str; 2] = ["spec.target.template", "spec.externalSecretSpec.target.template"];
 
 /// An annotation or label that means something to Reloader or to us.
@@ -66,6 +68,8 @@ pub struct Spans {
     template: Option<Span>,
     /// Whether an ExternalSecret has a template that is not null.
     pub has_template: bool,
+    /// Present when the object stands for a Secret that it makes, as a SealedSecret does.
+    pub secret_annotations_path: Option<&'static str>,
 }
 
 impl Spans {
@@ -92,6 +96,7 @@ impl Spans {
             rollout_block: first(&ROLLOUT_BLOCKS).map(span),
             refresh_interval: object.entry_at("spec.refreshInterval").map(span),
             template: template.map(span),
+            secret_annotations_path: produced_secret::annotations_path(object),
             has_template: template.is_some_and(|entry| !matches!(entry.value.value, Value::Null)),
         }
     }
@@ -107,7 +112,7 @@ impl Spans {
             Code::WillNotRoll => self.rollout_block.as_ref(),
             Code::RestartsOften => self.refresh_interval.as_ref(),
             Code::MissingMatch => self.template.as_ref(),
-            Code::MissingSearch | Code::CannotWire | Code::UnseenReference | Code::MissingKey => {
+            Code::MissingSearch | Code::CannotWire | Code::UnseenReference | Code::MissingKey | Code::DoubleRestart => {
                 finding.secret.as_deref().and_then(|name| self.references.get(name))
             }
             Code::BadValue

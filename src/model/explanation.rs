@@ -119,6 +119,9 @@ fn hindrance(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> O
     {
         return Some(finding.message);
     }
+    if workload.reload_needs_promotion() {
+        return Some("it keeps its old pods until someone promotes the new ones".to_owned());
+    }
     workload.blocked(cx.now).filter(|blocked| !blocked.ends_by_itself).map(|blocked| blocked.to_string())
 }
 

@@ -11,6 +11,7 @@ pub mod fix;
 
 mod bad_pattern;
 mod bad_value;
+mod double_restart;
 mod misplaced;
 mod missing_key;
 mod missing_match;

@@ -1,5 +1,6 @@
 //! Kubernetes objects, each decoded into a view that keeps only the fields that some decision needs.
 
+pub mod annotation_source;
 pub mod annotations;
 pub mod data_keys;
 pub mod external_secret;
@@ -12,7 +13,9 @@ pub mod pod_spec;
 pub mod producer;
 pub mod progress;
 pub mod reloader_container;
+pub mod restarter;
 pub mod revision;
+pub mod rollout_strategy;
 pub mod secret;
 pub mod selector;
 pub mod variables;

@@ -18,6 +18,7 @@ mod leaks;
 mod operation;
 mod output;
 mod parity;
+mod producers;
 mod released;
 mod retries;
 mod snapshots;

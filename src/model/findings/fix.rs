@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::model::reloader::rules::Place;
+use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::id::Id;
+use crate::model::resource::restarter::{Restarter, WAVE_ANNOTATION};
 use crate::model::resource::workload::RolloutBlock;
 use crate::model::staleness::Restraint;
 use crate::model::text::quote;
@@ -21,6 +23,11 @@ pub enum Fix {
     Annotate {
         object: Id,
         key: String,
+    },
+    /// Likewise in another object, which would overwrite an annotation on the finding's subject.
+    AnnotateSource {
+        key: String,
+        source: AnnotationSource,
     },
     /// Name Secrets in the reload list, which pairs them and changes nothing else.
     ListSecrets {
@@ -45,7 +52,20 @@ pub enum Fix {
         key: String,
         to: Destination,
     },
+    Remove {
+        key: String,
+    },
     Unblock(RolloutBlock),
+    /// Have Reloader restart a Rollout's pods, in place of starting its steps.
+    RestartInPlace {
+        key: String,
+    },
+    /// `key` is that of the exclude list.
+    KeepOneRestarter {
+        other: Restarter,
+        key: String,
+        secret: Arc<str>,
+    },
     SupplyKeys {
         keys: KeyList,
         workload: Id,
@@ -69,7 +89,7 @@ pub enum Fix {
     CheckOperator,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Destination {
     FromLabelsToAnnotations,
     FromTemplateToMetadata,
@@ -78,6 +98,7 @@ pub enum Destination {
     /// For Reloader's `ignore`, which on a workload was probably meant as ours.
     SecretOrOurIgnore,
     Path(&'static str),
+    Source(AnnotationSource),
 }
 
 /// Some keys of a Secret, of which only the first is named.
@@ -94,6 +115,7 @@ impl fmt::Display for Fix {
             Self::Annotate { object, key } => {
                 write!(f, "annotate {} {} with {key}: \"true\"", object.kind, object.name)
             }
+            Self::AnnotateSource { key, source } => write!(f, "add {key}: \"true\" to {source}"),
             Self::ListSecrets { key, secrets, place, list_exists } => {
                 let map = if *place == Place::Template { "the pod template" } else { place.path() };
                 let names = secrets.join(",");
@@ -109,6 +131,15 @@ impl fmt::Display for Fix {
                 write!(f, "correct the regular expression {} in {key}", quote(entry))
             }
             Self::Move { key, to } => write!(f, "move {key} {to}"),
+            Self::Remove { key } => write!(f, "remove {key}"),
+            Self::RestartInPlace { key } => write!(f, "add {key}: restart to metadata.annotations"),
+            Self::KeepOneRestarter { other, key, secret } => {
+                write!(f, "add {secret} to {key}, or ")?;
+                match other {
+                    Restarter::Wave => write!(f, "remove Wave's {WAVE_ANNOTATION}"),
+                    Restarter::VaultSecretsOperator => f.write_str("take the workload out of rolloutRestartTargets"),
+                }
+            }
             Self::Unblock(block) => f.write_str(match block {
                 RolloutBlock::OnDelete => "use RollingUpdate in place of OnDelete, or delete the pods",
                 RolloutBlock::Partition(_) => "set the partition to 0, or delete the pods below it",
@@ -147,6 +178,7 @@ impl fmt::Display for Destination {
             Self::Secret => f.write_str("to the Secret"),
             Self::SecretOrOurIgnore => f.write_str("to the Secret, or use secretwire.dev/ignore"),
             Self::Path(path) => write!(f, "to {path}"),
+            Self::Source(source) => write!(f, "to {source}"),
         }
     }
 }

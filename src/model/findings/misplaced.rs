@@ -6,6 +6,37 @@ use super::finding::Finding;
 use super::fix::{Destination, Fix};
 use crate::model::reloader::rules::{AnnotationMaps, Place, WatchedType};
 use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::kind::Kind;
+
+/// Where Reloader reads an annotation.
+#[derive(Clone, Copy, PartialEq)]
+enum ReadFrom {
+    Secret,
+    /// The metadata of a workload, or else its pod template.
+    Workload,
+    WorkloadMetadata,
+    MetadataOf(Kind),
+}
+
+/// `None` for our own annotations.
+fn read_from(annotation: Annotation) -> Option<ReadFrom> {
+    match annotation {
+        Annotation::Match | Annotation::Ignore => Some(ReadFrom::Secret),
+        Annotation::SecretExclude | Annotation::ConfigMapExclude | Annotation::ProviderExclude => {
+            Some(ReadFrom::WorkloadMetadata)
+        }
+        Annotation::PausePeriod | Annotation::PausedAt => Some(ReadFrom::MetadataOf(Kind::Deployment)),
+        Annotation::RolloutStrategy => Some(ReadFrom::MetadataOf(Kind::Rollout)),
+        _ if WatchedType::ALL.iter().any(|watched| watched.annotations().contains(&annotation)) => {
+            Some(ReadFrom::Workload)
+        }
+        _ => None,
+    }
+}
+
+fn belongs_on_workload(annotation: Annotation) -> bool {
+    read_from(annotation).is_some_and(|place| place != ReadFrom::Secret)
+}
 
 pub fn check(case: &Case) -> Vec<Finding> {
     match (&case.wired, &case.secret_source) {
@@ -20,21 +51,27 @@ pub fn check(case: &Case) -> Vec<Finding> {
 fn on_workload(case: &Case, wired: &WiredWorkload) -> Vec<Finding> {
     let AnnotationMaps { metadata, template } = wired.maps();
     let mut findings = as_labels(case, &wired.workload.mislabelled.without(metadata).without(template));
-    for (annotation, to) in
-        [(Annotation::Match, Destination::Secret), (Annotation::Ignore, Destination::SecretOrOurIgnore)]
-    {
-        if metadata.has(annotation) || template.has(annotation) {
-            findings.push(does_nothing(case, annotation, "on a workload", to));
-        }
-    }
-    for (annotation, _) in template.without(metadata).iter() {
-        if annotation == Annotation::SecretExclude {
-            findings.push(does_nothing(
-                case,
-                annotation,
-                "on a pod template",
-                Destination::Path(Place::Metadata.path()),
-            ));
+    let kind = wired.workload.id.kind;
+    for (annotation, _) in metadata.iter().chain(template.without(metadata).iter()) {
+        // A chart often repeats the metadata's annotations on the pod template, and that loses nothing.
+        let is_lost_on_template = template.has(annotation) && template.get(annotation) != metadata.get(annotation);
+        match read_from(annotation) {
+            Some(ReadFrom::Secret) => {
+                let to =
+                    if annotation == Annotation::Ignore { Destination::SecretOrOurIgnore } else { Destination::Secret };
+                findings.push(does_nothing(case, annotation, "on a workload", to));
+            }
+            Some(ReadFrom::MetadataOf(only)) if only != kind => {
+                let key = case.key(annotation);
+                let message = format!("{key} does nothing on a {kind}, as Reloader reads it only on a {only}");
+                findings
+                    .push(Finding::new(case.object.id(), Code::Misplaced, message, Fix::Remove { key }).at(annotation));
+            }
+            Some(ReadFrom::WorkloadMetadata | ReadFrom::MetadataOf(_)) if is_lost_on_template => {
+                let to = Destination::Path(Place::Metadata.path());
+                findings.push(does_nothing(case, annotation, "on a pod template", to));
+            }
+            _ => {}
         }
     }
     findings
@@ -43,21 +80,22 @@ fn on_workload(case: &Case, wired: &WiredWorkload) -> Vec<Finding> {
 fn on_secret(case: &Case, source: &SecretSource) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (annotation, _) in source.own.iter() {
-        if WatchedType::Secret.annotations().contains(&annotation) {
+        if belongs_on_workload(annotation) {
             findings.push(does_nothing(case, annotation, "on a Secret", Destination::Workload));
         }
     }
     findings.extend(as_labels(case, &source.mislabelled));
-    if let Some((writer, target)) = case.writer()
-        && !writer.computes_annotations
-    {
-        for annotation in [Annotation::Match, Annotation::Ignore, Annotation::OptOut] {
-            if writer.annotations.has(annotation) && !source.own.has(annotation) {
-                let key = case.key(annotation);
-                let message = format!("with a template, ESO does not copy {key} to Secret {}", target.name);
-                let fix = Fix::Move { key, to: Destination::Path(writer.annotations_path()) };
-                findings.push(Finding::new(&writer.id, Code::Misplaced, message, fix).at(annotation));
-            }
+    let Some((writer, target)) = case.writer() else { return findings };
+    for (annotation, _) in writer.annotations.without(&source.own).iter() {
+        let is_for_secret = read_from(annotation) == Some(ReadFrom::Secret) || annotation == Annotation::OptOut;
+        if belongs_on_workload(annotation) {
+            findings.push(does_nothing(case, annotation, "on an ExternalSecret", Destination::Workload));
+        } else if is_for_secret && !writer.computes_annotations {
+            let key = case.key(annotation);
+            let message = format!("with a template, ESO does not copy {key} to Secret {}", target.name);
+            let to =
+                writer.annotation_source().map_or(Destination::Path(writer.annotations_path()), Destination::Source);
+            findings.push(Finding::new(&writer.id, Code::Misplaced, message, Fix::Move { key, to }).at(annotation));
         }
     }
     findings

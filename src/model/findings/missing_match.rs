@@ -8,6 +8,7 @@ use crate::model::pairing::{Gap, Pair, Pairing, obstacle, wants_restarts};
 use crate::model::policy::Context;
 use crate::model::reloader::rules::Place;
 use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::id::Id;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 use crate::model::wiring;
@@ -39,19 +40,28 @@ fn missing_match<'a>(
         return None;
     }
     let dependent = consumers.into_iter().find(|workload| depends_on_match(workload, secret, cx))?;
-    let (subject, path) = match secret.writers.first() {
-        Some(writer) => (&writer.id, writer.annotations_path()),
-        None => (&secret.stored.as_ref()?.id, Place::Metadata.path()),
-    };
-    let key = cx.key(Annotation::Match).to_owned();
-    let fix = if path == Place::Metadata.path() {
-        Fix::Annotate { object: subject.clone(), key }
-    } else {
-        Fix::AddAnnotation { key, path }
-    };
+    let (subject, fix) = add_match(secret, cx)?;
     let message =
         format!("Secret {} lacks match, which {} {} depends on", secret.name, dependent.id.kind, dependent.id.name);
     Some(Finding::new(subject, Code::MissingMatch, message, fix).about(&secret.name))
+}
+
+/// The object that answers for the Secret's `match`, and the way to add one that lasts.
+pub(super) fn add_match<'a>(secret: &'a SecretWithWriters, cx: &Context) -> Option<(&'a Id, Fix)> {
+    let (subject, path, source) = match secret.writers.first() {
+        Some(writer) => (&writer.id, writer.annotations_path(), writer.annotation_source()),
+        None => {
+            let stored = secret.stored.as_ref()?;
+            (&stored.id, Place::Metadata.path(), stored.annotation_source.as_deref().cloned())
+        }
+    };
+    let key = cx.key(Annotation::Match).to_owned();
+    let fix = match source {
+        Some(source) => Fix::AnnotateSource { key, source },
+        None if path == Place::Metadata.path() => Fix::Annotate { object: subject.clone(), key },
+        None => Fix::AddAnnotation { key, path },
+    };
+    Some((subject, fix))
 }
 
 /// Whether the workload is paired through `match` alone, or will be once it has the `search` that it lacks.

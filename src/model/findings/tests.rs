@@ -1,3 +1,5 @@
+mod advice;
+
 use serde_json::json;
 
 use crate::model::fixture::{Fixture, World, annotations, deployment, external_secret, policy, secret};

@@ -4,23 +4,33 @@ use super::case::Case;
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
-use crate::model::resource::workload::{Blocked, RolloutBlock};
+use crate::model::resource::annotations::Annotation;
+use crate::model::resource::workload::{Blocked, RolloutBlock, Workload};
 
 pub fn check(case: &Case) -> Vec<Finding> {
     let Some(wired) = &case.wired else { return Vec::new() };
-    let Some(Blocked { block, ends_by_itself: false }) = wired.workload.blocked(case.cx.now) else { return Vec::new() };
-    let cause = match block {
-        RolloutBlock::OnDelete => "OnDelete".to_owned(),
-        RolloutBlock::Partition(n) => format!("partition {n}"),
-        RolloutBlock::Paused => "a pause".to_owned(),
-        RolloutBlock::PausedUntil(_) => "an expired Reloader pause".to_owned(),
-    };
+    let Some((cause, fix)) = cause_and_fix(wired.workload, case) else { return Vec::new() };
     let mut findings = Vec::new();
     for (secret, _) in wired.pairings.iter().filter(|(_, pairing)| pairing.restarts()) {
         let message = format!("{cause} keeps old pods when Secret {} rotates", secret.name);
-        findings.push(
-            Finding::new(&wired.workload.id, Code::WillNotRoll, message, Fix::Unblock(block)).about(&secret.name),
-        );
+        findings.push(Finding::new(&wired.workload.id, Code::WillNotRoll, message, fix.clone()).about(&secret.name));
     }
     findings
+}
+
+fn cause_and_fix(workload: &Workload, case: &Case) -> Option<(String, Fix)> {
+    if let Some(Blocked { block, ends_by_itself: false }) = workload.blocked(case.cx.now) {
+        let cause = match block {
+            RolloutBlock::OnDelete => "OnDelete".to_owned(),
+            RolloutBlock::Partition(n) => format!("partition {n}"),
+            RolloutBlock::Paused => "a pause".to_owned(),
+            RolloutBlock::PausedUntil(_) => "an expired Reloader pause".to_owned(),
+        };
+        return Some((cause, Fix::Unblock(block)));
+    }
+    if workload.reload_needs_promotion() {
+        let fix = Fix::RestartInPlace { key: case.key(Annotation::RolloutStrategy) };
+        return Some(("waiting for a manual promotion".to_owned(), fix));
+    }
+    None
 }

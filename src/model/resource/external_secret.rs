@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
+use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::annotations::Annotations;
 use crate::model::resource::id::Id;
 use crate::model::resource::json::{KeysOnly, List, Metadata, OrEmpty, Text, group_of};
@@ -25,6 +26,8 @@ pub struct ExternalSecret {
     /// Annotations that were written as labels.
     pub mislabelled: Annotations,
     pub has_template: bool,
+    /// The ClusterExternalSecret that made it.
+    pub parent: Option<Box<str>>,
     /// ESO renders some of the Secret's annotations at sync time.
     pub computes_annotations: bool,
     /// The keys that it is known to write.
@@ -184,6 +187,7 @@ impl ExternalSecret {
                 mislabelled.put(annotation, Some(value));
             }
         }
+        let parent = metadata.controller().filter(|owner| *owner.kind == Kind::ClusterExternalSecret.name());
         let (data_keys, has_all_keys) = spec.data_keys();
         let failure =
             status.conditions.iter().find(|condition| *condition.r#type == "Ready" && *condition.status != "True");
@@ -195,6 +199,7 @@ impl ExternalSecret {
             copied,
             mislabelled,
             has_template: target.template.is_some(),
+            parent: parent.map(|owner| owner.name.as_str().into()),
             computes_annotations,
             data_keys,
             has_all_keys,
@@ -209,6 +214,13 @@ impl ExternalSecret {
 
     pub fn period(&self) -> Option<&str> {
         if let Refresh::Every(interval) = &self.refresh { Some(interval) } else { None }
+    }
+
+    /// Present when a ClusterExternalSecret would revert a change to this one.
+    pub fn annotation_source(&self) -> Option<AnnotationSource> {
+        let kind = Kind::ClusterExternalSecret;
+        let object = format!("{kind} {}", self.parent.as_ref()?);
+        Some(AnnotationSource { object: object.into(), path: annotations_path(kind, self.has_template) })
     }
 
     pub fn annotations_path(&self) -> &'static str {

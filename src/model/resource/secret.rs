@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
+use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::annotations::Annotations;
 use crate::model::resource::data_keys::{DataKeys, Presence};
 use crate::model::resource::external_secret::ExternalSecret;
@@ -25,6 +26,8 @@ pub struct Secret {
     /// Only those that some Reloader selects by.
     pub labels: Labels,
     pub producers: Producers,
+    /// Present when its producer replaces its annotations.
+    pub annotation_source: Option<Box<AnnotationSource>>,
     pub data_keys: DataKeys,
     /// The latest that the data can have changed, by `managedFields`.
     pub bound: Option<Timestamp>,
@@ -69,13 +72,15 @@ impl Secret {
         let owners =
             metadata.managed_fields.iter().filter(|m| m.fields_v1.data.is_some() || m.fields_v1.string_data.is_some());
         let selected = metadata.labels.pairs().filter(|(key, _)| decode_options.secret_labels.contains(*key));
+        let producers = Producers::of(metadata, r#type);
         Ok(Self {
             id: Id::of(Kind::Secret, metadata),
             uid: metadata.uid.as_str().into(),
             annotations: Annotations::read(&metadata.annotations, &decode_options.keys),
             mislabelled: Annotations::read(&metadata.labels, &decode_options.keys),
             labels: selected.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-            producers: Producers::of(metadata, r#type),
+            producers,
+            annotation_source: AnnotationSource::of_secret(metadata, producers).map(Box::new),
             data_keys: raw.data_keys(),
             bound: owners.filter_map(|owner| owner.time).max(),
             created: metadata.creation_timestamp,

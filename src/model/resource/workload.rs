@@ -14,6 +14,8 @@ use crate::model::resource::object::DecodeOptions;
 use crate::model::resource::pod_spec::{PodSpec, Reference};
 use crate::model::resource::progress::{Progress, Status};
 use crate::model::resource::reloader_container::ReloaderContainer;
+use crate::model::resource::restarter::Restarter;
+use crate::model::resource::rollout_strategy::RolloutStrategy;
 
 /// Reloader resumes a paused Deployment from a timer, and this allows for the timer being late.
 const PAUSE_SLACK: SignedDuration = SignedDuration::from_secs(30);
@@ -28,6 +30,10 @@ pub struct Workload {
     pub mislabelled: Annotations,
     pub references: Vec<Reference>,
     pub rollout_block: Option<RolloutBlock>,
+    /// A Rollout whose strategy keeps the old pods until someone promotes the new ones.
+    pub needs_promotion: bool,
+    /// Programs other than Reloader that restart it when a Secret changes.
+    pub other_restarters: Box<[Restarter]>,
     /// The controller that owns it, as `Kind/name`.
     pub owner: Option<Box<str>>,
     /// The key of an annotation in which an operator keeps a hash of its inputs.
@@ -100,6 +106,7 @@ struct Spec {
     paused: OrEmpty<bool>,
     replicas: Option<i64>,
     update_strategy: OrEmpty<Strategy>,
+    strategy: OrEmpty<RolloutStrategy>,
     job_template: Option<Box<JobTemplate>>,
     workload_ref: Option<IgnoredAny>,
     restart_at: Option<Timestamp>,
@@ -161,6 +168,8 @@ impl Workload {
             id: Id::of(kind, metadata),
             uid: metadata.uid.as_str().into(),
             rollout_block: spec.rollout_block(&annotations),
+            needs_promotion: spec.strategy.needs_promotion(),
+            other_restarters: Restarter::find(metadata, &template.metadata),
             annotations,
             input_hash: keys.find(|key| is_input_hash(key)).map(|key| key.as_str().into()),
             borrows_template: spec.workload_ref.is_some(),
@@ -196,6 +205,11 @@ impl Workload {
 
     pub fn blocked(&self, now: Timestamp) -> Option<Blocked> {
         self.rollout_block.map(|block| Blocked { block, ends_by_itself: block.ends_by_itself(now) })
+    }
+
+    /// Whether Reloader's change to its pod template would wait for someone to promote it.
+    pub fn reload_needs_promotion(&self) -> bool {
+        self.needs_promotion && self.annotations.get(Annotation::RolloutStrategy) != Some("restart")
     }
 
     /// The keys of a Secret without which its pods do not start.

@@ -471,3 +471,34 @@ spec:
       labels: {app: owned}
     spec:
       containers: [{name: main, image: app, envFrom: [{secretRef: {name: db}}]}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: double-restart
+  annotations:
+    reloader.stakater.com/search: "true"
+    wave.pusher.com/update-on-config-change: "true"
+spec:
+  selector: {matchLabels: {app: double-restart}}
+  template:
+    metadata:
+      labels: {app: double-restart}
+    spec:
+      containers: [{name: main, image: app, envFrom: [{secretRef: {name: db}}]}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: pause-on-template
+  annotations:
+    reloader.stakater.com/search: "true"
+spec:
+  selector: {matchLabels: {app: pause-on-template}}
+  template:
+    metadata:
+      labels: {app: pause-on-template}
+      annotations:
+        deployment.reloader.stakater.com/pause-period: 5m
+    spec:
+      containers: [{name: main, image: app, envFrom: [{secretRef: {name: db}}]}]

@@ -1,0 +1,46 @@
+//! The `spec.strategy` of an Argo Rollout.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::model::resource::json::{List, OrEmpty};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutStrategy {
+    canary: OrEmpty<Canary>,
+    blue_green: OrEmpty<BlueGreen>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Canary {
+    steps: List<Step>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Step {
+    pause: Option<Pause>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pause {
+    duration: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BlueGreen {
+    /// A manifest may have a variable here.
+    auto_promotion_enabled: serde_json::Value,
+}
+
+impl RolloutStrategy {
+    /// Whether a new pod template stops halfway until someone promotes it.
+    pub fn needs_promotion(&self) -> bool {
+        let mut pauses = self.canary.steps.iter().filter_map(|step| step.pause.as_ref());
+        pauses.any(|pause| pause.duration.is_none()) || self.blue_green.auto_promotion_enabled == false
+    }
+}
