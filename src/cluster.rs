@@ -1,5 +1,6 @@
 //! Talking to the API server. Nothing here decides anything.
 
+pub mod access_review;
 pub mod api;
 pub mod cache;
 pub mod event;

@@ -46,6 +46,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # To tell a real Reloader from a Deployment that only looks like one.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   # To tell a rollback from a new fault.
   - apiGroups: [apps]
     resources: [replicasets, controllerrevisions]

@@ -28,8 +28,10 @@ excludeNamespaces: []
 namespaceSelector:
   matchLabels: {}
   matchExpressions: []
-# Believe only the Reloader Deployments in these namespaces. Any, when empty.
+# Believe only the Reloader Deployments in these namespaces. When empty, each counts where its RBAC lets it act.
 reloaderNamespaces: []
+# Deployments that are Reloader whatever their image, each as NAMESPACE/NAME.
+reloaderDeployments: []
 
 # Stamp rotations and watch pods for staleness. false drops the right to read pods.
 rotationCheck: true

@@ -16,8 +16,10 @@ use crate::model::resource::object::DecodeOptions;
 pub struct Cache {
     index: RwLock<Index>,
     pub decode_options: watch::Sender<DecodeOptions>,
-    /// For each kind, the lens of its last complete list.
+    /// For each kind, the decode options of its last complete list.
     listed: watch::Sender<BTreeMap<Kind, Option<DecodeOptions>>>,
+    /// Whether the rights of the Reloaders found at the start have been asked about.
+    reviewed: AtomicBool,
     ready: AtomicBool,
     changed: Mutex<BTreeSet<Id>>,
     on_change: Notify,
@@ -32,6 +34,7 @@ impl Cache {
             decode_options: watch::Sender::new(index.reloader.decode_options.clone()),
             index: RwLock::new(index),
             listed: watch::Sender::new(kinds.into_iter().map(|kind| (kind, None)).collect()),
+            reviewed: AtomicBool::new(false),
             ready: AtomicBool::new(false),
             changed: Mutex::default(),
             on_change: Notify::new(),
@@ -52,8 +55,10 @@ impl Cache {
         let mut index = self.index.write();
         let affected = change(&mut index);
         if *self.decode_options.borrow() != index.reloader.decode_options {
-            tracing::info!("Reloader's annotation keys or selectors changed; listing again");
-            self.decode_options.send_replace(index.reloader.decode_options.clone());
+            let before = self.decode_options.send_replace(index.reloader.decode_options.clone());
+            if !before.agrees_but_for_exceptions(&index.reloader.decode_options) {
+                tracing::info!("Reloader's annotation keys or selectors changed; listing again");
+            }
         }
         drop(index);
         if self.is_ready() {
@@ -70,7 +75,7 @@ impl Cache {
         }
     }
 
-    /// Waits for objects to look at again. It first waits out any relist under a new lens.
+    /// Waits for objects to look at again. It first waits out any relist under new decode options.
     pub async fn changes(&self) -> BTreeSet<Id> {
         self.on_change.notified().await;
         self.current().await;
@@ -80,17 +85,40 @@ impl Cache {
     pub fn mark_listed(&self, kind: Kind, decode_options: &DecodeOptions) {
         self.listed.send_modify(|listed| {
             listed.insert(kind, Some(decode_options.clone()));
-            if self.is_current(listed) && !self.ready.swap(true, Ordering::SeqCst) {
-                tracing::info!("the index is complete");
-            }
+            self.note_if_complete(listed);
         });
     }
 
-    fn is_current(&self, listed: &BTreeMap<Kind, Option<DecodeOptions>>) -> bool {
-        listed.values().all(|decode_options| decode_options.as_ref() == Some(&self.decode_options.borrow()))
+    pub fn mark_reviewed(&self) {
+        if !self.reviewed.swap(true, Ordering::SeqCst) {
+            self.listed.send_modify(|listed| self.note_if_complete(listed));
+        }
     }
 
-    /// Waits until every view was made through the present lens.
+    fn note_if_complete(&self, listed: &BTreeMap<Kind, Option<DecodeOptions>>) {
+        if self.is_current(listed) && !self.ready.swap(true, Ordering::SeqCst) {
+            tracing::info!("the index is complete");
+        }
+    }
+
+    pub async fn listed_once(&self, kind: Kind) {
+        // The sender lives in `self`, so this cannot fail.
+        let _ = self.listed.subscribe().wait_for(|listed| listed.get(&kind).is_some_and(Option::is_some)).await;
+    }
+
+    /// Waits for decode options that `is_wanted` takes.
+    pub async fn decode_options_when(&self, is_wanted: impl FnMut(&DecodeOptions) -> bool) -> DecodeOptions {
+        let mut receiver = self.decode_options.subscribe();
+        let _ = receiver.wait_for(is_wanted).await;
+        receiver.borrow().clone()
+    }
+
+    fn is_current(&self, listed: &BTreeMap<Kind, Option<DecodeOptions>>) -> bool {
+        let agrees = |used: &DecodeOptions| used.agrees_but_for_exceptions(&self.decode_options.borrow());
+        self.reviewed.load(Ordering::SeqCst) && listed.values().all(|used| used.as_ref().is_some_and(agrees))
+    }
+
+    /// Waits until every view was made with the cluster's present decode options, and each Reloader was reviewed.
     pub async fn current(&self) {
         // The sender lives in `self`, so this cannot fail.
         let _ = self.listed.subscribe().wait_for(|listed| self.is_current(listed)).await;

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use serde::de::IgnoredAny;
 
+use super::access_review;
 use super::api::{Api, Url};
 use super::list::{self, Item, Query};
 use crate::model::index::Index;
@@ -57,6 +58,12 @@ impl Snapshot {
                 kinds.iter().map(|&kind| request.load_kind(kind, &decode_options, &snapshot)),
             )
             .await?;
+            let mut questions = Vec::from_iter(snapshot.lock().index.access_questions());
+            questions.retain(|question| {
+                request.namespace.is_empty() || question.namespace.is_empty() || question.namespace == request.namespace
+            });
+            let answers = access_review::ask_once(request.api, questions).await;
+            snapshot.lock().index.set_access(answers);
             let discovered = snapshot.lock().index.reloader.decode_options.clone();
             if std::mem::replace(&mut decode_options, discovered) == decode_options {
                 break;

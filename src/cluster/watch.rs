@@ -8,6 +8,7 @@ use std::time::Duration;
 use http::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 
 use super::api::{self, Api, Error, JSON, METADATA, Result, Status};
 use super::cache::Cache;
@@ -21,6 +22,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 const ABSENT_POLL: Duration = Duration::from_secs(5);
 /// The server ends each watch after about this long, so that silence for longer shows a dead connection.
 const WATCH_SECONDS: u64 = 60;
+/// Someone who keeps changing the keys of their own Reloader gets their namespace read again only this often.
+const REREAD_PAUSE: Duration = Duration::from_secs(2);
 
 /// What a feed has to tell whoever keeps count.
 #[derive(Clone, Copy)]
@@ -40,6 +43,12 @@ pub struct Feed {
     pub kind: Kind,
 }
 
+/// The options that this kind's views were made with.
+struct Decoding {
+    options: DecodeOptions,
+    next_reread: Instant,
+}
+
 #[derive(Deserialize)]
 struct WatchEvent<'a> {
     r#type: &'a str,
@@ -49,23 +58,23 @@ struct WatchEvent<'a> {
 
 impl Feed {
     pub async fn run(self) {
-        let mut changed_options = self.cache.decode_options.subscribe();
         loop {
-            let decode_options = changed_options.borrow_and_update().clone();
+            let decode_options = self.cache.decode_options.borrow().clone();
             tokio::select! {
-                () = self.follow(&decode_options) => {}
-                _ = changed_options.changed() => {}
+                () = self.follow(decode_options.clone()) => {}
+                _ = self.cache.decode_options_when(|new| !new.agrees_but_for_exceptions(&decode_options)) => {}
             }
         }
     }
 
-    async fn follow(&self, decode_options: &DecodeOptions) {
+    async fn follow(&self, decode_options: DecodeOptions) {
+        let mut decoding = Decoding { options: decode_options, next_reread: Instant::now() };
         let mut position = None;
         let mut backoff = FIRST_BACKOFF;
         loop {
             let step = match &mut position {
-                Some(listed) => self.watch(listed, decode_options, &mut backoff).await,
-                None => self.list(decode_options).await.map(|listed| position = listed),
+                Some(listed) => self.watch(listed, &mut decoding, &mut backoff).await,
+                None => self.list(&decoding.options).await.map(|listed| position = listed),
             };
             let Err(error) = step else {
                 if position.is_none() {
@@ -110,7 +119,7 @@ impl Feed {
         Ok(listed)
     }
 
-    async fn watch(&self, position: &mut Listed, decode_options: &DecodeOptions, backoff: &mut Duration) -> Result<()> {
+    async fn watch(&self, position: &mut Listed, decoding: &mut Decoding, backoff: &mut Duration) -> Result<()> {
         let seconds = WATCH_SECONDS + fastrand::u64(..WATCH_SECONDS / 4);
         let url = position.url.clone().with("watch", "true").with("allowWatchBookmarks", "true");
         let url = url.with("resourceVersion", &position.resource_version).with("timeoutSeconds", &seconds.to_string());
@@ -118,17 +127,46 @@ impl Feed {
         let mut body = self.api.open(Method::GET, &url, accept, None).await?;
         (self.on_status)(FeedStatus::Watching);
         let mut line = Vec::new();
-        while let Some(chunk) = api::next_chunk(&mut body, Duration::from_secs(seconds + 10)).await? {
+        loop {
+            let chunk = tokio::select! {
+                chunk = api::next_chunk(&mut body, Duration::from_secs(seconds + 10)) => chunk?,
+                options = self.changed_exceptions(decoding) => {
+                    self.reread_exceptions(decoding, options).await?;
+                    continue;
+                }
+            };
+            let Some(chunk) = chunk else { break };
             for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
                 line.extend(piece);
                 if piece.ends_with(b"\n") {
-                    position.resource_version = self.apply(&std::mem::take(&mut line), decode_options)?;
+                    position.resource_version = self.apply(&std::mem::take(&mut line), &decoding.options)?;
                     *backoff = FIRST_BACKOFF;
                 }
             }
         }
         // A proxy that ends every watch at once must not make us spin.
         tokio::time::sleep(FIRST_BACKOFF).await;
+        Ok(())
+    }
+
+    async fn changed_exceptions(&self, decoding: &Decoding) -> DecodeOptions {
+        let is_changed = |new: &DecodeOptions| new.exceptions != decoding.options.exceptions;
+        self.cache.decode_options_when(is_changed).await;
+        tokio::time::sleep_until(decoding.next_reread).await;
+        self.cache.decode_options.borrow().clone()
+    }
+
+    /// Reads again only the namespaces whose own Reloaders have changed. The watch waits meanwhile, and its events then
+    /// bring each object to its latest version, so nothing needs sweeping.
+    async fn reread_exceptions(&self, decoding: &mut Decoding, options: DecodeOptions) -> Result<()> {
+        let started = Instant::now();
+        if !matches!(self.kind, Kind::Namespace | Kind::Pod) {
+            for namespace in options.differing_exceptions(&decoding.options) {
+                list::views(&self.api, Query::new(self.kind, namespace), &options, |item| self.store(item)).await?;
+            }
+        }
+        decoding.options.exceptions = options.exceptions;
+        decoding.next_reread = Instant::now() + REREAD_PAUSE.max(started.elapsed() * 10);
         Ok(())
     }
 

@@ -98,7 +98,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         say!("Every consumer is fresh.");
         return Ok(ExitCode::SUCCESS);
     }
-    let advice = format!("secretwire restart -n {}{} --secrets all --dry-run", session.namespace, session.connection);
+    let advice = format!("secretwire restart -n {}{} --secrets all --dry-run", session.namespace, cx.policy.flags);
     complain(&format!("not shown to be fresh: {}. See {advice}", left.join("; ")));
     Ok(unfinished(&fleet))
 }

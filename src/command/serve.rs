@@ -17,6 +17,7 @@ use tracing_subscriber::prelude::*;
 
 pub use self::flags::Args;
 use self::flags::{Healing, LogFormat};
+use crate::cluster::access_review;
 use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
 use crate::cluster::watch::Feed;
@@ -77,6 +78,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let on_status = Box::new(move |status| metrics.feed_status(kind, status));
         tasks.spawn(Feed { api: api.clone(), cache: cache.clone(), on_status, kind }.run());
     }
+    tasks.spawn(access_review::follow(api.clone(), cache.clone()));
     let queue = Arc::new(Queue::default());
     let reconciler = Reconciler::new(cache.clone(), queue.clone(), metrics.clone(), args.backfill == Switch::On);
     if let Healing { heal: true, heal_grace, heal_window: windows, pacing } = args.healing {
@@ -94,7 +96,17 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
     tasks.spawn(reconciler.run());
     let per_second = args.backfill_rate;
-    tasks.spawn(Worker { api: api.clone(), cache: cache.clone(), queue, metrics: metrics.clone(), per_second }.run());
+    tasks.spawn(
+        Worker {
+            api: api.clone(),
+            cache: cache.clone(),
+            queue,
+            metrics: metrics.clone(),
+            per_second,
+            contests: Default::default(),
+        }
+        .run(),
+    );
 
     let shutdown = Shutdown::default();
     let (tls, open_connections) = (Some(certificate.acceptor()?), metrics.connections.clone());

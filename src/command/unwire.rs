@@ -18,7 +18,7 @@ use crate::model::policy::Inject;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
-use crate::model::wiring;
+use crate::model::wiring::{self, marker};
 use crate::report::terminal::{LiveText, complain};
 use crate::report::unwire::{LostPairing, Unwire, UnwireProgress};
 use crate::report::{Details, Report};
@@ -50,7 +50,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let kinds = Kind::wirable().chain([Kind::Secret]);
     let snapshot = session.snapshot(args.coverage.for_command(Inject::Off)?, kinds).await?;
     let decode_options = &snapshot.index.reloader.decode_options;
-    let is_target = |object: &&Object| snapshot.selects(object.id()) && !wiring::ours(object).is_empty();
+    let is_target = |object: &&Object| snapshot.selects(object.id()) && !ours(object, decode_options).is_empty();
     let mut targets: Vec<_> = snapshot.index.objects().filter(is_target).map(Object::id).cloned().collect();
     targets.sort();
 
@@ -64,6 +64,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut show =
         |progress| output.update(&Report::without_findings(Details::Unwire(Unwire { progress, ..unwire.clone() })));
     show(UnwireProgress::Listed);
+
+    for id in targets.iter().filter(|id| snapshot.index.get(id).is_some_and(marker::has_unknown_key)) {
+        complain(&format!(
+            "{id} may keep a search or match under a key that is no longer in use; \
+             --auto-search-annotation and --search-match-annotation name such keys"
+        ));
+    }
 
     let total = targets.len();
     let refused = remove_all(&session.api, &targets, decode_options, Pass::DryRun).await;
@@ -81,6 +88,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         bail!("some objects may still be wired: {}", Vec::from_iter(snapshot.unchecked).join("; "));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn ours(object: &Object, decode_options: &DecodeOptions) -> Vec<String> {
+    let keys = &decode_options.in_namespace(&object.id().namespace).keys;
+    marker::ours(object, keys).into_iter().map(str::to_owned).collect()
 }
 
 fn lost_pairings(snapshot: &Snapshot) -> Vec<LostPairing> {
@@ -114,12 +126,11 @@ async fn remove_all(api: &Api, targets: &[Id], decode_options: &DecodeOptions, p
 async fn remove(api: &Api, id: &Id, decode_options: &DecodeOptions, pass: Pass) -> Result<()> {
     let dry_run = pass == Pass::DryRun;
     let ours = |json: &Value| {
-        Object::decode(id.kind, json, decode_options).map(|object| wiring::ours(&object)).unwrap_or_default()
+        Object::decode(id.kind, json, decode_options).map(|object| ours(&object, decode_options)).unwrap_or_default()
     };
     for _ in 0..ATTEMPTS {
         let Some((url, object)) = api.find(id).await? else { return Ok(()) };
-        let removals: Value =
-            ours(&object).into_iter().map(|annotation| (decode_options.keys.of(annotation), Value::Null)).collect();
+        let removals: Value = ours(&object).into_iter().map(|key| (key, Value::Null)).collect();
         // The resource version keeps us from removing an annotation that someone has just adopted.
         let patch =
             json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"], "annotations": removals}});

@@ -8,6 +8,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use crate::model::policy::{Inject, Policy, Validate};
 use crate::model::reloader::Declared;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, is_valid_key};
+use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::producer::Producer;
 use crate::model::resource::selector::Selector;
@@ -61,6 +62,9 @@ struct ReloaderFlags {
     /// Believe only the Reloader Deployments in these namespaces
     #[arg(long, env = "SECRETWIRE_RELOADER_NAMESPACES", value_delimiter = ',', value_name = "LIST")]
     reloader_namespaces: Vec<String>,
+    /// Deployments that are Reloader whatever their image, each as NAMESPACE/NAME
+    #[arg(long, env = "SECRETWIRE_RELOADER_DEPLOYMENTS", value_delimiter = ',', value_name = "LIST", value_parser = deployment)]
+    reloader_deployments: Vec<String>,
     /// Reloader runs with --auto-reload-all
     #[arg(long, env = "SECRETWIRE_AUTO_RELOAD_ALL", value_name = "BOOL")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -95,6 +99,19 @@ fn key(text: &str) -> Result<String, &'static str> {
     if is_valid_key(text) { Ok(text.to_owned()) } else { Err("expected an annotation key, such as example.com/name") }
 }
 
+/// An empty variable names none.
+fn deployment(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let is_name = |name: &str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
+    };
+    if text.is_empty() || text.split_once('/').is_some_and(|(namespace, name)| is_name(namespace) && is_name(name)) {
+        Ok(text.to_owned())
+    } else {
+        Err("expected NAMESPACE/NAME, such as tools/reloader")
+    }
+}
+
 impl Coverage {
     /// The flags that make another command cover the same Secrets and workloads.
     fn flags(&self) -> String {
@@ -107,7 +124,9 @@ impl Coverage {
         ];
         let given = flags.into_iter().filter(|(_, value, default)| value != default);
         let skip_owned = if self.skip_owned { " --skip-owned" } else { "" };
-        given.map(|(name, value, _)| format!(" --{name} {}", shell_word(&value))).collect::<String>() + skip_owned
+        given.map(|(name, value, _)| format!(" --{name} {}", shell_word(&value))).collect::<String>()
+            + skip_owned
+            + &self.reloader.flags()
     }
 
     /// For a command that runs outside the cluster, and so takes our namespace to have its usual name.
@@ -135,24 +154,42 @@ impl Coverage {
 }
 
 impl ReloaderFlags {
-    fn declared(self) -> Result<Declared> {
-        let renamed = [
-            (Annotation::Search, self.auto_search_annotation),
-            (Annotation::Match, self.search_match_annotation),
-            (Annotation::Auto, self.auto_annotation),
-            (Annotation::SecretAuto, self.secret_auto_annotation),
-            (Annotation::SecretReload, self.secret_annotation),
-            (Annotation::ConfigMapAuto, self.configmap_auto_annotation),
-            (Annotation::ConfigMapReload, self.configmap_annotation),
-            (Annotation::Ignore, self.ignore_annotation),
+    fn renamed(&self) -> impl Iterator<Item = (&'static str, Annotation, &String)> {
+        let all = [
+            ("auto-search-annotation", Annotation::Search, &self.auto_search_annotation),
+            ("search-match-annotation", Annotation::Match, &self.search_match_annotation),
+            ("auto-annotation", Annotation::Auto, &self.auto_annotation),
+            ("secret-auto-annotation", Annotation::SecretAuto, &self.secret_auto_annotation),
+            ("secret-annotation", Annotation::SecretReload, &self.secret_annotation),
+            ("configmap-auto-annotation", Annotation::ConfigMapAuto, &self.configmap_auto_annotation),
+            ("configmap-annotation", Annotation::ConfigMapReload, &self.configmap_annotation),
+            ("ignore-annotation", Annotation::Ignore, &self.ignore_annotation),
         ];
-        let keys = AnnotationKeys {
-            renamed: renamed.into_iter().filter_map(|(annotation, key)| Some((annotation, key?))).collect(),
-        };
+        all.into_iter().filter_map(|(flag, annotation, key)| Some((flag, annotation, key.as_ref()?)))
+    }
+
+    /// Those that were given, with a space before each.
+    fn flags(&self) -> String {
+        let lists = [
+            ("reloader-namespaces", self.reloader_namespaces.join(",")),
+            ("reloader-deployments", self.reloader_deployments.join(",")),
+        ];
+        let keys = self.renamed().map(|(flag, _, key)| (flag, key.clone()));
+        let given = lists.into_iter().filter(|(_, list)| !list.is_empty()).chain(keys);
+        let mut flags: String = given.map(|(flag, value)| format!(" --{flag} {}", shell_word(&value))).collect();
+        flags.extend(self.auto_reload_all.map(|is_on| format!(" --auto-reload-all={is_on}")));
+        flags
+    }
+
+    fn declared(self) -> Result<Declared> {
+        let renamed = self.renamed().map(|(_, annotation, key)| (annotation, key.clone())).collect();
+        let keys = AnnotationKeys { renamed, others: Vec::new() };
         if let Some(key) = keys.clash() {
             bail!("the annotation key {key} would stand for two different annotations");
         }
         let namespaces = self.reloader_namespaces.into_iter().filter(|name| !name.is_empty()).collect();
-        Ok(Declared { keys, auto_reload_all: self.auto_reload_all, namespaces })
+        let named = self.reloader_deployments.iter().filter_map(|text| text.split_once('/'));
+        let deployments = named.map(|(namespace, name)| Id::new(Kind::Deployment, namespace, name)).collect();
+        Ok(Declared { keys, auto_reload_all: self.auto_reload_all, namespaces, deployments })
     }
 }

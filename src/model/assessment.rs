@@ -131,6 +131,9 @@ impl Assessment {
                 self.unchecked
                     .insert("whether a Reloader runs: you may not list Deployments in all namespaces".to_owned());
             }
+            if !opts_out {
+                self.unchecked.extend(cx.reloader.doubts(cx.namespace, cx.labels));
+            }
             pairings.push(pairing);
         }
         if pairings.iter().any(|pairing| matches!(pairing, Pairing::Unpaired(_))) {

@@ -10,6 +10,7 @@ use crate::model::findings::evaluate_indexed;
 use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
 use crate::model::policy::{Context, Inject, Policy, Validate};
+use crate::model::reloader::access::{Access, Question};
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
@@ -100,7 +101,8 @@ pub fn deployment(metadata: &str, template: &str, secrets: &[&str]) -> Fixture {
 
 pub fn reloader(args: &[&str]) -> Fixture {
     let spec = json!({"containers": [{"image": "stakater/reloader", "args": args}]});
-    Fixture::new(Kind::Deployment, "reloader", "").with(json!({"spec": {"template": {"spec": spec}}}))
+    Fixture::new(Kind::Deployment, "reloader", "")
+        .with(json!({"spec": {"template": {"spec": spec}}, "status": {"readyReplicas": 1}}))
 }
 
 /// So many seconds after `NOW`.
@@ -162,7 +164,14 @@ impl World {
     pub fn under(policy: Policy, objects: impl IntoIterator<Item = Fixture>) -> Self {
         let mut index = Index::new(Arc::new(policy));
         objects.into_iter().for_each(|fixture| drop(index.insert(fixture.object())));
-        Self { index }
+        Self { index }.with_access(|_| Access::Allowed)
+    }
+
+    /// Answers each question about the rights of a Reloader.
+    pub fn with_access(mut self, answer: impl Fn(&Question) -> Access) -> Self {
+        let questions = self.index.access_questions();
+        self.index.set_access(questions.iter().map(|question| (question.clone(), answer(question))).collect());
+        self
     }
 
     pub fn with(mut self, fixture: Fixture) -> Self {

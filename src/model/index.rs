@@ -9,8 +9,9 @@ use jiff::Timestamp;
 
 use crate::model::index::namespace::{EMPTY, Namespace};
 use crate::model::policy::{Context, Inject, Policy, Visibility};
-use crate::model::reloader::Reloader;
-use crate::model::reloader::installation::Installation;
+use crate::model::reloader::access::{Access, Question};
+use crate::model::reloader::discovery::Discovery;
+use crate::model::reloader::{Reach, Reloader};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
@@ -20,18 +21,18 @@ pub struct Index {
     pub reloader: Arc<Reloader>,
     pub visibility: Visibility,
     namespaces: HashMap<Arc<str>, Namespace>,
-    installations: BTreeMap<Id, Installation>,
+    discovery: Discovery,
 }
 
 impl Index {
     pub fn new(policy: Arc<Policy>) -> Self {
-        let reloader = Arc::new(Reloader::new(&policy.reloader, Vec::new(), &policy.reloader.keys));
+        let reloader = Arc::new(Reloader::new(&policy.reloader));
         Self {
             policy,
             reloader,
             visibility: Visibility::FULL,
             namespaces: HashMap::new(),
-            installations: BTreeMap::new(),
+            discovery: Discovery::default(),
         }
     }
 
@@ -94,9 +95,9 @@ impl Index {
         }
     }
 
-    /// Takes note of an object if it is Reloader, without storing it.
+    /// Takes note of an object if it is Reloader, without storing it. `set_access` brings that to bear.
     pub fn discover(&mut self, object: &Object) {
-        self.note_reloader(object.id(), Some(object));
+        self.discovery.note(object.id(), Some(object), &self.policy.reloader);
     }
 
     /// Stores a view, and gives the objects to look at again.
@@ -127,30 +128,47 @@ impl Index {
         if namespace.is_empty() {
             self.namespaces.remove(name);
         }
-        if self.note_reloader(id, new.as_ref()) {
-            affected.extend(self.objects().map(|object| object.id().clone()));
+        if self.discovery.note(id, new.as_ref(), &self.policy.reloader) {
+            affected.extend(self.reconsider_reloaders());
+        } else if id.kind == Kind::Namespace && new.is_some() {
+            self.settle(name);
+        } else if id.kind == Kind::Namespace
+            && let Some(options) = self.reloader.decode_options.with_exception(name, None)
+        {
+            Arc::make_mut(&mut self.reloader).decode_options = options;
         }
         affected
     }
 
-    /// Whether Reloader's settings changed.
-    fn note_reloader(&mut self, id: &Id, object: Option<&Object>) -> bool {
-        let trusted = &self.policy.reloader.namespaces;
-        let installation = match object {
-            Some(Object::Workload(workload)) if trusted.is_empty() || trusted.iter().any(|n| **n == *id.namespace) => {
-                workload.reloader.as_deref().map(Installation::of)
+    /// What must be known of the Reloaders found, before they count.
+    pub fn access_questions(&self) -> BTreeSet<Question> {
+        self.discovery.questions(&self.policy.reloader)
+    }
+
+    /// Replaces all the answers, and gives the objects to look at again.
+    pub fn set_access(&mut self, answers: BTreeMap<Question, Access>) -> BTreeSet<Id> {
+        self.discovery.set_answers(answers);
+        self.reconsider_reloaders()
+    }
+
+    fn reconsider_reloaders(&mut self) -> BTreeSet<Id> {
+        let installations = self.discovery.installations(&self.policy.reloader);
+        let names = match Arc::make_mut(&mut self.reloader).set_installations(installations) {
+            Reach::Namespaces(names) => names,
+            Reach::Cluster => {
+                let with_exception = self.reloader.decode_options.exceptions.keys().cloned();
+                self.namespaces.keys().map(ToString::to_string).chain(with_exception).collect()
             }
-            _ => None,
         };
-        if self.installations.get(id) == installation.as_ref() {
-            return false;
+        names.iter().for_each(|name| self.settle(name));
+        names.iter().flat_map(|name| self.namespace(name).objects()).map(|object| object.id().clone()).collect()
+    }
+
+    /// Gives a namespace the decode options that its Reloaders call for.
+    fn settle(&mut self, name: &str) {
+        if let Some(options) = self.reloader.settled(name, self.namespace(name).labels.as_deref()) {
+            Arc::make_mut(&mut self.reloader).decode_options = options;
         }
-        self.installations.remove(id);
-        self.installations.extend(installation.map(|installation| (id.clone(), installation)));
-        let installations = self.installations.values().cloned().collect();
-        self.reloader =
-            Arc::new(Reloader::new(&self.policy.reloader, installations, &self.reloader.decode_options.keys));
-        true
     }
 }
 

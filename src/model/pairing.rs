@@ -4,11 +4,11 @@
 mod obstacle;
 mod opt_out;
 
-pub use self::obstacle::{Obstacle, misread_value, obstacle};
+pub use self::obstacle::{Obstacle, misread_value, obstacle, obstacle_to_others};
 pub use self::opt_out::{OptOut, secret_opt_out, workload_opt_out};
 use crate::model::policy::Context;
 use crate::model::reloader::rules::{AnnotationMaps, Rule, Trigger, WatchedType};
-use crate::model::resource::annotations::{Annotation, Annotations, looks_true};
+use crate::model::resource::annotations::{Annotation, AnnotationKeys, Annotations, looks_true};
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 
@@ -79,7 +79,8 @@ impl<'a> Pair<'a> {
             return Pairing::OptedOut(opt_out);
         }
         let trigger = self.trigger(cx);
-        if let Some(rule) = self.maps().rule(trigger) {
+        let by_others = || (0..cx.keys().others.len()).find_map(|place| self.rule_of_other(place, cx));
+        if let Some(rule) = self.maps().rule(trigger).or_else(by_others) {
             return Pairing::Restarts(rule);
         }
         if self.workload.id.kind.is_job() {
@@ -107,6 +108,24 @@ impl<'a> Pair<'a> {
         } else {
             Pairing::Unpaired(Gap::NoMatch)
         }
+    }
+
+    /// The rule by which a Reloader with these keys restarts it. They are the namespace's own, or among its `others`.
+    pub fn rule_under(&self, keys: &AnnotationKeys, cx: &Context) -> Option<Rule> {
+        if keys.renamed == cx.keys().renamed {
+            return self.maps().rule(self.trigger(cx));
+        }
+        self.rule_of_other(cx.keys().others.iter().position(|other| other == keys)?, cx)
+    }
+
+    fn rule_of_other(&self, place: usize, cx: &Context) -> Option<Rule> {
+        let on_secret = self.on_secret.read_by_other(place);
+        if on_secret.is_set(Annotation::Ignore) {
+            return None;
+        }
+        let template = self.workload.template_annotations.read_by_other(place);
+        let trigger = Trigger { has_match: on_secret.is_set(Annotation::Match), ..self.trigger(cx) };
+        AnnotationMaps { metadata: self.on_workload.read_by_other(place), template }.rule(trigger)
     }
 
     /// Whether Reloader would restart it, were the reference of a kind that it sees.

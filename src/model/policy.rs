@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::model::reloader::{Declared, Reloader};
-use crate::model::resource::annotations::Annotation;
+use crate::model::resource::annotations::{Annotation, AnnotationKeys};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::producer::Producers;
 use crate::model::resource::secret::SecretWithWriters;
@@ -142,7 +142,11 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn key(&self, annotation: Annotation) -> &str {
-        self.reloader.decode_options.keys.of(annotation)
+        self.keys().of(annotation)
+    }
+
+    pub fn keys(&self) -> &AnnotationKeys {
+        self.reloader.keys_in(self.namespace)
     }
 
     pub fn is_managed(&self, secret: &SecretWithWriters) -> bool {

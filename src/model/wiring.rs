@@ -1,8 +1,13 @@
 //! Which annotations to add to an object or take off it.
 
+pub mod contest;
+pub mod marker;
+
 use std::sync::Arc;
 
-use crate::model::pairing::{Gap, Obstacle, Pair, Pairing, obstacle, secret_opt_out, wants_restarts, workload_opt_out};
+use crate::model::pairing::{
+    Gap, Obstacle, Pair, Pairing, obstacle, obstacle_to_others, secret_opt_out, wants_restarts, workload_opt_out,
+};
 use crate::model::policy::Context;
 use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::id::Id;
@@ -22,7 +27,11 @@ pub enum Plan {
         half: Annotation,
         secrets: Vec<Arc<str>>,
     },
-    /// `half` is `None` when its value is no longer ours, and only `wired` goes.
+    /// The half is ours under a renamed key, which the object does not say yet.
+    ListKeys {
+        half: Annotation,
+    },
+    /// `half` is `None` when its value under the present key is not ours. `wired` goes, and ours under any other key.
     Withdraw {
         half: Option<Annotation>,
         reason: &'static str,
@@ -34,6 +43,7 @@ impl Plan {
     pub fn edits(&self) -> Vec<(Annotation, Option<&str>)> {
         match *self {
             Self::Wire { half, .. } => vec![(half, Some("true")), (Annotation::Wired, Some("true"))],
+            Self::ListKeys { .. } => vec![(Annotation::Wired, Some("true"))],
             Self::Withdraw { half, .. } => {
                 half.into_iter().chain([Annotation::Wired]).map(|annotation| (annotation, None)).collect()
             }
@@ -61,6 +71,7 @@ impl Plan {
                 };
                 format!("{add} {}: \"true\" for {subject}", cx.key(*half))
             }
+            Self::ListKeys { half } => format!("{add} {} to {}", cx.key(*half), cx.key(Annotation::WiredKeys)),
             Self::Withdraw { half, reason } => {
                 format!("{remove} {}: {reason}", cx.key(half.unwrap_or(Annotation::Wired)))
             }
@@ -98,9 +109,23 @@ pub fn plan_workload(workload: &Workload, secrets: &[SecretWithWriters], cx: &Co
             _ if opts_out => "the workload opts out",
             Some(Obstacle::Overrides(_)) => "it would override an auto: \"false\"",
             Some(_) => "it would hide the pod template's Reloader annotations",
-            None => return None,
+            None => {
+                return list_keys(
+                    annotations,
+                    workload.annotation_bytes + REPLICA_SET_HEADROOM,
+                    Annotation::Search,
+                    cx,
+                );
+            }
         };
         return Some(Plan::Withdraw { half: Some(Annotation::Search), reason });
+    }
+    let has_former_keys = annotations.former_keys(Annotation::Search).next().is_some();
+    if has_former_keys && opts_out {
+        return Some(Plan::Withdraw { half: None, reason: "the workload opts out" });
+    }
+    if has_former_keys && obstacle_to_others(workload).is_some() {
+        return Some(Plan::Withdraw { half: None, reason: "it would change what another Reloader does" });
     }
     if can_wire(workload, cx) {
         let unpaired = secrets.iter().filter(|secret| needs_search(workload, secret, cx));
@@ -109,7 +134,8 @@ pub fn plan_workload(workload: &Workload, secrets: &[SecretWithWriters], cx: &Co
             return Some(Plan::Wire { half: Annotation::Search, secrets });
         }
     }
-    if annotations.has(Annotation::Search) || opts_out { stray_marker(annotations) } else { None }
+    let is_overruled = annotations.has(Annotation::Search) && !has_former_keys;
+    if is_overruled || opts_out { stray_marker(annotations) } else { None }
 }
 
 /// Whether `search` is all that the workload lacks for this Secret.
@@ -144,6 +170,9 @@ pub fn plan_secret(secret: &SecretWithWriters, cx: &Context) -> Option<Plan> {
         }
         return stray_marker(annotations);
     }
+    if annotations.is_ours(Annotation::Match) {
+        return list_keys(annotations, stored.annotation_bytes, Annotation::Match, cx);
+    }
     let wires = cx.inject
         && wants_restarts(secret, cx)
         && can_annotate(annotations, stored.annotation_bytes, Annotation::Match, cx);
@@ -156,21 +185,6 @@ pub fn will_add_match(secret: &SecretWithWriters, cx: &Context) -> bool {
         Some(_) => matches!(plan_secret(secret, cx), Some(Plan::Wire { .. })),
         None => cx.inject && wants_restarts(secret, cx),
     }
-}
-
-/// The annotations of ours that an object carries.
-pub fn ours(object: &Object) -> Vec<Annotation> {
-    let (annotations, half) = match object {
-        Object::Workload(workload) => (&workload.annotations, Annotation::Search),
-        Object::Secret(secret) => (&secret.annotations, Annotation::Match),
-        _ => return Vec::new(),
-    };
-    let held = [
-        (half, annotations.is_ours(half)),
-        (Annotation::Wired, annotations.is_set(Annotation::Wired)),
-        (Annotation::Stamp, annotations.has(Annotation::Stamp)),
-    ];
-    held.into_iter().filter_map(|(annotation, held)| held.then_some(annotation)).collect()
 }
 
 /// Whether a rotation restarts the workload now, and will not once our annotations are off the chosen objects.
@@ -196,12 +210,25 @@ pub fn loses_pairing(
     now.pairing(cx).restarts() && !unwired.pairing(cx).restarts()
 }
 
-/// Whether both annotations fit, and overwrite no value that someone else set.
+/// For an object that an earlier release wired under a renamed key, so that it stays ours when the key changes again.
+fn list_keys(annotations: &Annotations, bytes: usize, half: Annotation, cx: &Context) -> Option<Plan> {
+    let listing = marker::listing(annotations, half, cx.keys())?;
+    let fits = bytes + listing_bytes(annotations, half, cx) <= ANNOTATION_LIMIT;
+    (cx.inject && fits && annotations.get(Annotation::WiredKeys) != Some(&listing)).then_some(Plan::ListKeys { half })
+}
+
+fn listing_bytes(annotations: &Annotations, half: Annotation, cx: &Context) -> usize {
+    marker::listing(annotations, half, cx.keys())
+        .map_or(0, |listing| cx.key(Annotation::WiredKeys).len() + listing.len())
+}
+
+/// Whether the keys are known, and our annotations fit and overwrite no value that someone else set.
 fn can_annotate(annotations: &Annotations, bytes: usize, half: Annotation, cx: &Context) -> bool {
     let size = |annotation| if annotations.has(annotation) { 0 } else { cx.key(annotation).len() + "true".len() };
     !annotations.has(half)
         && annotations.get(Annotation::Wired).is_none_or(|value| value == "true")
-        && bytes + size(half) + size(Annotation::Wired) <= ANNOTATION_LIMIT
+        && !cx.reloader.has_unknown_keys(cx.namespace, cx.labels)
+        && bytes + size(half) + size(Annotation::Wired) + listing_bytes(annotations, half, cx) <= ANNOTATION_LIMIT
 }
 
 /// For an object whose owner has overruled us. Left in place, `wired` would claim whatever `search` or `match` they

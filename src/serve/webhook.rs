@@ -63,7 +63,8 @@ impl Webhook {
             return Answer::unchecked(Decision::Invalid, "the review has no object");
         };
         let reloader = self.cache.read().reloader.clone();
-        let object = match sent.decode(kind, &reloader.decode_options) {
+        let decode_options = reloader.decode_options.in_namespace(&request.namespace);
+        let object = match sent.decode(kind, decode_options) {
             Ok(object) => object,
             Err(error) => {
                 return Answer::unchecked(Decision::Invalid, &format!("in the object, {}", json::describe(&error)));
@@ -86,7 +87,7 @@ impl Webhook {
             namespace: if request.namespace.is_empty() { &object.id().namespace } else { &request.namespace },
             object: &object,
             json: if kind == Kind::Secret { sent.json().map(|json| json.get()) } else { None },
-            old: request.old_object.map(|old| OldVersion::new(old.get(), &reloader.decode_options)),
+            old: request.old_object.map(|old| OldVersion::new(old.get(), decode_options)),
             dry_run: *request.dry_run,
             field_manager: &request.options.field_manager,
         };

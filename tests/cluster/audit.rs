@@ -14,7 +14,7 @@ static BARE: LazyLock<Cluster> = LazyLock::new(|| {
 /// A namespace with a Reloader of its own.
 fn watched(args: &[&str]) -> String {
     let ns = BARE.namespace("");
-    BARE.create(&reloader(&ns, &[args, &[&format!("--namespaces={ns}")]].concat())).ok();
+    BARE.run_reloader(&reloader(&ns, &[args, &[&format!("--namespaces={ns}")]].concat()));
     ns
 }
 

@@ -12,11 +12,13 @@ fn reloaders_keys_come_from_flags_and_from_its_deployment() {
     let db = managed_secret(&ns, "db");
     assert_eq!(cluster.create(&db).ok().body.annotation(MATCH), Some("true"));
     let app = cluster.dry_run(&deployment(&ns, "app", &["db"])).ok().body;
-    assert_eq!(app["metadata"]["annotations"], json!({"example.com/search": "true", WIRED: "true"}));
+    assert_eq!(
+        app["metadata"]["annotations"],
+        json!({"example.com/search": "true", WIRED: "true", "secretwire.dev/wired-keys": "example.com/search"})
+    );
 
     cluster
-        .create(&reloader("kube-system", &["--search-match-annotation=example.com/match", "--auto-reload-all"]))
-        .ok();
+        .run_reloader(&reloader("kube-system", &["--search-match-annotation=example.com/match", "--auto-reload-all"]));
     eventually("the discovered key", || cluster.get(&db).annotation("example.com/match") == Some("true"));
     assert_eq!(cluster.dry_run(&deployment(&ns, "app", &["db"])).ok().body.annotation(WIRED), None);
 

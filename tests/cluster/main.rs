@@ -20,6 +20,7 @@ mod output;
 mod parity;
 mod producers;
 mod released;
+mod reloaders;
 mod retries;
 mod snapshots;
 mod staleness;

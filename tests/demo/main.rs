@@ -77,7 +77,7 @@ fn stale_story(cluster: &Cluster) {
     kubelet::let_time_pass();
     println!("# ESO would now write the new password. Reloader starts afterwards, and sees no change.");
     cluster.patch(&secret("shop", "db-creds"), json!({"data": {"password": base64("second")}})).ok();
-    cluster.create(&reloader("kube-system", &[])).ok();
+    cluster.run_reloader(&reloader("kube-system", &[]));
     assert_has(&command(cluster, "audit -n shop").out, &["1 stale"]);
     command(cluster, "explain secret/db-creds -n shop");
 

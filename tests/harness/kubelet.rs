@@ -51,7 +51,7 @@ impl Cluster {
         self.list(&deployment(namespace, "", &[]).collection())
     }
 
-    fn start_pods(&self, namespace: &str) {
+    pub(super) fn start_pods(&self, namespace: &str) {
         if !self.has_controllers() {
             self.deployments(namespace)
                 .iter()

@@ -10,6 +10,7 @@ pub mod load;
 pub mod objects;
 pub mod process;
 pub mod proxy;
+mod reloader;
 pub mod scene;
 pub mod serve;
 

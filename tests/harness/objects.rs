@@ -94,10 +94,11 @@ pub fn needing_key(namespace: &str, name: &str, secret: &str, key: &str) -> Valu
     app
 }
 
+/// It counts only with rights and a ready pod, which `Cluster::run_reloader` gives it.
 pub fn reloader(namespace: &str, args: &[&str]) -> Value {
     let containers = json!([{"name": "main", "image": "stakater/reloader", "args": args}]);
     deployment(namespace, "reloader", &[])
-        .with(json!({"spec": {"replicas": 1, "template": {"spec": {"containers": containers}}}}))
+        .with(json!({"spec": {"replicas": 1, "template": {"spec": {"containers": containers, "serviceAccountName": "reloader"}}}}))
 }
 
 pub fn base64(text: &str) -> String {

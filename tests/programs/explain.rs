@@ -13,7 +13,7 @@ pub fn explain_tells_who_restarts_why_and_what_caused_the_last_rollout() {
     let cluster = Cluster::start();
     cluster.define_external_secrets("v1");
     Scene::play(&cluster, managed_secret("", "db").annotated(MATCH, "true"), &apps, |scene| {
-        cluster.create(&reloader(&scene.ns, &[&format!("--namespaces={}", scene.ns)])).ok();
+        cluster.run_reloader(&reloader(&scene.ns, &[&format!("--namespaces={}", scene.ns)]));
         let synced = json!({"spec": {"refreshInterval": "1h0m0s"}, "status": {"refreshTime": kubelet::now()}});
         cluster.create(&external_secret(&scene.ns, "db").with(synced)).ok();
         scene.rotate();

@@ -118,7 +118,7 @@ pub fn argo_rollouts_are_wired_audited_and_restarted_when_named() {
         cluster.create(&rollout).ok();
         cluster.patch(&scene.db(), managed_secret(&scene.ns, "db")).ok();
         eventually("the backfill", || cluster.get(&rollout).is_wired());
-        cluster.create(&reloader(&scene.ns, &[])).ok();
+        cluster.run_reloader(&reloader(&scene.ns, &[]));
 
         let owner =
             json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "app-1", "uid": "1", "controller": true});

@@ -27,6 +27,7 @@
   "EXCLUDE_NAMESPACES" (join "," .Values.excludeNamespaces)
   "NAMESPACE_SELECTOR" (include "secretwire.namespaceSelectorFlag" .)
   "RELOADER_NAMESPACES" (join "," .Values.reloaderNamespaces)
+  "RELOADER_DEPLOYMENTS" (join "," .Values.reloaderDeployments)
   "CA_VALIDITY" ($selfManaged | ternary .Values.certificate.caValidity "")
   "TLS_DIR" ($selfManaged | ternary "" "/tls")
   "LOG_LEVEL" .Values.log.level

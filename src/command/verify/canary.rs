@@ -44,7 +44,7 @@ pub async fn run(
         name: format!("secretwire-canary-{:08x}", fastrand::u32(..)),
         secrets: Url::collection("v1", "secrets", namespace),
         deployments: Url::collection("apps/v1", "deployments", namespace),
-        keys: &snapshot.index.reloader.decode_options.keys,
+        keys: snapshot.index.reloader.keys_in(namespace),
         not_injected,
     };
     let interrupted = shutdown::requested()?;
@@ -65,10 +65,11 @@ pub async fn run(
 
 fn why_no_reaction(snapshot: &Snapshot, namespace: &str) -> String {
     let labels = snapshot.index.namespace(namespace).labels.as_deref();
-    match snapshot.index.reloader.covering(namespace, labels).next() {
+    let running = snapshot.index.reloader.covering(namespace, labels).find(|installation| installation.has_ready_pod);
+    match running.map(|installation| &installation.resource_selector) {
         None if snapshot.searched_everywhere => "no running Reloader covers this namespace".to_owned(),
-        Some(installation) if !installation.resource_selector.is_empty() => {
-            format!("Reloader takes only Secrets labelled {}", installation.resource_selector)
+        Some(Some(selector)) if !selector.is_empty() => {
+            format!("Reloader takes only Secrets labelled {selector}")
         }
         _ => "see Reloader's log and its RBAC".to_owned(),
     }

@@ -5,7 +5,7 @@ use super::surroundings::Surroundings;
 use super::{Review, patch, rotation};
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::object::Object;
-use crate::model::wiring::{self, Plan};
+use crate::model::wiring::{self, Plan, marker};
 
 /// Adds the patch to the answer, and gives the wiring that is in it.
 pub fn mutate(review: &Review, around: &Surroundings, answer: &mut Answer) -> Option<Plan> {
@@ -33,6 +33,7 @@ pub fn mutate(review: &Review, around: &Surroundings, answer: &mut Answer) -> Op
     if let Some(plan) = &plan {
         let is_news = match plan {
             Plan::Wire { .. } => !was_wired(),
+            Plan::ListKeys { .. } => false,
             Plan::Withdraw { half, .. } => half.is_some(),
         };
         let change = plan.describe(&cx);
@@ -49,8 +50,11 @@ pub fn mutate(review: &Review, around: &Surroundings, answer: &mut Answer) -> Op
             edits.push((Annotation::Stamp, stamping.stamp.as_deref()));
         }
     }
+    let of_marker = plan.as_ref().map(|plan| marker::edits(plan, review.object, cx.keys())).unwrap_or_default();
+    let mut edits: Vec<_> = edits.into_iter().map(|(annotation, value)| (cx.key(annotation), value)).collect();
+    edits.extend(of_marker.iter().map(|(key, value)| (*key, value.as_deref())));
     if !edits.is_empty() {
-        answer.patch = Some(patch::annotations(&edits, &around.reloader.decode_options.keys, annotation_bytes > 0));
+        answer.patch = Some(patch::annotations(&edits, annotation_bytes > 0));
         answer.decision = Decision::Patched;
     }
     plan
@@ -60,7 +64,7 @@ pub fn mutate(review: &Review, around: &Surroundings, answer: &mut Answer) -> Op
 pub fn leaves_wired(object: &Object, plan: Option<&Plan>) -> bool {
     match (object, plan) {
         (Object::Workload(workload), None) => workload.annotations.has(Annotation::Wired),
-        (Object::Workload(_), Some(Plan::Wire { .. })) => true,
+        (Object::Workload(_), Some(Plan::Wire { .. } | Plan::ListKeys { .. })) => true,
         _ => false,
     }
 }

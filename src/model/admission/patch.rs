@@ -5,18 +5,16 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use serde_json::Value;
 
-use crate::model::resource::annotations::{Annotation, AnnotationKeys};
-
 /// An annotation is removed only where the object has it.
-pub fn annotations(edits: &[(Annotation, Option<&str>)], keys: &AnnotationKeys, has_annotations: bool) -> Patch {
+pub fn annotations(edits: &[(&str, Option<&str>)], has_annotations: bool) -> Patch {
     let map = || PointerBuf::from_tokens(["metadata", "annotations"]);
     if !has_annotations {
-        let added = edits.iter().filter_map(|&(annotation, value)| Some((keys.of(annotation), value?)));
+        let added = edits.iter().filter_map(|&(key, value)| Some((key, value?)));
         return Patch(vec![PatchOperation::Add(AddOperation { path: map(), value: Value::from_iter(added) })]);
     }
-    let operation = |&(annotation, value): &(Annotation, Option<&str>)| {
+    let operation = |&(key, value): &(&str, Option<&str>)| {
         let mut path = map();
-        path.push_back(keys.of(annotation));
+        path.push_back(key);
         match value {
             Some(value) => PatchOperation::Add(AddOperation { path, value: value.into() }),
             None => PatchOperation::Remove(RemoveOperation { path }),

@@ -43,7 +43,7 @@ pub fn stamp(review: &Review, around: &Surroundings, edits: &Edits) -> Option<St
     if review.old.is_none() {
         return Some(Stamping { stamp: stamp::next(new, None, cx.now), check: None });
     }
-    let keys = &around.reloader.decode_options.keys;
+    let keys = cx.keys();
     let (Some(Object::Secret(old)), Some(write)) = (review.old_object(), compare(review, edits, keys)) else {
         return Some(Stamping { stamp: arriving, check: None });
     };

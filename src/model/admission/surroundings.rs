@@ -67,7 +67,11 @@ impl<'a> Surroundings<'a> {
     }
 
     pub fn validate_mode(&self) -> Validate {
-        self.labels.as_deref().map_or(Validate::Off, |labels| self.policy.validate_in(labels))
+        let labels = self.labels.as_deref();
+        match labels.map_or(Validate::Off, |labels| self.policy.validate_in(labels)) {
+            Validate::Deny if self.reloader.may_pair_unseen(self.namespace, labels) => Validate::Warn,
+            mode => mode,
+        }
     }
 
     pub fn context(&self) -> Context<'_> {

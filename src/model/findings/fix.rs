@@ -75,6 +75,7 @@ pub enum Fix {
         secret: Arc<str>,
     },
     InstallReloader,
+    StartReloader(Id),
     LabelForReloader,
     SetReloaderFlag(&'static str),
     DescribeExternalSecret(Id),
@@ -151,8 +152,9 @@ impl fmt::Display for Fix {
             }
             Self::ExcludeFromJob { key, secret } => write!(f, "remove its search, or add {secret} to {key}"),
             Self::InstallReloader => {
-                f.write_str("install Reloader, or check its replicas and its flags for namespaces and Secrets")
+                f.write_str("install Reloader, or check its RBAC and its flags for namespaces and Secrets")
             }
+            Self::StartReloader(id) => write!(f, "see kubectl -n {} describe deployment {}", id.namespace, id.name),
             Self::LabelForReloader => f.write_str("give the Secret the labels that Reloader selects"),
             Self::SetReloaderFlag(flag) => write!(f, "run Reloader with --{flag}=true"),
             Self::DescribeExternalSecret(id) => {

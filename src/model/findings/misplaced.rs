@@ -105,7 +105,13 @@ fn as_labels(case: &Case, labels: &Annotations) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (annotation, _) in labels.iter() {
         // A Reloader may well select Secrets by a label that is named after one of its annotations.
-        let is_selected = case.cx.reloader.decode_options.secret_labels.contains(case.cx.key(annotation));
+        let is_selected = case
+            .cx
+            .reloader
+            .decode_options
+            .in_namespace(case.cx.namespace)
+            .secret_labels
+            .contains(case.cx.key(annotation));
         if annotation != Annotation::Wired && !is_selected {
             findings.push(does_nothing(case, annotation, "as a label", Destination::FromLabelsToAnnotations));
         }

@@ -1,7 +1,7 @@
 //! What in a workload's own annotations stands in the way of pairing it.
 
 use crate::model::reloader::rules::{AnnotationMaps, Place, WatchedType};
-use crate::model::resource::annotations::{Annotation, looks_true};
+use crate::model::resource::annotations::{Annotation, Annotations, looks_true};
 use crate::model::resource::workload::Workload;
 
 /// Why `search` cannot go on a workload's metadata.
@@ -17,8 +17,21 @@ pub enum Obstacle {
 
 /// Judged on the workload's own annotations, without ours.
 pub fn obstacle(workload: &Workload) -> Option<Obstacle> {
-    let own = workload.annotations.without_ours(Annotation::Search);
-    let maps = AnnotationMaps { metadata: &own, template: &workload.template_annotations };
+    obstacle_in(&workload.annotations, &workload.template_annotations).or_else(|| obstacle_to_others(workload))
+}
+
+/// For the Reloaders with other keys that see our `search`, or would.
+pub fn obstacle_to_others(workload: &Workload) -> Option<Obstacle> {
+    let maps = [&workload.annotations, &workload.template_annotations];
+    let readings = maps.into_iter().flat_map(|map| map.other_readings().iter().enumerate());
+    readings
+        .filter(|(_, reading)| reading.shares_search || reading.annotations.is_ours(Annotation::Search))
+        .find_map(|(place, _)| obstacle_in(maps[0].read_by_other(place), maps[1].read_by_other(place)))
+}
+
+fn obstacle_in(metadata: &Annotations, template: &Annotations) -> Option<Obstacle> {
+    let own = metadata.without_ours(Annotation::Search);
+    let maps = AnnotationMaps { metadata: &own, template };
     let (secret_place, read) = maps.read_for(WatchedType::Secret);
     if read.get(Annotation::Search).is_some_and(|value| value != "true") {
         return Some(Obstacle::BadSearch);

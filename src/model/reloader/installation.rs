@@ -1,8 +1,10 @@
-//! A running Reloader, read from its Deployment's flags and variables.
+//! One Reloader, read from its Deployment's flags and variables.
 
 use std::collections::BTreeMap;
 
+use super::access::{Question, ServiceAccount};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, is_valid_key, parse_bool};
+use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::reloader_container::ReloaderContainer;
 use crate::model::resource::selector::{Labels, Selector};
@@ -21,23 +23,39 @@ const RENAMING_FLAGS: [(&str, Annotation); 10] = [
     ("pause-deployment-time-annotation", Annotation::PausedAt),
 ];
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Believed,
+    /// Its rights are unknown. A command heeds its settings, and reports the doubt.
+    Presumed,
+    /// Its rights are unknown, and its settings are not used.
+    Unverified,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Installation {
+    pub id: Id,
+    pub standing: Standing,
+    service_account: String,
+    pub has_ready_pod: bool,
     pub keys: AnnotationKeys,
     pub auto_reload_all: bool,
     /// The kinds of workload that it restarts.
     pub kinds: Vec<Kind>,
     /// Empty when it watches the whole cluster.
-    namespaces: Vec<String>,
+    pub namespaces: Vec<String>,
     ignored_namespaces: Vec<String>,
-    namespace_selector: Selector,
-    pub resource_selector: Selector,
-    /// It has no replicas, ignores Secrets, or calls a webhook in place of restarting.
-    inert: bool,
+    /// `None` when it cannot be read, as with `resource_selector`.
+    namespace_selector: Option<Selector>,
+    pub resource_selector: Option<Selector>,
+    ignores_secrets: bool,
+    /// It calls a webhook in place of restarting.
+    only_notifies: bool,
 }
 
 impl Installation {
-    pub fn of(container: &ReloaderContainer) -> Self {
+    /// As it describes itself, but for the keys that were declared to us.
+    pub fn of(id: &Id, container: &ReloaderContainer, declared: &AnnotationKeys) -> Self {
         let flags = Flags::of(&container.words);
         let mut namespaces = flags.list("namespaces");
         if namespaces.is_empty() && !container.watched_namespace.is_empty() {
@@ -45,34 +63,95 @@ impl Installation {
         }
         let is_on = |flag| flags.last(flag).and_then(parse_bool) == Some(true);
         let is_watched = |kind: &Kind| kind.workload_info().and_then(|info| info.reloader_flag).is_none_or(is_on);
-        let renamed = RENAMING_FLAGS.iter().filter_map(|&(flag, annotation)| {
-            let key = flags.last(flag).filter(|key| is_valid_key(key) && *key != annotation.usual_key())?;
-            Some((annotation, key.to_owned()))
-        });
         Self {
-            keys: AnnotationKeys { renamed: renamed.collect() },
+            id: id.clone(),
+            standing: Standing::Believed,
+            service_account: container.service_account.clone(),
+            has_ready_pod: container.has_ready_pod,
+            keys: flags.keys(declared),
             auto_reload_all: is_on("auto-reload-all"),
             kinds: Kind::wirable().filter(is_watched).collect(),
             namespaces,
             ignored_namespaces: flags.list("namespaces-to-ignore"),
             namespace_selector: flags.selector("namespace-selector"),
             resource_selector: flags.selector("resource-label-selector"),
-            inert: !container.has_replicas
-                || flags.last("webhook-url").is_some_and(|url| !url.is_empty())
-                || flags.list("resources-to-ignore").iter().any(|kind| kind.eq_ignore_ascii_case("secrets")),
+            ignores_secrets: flags.list("resources-to-ignore").iter().any(|kind| kind.eq_ignore_ascii_case("secrets")),
+            only_notifies: flags.last("webhook-url").is_some_and(|url| !url.is_empty()),
         }
+    }
+
+    /// One for each namespace that it names. One that names none lists the whole cluster, so it needs the right to.
+    pub fn questions(&self) -> impl Iterator<Item = Question> {
+        let account = ServiceAccount { namespace: self.id.namespace.clone(), name: self.service_account.clone() };
+        let watched = if self.ignores_secrets { "configmaps" } else { "secrets" };
+        let namespaces = self.namespaces.iter().cloned().chain(self.is_cluster_wide().then(String::new));
+        namespaces.map(move |namespace| Question { account: account.clone(), namespace, watched })
+    }
+
+    /// `namespaces` are those of some of its questions.
+    pub fn confined(&self, standing: Standing, namespaces: Vec<String>) -> Self {
+        Self { standing, namespaces: if self.is_cluster_wide() { Vec::new() } else { namespaces }, ..self.clone() }
+    }
+
+    /// Of those that count in a namespace, we write the keys of the lowest. Its pods have no bearing on that.
+    pub fn rank(&self) -> impl Ord {
+        let renames_pair =
+            [Annotation::Search, Annotation::Match].iter().any(|half| self.keys.renamed.contains_key(half));
+        (self.standing, !self.acts_on_secrets(), !self.is_cluster_wide(), renames_pair, &self.id)
+    }
+
+    pub fn counts(&self) -> bool {
+        self.standing != Standing::Unverified
     }
 
     pub fn is_cluster_wide(&self) -> bool {
         self.namespaces.is_empty()
     }
 
-    /// Whether it restarts workloads in this namespace. Labels that are not known exclude nothing.
-    pub fn covers(&self, namespace: &str, labels: Option<&Labels>) -> bool {
+    pub fn acts_on_secrets(&self) -> bool {
+        !self.ignores_secrets && !self.only_notifies
+    }
+
+    /// Labels that are not known exclude nothing, and nor does a selector that cannot be read.
+    pub fn watches(&self, namespace: &str, labels: Option<&Labels>) -> bool {
         let named = |names: &[String]| names.iter().any(|name| name == namespace);
-        let selected = || labels.is_none_or(|labels| self.namespace_selector.matches(labels));
-        !self.inert
-            && (named(&self.namespaces) || (self.is_cluster_wide() && !named(&self.ignored_namespaces) && selected()))
+        if !self.is_cluster_wide() {
+            return named(&self.namespaces);
+        }
+        let selected =
+            self.namespace_selector.as_ref().zip(labels).is_none_or(|(selector, labels)| selector.matches(labels));
+        selected && !named(&self.ignored_namespaces)
+    }
+
+    pub fn may_select(&self, secret_labels: &Labels) -> bool {
+        self.resource_selector.as_ref().is_none_or(|selector| selector.matches(secret_labels))
+    }
+
+    /// Whether `--auto-reload-all` is sure to take in a Secret with these labels, or with `None` any Secret.
+    pub fn reloads_all(&self, secret_labels: Option<&Labels>) -> bool {
+        let selects =
+            |selector: &Selector| secret_labels.map_or(selector.is_empty(), |labels| selector.matches(labels));
+        self.auto_reload_all && !self.has_unknown_namespaces() && self.resource_selector.as_ref().is_some_and(selects)
+    }
+
+    fn has_unknown_namespaces(&self) -> bool {
+        self.is_cluster_wide() && self.namespace_selector.is_none()
+    }
+
+    /// What is not known about where it acts.
+    pub fn doubt(&self) -> Option<&'static str> {
+        if self.standing != Standing::Believed {
+            Some(
+                "whether it is a Reloader that may act, as no SubjectAccessReview could be made; \
+                 name the real one's namespace with --reloader-namespaces",
+            )
+        } else if self.has_unknown_namespaces() {
+            Some("which namespaces this Reloader watches, as its --namespace-selector cannot be read")
+        } else if self.resource_selector.is_none() {
+            Some("which Secrets this Reloader watches, as its --resource-label-selector cannot be read")
+        } else {
+            None
+        }
     }
 }
 
@@ -101,10 +180,24 @@ impl<'a> Flags<'a> {
         items.map(|item| item.trim().trim_matches('"').to_owned()).filter(|item| !item.is_empty()).collect()
     }
 
-    /// Reloader also takes `key:value`, and `key:*` for any value.
-    fn selector(&self, name: &str) -> Selector {
-        let terms: Vec<_> = self.list(name).iter().map(|term| term.trim_end_matches(":*").replace(':', "=")).collect();
-        terms.join(",").parse().unwrap_or_default()
+    /// Reloader also takes `key:value`, and `key:*` or `key=*` for any value.
+    fn selector(&self, name: &str) -> Option<Selector> {
+        let term = |term: &String| match term.strip_suffix(":*").or(term.strip_suffix("=*")) {
+            Some(key) if !key.contains(['=', ':']) => key.to_owned(),
+            _ => term.replace(':', "="),
+        };
+        self.list(name).iter().map(term).collect::<Vec<_>>().join(",").parse().ok()
+    }
+
+    fn keys(&self, declared: &AnnotationKeys) -> AnnotationKeys {
+        let mut keys = AnnotationKeys::default();
+        for (flag, annotation) in RENAMING_FLAGS {
+            if let Some(key) = self.last(flag).filter(|key| is_valid_key(key) && *key != annotation.usual_key()) {
+                keys.renamed.insert(annotation, key.to_owned());
+            }
+        }
+        keys.renamed.extend(declared.renamed.clone());
+        if keys.clash().is_some() { declared.clone() } else { keys }
     }
 }
 
@@ -113,11 +206,16 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::model::fixture::reloader;
 
     fn find(container: Value) -> Option<Installation> {
-        ReloaderContainer::find("tools", &[serde_json::from_value(container).unwrap()], true)
-            .as_ref()
-            .map(Installation::of)
+        let workload =
+            reloader(&[]).with(json!({"spec": {"template": {"spec": {"containers": [container]}}}})).workload();
+        Some(Installation::of(&workload.id, workload.reloader.as_ref()?, &AnnotationKeys::default()))
+    }
+
+    fn with_flag(flag: &str) -> Installation {
+        find(json!({"image": "stakater/reloader", "args": [flag]})).unwrap()
     }
 
     #[test]
@@ -140,18 +238,38 @@ mod tests {
         assert!(installation.auto_reload_all);
         assert_eq!(installation.keys.renamed, BTreeMap::from([(Annotation::Search, "acme.io/search".to_owned())]));
         let labels = Labels::from([("team".into(), "t".into()), ("tier".into(), "y".into())]);
-        assert!(installation.covers("c", Some(&labels)));
-        assert!(!installation.covers("b", Some(&labels)));
-        assert!(!installation.covers("c", Some(&Labels::new())));
+        assert!(installation.watches("c", Some(&labels)));
+        assert!(!installation.watches("b", Some(&labels)));
+        assert!(!installation.watches("c", Some(&Labels::new())));
+    }
+
+    #[test]
+    fn a_star_asks_for_the_label_with_any_value() {
+        let (with, without) = (Labels::from([("team".into(), "t".into())]), Labels::new());
+        for selector in ["team=*", "team:*", "\"team=*\"", "team=*,!other", "team:t", "team"] {
+            let installation = with_flag(&format!("--namespace-selector={selector}"));
+            assert!(installation.watches("a", Some(&with)) && !installation.watches("a", Some(&without)), "{selector}");
+            let installation = with_flag(&format!("--resource-label-selector={selector}"));
+            assert!(installation.may_select(&with) && !installation.may_select(&without), "{selector}");
+        }
+    }
+
+    #[test]
+    fn a_selector_that_cannot_be_read_is_unknown() {
+        for flag in ["--namespace-selector", "--resource-label-selector"] {
+            for selector in ["$(TEAMS)", "size>3", "team!=*", "team==*", "team in (a"] {
+                assert!(with_flag(&format!("{flag}={selector}")).doubt().unwrap().contains(flag), "{selector}");
+            }
+        }
     }
 
     #[test]
     fn a_namespaced_or_inert_reloader_covers_less() {
         let env = json!([{"name": "KUBERNETES_NAMESPACE", "valueFrom": {"fieldRef": {}}}]);
         let local = find(json!({"image": "stakater/reloader", "env": env})).unwrap();
-        assert!(local.covers("tools", None) && !local.covers("shop", None));
+        assert!(local.watches("shop", None) && !local.watches("tools", None));
         for flag in ["--resources-to-ignore=secrets", "--webhook-url=x"] {
-            assert!(!find(json!({"image": "stakater/reloader", "args": [flag]})).unwrap().covers("shop", None));
+            assert!(!with_flag(flag).acts_on_secrets());
         }
     }
 }

@@ -1,13 +1,16 @@
 //! The annotations that mean something to Reloader or to us. A view keeps these and drops all others.
 
+mod renamed;
+
 use std::collections::BTreeMap;
 
+use self::renamed::{Reading, Renamed};
 use crate::model::resource::json::Strings;
 
 /// Makes the enum from the rows, so that no annotation can lack its key.
 macro_rules! annotations {
     ($($name:ident: $key:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Annotation {
             $($name,)*
         }
@@ -50,6 +53,7 @@ annotations! {
     PausePeriod: "deployment.reloader.stakater.com/pause-period",
     PausedAt: "deployment.reloader.stakater.com/paused-at",
     Wired: "secretwire.dev/wired",
+    WiredKeys: "secretwire.dev/wired-keys",
     OptOut: "secretwire.dev/ignore",
     Probe: "secretwire.dev/verify",
     Stamp: "secretwire.dev/rotation",
@@ -59,9 +63,11 @@ annotations! {
 }
 
 /// The key of each annotation: its usual one, unless Reloader was told another.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AnnotationKeys {
     pub renamed: BTreeMap<Annotation, String>,
+    /// Those of the other Reloaders that count in the same namespace. They are read, and never written.
+    pub others: Vec<AnnotationKeys>,
 }
 
 impl AnnotationKeys {
@@ -97,14 +103,41 @@ pub fn is_valid_key(key: &str) -> bool {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Annotations(Vec<(Annotation, Box<str>)>);
+pub struct Annotations {
+    known: Vec<(Annotation, Box<str>)>,
+    renamed: Option<Box<Renamed>>,
+}
+
+static NONE: Annotations = Annotations { known: Vec::new(), renamed: None };
 
 impl Annotations {
     pub fn read(map: &Strings, keys: &AnnotationKeys) -> Self {
-        let mut annotations: Vec<_> =
+        let mut known: Vec<_> =
             map.pairs().filter_map(|(key, value)| Some((keys.annotation(key)?, value.into()))).collect();
-        annotations.shrink_to_fit();
-        Self(annotations)
+        known.shrink_to_fit();
+        let annotations = Self { known, renamed: None };
+        Self { renamed: Renamed::read(map, keys, &annotations), ..annotations }
+    }
+
+    /// As each of the keys' `others` reads them. It is empty where they all find nothing.
+    pub fn other_readings(&self) -> &[Reading] {
+        self.renamed.as_ref().map_or(&[], |renamed| &renamed.readings)
+    }
+
+    /// As the Reloader reads them whose keys are at this place among the `others`.
+    pub fn read_by_other(&self, place: usize) -> &Self {
+        self.other_readings().get(place).map_or(&NONE, |reading| &reading.annotations)
+    }
+
+    /// As each Reloader that counts reads them, beginning with the one whose keys we write.
+    pub fn all_readings(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.other_readings().iter().map(|reading| &reading.annotations))
+    }
+
+    /// The keys other than the present one under which this half is ours.
+    pub fn former_keys(&self, half: Annotation) -> impl Iterator<Item = &str> {
+        let former = self.renamed.iter().flat_map(|renamed| &renamed.former_keys);
+        former.filter(move |(of, _)| *of == half).map(|(_, key)| &**key)
     }
 
     pub fn get(&self, annotation: Annotation) -> Option<&str> {
@@ -126,17 +159,18 @@ impl Annotations {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Annotation, &str)> {
-        self.0.iter().map(|(annotation, value)| (*annotation, &**value))
+        self.known.iter().map(|(annotation, value)| (*annotation, &**value))
     }
 
     pub fn put(&mut self, annotation: Annotation, value: Option<&str>) {
-        self.0.retain(|(other, _)| *other != annotation);
-        self.0.extend(value.map(|value| (annotation, value.into())));
+        self.known.retain(|(other, _)| *other != annotation);
+        self.known.extend(value.map(|value| (annotation, value.into())));
     }
 
     /// Those that `other` does not have, with any value.
     pub fn without(&self, other: &Self) -> Self {
-        Self(self.0.iter().filter(|(annotation, _)| !other.has(*annotation)).cloned().collect())
+        let known = self.known.iter().filter(|(annotation, _)| !other.has(*annotation)).cloned().collect();
+        Self { known, renamed: self.renamed.clone() }
     }
 
     pub fn disables_rotation_check(&self) -> bool {
@@ -150,7 +184,8 @@ impl Annotations {
 
     /// Whether this half of the pair is one that we added.
     pub fn is_ours(&self, half: Annotation) -> bool {
-        self.is_set(Annotation::Wired) && self.is_set(half)
+        let is_anothers = self.renamed.as_ref().is_some_and(|renamed| renamed.not_ours.contains(&half));
+        self.is_set(Annotation::Wired) && self.is_set(half) && !is_anothers
     }
 
     /// The annotations as their owner wrote them.
@@ -160,6 +195,9 @@ impl Annotations {
             annotations.put(half, None);
         }
         annotations.put(Annotation::Wired, None);
+        for reading in annotations.renamed.iter_mut().flat_map(|renamed| &mut renamed.readings) {
+            reading.annotations = reading.annotations.without_ours(half);
+        }
         annotations
     }
 }

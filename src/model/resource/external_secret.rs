@@ -165,6 +165,7 @@ impl ExternalSecret {
     }
 
     fn of(RawExternalSecret { metadata, spec, status }: RawExternalSecret, decode_options: &DecodeOptions) -> Self {
+        let decode_options = decode_options.in_namespace(&metadata.namespace);
         let target = &spec.target;
         let is_secret = |manifest: &Manifest| *manifest.kind == "Secret" && group_of(&manifest.api_version).is_empty();
         let name = if target.name.is_empty() { &metadata.name } else { &target.name };

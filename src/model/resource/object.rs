@@ -1,6 +1,6 @@
 //! The way from the JSON of any kind to its view.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer};
@@ -21,6 +21,39 @@ pub struct DecodeOptions {
     pub keys: AnnotationKeys,
     /// The Secret labels that some Reloader selects by.
     pub secret_labels: BTreeSet<String>,
+    /// Deployments that are Reloader, whatever they look like.
+    pub reloader_deployments: Vec<Id>,
+    /// The namespaces whose Reloaders call for other options than the cluster's.
+    pub exceptions: Arc<BTreeMap<String, Arc<DecodeOptions>>>,
+}
+
+impl DecodeOptions {
+    pub fn in_namespace(&self, namespace: &str) -> &Self {
+        self.exceptions.get(namespace).map_or(self, Arc::as_ref)
+    }
+
+    pub fn agrees_but_for_exceptions(&self, other: &Self) -> bool {
+        self.keys == other.keys && self.secret_labels == other.secret_labels
+    }
+
+    /// `None` when that is no change.
+    pub fn with_exception(&self, namespace: &str, exception: Option<Arc<Self>>) -> Option<Self> {
+        if self.exceptions.get(namespace) == exception.as_ref() {
+            return None;
+        }
+        let mut exceptions = BTreeMap::clone(&self.exceptions);
+        match exception {
+            Some(exception) => exceptions.insert(namespace.to_owned(), exception),
+            None => exceptions.remove(namespace),
+        };
+        Some(Self { exceptions: Arc::new(exceptions), ..self.clone() })
+    }
+
+    /// The namespaces that have an exception in only one of the two, or a different one in each.
+    pub fn differing_exceptions<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
+        let names = self.exceptions.keys().chain(other.exceptions.keys()).map(String::as_str);
+        names.filter(|&name| self.exceptions.get(name) != other.exceptions.get(name)).collect()
+    }
 }
 
 #[derive(Debug, PartialEq)]

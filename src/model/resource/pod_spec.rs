@@ -21,6 +21,7 @@ pub struct Reference {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     pub containers: List<Container>,
+    pub service_account_name: Text,
     init_containers: List<Container>,
     volumes: List<Volume>,
 }
@@ -28,7 +29,7 @@ pub struct PodSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
-    name: Text,
+    pub name: Text,
     pub image: Text,
     pub command: List<Text>,
     pub args: List<Text>,

@@ -69,6 +69,7 @@ impl Secret {
     pub fn decode<'de, D: Deserializer<'de>>(input: D, decode_options: &DecodeOptions) -> Result<Self, D::Error> {
         let raw = RawSecret::deserialize(input)?;
         let RawSecret { metadata, r#type, .. } = &raw;
+        let decode_options = decode_options.in_namespace(&metadata.namespace);
         let owners =
             metadata.managed_fields.iter().filter(|m| m.fields_v1.data.is_some() || m.fields_v1.string_data.is_some());
         let selected = metadata.labels.pairs().filter(|(key, _)| decode_options.secret_labels.contains(*key));

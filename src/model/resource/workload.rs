@@ -152,6 +152,7 @@ impl Workload {
         RawWorkload { metadata, spec, status }: &RawWorkload,
         decode_options: &DecodeOptions,
     ) -> Self {
+        let decode_options = decode_options.in_namespace(&metadata.namespace);
         let template = spec.job_template.as_ref().map_or(&spec.template, |job| &job.spec.template);
         let on_template = Annotations::read(&template.metadata.annotations, &decode_options.keys);
         let mut keys = metadata.annotations.keys().chain(template.metadata.annotations.keys());
@@ -162,10 +163,18 @@ impl Workload {
         for (annotation, value) in Annotations::read(&template.metadata.labels, &decode_options.keys).iter() {
             mislabelled.put(annotation, Some(value));
         }
-        let reloader =
-            || ReloaderContainer::find(&metadata.namespace, &template.spec.containers, spec.replicas != Some(0));
+        let id = Id::of(kind, metadata);
+        let reloader = match kind {
+            Kind::Deployment if decode_options.reloader_deployments.contains(&id) => {
+                ReloaderContainer::likeliest(&template.spec)
+            }
+            Kind::Deployment => ReloaderContainer::find(&template.spec),
+            _ => None,
+        };
+        let is_running = status.ready_replicas > 0 && spec.replicas != Some(0);
+        let reloader = reloader.map(|found| ReloaderContainer::of(found, &template.spec, &id.namespace, is_running));
         Self {
-            id: Id::of(kind, metadata),
+            id,
             uid: metadata.uid.as_str().into(),
             rollout_block: spec.rollout_block(&annotations),
             needs_promotion: spec.strategy.needs_promotion(),
@@ -182,7 +191,7 @@ impl Workload {
             mislabelled,
             references: template.spec.references(),
             owner: metadata.controller().map(|owner| format!("{}/{}", *owner.kind, *owner.name).into()),
-            reloader: (kind == Kind::Deployment).then(reloader).flatten().map(Box::new),
+            reloader: reloader.map(Box::new),
             annotation_bytes: metadata.annotations.bytes(),
             deleting: metadata.deletion_timestamp.is_some(),
         }

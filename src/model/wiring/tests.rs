@@ -8,6 +8,7 @@ fn outcome(plan: Option<Plan>) -> &'static str {
     match plan {
         None => "nothing",
         Some(Plan::Wire { .. }) => "wire",
+        Some(Plan::ListKeys { .. }) => "list keys",
         Some(Plan::Withdraw { half: Some(_), .. }) => "withdraw",
         Some(Plan::Withdraw { half: None, .. }) => "unmark",
     }

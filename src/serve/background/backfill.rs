@@ -1,9 +1,11 @@
 //! Brings one existing object's annotations into line, by sending it through admission.
 
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::cluster::api::{self, Api};
@@ -15,6 +17,7 @@ use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 use crate::model::staleness::stamp::{self, Condition};
+use crate::model::wiring::contest::Contests;
 use crate::model::wiring::{self, Plan};
 
 pub enum Failure {
@@ -23,6 +26,8 @@ pub enum Failure {
     /// The webhook was called, and decided otherwise: a replica with other settings answers, as in a rolling update.
     OtherSettings,
     WouldChangeContent,
+    /// Another replica keeps undoing the change.
+    Contested,
 }
 
 impl Failure {
@@ -32,13 +37,14 @@ impl Failure {
             Self::Api(_) => "error",
             Self::NotAdmitted | Self::OtherSettings => "missed",
             Self::WouldChangeContent => "unsafe",
+            Self::Contested => "contested",
         }
     }
 
     /// How long a job may go on failing like this before anyone is told, as later tries often mend it.
     pub fn grace(&self) -> Duration {
         match self {
-            Self::WouldChangeContent => Duration::ZERO,
+            Self::WouldChangeContent | Self::Contested => Duration::ZERO,
             Self::Api(_) | Self::NotAdmitted => Duration::from_secs(10),
             // Kubernetes' default deadline for a Deployment's rollout.
             Self::OtherSettings => Duration::from_mins(10),
@@ -58,6 +64,7 @@ impl fmt::Display for Failure {
             Self::Api(error) => error.fmt(f),
             Self::NotAdmitted => f.write_str("the API server did not call the mutating webhook, or the call failed"),
             Self::OtherSettings => f.write_str("the API server calls a replica of secretwire that has other settings"),
+            Self::Contested => f.write_str("the change keeps being undone; give every replica the same Reloader flags"),
             Self::WouldChangeContent => f.write_str(
                 "another webhook or policy would change more than its metadata, so it waits for its next update",
             ),
@@ -85,6 +92,7 @@ impl Needed {
     fn event(&self, object: &Object, version: &str, cx: &Context) -> Option<Event> {
         let (reason, message) = match (&self.plan, self.stamp) {
             (Some(plan @ Plan::Wire { .. }), _) => ("Wired", plan.describe(cx)),
+            (Some(Plan::ListKeys { .. }), _) => return None,
             (Some(plan), _) => ("Unwired", plan.describe(cx)),
             (None, Some(Condition::Missed)) => {
                 ("WriteMissed", "it was written unseen, so its consumers may be stale".into())
@@ -110,7 +118,16 @@ fn in_context<T>(cache: &Cache, id: &Id, read: impl FnOnce(&Namespace, &Context)
     read(index.namespace(&id.namespace), &index.context(&id.namespace, Timestamp::now())?)
 }
 
-pub async fn backfill(api: &Api, cache: &Cache, id: &Id) -> Result<Option<Done>, Failure> {
+/// Differs after a write by anyone but us, as ours have no field manager, and after a change of keys.
+fn owners_version(object: &Value, cache: &Cache, id: &Id) -> u64 {
+    let managers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let writes: Vec<_> = managers.filter(|manager| manager["subresource"] != "status").collect();
+    let mut hasher = DefaultHasher::new();
+    (&object["metadata"]["uid"], writes, cache.read().reloader.keys_in(&id.namespace)).hash(&mut hasher);
+    hasher.finish()
+}
+
+pub async fn backfill(api: &Api, cache: &Cache, contests: &Mutex<Contests>, id: &Id) -> Result<Option<Done>, Failure> {
     let decode = |json: &Value| Object::decode(id.kind, json, &cache.decode_options.borrow()).map_err(api::Error::from);
     let needed_by = |object: &Object| in_context(cache, id, |namespace, cx| Needed::of(object, namespace, cx));
     let indexed = cache.read().get(id).cloned();
@@ -120,6 +137,10 @@ pub async fn backfill(api: &Api, cache: &Cache, id: &Id) -> Result<Option<Done>,
     let Some((url, before)) = api.find(id).await? else { return Ok(None) };
     let object = decode(&before)?;
     let Some(needed) = needed_by(&object) else { return Ok(None) };
+    let owners_version = owners_version(&before, cache, id);
+    if needed.plan.as_ref().is_some_and(|plan| !contests.lock().allows(id, owners_version, plan, Timestamp::now())) {
+        return Err(Failure::Contested);
+    }
 
     // The patch passes every mutating webhook in the cluster. One that is newer than the object may rewrite its pod
     // template, and wiring must restart nothing. So it is tried as a dry run first.
@@ -132,6 +153,9 @@ pub async fn backfill(api: &Api, cache: &Cache, id: &Id) -> Result<Option<Done>,
             let was_called = write::reaches_webhook(api, &url).await.unwrap_or(false);
             return Err(if was_called { Failure::OtherSettings } else { Failure::NotAdmitted });
         }
+    }
+    if needed.plan.is_some() {
+        contests.lock().note_change(id, owners_version, Timestamp::now());
     }
     let version = before["metadata"]["resourceVersion"].as_str().unwrap_or_default();
     let event = in_context(cache, id, |_, cx| needed.event(&object, version, cx));

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::backfill::{Failure, backfill};
@@ -14,6 +15,7 @@ use super::queue::{Job, Lane, Queue};
 use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
+use crate::model::wiring::contest::Contests;
 use crate::serve::bucket::Bucket;
 use crate::serve::metrics::Metrics;
 
@@ -31,6 +33,7 @@ pub struct Worker {
     pub queue: Arc<Queue>,
     pub metrics: Arc<Metrics>,
     pub per_second: u32,
+    pub contests: Mutex<Contests>,
 }
 
 /// The jobs that have failed.
@@ -98,7 +101,7 @@ impl Worker {
             tokio::time::sleep(delay).await;
         }
         let outcome = match &job {
-            Job::Backfill(id) => backfill(&self.api, &self.cache, id).await.map(|changed| {
+            Job::Backfill(id) => backfill(&self.api, &self.cache, &self.contests, id).await.map(|changed| {
                 self.metrics.backfilled(if changed.is_some() { "changed" } else { "unchanged" });
                 if changed.as_ref().is_some_and(|done| done.missed_write) {
                     self.metrics.rotation_detected("afterwards");

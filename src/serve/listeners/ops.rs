@@ -28,9 +28,14 @@ impl Ops {
             .route("/readyz", get(async |State(ops): State<Arc<Self>>| ops.readiness()))
             .route(
                 "/metrics",
-                get(async |State(ops): State<Arc<Self>>| ([(header::CONTENT_TYPE, OPENMETRICS)], ops.metrics.render())),
+                get(async |State(ops): State<Arc<Self>>| ([(header::CONTENT_TYPE, OPENMETRICS)], ops.render_metrics())),
             )
             .with_state(Arc::new(self))
+    }
+
+    fn render_metrics(&self) -> String {
+        self.metrics.reloader_up.set(self.cache.read().reloader.is_up().into());
+        self.metrics.render()
     }
 
     fn readiness(&self) -> (StatusCode, String) {

@@ -53,6 +53,7 @@ impl Estate {
 
 fn add_watched_namespace(cluster: &Cluster, name: &str, modes: &str, flags: &[&str]) {
     cluster.create(&namespace(name, modes)).ok();
+    cluster.allow_reloader(&reloader(name, &[]), name);
     pods::run_for_an_hour(cluster, &reloader(name, &[flags, &[&format!("--namespaces={name}")]].concat()));
 }
 

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use crate::model::fixture::{self, Fixture, World, deployment, external_secret, policy, secret, seeded};
 use crate::model::policy::Policy;
 use crate::model::reloader::Declared;
-use crate::model::resource::annotations::AnnotationKeys;
 
 const SEARCH: &str = "reloader.stakater.com/search";
 const WIRED: &str = "secretwire.dev/wired";
@@ -57,7 +56,9 @@ fn admit(fixture: &Fixture, auto_reload_all: bool) -> Fixture {
     let mut admitted = fixture.clone();
     if let Some(plan) = world.plan(fixture) {
         let has_annotations = fixture.1["metadata"]["annotations"].as_object().is_some_and(|map| !map.is_empty());
-        let patch = super::annotations(&plan.edits(), &AnnotationKeys::default(), has_annotations);
+        let edits: Vec<_> =
+            plan.edits().into_iter().map(|(annotation, value)| (annotation.usual_key(), value)).collect();
+        let patch = super::annotations(&edits, has_annotations);
         json_patch::patch(&mut admitted.1, &patch).expect("the patch applies");
     }
     admitted

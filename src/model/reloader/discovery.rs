@@ -1,0 +1,75 @@
+//! The Deployments that look like Reloader, and where each is to be believed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Declared;
+use super::access::{Access, Question};
+use super::installation::{Installation, Standing};
+use crate::model::resource::id::Id;
+use crate::model::resource::object::Object;
+
+/// Bounds the access reviews that the Deployments of one namespace can cause. Claims past it do not count.
+const MAX_QUESTIONS: usize = 1000;
+
+#[derive(Default)]
+pub struct Discovery {
+    found: BTreeMap<Id, Installation>,
+    answers: BTreeMap<Question, Access>,
+}
+
+impl Discovery {
+    /// Gives whether that was news. `object` is `None` for one that is gone.
+    pub fn note(&mut self, id: &Id, object: Option<&Object>, declared: &Declared) -> bool {
+        let container = match object {
+            Some(Object::Workload(workload)) if declared.admits(id) => workload.reloader.as_deref(),
+            _ => None,
+        };
+        let Some(container) = container else { return self.found.remove(id).is_some() };
+        let installation = Installation::of(id, container, &declared.keys);
+        self.found.insert(id.clone(), installation.clone()) != Some(installation)
+    }
+
+    pub fn questions(&self, declared: &Declared) -> BTreeSet<Question> {
+        let mut by_home = BTreeMap::<&str, BTreeSet<Question>>::new();
+        for installation in self.found.values().filter(|installation| !declared.vouches_for(&installation.id)) {
+            let questions = by_home.entry(&installation.id.namespace).or_default();
+            questions.extend(installation.questions().take(MAX_QUESTIONS - questions.len()));
+        }
+        by_home.into_values().flatten().collect()
+    }
+
+    pub fn set_answers(&mut self, answers: BTreeMap<Question, Access>) {
+        self.answers = answers;
+    }
+
+    /// Each Reloader, confined to the namespaces in which it has some standing.
+    pub fn installations(&self, declared: &Declared) -> Vec<Installation> {
+        let mut installations = Vec::new();
+        for found in self.found.values() {
+            if declared.vouches_for(&found.id) {
+                installations.push(found.clone());
+                continue;
+            }
+            let mut by_standing = BTreeMap::<_, Vec<_>>::new();
+            for question in found.questions().take(MAX_QUESTIONS) {
+                if let Some(standing) = self.standing(&question) {
+                    by_standing.entry(standing).or_default().push(question.namespace);
+                }
+            }
+            installations.extend(by_standing.into_iter().map(|(standing, names)| found.confined(standing, names)));
+        }
+        installations
+    }
+
+    fn standing(&self, question: &Question) -> Option<Standing> {
+        let home = &*question.account.namespace;
+        match self.answers.get(question)? {
+            Access::Allowed => Some(Standing::Believed),
+            Access::Denied => None,
+            // Whoever created it there has a say in that namespace anyway, or in the whole cluster.
+            _ if home == question.namespace || home == "kube-system" => Some(Standing::Believed),
+            Access::Presumed => Some(Standing::Presumed),
+            Access::Unknown => Some(Standing::Unverified),
+        }
+    }
+}

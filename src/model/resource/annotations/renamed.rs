@@ -1,0 +1,63 @@
+//! What an object's annotations hold only where Reloader's keys are, or were, renamed.
+
+use std::collections::BTreeSet;
+
+use super::{Annotation, AnnotationKeys, Annotations};
+use crate::model::resource::json::Strings;
+
+const HALVES: [Annotation; 2] = [Annotation::Search, Annotation::Match];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Renamed {
+    /// One for each of the keys' `others`, or none if they would all be empty.
+    pub readings: Vec<Reading>,
+    /// Each `search` or `match` that we added under another key than the present one.
+    pub former_keys: Vec<(Annotation, Box<str>)>,
+    /// The halves that someone else set under the present key, on an object that we wired under another.
+    pub not_ours: Vec<Annotation>,
+}
+
+/// The annotations as a Reloader with other keys reads them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reading {
+    pub annotations: Annotations,
+    /// That Reloader would see a `search` that we add.
+    pub shares_search: bool,
+}
+
+impl Renamed {
+    /// `None` when there is nothing to hold.
+    pub fn read(map: &Strings, keys: &AnnotationKeys, known: &Annotations) -> Option<Box<Self>> {
+        let mut renamed = Self::default();
+        for other in &keys.others {
+            let shares_search = other.of(Annotation::Search) == keys.of(Annotation::Search);
+            renamed.readings.push(Reading { annotations: Annotations::read(map, other), shares_search });
+        }
+        if renamed.readings.iter().all(|reading| reading.annotations == Annotations::default()) {
+            renamed.readings = Vec::new();
+        }
+        if known.is_set(Annotation::Wired) && (known.has(Annotation::WiredKeys) || !keys.renamed.is_empty()) {
+            renamed.read_marker(map, keys, known);
+        }
+        (renamed != Self::default()).then(|| Box::new(renamed))
+    }
+
+    /// `wired-keys` names what is ours. `wired` alone stands for the usual key and the present one. So does a list that
+    /// names nothing on the object, which a release that does not know the list has left behind.
+    fn read_marker(&mut self, map: &Strings, keys: &AnnotationKeys, known: &Annotations) {
+        let is_set = |key: &&str| map.value(key) == Some("true") && !key.starts_with("secretwire.dev/");
+        let listed = known.get(Annotation::WiredKeys).unwrap_or_default();
+        let listed: BTreeSet<_> = listed.split(',').map(str::trim).filter(is_set).collect();
+        for half in HALVES {
+            let present = keys.of(half);
+            let mut ours = listed.clone();
+            if ours.is_empty() {
+                ours.extend([half.usual_key(), present].into_iter().filter(is_set));
+            }
+            if !ours.remove(present) && known.is_set(half) {
+                self.not_ours.push(half);
+            }
+            self.former_keys.extend(ours.into_iter().map(|key| (half, key.into())));
+        }
+    }
+}

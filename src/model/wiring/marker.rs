@@ -1,0 +1,64 @@
+//! Under which keys an object's `search` or `match` is ours.
+//!
+//! `secretwire.dev/wired` is always `"true"`, which every release reads alike. Where a key is not Reloader's usual one,
+//! `secretwire.dev/wired-keys` lists them all. A new key is added beside the old, so that replicas that know different
+//! keys come to rest with both, and all go together.
+
+use std::collections::BTreeSet;
+
+use super::Plan;
+use crate::model::resource::annotations::{Annotation, AnnotationKeys, Annotations};
+use crate::model::resource::object::Object;
+
+/// The value of `wired-keys` for an object whose half is ours under the present key.
+pub fn listing(annotations: &Annotations, half: Annotation, keys: &AnnotationKeys) -> Option<String> {
+    let present = keys.of(half);
+    if present == half.usual_key() && annotations.former_keys(half).next().is_none() {
+        return None;
+    }
+    let ours: BTreeSet<_> = annotations.former_keys(half).chain([present]).collect();
+    Some(Vec::from_iter(ours).join(","))
+}
+
+/// What a plan changes besides its own edits: each key to set, or with `None` to remove.
+pub fn edits<'a>(plan: &Plan, object: &'a Object, keys: &AnnotationKeys) -> Vec<(&'a str, Option<String>)> {
+    let Some((annotations, half)) = half_of(object) else { return Vec::new() };
+    let (mut edits, listing) = match plan {
+        Plan::Wire { .. } | Plan::ListKeys { .. } => (Vec::new(), listing(annotations, half, keys)),
+        Plan::Withdraw { .. } => (annotations.former_keys(half).map(|key| (key, None)).collect(), None),
+    };
+    if listing.as_deref() != annotations.get(Annotation::WiredKeys) {
+        edits.push((Annotation::WiredKeys.usual_key(), listing));
+    }
+    edits
+}
+
+/// The keys of our annotations on an object.
+pub fn ours<'a>(object: &'a Object, keys: &'a AnnotationKeys) -> Vec<&'a str> {
+    let Some((annotations, half)) = half_of(object) else { return Vec::new() };
+    let held = [
+        (half, annotations.is_ours(half)),
+        (Annotation::Wired, annotations.is_set(Annotation::Wired)),
+        (Annotation::WiredKeys, annotations.has(Annotation::WiredKeys)),
+        (Annotation::Stamp, annotations.has(Annotation::Stamp)),
+    ];
+    let present = held.into_iter().filter_map(|(annotation, held)| held.then_some(keys.of(annotation)));
+    present.chain(annotations.former_keys(half)).collect()
+}
+
+/// Whether the object has `wired`, and its half stands under no key that we know.
+pub fn has_unknown_key(object: &Object) -> bool {
+    half_of(object).is_some_and(|(annotations, half)| {
+        annotations.is_set(Annotation::Wired)
+            && !annotations.has(half)
+            && annotations.former_keys(half).next().is_none()
+    })
+}
+
+fn half_of(object: &Object) -> Option<(&Annotations, Annotation)> {
+    match object {
+        Object::Workload(workload) => Some((&workload.annotations, Annotation::Search)),
+        Object::Secret(secret) => Some((&secret.annotations, Annotation::Match)),
+        _ => None,
+    }
+}
