@@ -35,8 +35,10 @@ async fn may(api: &Api, question: &Question, verb: &str, group: &str, resource: 
 }
 
 async fn ask(api: &Api, question: &Question) -> Result<Access> {
+    // Reloader has patched since v1.4.3, and made full updates before.
     let can_act = may(api, question, "watch", "", question.watched).await?
-        && may(api, question, "patch", "apps", "deployments").await?;
+        && (may(api, question, "patch", "apps", "deployments").await?
+            || may(api, question, "update", "apps", "deployments").await?);
     Ok(if can_act { Access::Allowed } else { Access::Denied })
 }
 
@@ -65,6 +67,8 @@ pub async fn follow(api: Api, cache: Arc<Cache>) {
     cache.listed_once(Kind::Deployment).await;
     let mut asked = BTreeMap::<Question, Asked>::new();
     let mut given = BTreeMap::new();
+    // Readiness waits for these alone, or someone who kept raising new questions could put it off for ever.
+    let mut awaited = cache.read().access_questions();
     loop {
         let questions = cache.read().access_questions();
         asked.retain(|question, _| questions.contains(question));
@@ -89,11 +93,9 @@ pub async fn follow(api: Api, cache: Arc<Cache>) {
             cache.update(|index| index.set_access(answers.clone()));
             given = answers;
         }
-        let is_complete = asked.len() == questions.len();
-        if is_complete {
+        awaited.retain(|question| questions.contains(question) && !asked.contains_key(question));
+        if awaited.is_empty() {
             cache.mark_reviewed();
-        }
-        if is_complete || cache.is_ready() {
             tokio::time::sleep(ROUND).await;
         }
     }

@@ -1,5 +1,7 @@
 //! Keeps one kind in the index up to date: list, watch, and list again whenever the watch cannot be resumed.
 
+mod rereads;
+
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
+use self::rereads::Rereads;
 use super::api::{self, Api, Error, JSON, METADATA, Result, Status};
 use super::cache::Cache;
 use super::list::{self, Item, Listed, Query, Versioned};
@@ -22,8 +25,6 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 const ABSENT_POLL: Duration = Duration::from_secs(5);
 /// The server ends each watch after about this long, so that silence for longer shows a dead connection.
 const WATCH_SECONDS: u64 = 60;
-/// Someone who keeps changing the keys of their own Reloader gets their namespace read again only this often.
-const REREAD_PAUSE: Duration = Duration::from_secs(2);
 
 /// What a feed has to tell whoever keeps count.
 #[derive(Clone, Copy)]
@@ -46,7 +47,7 @@ pub struct Feed {
 /// The options that this kind's views were made with.
 struct Decoding {
     options: DecodeOptions,
-    next_reread: Instant,
+    rereads: Rereads,
 }
 
 #[derive(Deserialize)]
@@ -68,7 +69,7 @@ impl Feed {
     }
 
     async fn follow(&self, decode_options: DecodeOptions) {
-        let mut decoding = Decoding { options: decode_options, next_reread: Instant::now() };
+        let mut decoding = Decoding { options: decode_options, rereads: Rereads::default() };
         let mut position = None;
         let mut backoff = FIRST_BACKOFF;
         loop {
@@ -130,8 +131,8 @@ impl Feed {
         loop {
             let chunk = tokio::select! {
                 chunk = api::next_chunk(&mut body, Duration::from_secs(seconds + 10)) => chunk?,
-                options = self.changed_exceptions(decoding) => {
-                    self.reread_exceptions(decoding, options).await?;
+                namespace = self.namespace_to_reread(decoding) => {
+                    self.reread(&namespace, decoding).await;
                     continue;
                 }
             };
@@ -149,25 +150,40 @@ impl Feed {
         Ok(())
     }
 
-    async fn changed_exceptions(&self, decoding: &Decoding) -> DecodeOptions {
-        let is_changed = |new: &DecodeOptions| new.exceptions != decoding.options.exceptions;
-        self.cache.decode_options_when(is_changed).await;
-        tokio::time::sleep_until(decoding.next_reread).await;
-        self.cache.decode_options.borrow().clone()
+    /// Waits for a namespace whose own Reloaders have changed its keys, and whose turn has come.
+    async fn namespace_to_reread(&self, decoding: &Decoding) -> String {
+        let mut seen = decoding.options.clone();
+        loop {
+            let differing = seen.differing_exceptions(&decoding.options).into_iter();
+            let first = differing.map(|namespace| (decoding.rereads.due(namespace), namespace.to_owned())).min();
+            let change = self.cache.decode_options_when(|new| new.exceptions != seen.exceptions);
+            seen = match first {
+                None => change.await,
+                Some((None, namespace)) => return namespace,
+                Some((Some(due), namespace)) => match tokio::time::timeout_at(due, change).await {
+                    Ok(options) => options,
+                    Err(_) => return namespace,
+                },
+            };
+        }
     }
 
-    /// Reads again only the namespaces whose own Reloaders have changed. The watch waits meanwhile, and its events then
-    /// bring each object to its latest version, so nothing needs sweeping.
-    async fn reread_exceptions(&self, decoding: &mut Decoding, options: DecodeOptions) -> Result<()> {
+    /// The watch waits meanwhile, and its events then bring each object to its latest version, so nothing needs sweeping.
+    async fn reread(&self, namespace: &str, decoding: &mut Decoding) {
+        let exception = self.cache.decode_options.borrow().exceptions.get(namespace).cloned();
+        let Some(options) = decoding.options.with_exception(namespace, exception) else { return };
         let started = Instant::now();
+        let mut listed = Ok(None);
         if !matches!(self.kind, Kind::Namespace | Kind::Pod) {
-            for namespace in options.differing_exceptions(&decoding.options) {
-                list::views(&self.api, Query::new(self.kind, namespace), &options, |item| self.store(item)).await?;
-            }
+            let (api, query) = (self.api.without_retries(), Query::new(self.kind, namespace));
+            listed = list::views(&api, query, &options, |item| self.store(item)).await;
         }
-        decoding.options.exceptions = options.exceptions;
-        decoding.next_reread = Instant::now() + REREAD_PAUSE.max(started.elapsed() * 10);
-        Ok(())
+        decoding.rereads.note(namespace, started, Instant::now());
+        match listed {
+            Ok(_) => decoding.options = options,
+            // The watch goes on for the other namespaces, and this one is tried again after its pause.
+            Err(error) => tracing::warn!(kind = %self.kind, namespace, %error, "cannot list a namespace again"),
+        }
     }
 
     /// Gives the resource version that the event brings us to.

@@ -23,9 +23,9 @@ pub fn obstacle(workload: &Workload) -> Option<Obstacle> {
 /// For the Reloaders with other keys that see our `search`, or would.
 pub fn obstacle_to_others(workload: &Workload) -> Option<Obstacle> {
     let maps = [&workload.annotations, &workload.template_annotations];
-    let readings = maps.into_iter().flat_map(|map| map.other_readings().iter().enumerate());
-    readings
-        .filter(|(_, reading)| reading.shares_search || reading.annotations.is_ours(Annotation::Search))
+    let views = maps.into_iter().flat_map(|map| map.other_views().iter().enumerate());
+    views
+        .filter(|(_, view)| view.shares_search || view.annotations.is_ours(Annotation::Search))
         .find_map(|(place, _)| obstacle_in(maps[0].read_by_other(place), maps[1].read_by_other(place)))
 }
 

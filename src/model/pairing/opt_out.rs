@@ -13,8 +13,8 @@ pub enum OptOut {
 
 /// We never wire such a workload. Reloader may restart it all the same, by another of its annotations.
 pub fn workload_opt_out(workload: &Workload) -> Option<OptOut> {
-    let on_metadata = workload.annotations.all_readings().find_map(refusal).map(OptOut::Workload);
-    on_metadata.or_else(|| workload.template_annotations.all_readings().find_map(refusal).map(OptOut::PodTemplate))
+    let on_metadata = workload.annotations.all_views().find_map(refusal).map(OptOut::Workload);
+    on_metadata.or_else(|| workload.template_annotations.all_views().find_map(refusal).map(OptOut::PodTemplate))
 }
 
 fn refusal(annotations: &Annotations) -> Option<Annotation> {
@@ -27,7 +27,7 @@ fn refusal(annotations: &Annotations) -> Option<Annotation> {
 
 /// We never wire such a Secret, nor a workload for its sake.
 pub fn secret_opt_out(annotations: &Annotations) -> Option<OptOut> {
-    annotations.all_readings().find_map(secret_refusal)
+    annotations.all_views().find_map(secret_refusal)
 }
 
 fn secret_refusal(annotations: &Annotations) -> Option<OptOut> {

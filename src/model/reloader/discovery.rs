@@ -8,7 +8,7 @@ use super::installation::{Installation, Standing};
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 
-/// Bounds the access reviews that the Deployments of one namespace can cause. Claims past it do not count.
+/// Bounds the access reviews and the work that the Deployments of one namespace can cause. Claims past it do not count.
 const MAX_QUESTIONS: usize = 1000;
 
 #[derive(Default)]
@@ -30,12 +30,20 @@ impl Discovery {
     }
 
     pub fn questions(&self, declared: &Declared) -> BTreeSet<Question> {
-        let mut by_home = BTreeMap::<&str, BTreeSet<Question>>::new();
-        for installation in self.found.values().filter(|installation| !declared.vouches_for(&installation.id)) {
-            let questions = by_home.entry(&installation.id.namespace).or_default();
-            questions.extend(installation.questions().take(MAX_QUESTIONS - questions.len()));
+        self.claims(declared).into_iter().flat_map(|(_, questions)| questions).collect()
+    }
+
+    /// Each Reloader that must be checked, with the questions that its namespace has room for.
+    fn claims(&self, declared: &Declared) -> Vec<(&Installation, Vec<Question>)> {
+        let mut room_by_home = BTreeMap::<&str, usize>::new();
+        let mut claims = Vec::new();
+        for found in self.found.values().filter(|found| !declared.vouches_for(&found.id)) {
+            let room = room_by_home.entry(&found.id.namespace).or_insert(MAX_QUESTIONS);
+            let questions: Vec<_> = found.questions().take(*room).collect();
+            *room -= questions.len();
+            claims.push((found, questions));
         }
-        by_home.into_values().flatten().collect()
+        claims
     }
 
     pub fn set_answers(&mut self, answers: BTreeMap<Question, Access>) {
@@ -44,14 +52,11 @@ impl Discovery {
 
     /// Each Reloader, confined to the namespaces in which it has some standing.
     pub fn installations(&self, declared: &Declared) -> Vec<Installation> {
-        let mut installations = Vec::new();
-        for found in self.found.values() {
-            if declared.vouches_for(&found.id) {
-                installations.push(found.clone());
-                continue;
-            }
+        let vouched_for = self.found.values().filter(|found| declared.vouches_for(&found.id));
+        let mut installations: Vec<_> = vouched_for.cloned().collect();
+        for (found, questions) in self.claims(declared) {
             let mut by_standing = BTreeMap::<_, Vec<_>>::new();
-            for question in found.questions().take(MAX_QUESTIONS) {
+            for question in questions {
                 if let Some(standing) = self.standing(&question) {
                     by_standing.entry(standing).or_default().push(question.namespace);
                 }

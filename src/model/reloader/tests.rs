@@ -184,6 +184,9 @@ fn one_namespace_can_cause_only_so_many_questions() {
     let names = (0..3000).map(|n| format!("n{n}")).collect::<Vec<_>>().join(",");
     let world = cluster([reloader_in("a", &[&format!("--namespaces={names}")]), reloader_in("tools", &[])], rbac);
     assert_eq!(world.index.access_questions().len(), 1001);
+    let world = world.with(reloader_in("a", &["--namespaces=more"]).named("second"));
+    assert_eq!(world.index.access_questions().len(), 1001);
+    assert!(world.index.reloader.is_up());
 }
 
 #[test]

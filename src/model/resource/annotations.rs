@@ -4,7 +4,7 @@ mod renamed;
 
 use std::collections::BTreeMap;
 
-use self::renamed::{Reading, Renamed};
+use self::renamed::{OtherView, Renamed};
 use crate::model::resource::json::Strings;
 
 /// Makes the enum from the rows, so that no annotation can lack its key.
@@ -120,18 +120,18 @@ impl Annotations {
     }
 
     /// As each of the keys' `others` reads them. It is empty where they all find nothing.
-    pub fn other_readings(&self) -> &[Reading] {
-        self.renamed.as_ref().map_or(&[], |renamed| &renamed.readings)
+    pub fn other_views(&self) -> &[OtherView] {
+        self.renamed.as_ref().map_or(&[], |renamed| &renamed.views)
     }
 
     /// As the Reloader reads them whose keys are at this place among the `others`.
     pub fn read_by_other(&self, place: usize) -> &Self {
-        self.other_readings().get(place).map_or(&NONE, |reading| &reading.annotations)
+        self.other_views().get(place).map_or(&NONE, |view| &view.annotations)
     }
 
     /// As each Reloader that counts reads them, beginning with the one whose keys we write.
-    pub fn all_readings(&self) -> impl Iterator<Item = &Self> {
-        std::iter::once(self).chain(self.other_readings().iter().map(|reading| &reading.annotations))
+    pub fn all_views(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.other_views().iter().map(|view| &view.annotations))
     }
 
     /// The keys other than the present one under which this half is ours.
@@ -195,8 +195,8 @@ impl Annotations {
             annotations.put(half, None);
         }
         annotations.put(Annotation::Wired, None);
-        for reading in annotations.renamed.iter_mut().flat_map(|renamed| &mut renamed.readings) {
-            reading.annotations = reading.annotations.without_ours(half);
+        for view in annotations.renamed.iter_mut().flat_map(|renamed| &mut renamed.views) {
+            view.annotations = view.annotations.without_ours(half);
         }
         annotations
     }

@@ -10,7 +10,7 @@ const HALVES: [Annotation; 2] = [Annotation::Search, Annotation::Match];
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Renamed {
     /// One for each of the keys' `others`, or none if they would all be empty.
-    pub readings: Vec<Reading>,
+    pub views: Vec<OtherView>,
     /// Each `search` or `match` that we added under another key than the present one.
     pub former_keys: Vec<(Annotation, Box<str>)>,
     /// The halves that someone else set under the present key, on an object that we wired under another.
@@ -19,7 +19,7 @@ pub struct Renamed {
 
 /// The annotations as a Reloader with other keys reads them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reading {
+pub struct OtherView {
     pub annotations: Annotations,
     /// That Reloader would see a `search` that we add.
     pub shares_search: bool,
@@ -31,10 +31,10 @@ impl Renamed {
         let mut renamed = Self::default();
         for other in &keys.others {
             let shares_search = other.of(Annotation::Search) == keys.of(Annotation::Search);
-            renamed.readings.push(Reading { annotations: Annotations::read(map, other), shares_search });
+            renamed.views.push(OtherView { annotations: Annotations::read(map, other), shares_search });
         }
-        if renamed.readings.iter().all(|reading| reading.annotations == Annotations::default()) {
-            renamed.readings = Vec::new();
+        if renamed.views.iter().all(|view| view.annotations == Annotations::default()) {
+            renamed.views = Vec::new();
         }
         if known.is_set(Annotation::Wired) && (known.has(Annotation::WiredKeys) || !keys.renamed.is_empty()) {
             renamed.read_marker(map, keys, known);
