@@ -76,7 +76,10 @@ fn audit_reports_each_kind_of_finding_and_writes_nothing() {
     assert_has(&BARE.run("audit -A").out, &[&format!("\n{ns}\n")]);
     assert_has(&BARE.run("audit -n absent").refused(), &["no namespace absent"]);
     let is_write = |entry: &Value| {
-        entry["userAgent"].to_string().contains("secretwire/") && !["get", "list"].iter().any(|v| entry["verb"] == *v)
+        // An access review is sent as a create, but stores nothing.
+        let only_reads = ["get", "list"].iter().any(|verb| entry["verb"] == *verb)
+            || entry["objectRef"]["resource"] == "subjectaccessreviews";
+        entry["userAgent"].to_string().contains("secretwire/") && !only_reads
     };
     assert!(!BARE.audit("secretwire/").iter().any(is_write));
 }
