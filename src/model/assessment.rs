@@ -10,7 +10,7 @@ use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
 use crate::model::findings::{evaluate, no_reloader};
 use crate::model::index::Index;
-use crate::model::pairing::{Pair, Pairing, secret_opt_out, workload_opt_out};
+use crate::model::pairing::{Pair, Pairing};
 use crate::model::policy::ReloaderSearch;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -112,18 +112,16 @@ impl Assessment {
         if workload.deleting || !cx.policy.covers(workload) {
             return;
         }
-        let on_workload = wiring::after(&workload.annotations, wiring::plan(case.object, case.secrets, cx).as_ref());
+        let plan = if cx.inject { wiring::plan(case.object, case.secrets, cx) } else { None };
+        let on_workload = wiring::after(&workload.annotations, plan.as_ref());
         let mut pairings = Vec::new();
         for secret in consumed(workload, case) {
             let mut pair = Pair { on_workload: &on_workload, ..Pair::new(workload, secret) };
             if wiring::will_add_match(secret, cx) || !cx.visibility.secrets {
                 pair = pair.given_match();
             }
-            let pairing = match workload_opt_out(workload).or(secret_opt_out(&pair.on_secret)) {
-                Some(opt_out) => Pairing::OptedOut(opt_out),
-                None => pair.pairing(cx),
-            };
-            let opts_out = matches!(pairing, Pairing::OptedOut(_));
+            let pairing = pair.pairing(cx);
+            let opts_out = matches!(pairing, Pairing::OptedOut(_)) || workload.is_ignored();
             if !opts_out
                 && cx.visibility.reloader == ReloaderSearch::Partial
                 && no_reloader(workload, secret, cx).is_some()

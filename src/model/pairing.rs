@@ -87,7 +87,9 @@ impl<'a> Pair<'a> {
             return Pairing::Unpaired(Gap::Job);
         }
         let only_lacks_match = !trigger.has_match && self.maps().rule(Trigger { has_match: true, ..trigger }).is_some();
-        if let Some(opt_out) = workload_opt_out(self.workload) {
+        // `search: "true"` beside `auto: "false"` asks for restarts by `match` alone, and refuses only the others.
+        let asks_for_match = only_lacks_match && !self.workload.is_ignored() && !self.workload.is_wired();
+        if !asks_for_match && let Some(opt_out) = workload_opt_out(self.workload) {
             return Pairing::OptedOut(opt_out);
         }
         match secret_opt_out(&self.on_secret) {

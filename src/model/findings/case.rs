@@ -112,7 +112,7 @@ impl<'a> WiredWorkload<'a> {
         let metadata = wiring::after(&workload.annotations, wiring::plan_workload(workload, secrets, cx).as_ref());
         let opts_out = workload_opt_out(workload).is_some();
         let mut pairings = Vec::new();
-        for secret in secrets.iter().filter(|secret| !opts_out && crate::model::pairing::wants_restarts(secret, cx)) {
+        for secret in secrets.iter().filter(|secret| cx.is_managed(secret) && !secret.annotations().is_ignored()) {
             let pair = Pair { on_workload: &metadata, ..Pair::new(workload, secret) };
             pairings.push((secret, pair.given_match().pairing(cx)));
         }

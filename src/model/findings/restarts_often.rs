@@ -4,19 +4,20 @@ use super::case::Case;
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
-use crate::model::pairing::{wants_restarts, workload_opt_out};
+use crate::model::pairing::{Pair, Pairing};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::workload::Workload;
 
 pub fn check(case: &Case) -> Vec<Finding> {
     let Some((writer, target)) = case.writer() else { return Vec::new() };
     let Some(interval) = writer.period() else { return Vec::new() };
-    if !writer.has_generator || writer.immutable || !wants_restarts(target, case.cx) {
+    if !writer.has_generator || writer.immutable || !case.cx.is_managed(target) || target.annotations().is_ignored() {
         return Vec::new();
     }
     let name = &target.name;
     let may_restart = |workload: &Workload| {
-        workload.consumes(name) && workload_opt_out(workload).is_none() && workload.id.kind != Kind::Job
+        let pairing = Pair::new(workload, target).given_match().pairing(case.cx);
+        workload.consumes(name) && !matches!(pairing, Pairing::OptedOut(_)) && workload.id.kind != Kind::Job
     };
     if !case.namespace.consumers(name).any(may_restart) {
         return Vec::new();

@@ -57,6 +57,17 @@ fn match_is_missing_only_where_a_consumer_depends_on_it() {
 }
 
 #[test]
+fn a_workload_that_reloader_restarts_is_judged_although_one_annotation_says_no() {
+    let paused = |metadata| deployment(metadata, "", &["db"]).with(json!({"spec": {"paused": true}}));
+    assert_eq!(codes(Inject::Off, [secret("db", "eso match"), paused("search auto=false")]), "will-not-roll");
+    assert_eq!(codes(Inject::Off, [secret("db", "eso match=false"), paused("auto")]), "will-not-roll");
+    assert_eq!(
+        codes(Inject::Off, [secret("db", "eso"), deployment("search auto=false", "", &["db"])]),
+        "missing-match"
+    );
+}
+
+#[test]
 fn a_template_drops_the_external_secrets_own_annotations() {
     let templated = |template| external_secret("db", "match").with(json!({"spec": {"target": {"template": template}}}));
     let app = deployment("search", "", &["db"]);

@@ -22,6 +22,7 @@ fn reloaders_real_behaviour_decides_and_the_rest_says_why_not() {
         ("auto=false", "", "match", Pairing::OptedOut(OptOut::Workload(Auto))),
         ("", "search=false", "match", Pairing::OptedOut(OptOut::PodTemplate(Search))),
         ("", "", "match", Pairing::Unpaired(Gap::NoSearch)),
+        ("search auto=false", "", "", Pairing::Unpaired(Gap::NoMatch)),
         ("search", "", "", Pairing::Unpaired(Gap::NoMatch)),
         ("search", "", "match=True", Pairing::Unpaired(Gap::MisreadMatch)),
         ("auto=yes", "", "match", Pairing::Unpaired(Gap::MisreadOnWorkload(Auto))),
