@@ -10,7 +10,7 @@ use crate::model::index::namespace::Namespace;
 use crate::model::pairing::{Gap, Obstacle, OptOut, Pair, Pairing};
 use crate::model::policy::{Context, ReloaderSearch};
 use crate::model::reloader::rules::{Rule, WatchedType};
-use crate::model::resource::annotations::Annotation;
+use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::external_secret::Refresh;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -18,6 +18,7 @@ use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::stamp::{self, Change};
 use crate::model::staleness::{Freshness, SecretChange};
+use crate::model::text::quote;
 
 #[derive(Serialize)]
 pub struct Explained {
@@ -151,12 +152,26 @@ fn describe_rule(pair: &Pair, rule: Rule) -> String {
 }
 
 fn describe_opt_out(pair: &Pair, opt_out: OptOut, cx: &Context) -> String {
+    let (workload, secret) = (&pair.workload.id, pair.secret);
     match opt_out {
-        OptOut::Secret(Annotation::Ignore) => "the Secret has Reloader's ignore".to_owned(),
-        OptOut::Workload(Annotation::SecretExclude) => "the workload excludes this Secret".to_owned(),
-        OptOut::Workload(_) | OptOut::PodTemplate(_) => "the workload opts out".to_owned(),
-        OptOut::Secret(_) => describe_gap(pair, Gap::MisreadMatch, cx),
+        OptOut::Workload(by) => {
+            format!("{} {} opts out by {}", workload.kind, workload.name, spell(by, pair.on_workload, cx))
+        }
+        OptOut::PodTemplate(by) => {
+            let annotation = spell(by, &pair.workload.template_annotations, cx);
+            format!("{} {} opts out by {annotation} on its pod template", workload.kind, workload.name)
+        }
+        OptOut::Secret(by) => {
+            let copier = secret.writers.iter().find(|writer| writer.copied.has(by));
+            let origin = copier.map(|writer| format!(", from ExternalSecret {}", writer.id.name)).unwrap_or_default();
+            format!("Secret {} opts out by {}{origin}", secret.name, spell(by, &pair.on_secret, cx))
+        }
     }
+}
+
+/// An annotation with its value, as a manifest has it.
+fn spell(annotation: Annotation, among: &Annotations, cx: &Context) -> String {
+    format!("{}: {}", cx.key(annotation), quote(among.get(annotation).unwrap_or_default()))
 }
 
 fn describe_gap(pair: &Pair, gap: Gap, cx: &Context) -> String {
@@ -164,19 +179,20 @@ fn describe_gap(pair: &Pair, gap: Gap, cx: &Context) -> String {
         Gap::Job => "each run of a job reads the Secret afresh".to_owned(),
         Gap::UnseenReference => "Reloader does not see this kind of reference".to_owned(),
         Gap::NoMatch => "the workload has search, but the Secret lacks match".to_owned(),
-        Gap::MisreadMatch => match (Pair { on_secret: Default::default(), ..pair.clone() }).pairing(cx) {
-            Pairing::Unpaired(gap) => describe_gap(pair, gap, cx),
-            _ => describe_gap(pair, Gap::NoMatch, cx),
-        },
-        Gap::MisreadOnWorkload(Annotation::Search) | Gap::CannotAddSearch(Obstacle::BadSearch) => {
-            "its search has a value that Reloader reads as false".to_owned()
+        Gap::MisreadMatch => {
+            format!("Reloader reads the Secret's {} as false", spell(Annotation::Match, &pair.on_secret, cx))
         }
+        Gap::MisreadOnWorkload(annotation) => {
+            let (_, annotations) = pair.maps().read_for(WatchedType::Secret);
+            format!("Reloader reads the workload's {} as false", spell(annotation, annotations, cx))
+        }
+        Gap::CannotAddSearch(Obstacle::BadSearch) => describe_gap(pair, Gap::MisreadOnWorkload(Annotation::Search), cx),
         Gap::CannotAddSearch(Obstacle::Hides(other) | Obstacle::Overrides(other)) => {
             format!("it has no search, which would switch off its {}", cx.key(other))
         }
-        Gap::NoSearch | Gap::MisreadOnWorkload(_) if pair.on_secret.is_set(Annotation::Match) => {
+        Gap::NoSearch if pair.on_secret.is_set(Annotation::Match) => {
             "the Secret has match, but the workload lacks search".to_owned()
         }
-        Gap::NoSearch | Gap::MisreadOnWorkload(_) => "neither search nor match is there".to_owned(),
+        Gap::NoSearch => "neither search nor match is there".to_owned(),
     }
 }
