@@ -26,13 +26,14 @@ pub struct Counts {
     pub paired: usize,
     pub unpaired: usize,
     pub opted_out: usize,
+    pub unknown: usize,
     pub stale: usize,
     pub possibly_stale: usize,
 }
 
 impl Counts {
     pub fn total(&self) -> usize {
-        self.paired + self.unpaired + self.opted_out
+        self.paired + self.unpaired + self.opted_out + self.unknown
     }
 }
 
@@ -41,6 +42,7 @@ impl std::ops::AddAssign for Counts {
         self.paired += other.paired;
         self.unpaired += other.unpaired;
         self.opted_out += other.opted_out;
+        self.unknown += other.unknown;
         self.stale += other.stale;
         self.possibly_stale += other.possibly_stale;
     }
@@ -117,7 +119,7 @@ impl Assessment {
         let mut pairings = Vec::new();
         for secret in consumed(workload, case) {
             let mut pair = Pair { on_workload: &on_workload, ..Pair::new(workload, secret) };
-            if wiring::will_add_match(secret, cx) || !cx.visibility.secrets {
+            if wiring::will_add_match(secret, cx) {
                 pair = pair.given_match();
             }
             let pairing = pair.pairing(cx);
@@ -136,7 +138,9 @@ impl Assessment {
         }
         if pairings.iter().any(|pairing| matches!(pairing, Pairing::Unpaired(_))) {
             self.counts.unpaired += 1;
-        } else if pairings.iter().any(|pairing| matches!(pairing, Pairing::Restarts(_) | Pairing::Unknown(_))) {
+        } else if pairings.iter().any(|pairing| matches!(pairing, Pairing::Unknown(_))) {
+            self.counts.unknown += 1;
+        } else if pairings.iter().any(|pairing| pairing.restarts()) {
             self.counts.paired += 1;
         } else if !pairings.is_empty() {
             self.counts.opted_out += 1;

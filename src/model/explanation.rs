@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::model::findings::no_reloader;
 use crate::model::index::namespace::Namespace;
-use crate::model::pairing::{Gap, Obstacle, OptOut, Pair, Pairing};
+use crate::model::pairing::{Doubt, Gap, Obstacle, OptOut, Pair, Pairing};
 use crate::model::policy::{Context, ReloaderSearch};
 use crate::model::reloader::rules::{Rule, WatchedType};
 use crate::model::resource::annotations::{Annotation, Annotations};
@@ -25,6 +25,8 @@ pub struct Explained {
     #[serde(flatten)]
     pub id: Id,
     pub exists: bool,
+    /// Secrets cannot be listed, so nothing here is known but what the ExternalSecrets say.
+    pub hidden: bool,
     pub managed: bool,
     pub has_match: bool,
     /// The latest that the data can have changed.
@@ -47,7 +49,11 @@ pub struct Writer {
 pub struct Consumer {
     #[serde(flatten)]
     pub id: Id,
+    /// False where it is unknown, too.
     pub restarts: bool,
+    /// What Reloader's rules say. A paired workload may still not restart, as when it is paused.
+    #[serde(serialize_with = "by_name")]
+    pub pairing: Pairing,
     pub reason: String,
     pub last_rollout: Option<String>,
     pub pods: Vec<PodAge>,
@@ -59,6 +65,10 @@ pub struct PodAge {
     pub container: Box<str>,
     pub started: Timestamp,
     pub freshness: Freshness,
+}
+
+fn by_name<S: serde::Serializer>(pairing: &Pairing, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(pairing.name())
 }
 
 impl Explained {
@@ -76,6 +86,7 @@ impl Explained {
         });
         Self {
             id: Id::new(Kind::Secret, cx.namespace, &secret.name),
+            hidden: cx.is_hidden(secret),
             exists: secret.stored.is_some(),
             managed: secret.is_managed(cx.policy.producers),
             has_match: secret.annotations().is_set(Annotation::Match),
@@ -109,7 +120,7 @@ impl Consumer {
                 pods.push(PodAge { name, container, started: used.started, freshness });
             }
         }
-        Self { id: workload.id.clone(), restarts, reason, last_rollout, pods }
+        Self { id: workload.id.clone(), restarts, pairing, reason, last_rollout, pods }
     }
 }
 
@@ -134,7 +145,13 @@ fn reason(pair: &Pair, pairing: Pairing, cx: &Context) -> String {
         Pairing::Restarts(rule) => describe_rule(pair, rule),
         Pairing::OptedOut(opt_out) => describe_opt_out(pair, opt_out, cx),
         Pairing::Unpaired(gap) => describe_gap(pair, gap, cx),
-        Pairing::Unknown(_) => describe_gap(pair, Gap::NoMatch, cx),
+        Pairing::Unknown(Doubt::SecretHidden) => {
+            "the workload has search; whether the Secret has match is unknown, as you may not list Secrets".to_owned()
+        }
+        Pairing::Unknown(Doubt::RenderedByEso) => {
+            "the workload has search; whether the Secret gets match is unknown until ESO renders its annotations"
+                .to_owned()
+        }
     }
 }
 
@@ -193,6 +210,7 @@ fn describe_gap(pair: &Pair, gap: Gap, cx: &Context) -> String {
         Gap::NoSearch if pair.on_secret.is_set(Annotation::Match) => {
             "the Secret has match, but the workload lacks search".to_owned()
         }
+        Gap::NoSearch if cx.is_hidden(pair.secret) => "the workload lacks search".to_owned(),
         Gap::NoSearch => "neither search nor match is there".to_owned(),
     }
 }

@@ -42,9 +42,21 @@ pub enum Gap {
 pub enum Doubt {
     /// The Secret does not exist yet, and ESO will render its annotations from a template.
     RenderedByEso,
+    /// Secrets cannot be listed, and no ExternalSecret gives this one `match`.
+    SecretHidden,
 }
 
 impl Pairing {
+    /// As reports in JSON have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Restarts(_) => "paired",
+            Self::OptedOut(_) => "opted-out",
+            Self::Unpaired(_) => "unpaired",
+            Self::Unknown(_) => "unknown",
+        }
+    }
+
     pub fn restarts(self) -> bool {
         matches!(self, Self::Restarts(_))
     }
@@ -105,6 +117,8 @@ impl<'a> Pair<'a> {
             Pairing::Unpaired(Gap::UnseenReference)
         } else if !only_lacks_match {
             Pairing::Unpaired(self.gap_on_workload())
+        } else if cx.is_hidden(self.secret) {
+            Pairing::Unknown(Doubt::SecretHidden)
         } else if self.secret.has_unknown_annotations() {
             Pairing::Unknown(Doubt::RenderedByEso)
         } else {

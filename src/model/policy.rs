@@ -149,6 +149,11 @@ impl Context<'_> {
         self.reloader.keys_in(self.namespace)
     }
 
+    /// Whether the Secret may exist although the index lacks it.
+    pub fn is_hidden(&self, secret: &SecretWithWriters) -> bool {
+        secret.stored.is_none() && !self.visibility.secrets
+    }
+
     pub fn is_managed(&self, secret: &SecretWithWriters) -> bool {
         secret.is_managed(self.policy.producers)
     }

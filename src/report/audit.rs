@@ -17,9 +17,10 @@ pub struct NextStep {
 }
 
 pub(super) fn render(page: &mut Page, report: &Report, audit: &Audit) {
-    let Counts { paired, unpaired, opted_out, stale, possibly_stale } = report.counts;
+    let Counts { paired, unpaired, opted_out, unknown, stale, possibly_stale } = report.counts;
     page.line(format!("Workloads that consume managed Secrets in {}: {}", audit.place, report.counts.total()));
-    page.line(format!("  {paired} paired, {unpaired} unpaired, {opted_out} opted out"));
+    let unknown = if unknown > 0 { format!(", {unknown} unknown") } else { String::new() };
+    page.line(format!("  {paired} paired, {unpaired} unpaired, {opted_out} opted out{unknown}"));
     if audit.staleness_checked {
         page.line(format!("  {stale} stale, {possibly_stale} possibly stale"));
     } else {

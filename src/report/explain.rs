@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::text::Page;
 use super::{Report, table};
 use crate::model::explanation::{Consumer, Explained};
+use crate::model::pairing::Pairing;
 use crate::model::resource::id::Id;
 use crate::model::text::span;
 
@@ -53,18 +54,46 @@ impl Tree {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Restarts,
+    Misses,
+    Unknown,
+}
+
+impl Fate {
+    fn of(consumer: &Consumer) -> Self {
+        match consumer.pairing {
+            Pairing::Unknown(_) => Self::Unknown,
+            _ if consumer.restarts => Self::Restarts,
+            _ => Self::Misses,
+        }
+    }
+
+    fn title(self) -> &'static str {
+        match self {
+            Self::Restarts => "a rotation restarts",
+            Self::Misses => "a rotation misses",
+            Self::Unknown => "unknown whether a rotation restarts",
+        }
+    }
+}
+
 fn secret_tree(secret: &Explained, now: Timestamp) -> Tree {
-    let (restarted, missed): (Vec<_>, Vec<_>) = secret.consumers.iter().partition(|consumer| consumer.restarts);
     let mut children = history(secret, now);
-    children.push(consumers("a rotation restarts", &restarted, secret, now));
-    children.push(consumers("a rotation misses", &missed, secret, now));
+    let has_unknown = secret.consumers.iter().any(|consumer| Fate::of(consumer) == Fate::Unknown);
+    for fate in [Fate::Restarts, Fate::Misses, Fate::Unknown] {
+        let theirs: Vec<_> = secret.consumers.iter().filter(|consumer| Fate::of(consumer) == fate).collect();
+        if !theirs.is_empty() {
+            children.push(consumers(fate.title(), &theirs, secret, now));
+        } else if !has_unknown && fate != Fate::Unknown {
+            children.push(Tree::leaf(format!("{} nothing", fate.title())));
+        }
+    }
     Tree { label: format!("{} ({})", secret.id, state(secret)), children }
 }
 
 fn consumers(title: &str, consumers: &[&Consumer], secret: &Explained, now: Timestamp) -> Tree {
-    if consumers.is_empty() {
-        return Tree::leaf(format!("{title} nothing"));
-    }
     let subtree = |consumer: &&Consumer| Tree {
         label: format!("{} {}: {}", consumer.id.kind, consumer.id.name, consumer.reason),
         children: last_rollout(consumer).into_iter().chain(pods(consumer, secret, now)).collect(),
@@ -81,8 +110,7 @@ fn workload_tree(id: &Id, secrets: &[Explained], now: Timestamp) -> Tree {
     for secret in secrets {
         let mut details = history(secret, now);
         for consumer in &secret.consumers {
-            let verb = if consumer.restarts { "restarts" } else { "misses" };
-            let label = format!("a rotation {verb} it: {}", consumer.reason);
+            let label = format!("{} it: {}", Fate::of(consumer).title(), consumer.reason);
             details.push(Tree { label, children: pods(consumer, secret, now) });
         }
         children.push(Tree { label: format!("Secret {} ({})", secret.id.name, state(secret)), children: details });
@@ -91,6 +119,9 @@ fn workload_tree(id: &Id, secrets: &[Explained], now: Timestamp) -> Tree {
 }
 
 fn state(secret: &Explained) -> String {
+    if secret.hidden {
+        return format!("{}you may not list Secrets", if secret.managed { "managed; " } else { "unknown: " });
+    }
     let managed = if secret.managed { "managed" } else { "not managed" };
     let annotation = match (secret.exists, secret.has_match) {
         (false, _) => "not found",
