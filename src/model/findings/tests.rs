@@ -68,6 +68,24 @@ fn a_workload_that_reloader_restarts_is_judged_although_one_annotation_says_no()
 }
 
 #[test]
+fn one_line_mends_every_secret_that_cannot_be_wired() {
+    let world = |metadata, template| {
+        World::new([
+            external_secret("api", ""),
+            external_secret("db", ""),
+            deployment(metadata, template, &["api", "db"]),
+        ])
+    };
+    for (metadata, template, map) in [("", "cm-auto", "the pod template"), ("cm-auto=false", "", "the pod template")] {
+        let fixes: Vec<_> =
+            world(metadata, template).findings().iter().map(|finding| finding.fix.to_string()).collect();
+        assert_eq!(fixes, vec![format!("add secret.reloader.stakater.com/reload: \"api,db\" to {map}"); 2]);
+    }
+    assert_eq!(world("", "cm-auto reload=api,db").findings(), []);
+    assert_eq!(world("cm-auto=false", "reload=api,db").findings(), []);
+}
+
+#[test]
 fn a_template_drops_the_external_secrets_own_annotations() {
     let templated = |template| external_secret("db", "match").with(json!({"spec": {"target": {"template": template}}}));
     let app = deployment("search", "", &["db"]);

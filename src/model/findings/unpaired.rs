@@ -36,7 +36,7 @@ pub fn cannot_wire(case: &Case) -> Vec<Finding> {
             _ => continue,
         };
         let message = format!("nothing restarts it when Secret {} rotates, and search would {harm}", secret.name);
-        let fix = list_secrets(case, wired, secret);
+        let fix = list_secrets(case, wired);
         findings.push(Finding::new(&wired.workload.id, Code::CannotWire, message, fix).about(&secret.name));
     }
     findings
@@ -48,7 +48,7 @@ pub fn unseen_reference(case: &Case) -> Vec<Finding> {
     for &(secret, pairing) in &wired.pairings {
         if is_unseen(case, wired, secret, pairing) {
             let message = format!("Reloader does not see this kind of reference to Secret {}", secret.name);
-            let fix = list_secrets(case, wired, secret);
+            let fix = list_secrets(case, wired);
             findings.push(Finding::new(&wired.workload.id, Code::UnseenReference, message, fix).about(&secret.name));
         }
     }
@@ -61,11 +61,15 @@ fn is_unseen(case: &Case, wired: &WiredWorkload, secret: &SecretWithWriters, pai
     pairing == Pairing::Unpaired(Gap::UnseenReference) && pair().given_match().is_paired_on_paper(case.cx)
 }
 
-fn list_secrets(case: &Case, wired: &WiredWorkload, secret: &SecretWithWriters) -> Fix {
+/// A workload has one reload list, so each finding gives the same line, with every Secret that belongs in it.
+fn list_secrets(case: &Case, wired: &WiredWorkload) -> Fix {
+    let belongs = |&&(secret, pairing): &&(&SecretWithWriters, Pairing)| {
+        matches!(pairing, Pairing::Unpaired(Gap::CannotAddSearch(_))) || is_unseen(case, wired, secret, pairing)
+    };
     let (place, annotations) = wired.maps().read_for(WatchedType::Secret);
     Fix::ListSecrets {
         key: case.key(Annotation::SecretReload),
-        secrets: vec![secret.name.clone()],
+        secrets: wired.pairings.iter().filter(belongs).map(|(secret, _)| secret.name.clone()).collect(),
         place,
         list_exists: annotations.has(Annotation::SecretReload),
     }
