@@ -12,9 +12,10 @@ pub mod explain;
 mod github;
 mod json;
 pub mod restart;
+pub mod rotate;
 mod sarif;
 mod snippet;
-pub mod table;
+mod table;
 pub mod terminal;
 mod text;
 pub mod unwire;
@@ -52,6 +53,8 @@ pub enum Details {
     Audit(audit::Audit),
     Explain(explain::Explain),
     Check(check::Check),
+    Restart(restart::Restarts),
+    Rotate(rotate::Rotation),
     Unwire(unwire::Unwire),
     Verify(verify::Verify),
 }

@@ -15,6 +15,8 @@ const LAYERS: [&[&str]; 5] =
 const PURE_CRATES: &[&str] = &[
     "anyhow",
     "base64",
+    "chrono",
+    "croner",
     "jiff",
     "json_patch",
     "memchr",
@@ -24,6 +26,7 @@ const PURE_CRATES: &[&str] = &[
     "regex_syntax",
     "serde",
     "serde_json",
+    "strsim",
 ];
 
 /// What the standard library and the pure crates have that the model may not use.

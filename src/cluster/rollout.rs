@@ -33,8 +33,8 @@ pub struct Restarter {
 }
 
 impl Restarter {
-    /// Does what the fleet asks for until all of it has finished, and hands each outcome to `tell`.
-    pub async fn run(&self, fleet: &mut Fleet, tell: impl Fn(&Id, &Outcome)) {
+    /// Does what the fleet asks for until all of it has finished, and hands the outcomes of each round to `tell`.
+    pub async fn run(&self, fleet: &mut Fleet, mut tell: impl FnMut(Vec<(Id, Outcome)>)) {
         loop {
             let started = Instant::now();
             let targets = fleet.begin_round(Timestamp::now());
@@ -46,16 +46,13 @@ impl Restarter {
                 }
             }
             let news = fleet.take_news();
-            for (id, outcome) in &news {
-                tell(id, outcome);
-            }
+            // A workload that has finished leaves a slot to fill at once. A slow API server is asked less often.
+            let pause = if news.is_empty() { POLL.max(started.elapsed()) } else { Duration::ZERO };
+            tell(news);
             if targets.is_empty() {
                 return;
             }
-            // A workload that has finished leaves a slot to fill at once. A slow API server is asked less often.
-            if news.is_empty() {
-                tokio::time::sleep(POLL.max(started.elapsed())).await;
-            }
+            tokio::time::sleep(pause).await;
         }
     }
 

@@ -3,15 +3,16 @@
 mod renew;
 mod values;
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
-use self::renew::SecretRenewal;
+use self::renew::{Renewer, SecretRenewal};
 use self::values::ValueFlags;
-use super::restart::unfinished;
+use super::restart::{INTERRUPTED, as_arguments, unfinished};
 use crate::cluster::list::{self, Query};
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
@@ -21,15 +22,18 @@ use crate::flags::pacing::Pacing;
 use crate::flags::resource::Resource;
 use crate::flags::values::parse_duration;
 use crate::model::findings::no_reloader;
-use crate::model::policy::Inject;
+use crate::model::policy::{Context, Inject};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 use crate::model::restart::consumers::{self, Consumers};
 use crate::model::restart::fleet::Fleet;
-use crate::report::terminal::{complain, say};
-use crate::report::{restart as words, table};
+use crate::report::restart::interrupted;
+use crate::report::rotate::{Ending, Rotation};
+use crate::report::terminal::{LiveText, complain};
+use crate::report::{Details, Report};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,45 +66,89 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     {
         bail!("cannot follow a rotation: you may not list {}", kind.info().plural);
     }
-    let secret = snapshot.secret_of(&Id::new(args.resource.kind, &session.namespace, &args.resource.name))?;
-    let renewal = SecretRenewal::plan(&session.api, &secret, &args.values).await?;
-    say!("{}: {}", renewal.secret, renewal.describe());
-
-    let cx = snapshot.index.context_for_report(&session.namespace, Timestamp::now());
-    let has_reloader = |workload: &Workload| no_reloader(workload, &secret, &cx).is_none();
-    let Consumers { mut followed, unchecked } =
-        consumers::plan(&secret, &renewal.way, snapshot.index.namespace(cx.namespace), has_reloader, &cx);
-    let lines: Vec<_> = followed.iter().map(words::consumer).collect();
-    table::section("Consumers", if lines.is_empty() { vec!["none".to_owned()] } else { lines });
-    let mut unfollowed: Vec<_> = unchecked.iter().map(|id| format!("{id}, whose rotation check is disabled")).collect();
-    unfollowed.extend(other_pods(&session, &secret.name).await?);
+    let secrets = [snapshot.secret_of(&Id::new(args.resource.kind, &session.namespace, &args.resource.name))?];
+    let mut renewals = Vec::new();
+    for secret in &secrets {
+        renewals.push(SecretRenewal::plan(&session.api, secret, &args.values).await?);
+    }
+    let planned: Vec<_> = renewals.iter().map(|renewal| (&renewal.plan.id, &renewal.plan.renewal)).collect();
+    let has_reloader =
+        |workload: &Workload, secret: &SecretWithWriters, cx: &Context| no_reloader(workload, secret, cx).is_none();
+    let now = Timestamp::now();
+    let Consumers { followed, unchecked } = consumers::plan(&planned, &snapshot.index, has_reloader, now);
+    let mut unfollowed: BTreeSet<_> =
+        unchecked.iter().map(|id| format!("{id}, whose rotation check is disabled")).collect();
+    unfollowed.extend(other_pods(&session, &secrets[0].name).await?);
     let hidden = snapshot.hidden.iter().filter(|&&kind| kind != Kind::Namespace);
     unfollowed.extend(hidden.map(|kind| format!("any {kind}, which you may not list")));
-    table::section("Not followed", &unfollowed);
+
+    let mut rotation = Rotation {
+        secrets: renewals.iter().map(|renewal| renewal.plan.clone()).collect(),
+        consumers: followed.clone(),
+        ..Rotation::default()
+    };
+    let mut output = LiveText::default();
+    let mut show = |rotation: &Rotation| {
+        let report = Report::without_findings(Details::Rotate(rotation.clone()));
+        output.update(&Report { unchecked: unfollowed.clone(), ..report });
+    };
+    show(&rotation);
     if args.consent.dry_run {
         return Ok(ExitCode::SUCCESS);
     }
     args.consent.ask("Rotate it?")?;
 
-    let changed_at = renewal.carry_out(&session.api, &args.pacing.field_manager, args.timeout).await?;
-    say!("");
-    say!("{} has new data.", renewal.secret);
-    for consumer in &mut followed {
-        consumer.target.rotated_at(changed_at);
-    }
-    let mut fleet = Fleet::to_follow(followed, args.pacing.limits(args.timeout), Timestamp::now());
-    fleet.adopt_unready_restarts(&snapshot.index, cx.now);
+    let chosen = format!("secret/{} {}", secrets[0].name, session.selection());
+    let wait_command = format!("secretwire wait {chosen}{}", session.connection);
+    let field_manager = &args.pacing.field_manager;
+    let renewer = Renewer { api: &session.api, field_manager, timeout: args.timeout, wait_command: &wait_command };
     let restarter = args.pacing.restarter(session.api.clone(), snapshot.index.reloader.decode_options.clone());
-    restarter.run(&mut fleet, |id, outcome| say!("{}", words::outcome(id, outcome))).await;
+    let limits = args.pacing.limits(args.timeout);
+    let mut fleet = Fleet::to_follow(followed.clone(), limits, now);
+    let renew_and_follow = async {
+        rotation.renewed = renewer.carry_out(&renewals).await?;
+        fleet = Fleet::to_follow(consumers::after_renewal(followed, &rotation.renewed), limits, Timestamp::now());
+        fleet.adopt_unready_restarts(&snapshot.index, now);
+        let tell = |news| {
+            rotation.outcomes.extend(news);
+            show(&rotation);
+        };
+        restarter.run(&mut fleet, tell).await;
+        anyhow::Ok(())
+    };
+    tokio::select! {
+        result = renew_and_follow => result?,
+        Ok(()) = tokio::signal::ctrl_c() => {
+            let flags = format!("{}{}", snapshot.index.policy.flags, args.pacing.repeated());
+            let commands = if rotation.renewed.is_empty() {
+                vec![format!("secretwire rotate {chosen}{flags}")]
+            } else {
+                [restart_commands(&fleet.left(), &flags), vec![wait_command]].concat()
+            };
+            complain(&interrupted(&fleet.left(), &commands));
+            return Ok(ExitCode::from(INTERRUPTED));
+        }
+    }
 
-    let left: Vec<_> = fleet.left().into_iter().map(Id::to_string).chain(unfollowed).collect();
+    let left: Vec<_> = fleet.left().into_iter().map(Id::to_string).chain(unfollowed.clone()).collect();
+    rotation.ending = if left.is_empty() { Ending::AllFresh } else { Ending::SomeLeft };
+    show(&rotation);
     if left.is_empty() {
-        say!("Every consumer is fresh.");
         return Ok(ExitCode::SUCCESS);
     }
-    let advice = format!("secretwire restart -n {}{} --secrets all --dry-run", session.namespace, cx.policy.flags);
+    let flags = &snapshot.index.policy.flags;
+    let advice = format!("secretwire restart -n {}{flags} --secrets all --dry-run", session.namespace);
     complain(&format!("not shown to be fresh: {}. See {advice}", left.join("; ")));
     Ok(unfinished(&fleet))
+}
+
+/// One for each namespace. They cover a plain Secret too, and pods that cannot be proven stale.
+fn restart_commands(workloads: &[&Id], flags: &str) -> Vec<String> {
+    let command = |ids: &[&Id]| {
+        let (names, namespace) = (as_arguments(ids.iter().copied()), &ids[0].namespace);
+        format!("secretwire restart{names} -n {namespace} --secrets all --possibly-stale{flags}")
+    };
+    workloads.chunk_by(|a, b| a.namespace == b.namespace).map(command).collect()
 }
 
 /// The running pods that read the Secret and belong to no workload, such as a Job's.

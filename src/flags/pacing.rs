@@ -9,14 +9,18 @@ use crate::cluster::api::Api;
 use crate::cluster::rollout::Restarter;
 use crate::model::resource::object::DecodeOptions;
 use crate::model::restart::fleet::Limits;
+use crate::model::text::shell_word;
+
+const DEFAULT_CAP: NonZeroUsize = NonZeroUsize::new(2).unwrap();
+const DEFAULT_MANAGER: &str = "secretwire";
 
 #[derive(clap::Args)]
 pub struct Pacing {
     /// The most rollouts of ours at one time
-    #[arg(long, env = "SECRETWIRE_MAX_RESTARTS", default_value = "2", value_name = "N")]
+    #[arg(long, env = "SECRETWIRE_MAX_RESTARTS", default_value_t = DEFAULT_CAP, value_name = "N")]
     max_restarts: NonZeroUsize,
     /// The field manager for our restarts
-    #[arg(long, env = "SECRETWIRE_FIELD_MANAGER", default_value = "secretwire", value_name = "NAME", value_parser = manager)]
+    #[arg(long, env = "SECRETWIRE_FIELD_MANAGER", default_value = DEFAULT_MANAGER, value_name = "NAME", value_parser = manager)]
     pub field_manager: String,
 }
 
@@ -33,6 +37,18 @@ fn manager(name: &str) -> Result<String, &'static str> {
 impl Pacing {
     pub fn cap(&self) -> usize {
         self.max_restarts.get()
+    }
+
+    /// The flags that make another command restart in the same way, with a space before each.
+    pub fn repeated(&self) -> String {
+        let mut flags = String::new();
+        if self.max_restarts != DEFAULT_CAP {
+            flags += &format!(" --max-restarts {}", self.max_restarts);
+        }
+        if self.field_manager != DEFAULT_MANAGER {
+            flags += &format!(" --field-manager {}", shell_word(&self.field_manager));
+        }
+        flags
     }
 
     pub fn limits(&self, timeout: Duration) -> Limits {

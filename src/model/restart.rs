@@ -4,6 +4,7 @@
 //! observation ─> state::step ─┬─> fleet     the workloads of one `restart` or `rotate`, under the cap
 //!  (one workload, just now)   └─> healing   the same for `serve --heal`, resumed from the attempts in its Lease
 //!
+//! selection                   the plan of `restart`
 //! renewal, consumers          the plan of `rotate`: how the Secret gets new data, and who restarts whom
 //! ```
 
@@ -15,6 +16,7 @@ pub mod observation;
 pub mod renewal;
 pub mod selection;
 pub mod state;
+pub mod sync_windows;
 pub mod window;
 
 #[cfg(test)]

@@ -57,7 +57,7 @@ fn summary(report: &Report) -> Value {
         "unchecked": report.unchecked,
     });
     let details = match &report.details {
-        Details::Audit(_) => json!({}),
+        Details::Audit(_) | Details::Restart(_) | Details::Rotate(_) => json!({}),
         Details::Explain(explain) => json!({"secrets": explain.secrets}),
         Details::Check(check) => json!({
             "files": check.files,

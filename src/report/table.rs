@@ -7,7 +7,6 @@ use super::{Colour, Report};
 use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
 use crate::model::text::printable;
-use crate::report::terminal::say;
 
 /// Past this, one long name would push every other row's text off the screen.
 const NAME_WIDTH: usize = 44;
@@ -46,16 +45,5 @@ fn severity_cell(severity: Severity, colour: Colour) -> String {
     match colour {
         Colour::On => format!("\x1b[1;{ansi_colour}m{:<7}\x1b[0m", severity.name()),
         Colour::Off => format!("{:<7}", severity.name()),
-    }
-}
-
-/// Prints nothing when there are no lines.
-pub fn section(title: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
-    for (n, line) in lines.into_iter().enumerate() {
-        if n == 0 {
-            say!("");
-            say!("{title}");
-        }
-        say!("  {}", line.as_ref());
     }
 }

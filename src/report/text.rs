@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Colour, Details, Report, audit, check, explain, unwire, verify};
+use super::{Colour, Details, Report, audit, check, explain, restart, rotate, unwire, verify};
 use crate::model::assessment::Patch;
 use crate::model::text::printable;
 
@@ -12,6 +12,8 @@ pub(super) fn render(report: &Report, colour: Colour) -> String {
         Details::Audit(details) => audit::render(&mut page, report, details),
         Details::Explain(details) => explain::render(&mut page, report, details),
         Details::Check(details) => check::render(&mut page, report, details),
+        Details::Restart(details) => restart::render(&mut page, report, details),
+        Details::Rotate(details) => rotate::render(&mut page, report, details),
         Details::Unwire(details) => unwire::render(&mut page, details),
         Details::Verify(details) => verify::render(&mut page, details),
     }

@@ -22,6 +22,7 @@ mod producers;
 mod released;
 mod reloaders;
 mod retries;
+mod rotate;
 mod snapshots;
 mod staleness;
 mod tls;

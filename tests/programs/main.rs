@@ -13,6 +13,7 @@ mod coverage;
 mod explain;
 mod heal;
 mod restart;
+mod restart_choice;
 mod rollback;
 mod staleness;
 
@@ -61,6 +62,9 @@ fn main() -> ExitCode {
             restart::rotate_never_calls_fresh_what_it_did_not_follow_or_may_not_restart,
             restart::rotate_writes_a_plain_secret_and_restarts_those_that_reloader_does_not,
             restart::rotate_forces_an_external_secret_until_its_data_changes_and_names_who_is_left,
+            restart_choice::restart_takes_workloads_by_name_and_says_what_a_selector_matched,
+            restart_choice::a_secret_that_changes_again_during_restart_is_not_called_fresh,
+            restart_choice::ctrl_c_names_who_is_left_and_a_command_that_finishes_the_job,
             rollback::a_rollback_to_a_faulty_revision_is_not_denied,
             staleness::only_a_change_of_data_makes_a_workload_stale,
             staleness::a_secret_that_is_deleted_and_made_again_has_its_consumers_reported,

@@ -1,22 +1,26 @@
 //! What will become of each consumer of a Secret that `rotate` changes.
 
-use jiff::SignedDuration;
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
 
 use super::observation::Target;
-use super::renewal::Renewal;
-use crate::model::index::namespace::Namespace;
+use super::renewal::{Renewal, Renewed};
+use crate::model::index::Index;
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::progress::Progress;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::Restraint;
+use crate::model::staleness::stamp::Change;
 
 /// How long a paired workload is given to begin its rollout.
 const HEAD_START: SignedDuration = SignedDuration::from_secs(60);
 /// The same where no Reloader was found, in case one runs that we cannot see.
 const SHORT_HEAD_START: SignedDuration = SignedDuration::from_secs(5);
 
+#[derive(Clone)]
 pub struct Consumer {
     pub target: Target,
     pub expectation: Expectation,
@@ -28,7 +32,7 @@ pub struct Consumer {
     pub was_ready: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Expectation {
     KeepsOldData(Restraint),
     ReloaderRestarts,
@@ -43,37 +47,65 @@ pub struct Consumers {
     pub unchecked: Vec<Id>,
 }
 
-/// `has_reloader` tells whether a running Reloader covers a workload for this Secret.
+/// `has_reloader` tells whether a running Reloader covers a workload for a Secret.
 pub fn plan(
-    secret: &SecretWithWriters,
-    renewal: &Renewal,
-    namespace: &Namespace,
-    has_reloader: impl Fn(&Workload) -> bool,
-    cx: &Context,
+    rotations: &[(&Id, &Renewal)],
+    index: &Index,
+    has_reloader: impl Fn(&Workload, &SecretWithWriters, &Context) -> bool,
+    now: Timestamp,
 ) -> Consumers {
+    let mut by_workload: BTreeMap<&Id, (&Workload, Vec<SecretWithWriters>)> = BTreeMap::new();
+    for (secret, _) in rotations {
+        let namespace = index.namespace(&secret.namespace);
+        for workload in namespace.consumers(&secret.name) {
+            by_workload.entry(&workload.id).or_insert((workload, Vec::new())).1.push(namespace.secret(&secret.name));
+        }
+    }
     // A Secret that ESO writes is Reloader's to act on, as at any other sync.
-    let restarts_here = *renewal == Renewal::Write && cx.policy.in_scope(cx.namespace, cx.labels);
+    let we_write = rotations.iter().all(|(_, renewal)| **renewal == Renewal::Write);
     let mut consumers = Consumers::default();
-    for workload in namespace.consumers(&secret.name) {
-        let Some(target) = Target::of_rotation(workload, secret, cx) else {
+    for (workload, secrets) in by_workload.into_values() {
+        let cx = index.context_for_report(&workload.id.namespace, now);
+        let target = Target::of_rotation(workload, &secrets, &cx);
+        if target.secrets().len() < secrets.len() {
             consumers.unchecked.push(workload.id.clone());
+        }
+        if !target.has_changes() {
             continue;
-        };
+        }
         let (head_start, by_pairing) = if !target.is_paired() {
             (SignedDuration::ZERO, Expectation::Unpaired)
-        } else if has_reloader(workload) {
+        } else if secrets.iter().any(|secret| has_reloader(workload, secret, &cx)) {
             (HEAD_START, Expectation::ReloaderRestarts)
         } else {
             (SHORT_HEAD_START, Expectation::PairedWithoutReloader)
         };
         consumers.followed.push(Consumer {
-            expectation: target.reason_to_leave(workload, cx.now).map_or(by_pairing, Expectation::KeepsOldData),
+            expectation: target.reason_to_leave(workload, now).map_or(by_pairing, Expectation::KeepsOldData),
             target,
             head_start,
-            may_restart: restarts_here && cx.policy.covers(workload),
+            may_restart: we_write && cx.policy.covers(workload) && cx.policy.in_scope(cx.namespace, cx.labels),
             was_ready: matches!(workload.progress, Progress::Settled | Progress::Replacing),
         });
     }
+    consumers
+}
+
+/// The consumers that there is something to follow for, now that it is known what became of each Secret.
+pub fn after_renewal(mut consumers: Vec<Consumer>, results: &[(Id, Renewed)]) -> Vec<Consumer> {
+    for Consumer { target, .. } in &mut consumers {
+        for (secret, renewed) in results {
+            let change = match *renewed {
+                Renewed::Changed(time) => Some(Change::At(time)),
+                Renewed::AlreadyCurrent(change) => Some(change),
+                Renewed::NotSynced => None,
+            };
+            if secret.namespace == target.id.namespace {
+                target.rotated(&secret.name, change);
+            }
+        }
+    }
+    consumers.retain(|consumer| consumer.target.has_changes());
     consumers
 }
 
@@ -82,13 +114,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::fixture::{Fixture, World, deployment, secret};
+    use crate::model::fixture::{Fixture, World, at, deployment, secret};
 
     fn plan_for(app: Fixture, renewal: &Renewal, has_reloader: bool) -> (Expectation, i64, bool) {
         let world = World::new([secret("db", ""), app]);
-        let namespace = world.index.namespace("shop");
-        let db = namespace.secret(&"db".into());
-        let consumer = plan(&db, renewal, namespace, |_| has_reloader, &world.context()).followed.remove(0);
+        let db = secret("db", "").object();
+        let consumer = plan(&[(db.id(), renewal)], &world.index, |_, _, _| has_reloader, at(0)).followed.remove(0);
         (consumer.expectation, consumer.head_start.as_secs(), consumer.may_restart)
     }
 

@@ -34,10 +34,10 @@ impl Target {
         Self { id: workload.id.clone(), changes: staleness::behind(workload, namespace, threshold, cx), threshold }
     }
 
-    /// For a Secret that is about to change. `None` when the workload's rotation check is disabled.
-    pub fn of_rotation(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> Option<Self> {
-        let change = SecretChange::at(workload, secret, Change::At(cx.now), cx)?;
-        Some(Self { id: workload.id.clone(), changes: vec![change], threshold: Freshness::PossiblyStale })
+    /// For Secrets that are about to change. Those for which the rotation check is disabled are left out.
+    pub fn of_rotation(workload: &Workload, secrets: &[SecretWithWriters], cx: &Context) -> Self {
+        let changes = secrets.iter().filter_map(|secret| SecretChange::at(workload, secret, Change::At(cx.now), cx));
+        Self { id: workload.id.clone(), changes: changes.collect(), threshold: Freshness::PossiblyStale }
     }
 
     /// For a workload that is only to be followed until it is ready.
@@ -45,10 +45,12 @@ impl Target {
         Self { id: id.clone(), changes: Vec::new(), threshold: Freshness::Stale }
     }
 
-    /// Puts in the time at which the planned rotation took place.
-    pub fn rotated_at(&mut self, time: Timestamp) {
-        for change in &mut self.changes {
-            change.change = Change::At(time);
+    /// Puts in what became of a planned rotation. `None` means that there was none.
+    pub fn rotated(&mut self, secret: &str, actual: Option<Change>) {
+        let Some(n) = self.changes.iter().position(|planned| *planned.secret == *secret) else { return };
+        match actual {
+            Some(actual) => self.changes[n].change = actual,
+            None => drop(self.changes.remove(n)),
         }
     }
 
@@ -65,9 +67,9 @@ impl Target {
         self.changes.iter().map(|change| change.secret.clone()).collect()
     }
 
-    /// Whether Reloader's rules restart the workload for these Secrets.
+    /// Whether Reloader's rules restart the workload for any of these Secrets.
     pub fn is_paired(&self) -> bool {
-        self.changes.iter().all(|change| change.paired)
+        self.changes.iter().any(|change| change.paired)
     }
 
     /// Why we must not restart the workload.

@@ -1,16 +1,28 @@
 //! How `rotate` gets new data into a Secret, or why it cannot.
 
+use jiff::Timestamp;
+
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
 use crate::model::resource::id::Id;
 use crate::model::resource::producer::Producer;
 use crate::model::resource::secret::SecretWithWriters;
+use crate::model::staleness::stamp::Change;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Renewal {
     /// We write the values that the user gave.
     Write,
     /// We make these ExternalSecrets sync.
     ForceSync(Vec<Id>),
+}
+
+impl Renewal {
+    pub fn writers(&self) -> &[Id] {
+        match self {
+            Self::Write => &[],
+            Self::ForceSync(writers) => writers,
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -28,6 +40,61 @@ pub enum Refusal {
     /// The Secret has ESO's markers, and no ExternalSecret writes it.
     Orphaned,
     NeedsValues,
+}
+
+/// What became of a Secret.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Renewed {
+    Changed(Timestamp),
+    /// It synced after another Secret with the same remote key had changed, and stayed as it was. With its last change.
+    AlreadyCurrent(Change),
+    NotSynced,
+}
+
+/// A key for which the user gave a value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GivenKey {
+    pub name: String,
+    effect: KeyEffect,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum KeyEffect {
+    Replaces,
+    KeepsItsValue,
+    /// With the existing key whose name is most like it, if the Secret has any.
+    Adds {
+        closest: Option<String>,
+    },
+}
+
+impl GivenKey {
+    pub fn existing(name: &str, is_same_value: bool) -> Self {
+        Self {
+            name: name.to_owned(),
+            effect: if is_same_value { KeyEffect::KeepsItsValue } else { KeyEffect::Replaces },
+        }
+    }
+
+    pub fn added<'a>(name: &str, existing: impl Iterator<Item = &'a String>) -> Self {
+        let distance = |other: &&String| strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase());
+        Self { name: name.to_owned(), effect: KeyEffect::Adds { closest: existing.min_by_key(distance).cloned() } }
+    }
+
+    pub fn is_new(&self) -> bool {
+        matches!(self.effect, KeyEffect::Adds { .. })
+    }
+
+    pub fn replaces_a_value(&self) -> bool {
+        self.effect == KeyEffect::Replaces
+    }
+
+    pub fn closest_existing(&self) -> Option<&str> {
+        match &self.effect {
+            KeyEffect::Adds { closest } => closest.as_deref(),
+            KeyEffect::Replaces | KeyEffect::KeepsItsValue => None,
+        }
+    }
 }
 
 /// What `rotate` knows beyond the Secret's metadata.
@@ -69,6 +136,16 @@ pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Resul
     } else {
         Err(Refusal::NeedsValues)
     }
+}
+
+/// When the last of these Secrets got new data. The provider has had the new value since then at the latest.
+pub fn latest_change(results: &[Renewed]) -> Option<Timestamp> {
+    results.iter().filter_map(|result| if let Renewed::Changed(time) = result { Some(*time) } else { None }).max()
+}
+
+/// Whether an ExternalSecret has fetched from its provider, with success, since the provider had the new value.
+pub fn has_synced_since(writer: &ExternalSecret, time: Timestamp) -> bool {
+    writer.failure.is_none() && writer.synced_at > Some(time)
 }
 
 fn setting_against_sync(writer: &ExternalSecret) -> Option<&'static str> {

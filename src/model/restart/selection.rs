@@ -2,11 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::observation::Target;
+use super::observation::{Target, last_change};
 use crate::model::index::Index;
+use crate::model::resource::id::Id;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::{Freshness, Restraint};
 
+#[derive(Clone)]
 pub struct StaleWorkload {
     pub target: Target,
     /// Why we must not restart it.
@@ -30,4 +32,19 @@ pub fn stale_workloads<'a>(
     }
     stale.sort_by(|a, b| a.target.id.cmp(&b.target.id));
     stale
+}
+
+/// The workloads of `after` that may lack a change of data which `before` did not have yet.
+pub fn stale_again<'a>(
+    before: &Index,
+    after: &Index,
+    workloads: impl IntoIterator<Item = &'a Workload>,
+    now: Timestamp,
+) -> Vec<Id> {
+    let has_changed = |target: &Target| {
+        let (before, after) = (before.namespace(&target.id.namespace), after.namespace(&target.id.namespace));
+        target.secrets().iter().any(|secret| last_change(before, secret) != last_change(after, secret))
+    };
+    let stale = stale_workloads(after, workloads, Freshness::PossiblyStale, now);
+    stale.into_iter().map(|stale| stale.target).filter(has_changed).map(|target| target.id).collect()
 }

@@ -1,0 +1,48 @@
+//! What `rotate` says of the Secrets themselves. ESO is a stand-in.
+
+use crate::SHARED;
+use crate::harness::process::run;
+use crate::harness::*;
+
+#[test]
+fn a_rotation_that_only_adds_a_key_ends_by_naming_the_closest_one() {
+    let cluster = &SHARED.cluster;
+    let ns = cluster.namespace("");
+    cluster.create(&secret(&ns, "db").with(json!({"data": {"token": base64("old")}}))).ok();
+    let rotate = |key: &str| {
+        let mut command = secretwire();
+        command.env("KUBECONFIG", &cluster.kubeconfig).args(["rotate", "db", "-y", "-n", &ns, "--from-stdin", key]);
+        run(&mut command, "new").ok().out
+    };
+    assert_has(rotate("tokne").lines().last().unwrap(), &["no existing key", "tokne was added", "Did you mean token?"]);
+    assert_eq!(rotate("token").lines().last(), Some("Every consumer is fresh."));
+}
+
+#[test]
+fn the_plan_says_when_a_forced_sync_goes_through_a_closed_window() {
+    let cluster = &SHARED.cluster;
+    let ns = cluster.namespace("");
+    cluster.create(&managed_secret(&ns, "db")).ok();
+    cluster.create(&external_secret(&ns, "db")).ok();
+    for (kind, is_closed) in [("deny", true), ("allow", false)] {
+        let windows = json!({"kind": kind, "windows": [{"schedule": "0 * * * *", "duration": "2h"}]});
+        cluster.patch(&external_secret(&ns, "db"), json!({"spec": {"syncWindows": windows}})).ok();
+        let plan = cluster.run(&format!("rotate db -n {ns} --dry-run")).ok().out;
+        assert_eq!(plan.contains(&format!("the sync window of ExternalSecret {ns}/db is closed")), is_closed, "{plan}");
+    }
+}
+
+#[test]
+fn where_eso_has_already_synced_the_failure_points_to_wait() {
+    let cluster = &SHARED.cluster;
+    let ns = cluster.namespace("");
+    cluster.create(&managed_secret(&ns, "db")).ok();
+    cluster.create(&external_secret(&ns, "db")).ok();
+    let rotate = || cluster.run(&format!("rotate db -n {ns} --timeout 1s")).refused();
+    assert_has(&rotate(), &["no new data", &format!("secretwire wait secret/db -n {ns}")]);
+
+    let failing = json!([{"type": "Ready", "status": "False", "reason": "SecretSyncedError"}]);
+    cluster.patch(&external_secret(&ns, "db"), json!({"status": {"conditions": failing}})).ok();
+    let failure = rotate();
+    assert!(failure.contains("not Ready (SecretSyncedError)") && !failure.contains("secretwire wait"), "{failure}");
+}
