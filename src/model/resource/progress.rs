@@ -2,9 +2,11 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::model::resource::json::{List, Text};
 use crate::model::resource::kind::Kind;
+use crate::model::resource::rollout_strategy::RolloutStrategy;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress {
@@ -12,7 +14,7 @@ pub enum Progress {
     Replacing,
     /// Likewise, and the controller has given up.
     Failed,
-    /// Every pod has the current template, and some are not available.
+    /// No more pods will be replaced unasked, and some are not available.
     Unready,
     Settled,
 }
@@ -39,6 +41,9 @@ pub struct Status {
     desired_number_scheduled: i64,
     restarted_at: Option<Timestamp>,
     conditions: List<Condition>,
+    /// A Rollout has these while Argo holds it at a step.
+    pause_conditions: List<IgnoredAny>,
+    current_step_index: Option<usize>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,19 +59,57 @@ impl Status {
         generation: i64,
         replicas: Option<i64>,
         restart_at: Option<Timestamp>,
+        strategy: &RolloutStrategy,
     ) -> Progress {
         let observed = &self.observed_generation;
         let observed = observed.as_i64().or_else(|| observed.as_str()?.parse().ok()).unwrap_or(0);
         let desired = if kind.has_replicas() { replicas.unwrap_or(1) } else { self.desired_number_scheduled };
         let gave_up = self.conditions.iter().any(|condition| *condition.reason == "ProgressDeadlineExceeded");
+        let awaits_promotion =
+            !self.pause_conditions.is_empty() && strategy.needs_promotion_at(self.current_step_index);
         if observed < generation || self.restarted_at < restart_at {
             Progress::Replacing
-        } else if self.updated_replicas < self.replicas {
+        } else if self.updated_replicas < self.replicas && !awaits_promotion {
             if gave_up { Progress::Failed } else { Progress::Replacing }
         } else if self.available_replicas < desired {
             Progress::Unready
         } else {
             Progress::Settled
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::fixture::{Fixture, deployment};
+
+    #[test]
+    fn a_rollout_stands_still_only_at_a_pause_that_someone_must_end() {
+        let canary = json!({"canary": {"steps": [{"pause": {"duration": "1m"}}, {"pause": {}}, {"analysis": {}}]}});
+        let blue_green = |is_automatic| json!({"blueGreen": {"autoPromotionEnabled": is_automatic}});
+        let paused = json!([{"reason": "CanaryPauseStep"}]);
+        let table = [
+            (canary.clone(), json!({"currentStepIndex": 0, "pauseConditions": paused}), Progress::Replacing),
+            (canary.clone(), json!({"currentStepIndex": 1}), Progress::Replacing),
+            (canary.clone(), json!({"currentStepIndex": 1, "pauseConditions": paused}), Progress::Settled),
+            (canary.clone(), json!({"currentStepIndex": 2, "pauseConditions": paused}), Progress::Settled),
+            (
+                canary,
+                json!({"currentStepIndex": 1, "pauseConditions": paused, "availableReplicas": 1}),
+                Progress::Unready,
+            ),
+            (blue_green(false), json!({"pauseConditions": paused}), Progress::Settled),
+            (blue_green(true), json!({"pauseConditions": paused}), Progress::Replacing),
+        ];
+        for (strategy, status, expected) in table {
+            let halfway = json!({"replicas": 2, "updatedReplicas": 1, "availableReplicas": 2});
+            let rollout = Fixture(Kind::Rollout, deployment("", "", &[]).1)
+                .with(json!({"spec": {"replicas": 2, "strategy": strategy}, "status": halfway}))
+                .with(json!({"status": status}));
+            assert_eq!(rollout.workload().progress, expected, "{}", rollout.1);
         }
     }
 }

@@ -43,4 +43,13 @@ impl RolloutStrategy {
         let mut pauses = self.canary.steps.iter().filter_map(|step| step.pause.as_ref());
         pauses.any(|pause| pause.duration.is_none()) || self.blue_green.auto_promotion_enabled == false
     }
+
+    /// Whether a Rollout that Argo has paused, at this step if it has steps, stays so until someone promotes it.
+    pub fn needs_promotion_at(&self, step: Option<usize>) -> bool {
+        match step.and_then(|step| self.canary.steps.get(step)) {
+            // Argo pauses at a step of another kind when its analysis is inconclusive.
+            Some(step) => step.pause.as_ref().is_none_or(|pause| pause.duration.is_none()),
+            None => self.blue_green.auto_promotion_enabled == false,
+        }
+    }
 }

@@ -183,7 +183,7 @@ impl Workload {
             input_hash: keys.find(|key| is_input_hash(key)).map(|key| key.as_str().into()),
             borrows_template: spec.workload_ref.is_some(),
             generation: *metadata.generation,
-            progress: status.progress(kind, *metadata.generation, spec.replicas, spec.restart_at),
+            progress: status.progress(kind, *metadata.generation, spec.replicas, spec.restart_at, &spec.strategy),
             has_ready_pods: status.ready_replicas > 0,
             reloaded_at: reloaders.filter_map(|entry| entry.time).max(),
             restarted_at: spec.restart_at.or_else(|| on_template.get(Annotation::RestartedAt)?.parse().ok()),
