@@ -4,8 +4,10 @@
 //! Each module uses only those to its left:
 //!
 //! ```text
-//! text, resource ─> reloader ─> policy ─> index ─> pairing ─> wiring ─> staleness ─┬─> findings ─┬─> admission
-//!                                                                                  └─> restart   └─> assessment, explanation
+//! text, resource ─> reloader ─> policy ─> index ─> instability ─> pairing ─> wiring ─> staleness
+//!
+//! staleness ─┬─> findings ─┬─> admission
+//!            └─> restart   └─> assessment, explanation
 //! ```
 
 pub mod admission;
@@ -13,6 +15,7 @@ pub mod assessment;
 pub mod explanation;
 pub mod findings;
 pub mod index;
+pub mod instability;
 pub mod pairing;
 pub mod policy;
 pub mod reloader;

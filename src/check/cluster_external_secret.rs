@@ -15,7 +15,7 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 const UNKNOWN_LABELS: &str =
     "only the cluster can tell whether this ClusterExternalSecret selects its consumers' namespace";
 /// No other object can be in a namespace of this name.
-const NO_NAMESPACE: &str = "*";
+pub const NO_NAMESPACE: &str = "*";
 
 /// The fields of a ClusterExternalSecret's spec that choose namespaces.
 #[derive(Clone, Default, Deserialize)]

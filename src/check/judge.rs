@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::cluster_external_secret::copy_to_namespaces;
+use super::cluster_external_secret::{NO_NAMESPACE, copy_to_namespaces};
 use super::collect::{Collection, Definition};
 use super::discover::SourceFile;
 use super::locate::{self, LocatedFinding};
@@ -113,6 +113,10 @@ impl<'a> Judge<'a> {
             if finding.code == Code::BadValue && is_about_unquoted {
                 continue;
             }
+            // ClusterExternalSecrets with one target may well select different namespaces.
+            if finding.code == Code::ConflictingWriters && *id.namespace == *NO_NAMESPACE {
+                continue;
+            }
             if self.is_guess(&finding, definition) {
                 has_guess = true;
             } else {
@@ -139,7 +143,8 @@ impl<'a> Judge<'a> {
     }
 
     fn is_guess(&self, finding: &Finding, definition: &Definition) -> bool {
-        let rests_on_secret = matches!(definition.object, Object::Workload(_)) || finding.code == Code::MissingMatch;
+        let rests_on_secret = matches!(definition.object, Object::Workload(_))
+            || matches!(finding.code, Code::MissingMatch | Code::ConflictingWriters);
         let is_doubtful = |name| self.doubtful_secrets.contains_key(&secret_id(definition.object.id(), name));
         definition.doubt.is_some() || (rests_on_secret && finding.secret.as_ref().is_some_and(is_doubtful))
     }
@@ -240,6 +245,8 @@ fn give_the_same_secret(a: &Object, b: &Object) -> bool {
                 && a.data_keys == b.data_keys
                 && a.has_all_keys == b.has_all_keys
                 && a.computes_annotations == b.computes_annotations
+                && a.writes.unrepeatable == b.writes.unrepeatable
+                && (a.writes.unrepeatable.is_empty() || a.refresh == b.refresh)
         }
         (Object::Secret(a), Object::Secret(b)) => {
             a.annotations == b.annotations && a.producers == b.producers && a.data_keys == b.data_keys

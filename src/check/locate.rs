@@ -86,6 +86,8 @@ fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -
         | Code::UnseenReference
         | Code::WillNotRoll
         | Code::MissingKey
+        | Code::UnstableData
+        | Code::ConflictingWriters
         | Code::DoubleRestart
         | Code::RunsJob
         | Code::NoReloader

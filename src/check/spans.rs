@@ -111,7 +111,7 @@ impl Spans {
             Code::RunsJob => self.annotation_at_fault(Annotation::Search, finding.code),
             Code::WillNotRoll => self.rollout_block.as_ref(),
             Code::RestartsOften => self.refresh_interval.as_ref(),
-            Code::MissingMatch => self.template.as_ref(),
+            Code::MissingMatch | Code::UnstableData => self.template.as_ref(),
             Code::MissingSearch | Code::CannotWire | Code::UnseenReference | Code::MissingKey | Code::DoubleRestart => {
                 finding.secret.as_deref().and_then(|name| self.references.get(name))
             }
@@ -119,6 +119,7 @@ impl Spans {
             | Code::BadPattern
             | Code::Shadowed
             | Code::Misplaced
+            | Code::ConflictingWriters
             | Code::NoReloader
             | Code::SyncFailing
             | Code::Stale

@@ -77,7 +77,7 @@ impl Explained {
         let writers = secret.writers.iter().map(|writer| Writer {
             name: writer.id.name.clone(),
             refresh: match &writer.refresh {
-                Refresh::Every(interval) => format!("every {interval}"),
+                Refresh::Every(interval, _) => format!("every {interval}"),
                 Refresh::OnChange => "when it is changed".to_owned(),
                 Refresh::Never(setting) => format!("never ({setting})"),
             },
@@ -195,6 +195,9 @@ fn describe_gap(pair: &Pair, gap: Gap, cx: &Context) -> String {
     match gap {
         Gap::Job => "each run of a job reads the Secret afresh".to_owned(),
         Gap::UnseenReference => "Reloader does not see this kind of reference".to_owned(),
+        Gap::UnstableData => {
+            "the Secret gets no match, as its data changes at refreshes that rotate nothing".to_owned()
+        }
         Gap::NoMatch => "the workload has search, but the Secret lacks match".to_owned(),
         Gap::MisreadMatch => {
             format!("Reloader reads the Secret's {} as false", spell(Annotation::Match, &pair.on_secret, cx))

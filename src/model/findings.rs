@@ -23,6 +23,7 @@ mod shadowed;
 mod stale;
 mod sync_failing;
 mod unpaired;
+mod unstable;
 mod will_not_roll;
 
 use self::case::{Audience, Case};

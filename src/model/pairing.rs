@@ -6,6 +6,7 @@ mod opt_out;
 
 pub use self::obstacle::{Obstacle, misread_value, obstacle, obstacle_to_others};
 pub use self::opt_out::{OptOut, secret_opt_out, workload_opt_out};
+use crate::model::instability::would_loop;
 use crate::model::policy::Context;
 use crate::model::reloader::rules::{AnnotationMaps, Rule, Trigger, WatchedType};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, Annotations, looks_true};
@@ -28,6 +29,8 @@ pub enum Gap {
     NoSearch,
     /// The workload has `search`.
     NoMatch,
+    /// Likewise, and we add no `match`, as that would start a restart loop.
+    UnstableData,
     /// It has no `search`, and adding one would change what its other annotations do.
     CannotAddSearch(Obstacle),
     /// Reloader reads this annotation of the workload as false, which is not what its author meant.
@@ -78,9 +81,11 @@ impl<'a> Pair<'a> {
         Self { workload, secret, on_workload: &workload.annotations, on_secret: secret.annotations() }
     }
 
-    /// With `match` on the Secret, unless it opts out. What is then still missing is the workload's to mend.
+    /// With `match` on the Secret, unless it opts out or would loop. What else is then missing is the workload's to mend.
     pub fn given_match(mut self) -> Self {
-        if secret_opt_out(&self.on_secret).is_none() {
+        if would_loop(self.secret) {
+            self.on_secret.put(Annotation::Match, self.secret.own_annotations().get(Annotation::Match));
+        } else if secret_opt_out(&self.on_secret).is_none() {
             self.on_secret.put(Annotation::Match, Some("true"));
         }
         self
@@ -121,6 +126,8 @@ impl<'a> Pair<'a> {
             Pairing::Unknown(Doubt::SecretHidden)
         } else if self.secret.has_unknown_annotations() {
             Pairing::Unknown(Doubt::RenderedByEso)
+        } else if would_loop(self.secret) {
+            Pairing::Unpaired(Gap::UnstableData)
         } else {
             Pairing::Unpaired(Gap::NoMatch)
         }

@@ -13,6 +13,7 @@ pub mod pod_spec;
 pub mod producer;
 pub mod progress;
 pub mod reloader_container;
+pub mod remote_key;
 pub mod restarter;
 pub mod revision;
 pub mod rollout_strategy;

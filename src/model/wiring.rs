@@ -5,6 +5,7 @@ pub mod marker;
 
 use std::sync::Arc;
 
+use crate::model::instability::would_loop;
 use crate::model::pairing::{
     Gap, Obstacle, Pair, Pairing, obstacle, obstacle_to_others, secret_opt_out, wants_restarts, workload_opt_out,
 };
@@ -170,6 +171,9 @@ pub fn plan_secret(secret: &SecretWithWriters, cx: &Context) -> Option<Plan> {
         }
         return stray_marker(annotations);
     }
+    if would_loop(secret) {
+        return keep_match_off(annotations, secret);
+    }
     if annotations.is_ours(Annotation::Match) {
         return list_keys(annotations, stored.annotation_bytes, Annotation::Match, cx);
     }
@@ -179,11 +183,25 @@ pub fn plan_secret(secret: &SecretWithWriters, cx: &Context) -> Option<Plan> {
     wires.then(|| Plan::Wire { half: Annotation::Match, secrets: vec![secret.name.clone()] })
 }
 
+/// For a Secret whose `match` would start a restart loop.
+fn keep_match_off(annotations: &Annotations, secret: &SecretWithWriters) -> Option<Plan> {
+    let reason = "its data changes at refreshes that rotate nothing";
+    if !annotations.is_ours(Annotation::Match) {
+        let has_former_keys = annotations.former_keys(Annotation::Match).next().is_some();
+        has_former_keys.then_some(Plan::Withdraw { half: None, reason })
+    } else if secret.own_annotations().has(Annotation::Match) {
+        // A `match` that ESO copies is there on purpose, and taking it off would make ESO write again.
+        stray_marker(annotations)
+    } else {
+        Some(Plan::Withdraw { half: Some(Annotation::Match), reason })
+    }
+}
+
 /// Whether injection gives the Secret `match`, now or when it is created.
 pub fn will_add_match(secret: &SecretWithWriters, cx: &Context) -> bool {
     match &secret.stored {
         Some(_) => matches!(plan_secret(secret, cx), Some(Plan::Wire { .. })),
-        None => cx.inject && wants_restarts(secret, cx),
+        None => cx.inject && wants_restarts(secret, cx) && !would_loop(secret),
     }
 }
 

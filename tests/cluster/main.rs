@@ -13,6 +13,7 @@ mod certs;
 mod check;
 mod commands;
 mod coverage;
+mod harm;
 mod index;
 mod leaks;
 mod operation;

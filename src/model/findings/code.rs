@@ -85,6 +85,8 @@ codes! {
     UnseenReference: "unseen-reference", "UnseenReference", Warning, Warning, unpaired::unseen_reference;
     WillNotRoll: "will-not-roll", "WillNotRoll", Warning, Warning, will_not_roll::check;
     MissingKey: "missing-key", "MissingKey", Warning, Warning, missing_key::check;
+    UnstableData: "unstable-data", "UnstableData", Warning, Warning, unstable::unstable_data;
+    ConflictingWriters: "conflicting-writers", "ConflictingWriters", Warning, Warning, unstable::conflicting_writers;
     DoubleRestart: "double-restart", "DoubleRestart", Warning, Warning, double_restart::check;
     RunsJob: "runs-job", "RunsJob", Warning, Event, runs_job::check;
     NoReloader: "no-reloader", "NoReloader", Error, Report, no_reloader::check;

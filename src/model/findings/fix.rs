@@ -60,6 +60,13 @@ pub enum Fix {
     RestartInPlace {
         key: String,
     },
+    /// Take a function out of an ExternalSecret's template.
+    AvoidFunction(&'static str),
+    SeparateWriters([Arc<str>; 2]),
+    MendOrAcceptRestarts {
+        mend: Box<Fix>,
+        add_match: Box<Fix>,
+    },
     /// `key` is that of the exclude list.
     KeepOneRestarter {
         other: Restarter,
@@ -134,6 +141,13 @@ impl fmt::Display for Fix {
             Self::Move { key, to } => write!(f, "move {key} {to}"),
             Self::Remove { key } => write!(f, "remove {key}"),
             Self::RestartInPlace { key } => write!(f, "add {key}: restart to metadata.annotations"),
+            Self::AvoidFunction(function) => write!(f, "replace {function} with a value kept at the provider"),
+            Self::SeparateWriters([first, second]) => {
+                write!(f, "give {first} and {second} a target each, or creationPolicy: Merge and different keys")
+            }
+            Self::MendOrAcceptRestarts { mend, add_match } => {
+                write!(f, "{mend}, or accept the restarts and {add_match}")
+            }
             Self::KeepOneRestarter { other, key, secret } => {
                 write!(f, "add {secret} to {key}, or ")?;
                 match other {

@@ -4,6 +4,7 @@ use super::case::{Audience, Case};
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
+use crate::model::instability::would_loop;
 use crate::model::pairing::{Gap, Pair, Pairing, obstacle, wants_restarts};
 use crate::model::policy::Context;
 use crate::model::reloader::rules::Place;
@@ -35,6 +36,7 @@ fn missing_match<'a>(
     let lacks_match = wants_restarts(secret, cx)
         && !secret.annotations().is_set(Annotation::Match)
         && !secret.has_unknown_annotations()
+        && !would_loop(secret)
         && !wiring::will_add_match(secret, cx);
     if !lacks_match {
         return None;
@@ -71,7 +73,7 @@ pub fn depends_on_match(workload: &Workload, secret: &SecretWithWriters, cx: &Co
     }
     let with_bare_secret = Pair { on_secret: Annotations::default(), ..Pair::new(workload, secret) };
     match with_bare_secret.pairing(cx) {
-        Pairing::Unpaired(Gap::NoMatch) | Pairing::Unknown(_) => true,
+        Pairing::Unpaired(Gap::NoMatch | Gap::UnstableData) | Pairing::Unknown(_) => true,
         Pairing::Unpaired(Gap::NoSearch | Gap::MisreadOnWorkload(_)) => obstacle(workload).is_none(),
         Pairing::Unpaired(_) | Pairing::Restarts(_) | Pairing::OptedOut(_) => false,
     }

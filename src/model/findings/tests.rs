@@ -1,4 +1,5 @@
 mod advice;
+mod unstable;
 
 use serde_json::json;
 

@@ -1,17 +1,22 @@
 //! What is known of an ExternalSecret, v1 or v1beta1.
 
+mod template;
+pub mod writes;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
+use self::writes::Writes;
 use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::annotations::Annotations;
 use crate::model::resource::id::Id;
-use crate::model::resource::json::{KeysOnly, List, Metadata, OrEmpty, Text, group_of};
+use crate::model::resource::json::{List, Metadata, OrEmpty, Text, group_of};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::DecodeOptions;
+use crate::model::resource::remote_key::{self, Fetch, RawFetch, StoreRef};
 use crate::model::text::span;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +39,8 @@ pub struct ExternalSecret {
     pub data_keys: Box<[Box<str>]>,
     /// The Secret ends up with those keys and no others.
     pub has_all_keys: bool,
+    pub fetches: Box<[Fetch]>,
+    pub writes: Writes,
     pub refresh: Refresh,
     pub has_generator: bool,
     pub immutable: bool,
@@ -45,7 +52,8 @@ pub struct ExternalSecret {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refresh {
-    Every(Box<str>),
+    /// In words, and as a length if it can be read.
+    Every(Box<str>, Option<SignedDuration>),
     OnChange,
     /// With the setting that says so.
     Never(&'static str),
@@ -92,26 +100,14 @@ struct Condition {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
-    secret_key: Text,
-    source_ref: OrEmpty<Source>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Source {
-    generator_ref: Option<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
 struct Spec {
     target: OrEmpty<Target>,
+    secret_store_ref: OrEmpty<StoreRef>,
     refresh_policy: Text,
     /// Manifests often have a bare 0 here.
     refresh_interval: serde_json::Value,
-    data: List<Entry>,
-    data_from: List<Entry>,
+    data: List<RawFetch>,
+    data_from: List<RawFetch>,
 }
 
 #[derive(Default, Deserialize)]
@@ -130,13 +126,16 @@ struct Template {
     metadata: OrEmpty<Metadata>,
     template_from: List<TemplateFrom>,
     merge_policy: Text,
-    data: OrEmpty<KeysOnly>,
+    data: OrEmpty<BTreeMap<String, serde_json::Value>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default, Deserialize, Hash)]
+#[serde(default, rename_all = "camelCase")]
 struct TemplateFrom {
     target: Text,
+    literal: Text,
+    config_map: serde_json::Value,
+    secret: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -204,6 +203,8 @@ impl ExternalSecret {
             computes_annotations,
             data_keys,
             has_all_keys,
+            fetches: remote_key::fetches(&spec.secret_store_ref, &spec.data, &spec.data_from),
+            writes: Writes::of(&spec),
             refresh: spec.refresh(),
             has_generator: spec.data_from.iter().any(|entry| entry.source_ref.generator_ref.is_some()),
             immutable: *target.immutable,
@@ -214,7 +215,15 @@ impl ExternalSecret {
     }
 
     pub fn period(&self) -> Option<&str> {
-        if let Refresh::Every(interval) = &self.refresh { Some(interval) } else { None }
+        if let Refresh::Every(interval, _) = &self.refresh { Some(interval) } else { None }
+    }
+
+    /// One that cannot be read, such as a variable in a manifest, is taken to be ESO's default.
+    pub fn refresh_interval(&self) -> Option<SignedDuration> {
+        match self.refresh {
+            Refresh::Every(_, length) => Some(length.unwrap_or(SignedDuration::from_hours(1))),
+            Refresh::OnChange | Refresh::Never(_) => None,
+        }
     }
 
     /// Present when a ClusterExternalSecret would revert a change to this one.
@@ -240,9 +249,14 @@ pub fn annotations_path(kind: Kind, has_template: bool) -> &'static str {
 }
 
 impl Spec {
+    /// The template, unless it is one of metadata alone.
+    fn data_template(&self) -> Option<&Template> {
+        self.target.template.as_ref().filter(|template| !template.data.is_empty() || !template.template_from.is_empty())
+    }
+
     fn data_keys(&self) -> (Box<[Box<str>]>, bool) {
         let fetched = self.data.iter().map(|entry| entry.secret_key.as_str());
-        let template = self.target.template.as_ref().filter(|t| !t.data.is_empty() || !t.template_from.is_empty());
+        let template = self.data_template();
         let keeps_fetched = template.is_none_or(|template| *template.merge_policy == "Merge");
         let templated = template.iter().flat_map(|template| template.data.keys().map(String::as_str));
         let keys: Box<[Box<str>]> = if keeps_fetched {
@@ -266,8 +280,9 @@ impl Spec {
         match (self.refresh_policy.as_str(), interval.parse::<SignedDuration>()) {
             ("CreatedOnce", _) => Refresh::Never("refreshPolicy: CreatedOnce"),
             ("OnChange", _) => Refresh::OnChange,
-            _ if !interval.contains(|c| ('1'..='9').contains(&c)) => Refresh::Never("refreshInterval: 0"),
-            (_, parsed) => Refresh::Every(parsed.map_or(interval.to_owned(), span).into()),
+            _ if interval.chars().all(|c| "0.hmsunµ".contains(c)) => Refresh::Never("refreshInterval: 0"),
+            (_, Ok(length)) => Refresh::Every(span(length).into(), Some(length)),
+            (_, Err(_)) => Refresh::Every(interval.into(), None),
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 /// A field that may be absent or `null`, which Kubernetes reads as empty.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct OrEmpty<T>(pub T);
 
 impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for OrEmpty<T> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
 use crate::model::resource::annotation_source::AnnotationSource;
-use crate::model::resource::annotations::Annotations;
+use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::data_keys::{DataKeys, Presence};
 use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::id::Id;
@@ -131,6 +131,12 @@ impl SecretWithWriters {
     /// The Secret's annotations as they will be after ESO's next write, which is the one that a rotation arrives in.
     pub fn annotations(&self) -> Annotations {
         self.after_sync(self.stored.as_ref().map(|stored| stored.annotations.clone()).unwrap_or_default())
+    }
+
+    /// Likewise, without those that we added.
+    pub fn own_annotations(&self) -> Annotations {
+        let stored = self.stored.as_ref().map(|stored| stored.annotations.without_ours(Annotation::Match));
+        self.after_sync(stored.unwrap_or_default())
     }
 
     /// These annotations, with those that ESO copies laid over them.

@@ -114,3 +114,29 @@ metadata:
 spec:
   dataFrom: [{sourceRef: {generatorRef: {name: password}}}]
   refreshInterval: 15m
+---
+apiVersion: external-secrets.io/v1
+kind: ExternalSecret
+metadata:
+  name: hashed
+spec:
+  data: [{secretKey: password, remoteRef: {key: hashed}}]
+  target:
+    template:
+      data: {hash: "{{ bcrypt .password }}"}
+---
+apiVersion: external-secrets.io/v1
+kind: ExternalSecret
+metadata:
+  name: shared-password
+spec:
+  data: [{secretKey: password, remoteRef: {key: shared}}]
+  target: {name: shared, creationPolicy: Orphan}
+---
+apiVersion: external-secrets.io/v1
+kind: ExternalSecret
+metadata:
+  name: shared-user
+spec:
+  data: [{secretKey: user, remoteRef: {key: shared}}]
+  target: {name: shared, creationPolicy: Orphan}

@@ -502,3 +502,17 @@ spec:
         deployment.reloader.stakater.com/pause-period: 5m
     spec:
       containers: [{name: main, image: app, envFrom: [{secretRef: {name: db}}]}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: would-loop
+  annotations:
+    reloader.stakater.com/search: "true"
+spec:
+  selector: {matchLabels: {app: would-loop}}
+  template:
+    metadata:
+      labels: {app: would-loop}
+    spec:
+      containers: [{name: main, image: app, envFrom: [{secretRef: {name: hashed}}, {secretRef: {name: shared}}]}]
