@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::runtime::Builder;
 
-use crate::command::{audit, certs, check, completions, explain, restart, rotate, serve, unwire, verify};
+use crate::command::{audit, certs, check, completions, explain, restart, rotate, serve, unwire, verify, wait};
 use crate::report::terminal::{self, complain};
 
 /// Pairs rotating Secrets with the workloads that Reloader must restart.
@@ -23,6 +23,8 @@ enum Command {
     Audit(audit::Args),
     /// Show who restarts when a Secret rotates, who does not, and why
     Explain(explain::Args),
+    /// Wait until no container can hold a Secret's old data, so that it may be revoked; it only reads
+    Wait(wait::Args),
     /// Report on manifests, with no cluster, and fix them
     Check(check::Args),
     /// Restart stale workloads, a few at a time
@@ -70,6 +72,7 @@ impl Command {
         match self {
             Self::Audit(args) => block_on(audit::run(args)),
             Self::Explain(args) => block_on(explain::run(args)),
+            Self::Wait(args) => block_on(wait::run(args)),
             Self::Restart(args) => block_on(restart::run(args)),
             Self::Rotate(args) => block_on(rotate::run(args)),
             Self::Serve(args) => run_on(&mut for_server(), serve::run(*args)),

@@ -3,6 +3,8 @@
 pub mod access_review;
 pub mod api;
 pub mod cache;
+pub mod copies;
+pub mod discovery;
 pub mod event;
 pub mod history;
 pub mod installation;

@@ -11,3 +11,4 @@ pub mod serve;
 mod session;
 pub mod unwire;
 pub mod verify;
+pub mod wait;

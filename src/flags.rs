@@ -5,6 +5,8 @@ pub mod connection;
 pub mod consent;
 pub mod coverage;
 pub mod fail_on;
+pub mod inherited;
 pub mod pacing;
 pub mod resource;
+pub mod secrets;
 pub mod values;

@@ -7,13 +7,15 @@
 //! text, resource ─> reloader ─> policy ─> index ─> instability ─> pairing ─> wiring ─> staleness
 //!
 //! staleness ─┬─> findings ─┬─> admission
-//!            └─> restart   └─> assessment, explanation
+//!            └─> restart   └─> assessment, explanation, clearance
 //! ```
 
 pub mod admission;
 pub mod assessment;
+pub mod clearance;
 pub mod explanation;
 pub mod findings;
+pub mod holders;
 pub mod index;
 pub mod instability;
 pub mod pairing;
@@ -21,6 +23,7 @@ pub mod policy;
 pub mod reloader;
 pub mod resource;
 pub mod restart;
+pub mod scope;
 pub mod staleness;
 pub mod text;
 pub mod wiring;

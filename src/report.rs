@@ -20,26 +20,39 @@ pub mod terminal;
 mod text;
 pub mod unwire;
 pub mod verify;
+pub mod wait;
 
 use std::collections::BTreeSet;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::Timestamp;
 
-use crate::model::assessment::{Assessment, Counts, Patch};
+use crate::model::assessment::{Assessment, Counts, Draining, Patch};
 use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
+use crate::model::scope::Scope;
 use crate::model::text::count;
 use crate::yaml::location::{Location, Remark};
 
 pub struct Report {
+    /// `None` for a command that judges no object.
+    pub origin: Option<Origin>,
     pub findings: Vec<ReportedFinding>,
     pub counts: Counts,
     /// What injection would do, where it is taken to be on.
     pub patches: Vec<Patch>,
     pub unchecked: BTreeSet<String>,
+    pub draining: BTreeSet<Draining>,
     /// The files that could not be read or written.
     pub failures: Vec<Remark>,
     pub details: Details,
+}
+
+pub struct Origin {
+    pub generated_at: Timestamp,
+    /// The API server's address. Empty for manifests.
+    pub cluster: String,
+    pub scope: Scope,
 }
 
 pub struct ReportedFinding {
@@ -57,19 +70,27 @@ pub enum Details {
     Rotate(rotate::Rotation),
     Unwire(unwire::Unwire),
     Verify(verify::Verify),
+    Wait(wait::Wait),
 }
 
 impl Report {
     pub fn new(assessment: Assessment, details: Details) -> Self {
-        let findings = assessment.findings.into_iter().map(|finding| ReportedFinding { finding, location: None });
+        let mut findings = Vec::from_iter(assessment.findings);
+        findings.sort_by_key(|finding| !finding.code.is_about_old_data());
         Self {
-            findings: findings.collect(),
+            origin: None,
+            draining: assessment.draining,
+            findings: findings.into_iter().map(|finding| ReportedFinding { finding, location: None }).collect(),
             counts: assessment.counts,
             patches: assessment.patches,
             unchecked: assessment.unchecked,
             failures: Vec::new(),
             details,
         }
+    }
+
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Self { origin: Some(origin), ..self }
     }
 
     /// For a command that judges no object.
@@ -92,9 +113,9 @@ impl Report {
     }
 
     /// What goes to standard output.
-    fn render(&self, format: Format, colour: Colour) -> String {
+    fn render(&self, format: Format, screen: Screen) -> String {
         match format {
-            Format::Text => text::render(self, colour),
+            Format::Text => text::render(self, screen),
             Format::Json => json::render(self),
             Format::Sarif => sarif::render(self),
             Format::Github => github::render(self),
@@ -133,6 +154,13 @@ impl Format {
         PossibleValuesParser::new(offered.iter().map(|format| format.name()))
             .try_map(|name| offered.iter().copied().find(|format| format.name() == name).ok_or("no such format"))
     }
+}
+
+#[derive(Clone, Copy)]
+struct Screen {
+    colour: Colour,
+    /// `None` for a file or a pipe, where lines are left whole.
+    width: Option<usize>,
 }
 
 #[derive(Clone, Copy)]

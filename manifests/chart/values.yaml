@@ -16,7 +16,8 @@ inject: "on"
 # off, warn or deny. The namespace label secretwire.dev/validate overrides it.
 validate: warn
 
-# Whose Secrets count as managed: eso, cert-manager, sealed-secrets, vault-secrets-operator, or all.
+# Whose Secrets count as managed: eso, cert-manager, sealed-secrets, vault-secrets-operator, reflector,
+# secrets-store-csi, cloudnative-pg, or all.
 secrets: [eso]
 # deployments, statefulsets, daemonsets, and rollouts for Argo Rollouts.
 workloads: [deployments, statefulsets, daemonsets]

@@ -89,6 +89,7 @@ fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -
         | Code::UnstableData
         | Code::ConflictingWriters
         | Code::DoubleRestart
+        | Code::ImmutableSecret
         | Code::RunsJob
         | Code::NoReloader
         | Code::SyncFailing

@@ -120,6 +120,7 @@ impl Spans {
             | Code::Shadowed
             | Code::Misplaced
             | Code::ConflictingWriters
+            | Code::ImmutableSecret
             | Code::NoReloader
             | Code::SyncFailing
             | Code::Stale

@@ -158,6 +158,8 @@ impl Url {
 pub struct Api {
     client: kube::Client,
     retries_reads: bool,
+    /// The user's limit on one request, and on one read with its retries.
+    request_timeout: Option<Duration>,
 }
 
 impl Api {
@@ -168,7 +170,17 @@ impl Api {
         config.connect_timeout = Some(Duration::from_secs(10));
         let agent = concat!("secretwire/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, http::HeaderValue::from_static(agent)));
-        Ok(Self { client: config.try_into()?, retries_reads: true })
+        Ok(Self { client: config.try_into()?, retries_reads: true, request_timeout: None })
+    }
+
+    pub fn with_request_timeout(self, request_timeout: Option<Duration>) -> Self {
+        Self { request_timeout, ..self }
+    }
+
+    async fn in_time<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
+        let Some(limit) = self.request_timeout else { return request.await };
+        let timed_out = |_| Error::Transport(format!("no answer within the --request-timeout of {limit:?}"));
+        tokio::time::timeout(limit, request).await.map_err(timed_out)?
     }
 
     /// For a caller with a short deadline, or with its own way to try again.
@@ -178,7 +190,7 @@ impl Api {
 
     /// Makes a read, and makes it again while it fails in a way that may pass.
     pub async fn read<T, F: Future<Output = Result<T>>>(&self, mut read: impl FnMut() -> F) -> Result<T> {
-        if self.retries_reads { retry::with_backoff(read).await } else { read().await }
+        if self.retries_reads { self.in_time(retry::with_backoff(read)).await } else { self.in_time(read()).await }
     }
 
     async fn send(&self, method: &Method, url: &Url, accept: &str, body: Option<&Value>) -> Result<Response<Body>> {
@@ -194,7 +206,9 @@ impl Api {
             .header(header::CONTENT_TYPE, content_type)
             .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
             .map_err(Error::transport)?;
-        tokio::time::timeout(TIMEOUT, self.client.send(request)).await?.map_err(Error::transport)
+        let answer =
+            async { tokio::time::timeout(TIMEOUT, self.client.send(request)).await?.map_err(Error::transport) };
+        self.in_time(answer).await
     }
 
     /// Sends a request, and gives the body of a successful answer as a stream.

@@ -57,7 +57,7 @@ impl Event {
         let event = json!({
             "metadata": {"name": self.name()},
             "involvedObject": {
-                "apiVersion": kind.info().api_version(kind.info().versions[0]),
+                "apiVersion": kind.api_version(),
                 "kind": kind, "namespace": namespace, "name": name, "uid": self.uid,
             },
             "type": if self.warning { "Warning" } else { "Normal" },

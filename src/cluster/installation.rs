@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::api::Url;
+use super::api::{Api, Result, Url};
 
 /// Of the Service and of both webhook configurations. A cluster has one installation.
 pub const NAME: &str = "secretwire";
@@ -15,4 +15,34 @@ pub fn webhook_configurations() -> [Url; 2] {
 
 pub fn webhooks(configuration: &Value) -> impl Iterator<Item = &Value> {
     configuration["webhooks"].as_array().into_iter().flatten()
+}
+
+/// Its namespace, unless the webhook configuration names another.
+pub const USUAL_NAMESPACE: &str = "secretwire";
+
+pub struct Installed {
+    pub namespace: String,
+    /// The container that runs `serve`.
+    pub container: Value,
+}
+
+/// `None` when nothing is installed, or the user may not read it.
+///
+/// Only an administrator can write the webhook configuration, so a look-alike in a tenant's namespace is never taken.
+pub async fn find(api: &Api) -> Result<Option<Installed>> {
+    let [mutating, _] = webhook_configurations();
+    let configuration = read_if_allowed(api, mutating.join(NAME)).await?;
+    let named = webhooks(&configuration).find_map(|webhook| webhook["clientConfig"]["service"]["namespace"].as_str());
+    let namespace = named.unwrap_or(USUAL_NAMESPACE).to_owned();
+    let deployment = read_if_allowed(api, Url::collection("apps/v1", "deployments", &namespace).join(NAME)).await?;
+    let mut containers = deployment["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten();
+    let container = containers.find(|container| container["name"] == NAME);
+    Ok(container.map(|container| Installed { namespace, container: container.clone() }))
+}
+
+async fn read_if_allowed(api: &Api, url: Url) -> Result<Value> {
+    match api.get(&url).await {
+        Err(error) if error.is(403) || error.is(404) => Ok(Value::Null),
+        read => read,
+    }
 }

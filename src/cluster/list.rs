@@ -55,7 +55,7 @@ impl<'a> Query<'a> {
         }
         match self.kind {
             Kind::Secret => fields.push(SECRET_TYPES.to_owned()),
-            Kind::Pod => fields.push("status.phase=Running".to_owned()),
+            Kind::Pod => fields.push("status.phase!=Succeeded,status.phase!=Failed".to_owned()),
             _ => {}
         }
         let fields = fields.join(",");

@@ -1,6 +1,6 @@
 //! A cluster read once, for the commands. What RBAC hides is noted, and does not stop the rest.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -8,10 +8,9 @@ use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
-use serde::de::IgnoredAny;
-
 use super::access_review;
-use super::api::{Api, Url};
+use super::api::Api;
+use super::discovery;
 use super::list::{self, Item, Query};
 use crate::model::index::Index;
 use crate::model::policy::{Policy, ReloaderSearch, Visibility};
@@ -30,6 +29,8 @@ pub struct Snapshot {
     pub hidden: BTreeSet<Kind>,
     /// What could not be checked, in words.
     pub unchecked: BTreeSet<String>,
+    /// The same, with the kind of object that is missing from the index.
+    causes: BTreeMap<String, Kind>,
     /// Whether every Deployment in the cluster was seen, so that finding no Reloader means that there is none.
     pub searched_everywhere: bool,
     selected: Option<HashSet<Id>>,
@@ -49,8 +50,8 @@ impl Snapshot {
     pub async fn load(request: &SnapshotRequest<'_>, policy: Arc<Policy>) -> Result<Self> {
         let index = Index::new(policy);
         let mut decode_options = index.reloader.decode_options.clone();
-        let (hidden, unchecked) = Default::default();
-        let snapshot = Mutex::new(Self { index, hidden, unchecked, searched_everywhere: true, selected: None });
+        let (hidden, unchecked, causes) = Default::default();
+        let snapshot = Mutex::new(Self { index, hidden, unchecked, causes, searched_everywhere: true, selected: None });
         let kinds: BTreeSet<_> = request.kinds.iter().copied().chain([Kind::Deployment, Kind::Namespace]).collect();
         // Reloader's Deployment may show that its keys are renamed, and then everything is read through the new ones.
         for _ in 0..2 {
@@ -72,10 +73,10 @@ impl Snapshot {
         let mut snapshot = snapshot.into_inner();
         if !request.labels.is_empty() {
             let mut selected = HashSet::new();
-            for &kind in request.kinds.iter().filter(|&&kind| kind != Kind::Pod && !snapshot.hidden.contains(&kind)) {
+            for &kind in request.kinds.iter().filter(|&&kind| !snapshot.hidden.contains(&kind)) {
                 let query = Query { labels: request.labels, ..Query::new(kind, request.namespace) };
                 list::views(request.api, query, &decode_options, |item| {
-                    selected.extend(item.ok().map(|o| o.id().clone()))
+                    selected.extend(item.ok().map(|object| selected_by(&object).clone()))
                 })
                 .await?;
             }
@@ -143,10 +144,20 @@ impl Snapshot {
         let in_scope = move |name: &str| {
             is_named || self.index.policy.in_scope(name, self.index.namespace(name).labels.as_deref())
         };
-        self.index.objects().filter(move |object| {
+        self.index.subjects().filter(move |object| {
             let id = object.id();
-            id.kind != Kind::Pod && self.selects(id) && in_scope(&id.namespace)
+            self.selects(id) && in_scope(&id.namespace)
         })
+    }
+
+    /// What keeps the index from having every object of these kinds.
+    pub fn gaps_in(&self, kinds: &[Kind]) -> impl Iterator<Item = String> {
+        self.causes.iter().filter(|(_, kind)| kinds.contains(kind)).map(|(cause, _)| cause.clone())
+    }
+
+    fn note_gap(&mut self, kind: Kind, cause: String) {
+        self.causes.insert(cause.clone(), kind);
+        self.unchecked.insert(cause);
     }
 
     /// Whether the label selector, if there is one, takes this object.
@@ -156,11 +167,6 @@ impl Snapshot {
 }
 
 impl SnapshotRequest<'_> {
-    /// RBAC refuses a list before the API server looks whether it serves the kind at all.
-    async fn is_served(&self, kind: Kind) -> bool {
-        !self.api.get::<IgnoredAny>(&Url::group(kind.info().group)).await.is_err_and(|error| error.is(404))
-    }
-
     async fn load_kind(&self, kind: Kind, decode_options: &DecodeOptions, snapshot: &Mutex<Snapshot>) -> Result<()> {
         let plural = kind.info().plural;
         let store = |item: Item| {
@@ -176,7 +182,7 @@ impl SnapshotRequest<'_> {
                     snapshot.index.load(object);
                 }
                 Ok(object) => snapshot.index.discover(&object),
-                Err(unreadable) => drop(snapshot.unchecked.insert(format!("{}: {}", unreadable.id, unreadable.cause))),
+                Err(unreadable) => snapshot.note_gap(kind, format!("{}: {}", unreadable.id, unreadable.cause)),
             }
         };
         if kind == Kind::Deployment && !self.namespace.is_empty() {
@@ -189,22 +195,51 @@ impl SnapshotRequest<'_> {
             Kind::Namespace => Query { name: self.namespace, ..Query::new(kind, "") },
             _ => Query::new(kind, self.namespace),
         };
-        match list::views(self.api, query, decode_options, store).await {
-            Err(error) if error.is(403) && kind.is_custom() && !self.is_served(kind).await => Ok(()),
-            Err(error) if error.is(403) => {
-                let mut snapshot = snapshot.lock();
-                snapshot.hidden.insert(kind);
-                snapshot.searched_everywhere &= kind != Kind::Deployment;
-                let what = match kind {
-                    Kind::Pod => "staleness",
-                    Kind::Secret => "staleness, and the annotations and keys of Secrets",
-                    Kind::Namespace => "what depends on the labels of namespaces",
-                    _ => plural,
-                };
-                snapshot.unchecked.insert(format!("{what}: you may not list {plural}"));
-                Ok(())
-            }
-            listed => listed.map(drop).with_context(|| format!("cannot list {plural}")),
+        let is_forbidden = match list::views(self.api, query, decode_options, store).await {
+            Ok(Some(_)) => return Ok(()),
+            Ok(None) => false,
+            Err(error) if error.is(403) => true,
+            Err(error) => return Err(error).with_context(|| format!("cannot list {plural}")),
+        };
+        if let Some(cause) = self.why_unlisted(kind, is_forbidden).await? {
+            let mut snapshot = snapshot.lock();
+            snapshot.hidden.insert(kind);
+            snapshot.searched_everywhere &= kind != Kind::Deployment;
+            snapshot.note_gap(kind, cause);
         }
+        Ok(())
+    }
+
+    /// `None` when the cluster has no such kind. RBAC refuses a list before the API server looks into that.
+    async fn why_unlisted(&self, kind: Kind, is_forbidden: bool) -> Result<Option<String>> {
+        let plural = kind.info().plural;
+        if kind.is_custom() {
+            let served = discovery::served_versions(self.api, kind).await;
+            let served = served.with_context(|| format!("cannot tell whether the cluster has {plural}"))?;
+            if served.is_empty() {
+                return Ok(None);
+            }
+            if !is_forbidden {
+                let (served, known) = (served.join(", "), kind.info().versions.join(", "));
+                return Ok(Some(format!(
+                    "{plural}: the cluster serves them as {served}, and this release reads only {known}"
+                )));
+            }
+        }
+        let what = match kind {
+            Kind::Pod => "staleness",
+            Kind::Secret => "staleness, and the annotations and keys of Secrets",
+            Kind::Namespace => "what depends on the labels of namespaces",
+            _ => plural,
+        };
+        Ok(Some(format!("{what}: you may not list {plural}")))
+    }
+}
+
+/// What an object's labels select. A pod's stand for those of a controller whose kind we do not read.
+fn selected_by(object: &Object) -> &Id {
+    match object {
+        Object::Pod(pod) if matches!(pod.owner.id.kind, Kind::Other(_)) => &pod.owner.id,
+        _ => object.id(),
     }
 }

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::command::session::Session;
+use crate::command::session::{Inherited, Session};
 use crate::flags::cluster::{ClusterFlags, Selection};
-use crate::flags::coverage::Coverage;
 use crate::flags::fail_on::FailOn;
-use crate::model::assessment::Assessment;
+use crate::flags::inherited::GivenCoverage;
+use crate::model::assessment::{Assessment, left_out};
 use crate::model::findings::code::Code;
 use crate::model::findings::fix::Fix;
 use crate::model::policy::Inject;
@@ -33,27 +33,38 @@ pub struct Args {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
-    coverage: Coverage,
+    coverage: GivenCoverage,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let session = Session::open(&args.cluster, &args.selection).await?;
-    let is_default = |kind: &Kind| kind.workload_info().is_some_and(|info| info.covered_by_default);
+    let is_default = |kind: &Kind| kind.is_covered_by_default();
     let others = Kind::with_pod_template().filter(|kind| !is_default(kind));
-    let mut snapshot = session.full_snapshot(args.coverage.for_command(args.inject)?, others).await?;
+    let Inherited { policy, from_installation } = session.inherit(&args.coverage, args.inject).await?;
+    let mut snapshot = session.full_snapshot(policy, others).await?;
     snapshot.read_keys(&session.api, &session.namespace).await?;
-    let objects = snapshot.objects(!session.namespace.is_empty());
-    let mut assessment = Assessment::of(&snapshot.index, objects, Timestamp::now());
-    assessment.unchecked.append(&mut snapshot.unchecked);
+    let (index, now) = (&snapshot.index, Timestamp::now());
+    let subjects = || snapshot.objects(!session.namespace.is_empty());
+    let mut origin = session.origin(&index.policy, from_installation, now);
+    let mut assessment = Assessment::of(index, subjects(), now);
+    assessment.unchecked.extend(snapshot.unchecked.iter().cloned());
+    assessment.unchecked.extend(left_out::unmanaged_changes(index, subjects(), now));
+    if session.namespace.is_empty() {
+        let skipped = left_out::skipped_namespaces(index);
+        assessment.unchecked.extend(skipped.unchecked);
+        origin.scope.skipped_namespaces = skipped.names;
+    }
+    if !session.labels.is_empty() && subjects().next().is_none() {
+        assessment.unchecked.insert(format!("everything, as nothing has the labels {}", session.labels));
+    }
 
     let audit = Audit {
-        place: session.place(),
-        staleness_checked: snapshot.index.visibility.pods && snapshot.index.visibility.secrets,
-        next_steps: next_steps(&assessment, &session, &snapshot.index.policy.flags),
+        staleness_checked: index.visibility.pods && index.visibility.secrets,
+        next_steps: next_steps(&assessment, &session, &index.policy.flags),
     };
-    let report = Report::new(assessment, Details::Audit(audit));
+    let report = Report::new(assessment, Details::Audit(audit)).with_origin(origin);
     terminal::print(&report, args.output);
-    Ok(args.fail_on.status(report.findings()))
+    args.fail_on.status(report.findings(), report.unchecked.len())
 }
 
 /// `coverage` holds the flags that make another command cover the same cluster, Secrets and workloads.

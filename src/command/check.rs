@@ -93,5 +93,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !report.failures.is_empty() {
         return Ok(ExitCode::from(2));
     }
-    Ok(args.fail_on.status(report.findings()))
+    args.fail_on.status(report.findings(), report.unchecked.len())
 }

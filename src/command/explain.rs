@@ -1,37 +1,37 @@
 //! `secretwire explain`
 
-use std::collections::BTreeMap;
+mod rollout;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use jiff::Timestamp;
-use serde_json::Value;
 
-use crate::cluster::api::{self, Api};
-use crate::cluster::history;
-use crate::command::session::Session;
-use crate::flags::cluster::{ClusterFlags, Selection};
-use crate::flags::coverage::Coverage;
+use crate::cluster::api::Api;
+use crate::cluster::copies;
+use crate::command::session::{Inherited, Session};
+use crate::flags::cluster::ClusterFlags;
 use crate::flags::fail_on::FailOn;
+use crate::flags::inherited::GivenCoverage;
 use crate::flags::resource::Resource;
-use crate::model::assessment::Assessment;
-use crate::model::explanation::{Consumer, Explained};
+use crate::flags::secrets::{self, SecretFlags};
+use crate::model::explanation::topic::Topic;
 use crate::model::policy::Inject;
 use crate::model::resource::id::Id;
-use crate::model::resource::kind::{Kind, RestartMethod};
-use crate::model::resource::object::Object;
-use crate::model::resource::revision::{self, Cause};
+use crate::model::resource::kind::Kind;
 use crate::model::resource::workload::Workload;
-use crate::model::text::span;
 use crate::report::explain::Explain;
 use crate::report::{Details, Format, Report, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A Secret, an ExternalSecret or a workload, such as secret/db or deployment/shop
-    #[arg(value_name = "KIND/NAME")]
-    resource: Resource,
+    #[arg(value_name = "KIND/NAME", required_unless_present = "remote_key")]
+    resource: Option<Resource>,
+    #[command(flatten)]
+    secrets: SecretFlags,
     /// The form of the report
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     #[arg(value_parser = Format::one_of(&[Format::Text, Format::Json]))]
@@ -41,84 +41,57 @@ pub struct Args {
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
-    coverage: Coverage,
+    coverage: GivenCoverage,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let session = Session::open(&args.cluster, &Selection::default()).await?;
-    let root = Id::new(args.resource.kind, &session.namespace, &args.resource.name);
-    let is_workload = root.kind.is_wirable();
-    let mut policy = args.coverage.for_command(Inject::Off)?;
-    policy.workloads.extend(is_workload.then_some(root.kind));
-    let mut snapshot = session.full_snapshot(policy, Kind::wirable().chain([Kind::Job, Kind::CronJob])).await?;
+    let session = Session::open(&args.cluster, &args.secrets.selection()).await?;
+    let Inherited { mut policy, from_installation } = session.inherit(&args.coverage, Inject::Off).await?;
+    let workload = args.resource.as_ref().filter(|resource| resource.kind.is_wirable());
+    let workload = workload.map(|resource| Id::new(resource.kind, &session.namespace, &resource.name));
+    if let Some(id) = &workload {
+        ensure!(
+            !session.namespace.is_empty(),
+            "-A is for Secrets and remote keys; name the workload's namespace with -n"
+        );
+        if !policy.workloads.contains(&id.kind) {
+            policy.workloads.push(id.kind);
+            policy.flags += &format!(" --workloads {}", id.kind.info().plural);
+        }
+    }
+    let mut snapshot = session.full_snapshot(policy, Kind::with_pod_template()).await?;
     snapshot.read_keys(&session.api, &session.namespace).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
-    let (namespace, cx) = (index.namespace(&session.namespace), index.context_for_report(&session.namespace, now));
 
-    let (secrets, workloads): (Vec<_>, Vec<&Workload>) = match index.get(&root) {
-        Some(object @ Object::Workload(workload)) => (namespace.secrets_of(object), vec![workload]),
-        _ if is_workload => bail!("there is no {root} that you may list"),
-        _ => {
-            let secret = snapshot.secret_of(&root)?;
-            let workloads = namespace.consumers(&secret.name).collect();
-            (vec![secret], workloads)
+    let mut wait_command = None;
+    let topic = match &workload {
+        Some(id) => Topic::of_workload(index, id).with_context(|| format!("there is no {id} that you may list"))?,
+        None => {
+            let question = args.secrets.question(args.resource.as_ref())?;
+            let arguments = format!("{} {}{}", secrets::repeated(&question), session.selection(), session.connection);
+            wait_command = Some(format!("secretwire wait {arguments}"));
+            let topic = Topic::of_secrets(index, &question, &session.namespace);
+            topic.with_context(|| format!("there is no {question} that you may list in {}", session.place()))?
         }
     };
-    let rolled = futures::stream::iter(workloads.iter().filter(|workload| !workload.id.kind.is_job()));
-    let rolled = rolled.map(async |workload| (&workload.id, last_rollout(&session.api, workload, now).await));
-    let rollouts: BTreeMap<_, _> = rolled.buffer_unordered(8).collect().await;
-    let explain = |secret| {
-        let pairs = workloads.iter().map(|workload| {
-            let rollout = rollouts
-                .get(&workload.id)
-                .map(|found| found.clone().unwrap_or_else(|error| format!("unchecked: {error}")));
-            Consumer::of(workload, secret, rollout, namespace, &cx)
-        });
-        Explained::of(secret, pairs.collect(), &cx)
-    };
-    let explained: Vec<_> = secrets.iter().map(explain).collect();
-
-    let secret_ids = secrets.iter().flat_map(|s| s.stored.iter().map(|s| &s.id).chain(s.writers.iter().map(|w| &w.id)));
-    let objects = workloads.iter().map(|workload| &workload.id).chain(secret_ids).filter_map(|id| index.get(id));
-    let mut assessment = Assessment::of(index, objects, now);
-    assessment
-        .findings
-        .retain(|finding| finding.secret.as_ref().is_none_or(|name| secrets.iter().any(|s| s.name == *name)));
+    let lags = copies::compare(&session.api, &topic.copies).await.context("cannot compare a Secret with its copies")?;
+    let rollouts = last_rollouts(&session.api, topic.workloads(), now).await;
+    let mut assessment = topic.assess(now);
     assessment.unchecked.extend(snapshot.unchecked.iter().cloned());
 
-    let explain = Explain { workload: is_workload.then_some(root), secrets: explained, now };
-    let report = Report::new(assessment, Details::Explain(explain));
+    let explain = Explain { workload, secrets: topic.explain(&rollouts, &lags, now), wait_command, now };
+    let origin = session.origin(&index.policy, from_installation, now);
+    let report = Report::new(assessment, Details::Explain(explain)).with_origin(origin);
     terminal::print(&report, args.output);
-    Ok(args.fail_on.status(report.findings()))
+    args.fail_on.status(report.findings(), report.unchecked.len())
 }
 
-async fn last_rollout(api: &Api, workload: &Workload, now: Timestamp) -> api::Result<String> {
-    let Some((_, json)) = api.find(&workload.id).await? else { return Ok("unknown".to_owned()) };
-    let revisions = history::revisions(api, workload.id.kind, &workload.id.namespace, &json).await?;
-    let created = revisions.first().and_then(|revision| revision.created);
-    let ago = |time: Option<Timestamp>| {
-        time.map(|time| format!(", {} ago", span(now.duration_since(time)))).unwrap_or_default()
+async fn last_rollouts(api: &Api, workloads: Vec<&Workload>, now: Timestamp) -> BTreeMap<Id, String> {
+    let mut seen = BTreeSet::new();
+    let rolled = workloads.into_iter().filter(|workload| workload.id.kind.is_wirable() && seen.insert(&workload.id));
+    let look_up = async |workload: &Workload| {
+        let cause = rollout::last_rollout(api, workload, now).await;
+        (workload.id.clone(), cause.unwrap_or_else(|error| format!("unchecked: {error}")))
     };
-    if workload.id.kind.restarts_by(RestartMethod::RestartAt) && workload.restarted_at > created {
-        return Ok(format!("a restart by {}{}", manager_of(&json, "f:restartAt"), ago(workload.restarted_at)));
-    }
-    let cause = match revision::last_cause(&revisions) {
-        None => return Ok("unknown, as no earlier revision is kept".to_owned()),
-        Some(Cause::Rollback) => return Ok("a rollback".to_owned()),
-        Some(Cause::Creation) => "its creation".to_owned(),
-        Some(Cause::Reloader) => "Reloader".to_owned(),
-        Some(Cause::Secretwire) => "secretwire".to_owned(),
-        Some(Cause::Kubectl) => "kubectl rollout restart".to_owned(),
-        Some(Cause::Other) => {
-            format!("another change, such as a GitOps sync (last written by {})", manager_of(&json, "f:template"))
-        }
-    };
-    Ok(cause + &ago(created))
-}
-
-/// The latest writer among those that own this field of the spec.
-fn manager_of<'a>(workload: &'a Value, field: &str) -> &'a str {
-    let entries = workload["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let owners = entries.filter(|entry| !entry["fieldsV1"]["f:spec"][field].is_null());
-    owners.max_by_key(|entry| entry["time"].as_str()).and_then(|entry| entry["manager"].as_str()).unwrap_or("someone")
+    futures::stream::iter(rolled).map(look_up).buffer_unordered(8).collect().await
 }

@@ -54,7 +54,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut targets: Vec<_> = snapshot.index.objects().filter(is_target).map(Object::id).cloned().collect();
     targets.sort();
 
+    let wider = session.wider_coverage(&snapshot.index.policy).await;
     let unwire = Unwire {
+        wider_command: wider.map(|flags| format!("secretwire unwire {}{flags}", session.selection())),
         place: session.place(),
         targets: targets.clone(),
         losses: lost_pairings(&snapshot),

@@ -1,10 +1,12 @@
 //! kubectl's flags for choosing a cluster and objects in it.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use super::connection;
+use super::values::parse_duration;
 use crate::model::resource::selector::Selector;
 use crate::model::text::shell_word;
 
@@ -20,6 +22,22 @@ pub struct ClusterFlags {
     /// The namespace [default: the context's]
     #[arg(short, long)]
     pub namespace: Option<String>,
+    /// Act as this user
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// With --as, act as a member of this group; it can be repeated
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
+    /// Give up on a request to the API server after this long, retries included; 0 sets no such limit
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = seconds_or_duration)]
+    request_timeout: Duration,
+}
+
+fn seconds_or_duration(text: &str) -> Result<Duration, String> {
+    match text.parse::<u32>() {
+        Ok(seconds) => Ok(Duration::from_secs(seconds.into())),
+        Err(_) => parse_duration(text),
+    }
 }
 
 #[derive(Default, clap::Args)]
@@ -35,13 +53,24 @@ pub struct Selection {
 
 impl ClusterFlags {
     pub async fn config(&self) -> Result<kube::Config> {
-        connection::config(self.kubeconfig.as_deref(), self.context.as_deref()).await
+        let mut config = connection::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        if self.user.is_some() {
+            config.auth_info.impersonate = self.user.clone();
+            config.auth_info.impersonate_groups = Some(self.groups.clone());
+        }
+        Ok(config)
     }
 
-    /// The flags that make another command talk to the same cluster, with a space before each.
+    pub fn request_timeout(&self) -> Option<Duration> {
+        (!self.request_timeout.is_zero()).then_some(self.request_timeout)
+    }
+
+    /// The flags that make another command talk to the same cluster as the same user, with a space before each.
     pub fn repeated(&self) -> String {
         let file = self.kubeconfig.iter().map(|path| format!(" --kubeconfig {}", shell_word(&path.to_string_lossy())));
         let context = self.context.iter().map(|name| format!(" --context {}", shell_word(name)));
-        file.chain(context).collect()
+        let user = self.user.iter().map(|name| format!(" --as {}", shell_word(name)));
+        let groups = self.groups.iter().map(|name| format!(" --as-group {}", shell_word(name)));
+        file.chain(context).chain(user).chain(groups).collect()
     }
 }

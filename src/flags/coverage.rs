@@ -15,7 +15,7 @@ use crate::model::resource::selector::Selector;
 use crate::model::text::shell_word;
 
 static DEFAULT_WORKLOADS: LazyLock<String> = LazyLock::new(|| {
-    let is_default = |kind: &Kind| kind.workload_info().is_some_and(|info| info.covered_by_default);
+    let is_default = |kind: &Kind| kind.is_covered_by_default();
     plurals(Kind::wirable().filter(is_default))
 });
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
+use jiff::Timestamp;
 
 use crate::model::policy::{Inject, Validate};
 use crate::model::resource::producer::Producer;
@@ -47,5 +48,18 @@ impl ValueEnum for Producer {
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(self.name().into())
+    }
+}
+
+/// A time, or how long ago it was.
+pub fn parse_past_time(text: &str) -> Result<Timestamp, String> {
+    let now = Timestamp::now();
+    let ago = || now.checked_sub(parse_duration(text.trim_end_matches(" ago")).ok()?).ok();
+    match text.parse().ok().or_else(ago) {
+        Some(time) => Ok(time),
+        None => {
+            Err("expected a time with its zone, such as 2026-03-02T12:00:00Z, or a duration ago, such as 15m"
+                .to_owned())
+        }
     }
 }

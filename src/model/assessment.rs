@@ -1,6 +1,9 @@
 //! A whole index judged at once, for reports: every finding, the counts, and what could not be checked.
 
+pub mod left_out;
+
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -13,11 +16,11 @@ use crate::model::index::Index;
 use crate::model::pairing::{Pair, Pairing};
 use crate::model::policy::ReloaderSearch;
 use crate::model::resource::id::Id;
-use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
-use crate::model::staleness::{SecretChange, Unknown};
+use crate::model::staleness::container::JudgedPod;
+
 use crate::model::wiring;
 
 /// Of the workloads that consume a managed Secret.
@@ -55,6 +58,14 @@ pub struct Patch {
     pub change: String,
 }
 
+/// A terminating pod that may hold older data until it is gone.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Draining {
+    #[serde(flatten)]
+    pub pod: Id,
+    pub secret: Arc<str>,
+}
+
 #[derive(Default)]
 pub struct Assessment {
     pub findings: BTreeSet<Finding>,
@@ -62,6 +73,7 @@ pub struct Assessment {
     /// What injection would do, where it is taken to be on.
     pub patches: Vec<Patch>,
     pub unchecked: BTreeSet<String>,
+    pub draining: BTreeSet<Draining>,
 }
 
 impl Assessment {
@@ -81,7 +93,12 @@ impl Assessment {
         let mut findings = evaluate(case);
         if let Some(workload) = case.workload() {
             self.count_pairing(workload, case);
-            self.note_unchecked(workload, case);
+        }
+        self.unchecked.extend(left_out::of_case(case));
+        for holding in case.holdings.iter().filter(|holding| cx.is_managed(&holding.secret)) {
+            let draining =
+                |judged: &JudgedPod| Draining { pod: judged.pod.id.clone(), secret: holding.secret.name.clone() };
+            self.draining.extend(holding.draining().map(draining));
         }
         let has = |code| findings.iter().any(|finding| finding.code == code);
         if has(Code::Stale) {
@@ -144,47 +161,6 @@ impl Assessment {
             self.counts.paired += 1;
         } else if !pairings.is_empty() {
             self.counts.opted_out += 1;
-        }
-    }
-
-    fn note_unchecked(&mut self, workload: &Workload, case: &Case) {
-        let (id, cx) = (&workload.id, case.cx);
-        let pods = case.namespace.pods_of(workload);
-        if workload.borrows_template && cx.policy.covers(workload) {
-            self.unchecked
-                .insert(format!("{id}: it takes its pod template from workloadRef, which Reloader does not follow"));
-        }
-        for secret in case.secrets.iter().filter(|secret| secret.stored.is_none() && cx.visibility.secrets) {
-            let is_read = pods.iter().flat_map(|pod| &pod.secret_uses).any(|used| *used.secret == *secret.name);
-            // Our wiring shows that the workload once had a managed Secret.
-            if is_read && (secret.is_known() || workload.is_wired()) {
-                self.unchecked.insert(format!("{id}: staleness for Secret {}, which does not exist", secret.name));
-            }
-        }
-        if consumed(workload, case).next().is_none() || workload.deleting {
-            return;
-        }
-        if !cx.policy.covers(workload) {
-            if !id.kind.is_job() && !workload.is_ignored() && !cx.policy.workloads.contains(&id.kind) {
-                self.unchecked
-                    .insert(format!("{id}: it consumes a managed Secret, and its kind is not in --workloads"));
-            }
-            return;
-        }
-        if !cx.visibility.pods {
-            return;
-        }
-        for secret in consumed(workload, case) {
-            match SecretChange::of(workload, secret, cx) {
-                Err(Unknown::NoBound) => {
-                    let secret = Id::new(Kind::Secret, &id.namespace, &secret.name);
-                    self.unchecked.insert(format!("{secret}: staleness, as no field manager owns its data"));
-                }
-                Ok(_) if workload.has_ready_pods && pods.is_empty() => {
-                    self.unchecked.insert(format!("{id}: staleness, as none of its pods was found"));
-                }
-                _ => {}
-            }
         }
     }
 }

@@ -12,6 +12,7 @@ pub mod fix;
 mod bad_pattern;
 mod bad_value;
 mod double_restart;
+mod immutable_secret;
 mod misplaced;
 mod missing_key;
 mod missing_match;
@@ -26,25 +27,18 @@ mod unpaired;
 mod unstable;
 mod will_not_roll;
 
-use self::case::{Audience, Case};
+use self::case::Case;
 use self::code::Code;
 use self::finding::Finding;
 pub use self::missing_key::lacks_key;
 pub use self::missing_match::depends_on_match;
 pub use self::no_reloader::no_reloader;
-use crate::model::index::namespace::Namespace;
-use crate::model::policy::Context;
-use crate::model::resource::object::Object;
+pub use self::stale::remedy;
 
 /// The findings that the case's audience is to be told of.
 pub fn evaluate(case: &Case) -> Vec<Finding> {
     let codes = Code::ALL.iter().filter(|code| code.is_told_to(case.audience));
     codes.flat_map(|code| code.check(case)).collect()
-}
-
-/// Evaluates an object that is in the index.
-pub fn evaluate_indexed(object: &Object, namespace: &Namespace, audience: Audience, cx: &Context) -> Vec<Finding> {
-    evaluate(&Case::new(object, &namespace.secrets_of(object), namespace, audience, cx))
 }
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use crate::model::findings::case::Audience;
-use crate::model::findings::evaluate_indexed;
+use crate::model::findings::case::{Audience, Case};
+use crate::model::findings::evaluate;
 use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
 use crate::model::policy::{Context, Inject, Policy, Validate};
@@ -190,6 +190,8 @@ impl World {
 
     pub fn findings(&self) -> Vec<Finding> {
         let (namespace, cx) = (self.index.namespace("shop"), self.context());
-        namespace.objects().flat_map(|object| evaluate_indexed(object, namespace, Audience::Reconciler, &cx)).collect()
+        let judge =
+            |object| evaluate(&Case::new(object, &namespace.secrets_of(object), namespace, Audience::Reconciler, &cx));
+        namespace.subjects().flat_map(judge).collect()
     }
 }

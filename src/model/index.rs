@@ -1,6 +1,7 @@
 //! Every namespace, and the settings of the Reloaders found in them.
 
 pub mod namespace;
+pub mod pods;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -42,6 +43,15 @@ impl Index {
 
     pub fn get(&self, id: &Id) -> Option<&Object> {
         self.namespace(&id.namespace).get(id.kind, &id.name)
+    }
+
+    /// What a finding can be about: an object, or the owner of some pods whose workload we do not have.
+    pub fn subject(&self, id: &Id) -> Option<&Object> {
+        self.namespace(&id.namespace).subject(id.kind, &id.name)
+    }
+
+    pub fn subjects(&self) -> impl Iterator<Item = &Object> {
+        self.namespaces.values().flat_map(Namespace::subjects)
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
@@ -119,7 +129,7 @@ impl Index {
                 _ => None,
             };
             if std::mem::replace(&mut namespace.labels, labels) != namespace.labels {
-                affected.extend(namespace.objects().map(|object| object.id().clone()));
+                affected.extend(namespace.subjects().map(|object| object.id().clone()));
             }
         } else if namespace.get(id.kind, &id.name) != new.as_ref() {
             let old = namespace.replace((id.kind, id.name.clone()), new.clone());
@@ -161,7 +171,7 @@ impl Index {
             }
         };
         names.iter().for_each(|name| self.settle(name));
-        names.iter().flat_map(|name| self.namespace(name).objects()).map(|object| object.id().clone()).collect()
+        names.iter().flat_map(|name| self.namespace(name).subjects()).map(|object| object.id().clone()).collect()
     }
 
     /// Gives a namespace the decode options that its Reloaders call for.

@@ -5,7 +5,7 @@ mod obstacle;
 mod opt_out;
 
 pub use self::obstacle::{Obstacle, misread_value, obstacle, obstacle_to_others};
-pub use self::opt_out::{OptOut, secret_opt_out, workload_opt_out};
+pub use self::opt_out::{OptOut, rereads_files, secret_opt_out, workload_opt_out};
 use crate::model::instability::would_loop;
 use crate::model::policy::Context;
 use crate::model::reloader::rules::{AnnotationMaps, Rule, Trigger, WatchedType};
@@ -102,6 +102,9 @@ impl<'a> Pair<'a> {
         }
         if self.workload.id.kind.is_job() {
             return Pairing::Unpaired(Gap::Job);
+        }
+        if let Some(opt_out) = rereads_files(self.workload, &self.secret.name) {
+            return Pairing::OptedOut(opt_out);
         }
         let only_lacks_match = !trigger.has_match && self.maps().rule(Trigger { has_match: true, ..trigger }).is_some();
         // `search: "true"` beside `auto: "false"` asks for restarts by `match` alone, and refuses only the others.

@@ -85,6 +85,12 @@ impl Policy {
         self.workloads.contains(&workload.id.kind) && !(self.skip_owned && workload.owner.is_some())
     }
 
+    /// Whether it takes in some Secret or kind of workload that the other leaves out.
+    pub fn covers_more_than(&self, other: &Self) -> bool {
+        let is_left_out = |producer| !other.producers.covers([producer].into_iter().collect());
+        self.producers.iter().any(is_left_out) || self.workloads.iter().any(|kind| !other.workloads.contains(kind))
+    }
+
     /// A namespace label with a value that is no mode leaves the cluster's mode in force.
     pub fn inject_in(&self, labels: &Labels) -> Inject {
         Inject::from_labels(labels).unwrap_or(self.inject)

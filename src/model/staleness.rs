@@ -1,139 +1,143 @@
-//! Whether running containers started before a Secret's data last changed.
+//! Who holds what: whether running containers started before the keys that they read last changed.
+//!
+//! ```text
+//! stamp ─> history (when each key changed) ─> container (one verdict) ─> holding (a workload's pods and one Secret)
+//! ```
 
+pub mod container;
+pub mod history;
+pub mod holding;
 pub mod stamp;
 
 use std::fmt;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
 
+pub use self::container::Freshness;
+use self::container::JudgedPod;
+use self::history::History;
+use self::stamp::Change;
 use crate::model::index::namespace::Namespace;
-use crate::model::pairing::{Gap, Pair, Pairing};
+use crate::model::index::pods::PodGroup;
+use crate::model::pairing::{Gap, OptOut, Pair, Pairing};
 use crate::model::policy::Context;
-use crate::model::resource::pod::{Pod, SecretUse};
-use crate::model::resource::secret::SecretWithWriters;
+use crate::model::resource::annotations::Annotation;
+use crate::model::resource::pod::Pod;
+use crate::model::resource::secret::{Secret, SecretWithWriters};
+use crate::model::resource::stamp::KubeletCache;
 use crate::model::resource::workload::{Blocked, Workload};
-use crate::model::staleness::stamp::Change;
 
 /// Times are whole seconds on two clocks, and the kubelet caches Secrets. A start this close to a change proves nothing.
 pub const CLOSE_CALL: SignedDuration = SignedDuration::from_secs(2);
-/// A start that precedes its own pod by less than this is a slow clock. By more, the two times contradict each other.
-const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Freshness {
-    Fresh,
-    PossiblyStale,
-    Stale,
-}
-
-impl Freshness {
-    pub fn name(self) -> &'static str {
-        ["fresh", "possibly stale", "stale"][self as usize]
-    }
-}
-
-/// The last change of one Secret, as one of its consumers meets it.
+/// The changes of one Secret, as one of its consumers meets them.
 #[derive(Clone, Debug)]
 pub struct SecretChange {
     pub secret: Arc<str>,
-    pub change: Change,
-    /// The last change is the Secret's creation.
-    is_original: bool,
+    history: History,
+    secret_created: Option<Timestamp>,
+    /// A kubelet may give new pods its copy of an earlier, immutable Secret of this name.
+    pub may_be_cached: bool,
+    now: Timestamp,
     /// Reloader restarts the workload for this Secret.
     pub paired: bool,
-    /// The Secret, or the workload for this Secret, asks for no restarts.
+    /// The Secret, or the workload for this Secret, asks us for no restarts.
     pub opted_out: bool,
 }
 
-pub enum Unknown {
-    /// Someone switched the check off, or there is nothing to check.
-    Skipped,
-    /// Nothing tells when the Secret last changed.
-    NoBound,
-}
-
 impl SecretChange {
-    /// For any Secret, managed or not.
-    pub fn of(workload: &Workload, sources: &SecretWithWriters, cx: &Context) -> Result<Self, Unknown> {
-        let change = sources.stored.as_deref().and_then(stamp::last_change);
-        let exposure = Self::at(workload, sources, change.unwrap_or(Change::At(cx.now)), cx).ok_or(Unknown::Skipped)?;
-        change.map(|_| exposure).ok_or(Unknown::NoBound)
+    /// For any Secret, managed or not. `None` when it does not exist, or nothing tells when it changed.
+    pub fn of(workload: Option<&Workload>, secret: &SecretWithWriters, cx: &Context) -> Option<Self> {
+        Self::with_history(workload, secret, History::of(secret.stored.as_ref()?, cx.now)?, cx)
     }
 
-    /// For a given change. `None` when the check is switched off, or the Secret does not exist.
-    pub fn at(workload: &Workload, sources: &SecretWithWriters, change: Change, cx: &Context) -> Option<Self> {
-        let secret = sources.stored.as_ref()?;
-        let disabled = [&workload.annotations, &workload.template_annotations, &secret.annotations]
-            .iter()
-            .any(|m| m.disables_rotation_check());
-        if disabled || workload.deleting || !cx.policy.rotation_check {
+    /// For a Secret that is about to be rotated. `None` when it does not exist, or the check is disabled.
+    pub fn planned(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> Option<Self> {
+        let stored = secret.stored.as_ref()?;
+        let maps = [&workload.annotations, &workload.template_annotations, &stored.annotations];
+        if maps.iter().any(|annotations| annotations.disables_rotation_check()) {
             return None;
         }
-        let pairing = Pair::new(workload, sources).pairing(cx);
-        let is_ignored = workload.is_ignored() || secret.annotations.is_ignored();
-        let is_original = secret.created.is_some_and(|created| change == Change::NoLaterThan(created));
+        let history = History::of(stored, cx.now).unwrap_or(History::of_every_key(Change::NoLaterThan(cx.now)));
+        Self::with_history(Some(workload), secret, history, cx)
+    }
+
+    fn with_history(
+        workload: Option<&Workload>,
+        secret: &SecretWithWriters,
+        history: History,
+        cx: &Context,
+    ) -> Option<Self> {
+        let stored = secret.stored.as_ref()?;
+        let pairing = workload.map(|workload| Pair::new(workload, secret).pairing(cx));
+        let refuses = match pairing {
+            // Rereading files is no refusal: pods from before that annotation may still need a restart.
+            Some(Pairing::OptedOut(OptOut::Workload(by) | OptOut::PodTemplate(by))) => by != Annotation::ReloadsFiles,
+            Some(Pairing::OptedOut(OptOut::Secret(_)) | Pairing::Unpaired(Gap::MisreadMatch)) => true,
+            _ => false,
+        };
         Some(Self {
-            secret: sources.name.clone(),
-            change,
-            is_original,
-            paired: pairing.restarts(),
-            opted_out: matches!(pairing, Pairing::OptedOut(_) | Pairing::Unpaired(Gap::MisreadMatch)) || is_ignored,
+            secret: secret.name.clone(),
+            secret_created: stored.created,
+            may_be_cached: history.kubelet_cache.map_or(secret.is_immutable(), |cache| cache == KubeletCache::Held),
+            history,
+            now: cx.now,
+            paired: pairing.is_some_and(Pairing::restarts),
+            opted_out: refuses || workload.is_some_and(Workload::is_ignored) || stored.annotations.is_ignored(),
         })
     }
 
-    pub fn judge(&self, workload: &Workload, pod: &Pod, secret_use: &SecretUse) -> Freshness {
-        let change = self.change.time();
-        let lead = secret_use.started.duration_since(change);
-        // Reloader's pods always come this close. Their creation is on the clock of the change, and settles it: it
-        // is in a later second, or follows Reloader's own reaction.
-        let reacted = workload.reloaded_at.filter(|&at| self.paired && at >= change);
-        let made_after = pod.created.is_some_and(|created| created > change || reacted.is_some_and(|at| created >= at));
-        // So do those of a first install, which cannot start until the Secret is there.
-        let waited_for_it = self.is_original && !lead.is_negative();
-        if lead > CLOSE_CALL || waited_for_it || (made_after && lead > -CLOCK_SKEW) {
-            Freshness::Fresh
-        } else if matches!(self.change, Change::At(_))
-            && !made_after
-            && lead <= -CLOSE_CALL
-            && !secret_use.is_refreshed_file
-        {
-            Freshness::Stale
+    /// The last change of any key.
+    pub fn latest(&self) -> Change {
+        self.history.latest()
+    }
+
+    /// Adds a change that we made or saw ourselves. With no keys given, every key counts.
+    pub fn rotated(&mut self, keys: &[Box<str>], time: Timestamp) {
+        if keys.is_empty() {
+            self.history = History::of_every_key(Change::At(time));
         } else {
-            Freshness::PossiblyStale
+            self.history.record(keys.iter().cloned(), time);
         }
     }
 
-    /// Each pod that reads the Secret, with its least fresh container.
-    pub fn pods<'a>(&self, workload: &Workload, pods: &'a [Arc<Pod>]) -> Vec<(Freshness, &'a Pod, &'a SecretUse)> {
-        let worst = |pod: &'a Arc<Pod>| {
-            let secret_uses = pod.secret_uses.iter().filter(|secret_use| *secret_use.secret == *self.secret);
-            let judged = secret_uses.map(|secret_use| (self.judge(workload, pod, secret_use), &**pod, secret_use));
-            judged.max_by_key(|&(freshness, _, secret_use)| (freshness, std::cmp::Reverse(secret_use.started)))
-        };
-        pods.iter().filter_map(worst).collect()
+    /// Takes the Secret as it is now, and says whether it has changed again.
+    pub fn catch_up(&mut self, secret: &Secret, now: Timestamp) -> bool {
+        self.now = now;
+        match History::of(secret, now) {
+            Some(history) if history.latest().time() > self.latest().time() => {
+                self.may_be_cached |= history.kubelet_cache == Some(KubeletCache::Held);
+                (self.history, self.secret_created) = (history, secret.created);
+                true
+            }
+            _ => false,
+        }
     }
 
+    /// Each pod that holds data of the Secret, draining or not.
+    pub fn pods<'a>(&self, workload: &Workload, pods: &'a [Arc<Pod>]) -> Vec<JudgedPod<'a>> {
+        pods.iter().filter_map(|pod| self.judge(Some(workload), pod)).collect()
+    }
+
+    /// Among the pods that are not draining.
     pub fn worst(&self, workload: &Workload, pods: &[Arc<Pod>]) -> Freshness {
-        self.pods(workload, pods).iter().map(|&(freshness, ..)| freshness).max().unwrap_or(Freshness::Fresh)
+        let staying = self.pods(workload, pods).into_iter().filter(|judged| !judged.pod.draining);
+        staying.map(|judged| judged.freshness()).max().unwrap_or(Freshness::Fresh)
     }
 }
 
-/// The managed Secrets of a covered workload that can be checked.
-pub fn changes(workload: &Workload, secrets: &[SecretWithWriters], cx: &Context) -> Vec<SecretChange> {
-    let managed =
-        secrets.iter().filter(|sources| cx.policy.covers(workload) && sources.is_managed(cx.policy.producers));
-    managed.filter_map(|sources| SecretChange::of(workload, sources, cx).ok()).collect()
-}
-
-/// The exposures for which some pod is at least this stale.
+/// The managed Secrets of a covered workload for which some pod is at least this stale.
 pub fn behind(workload: &Workload, namespace: &Namespace, at_least: Freshness, cx: &Context) -> Vec<SecretChange> {
-    let secrets: Vec<_> = workload.references.iter().map(|reference| namespace.secret(&reference.secret)).collect();
-    let mut changes = changes(workload, &secrets, cx);
-    changes.retain(|exposure| exposure.worst(workload, namespace.pods_of(workload)) >= at_least);
-    changes
+    if !cx.policy.covers(workload) {
+        return Vec::new();
+    }
+    let group = PodGroup { id: &workload.id, workload: Some(workload), pods: namespace.pods_of(workload) };
+    let holdings = holding::holdings(&group, namespace, cx).into_iter();
+    holdings
+        .filter(|held| held.exemption.is_none() && held.worst() >= at_least)
+        .filter_map(|held| held.change)
+        .collect()
 }
 
 /// Why we must not restart a workload.
@@ -141,6 +145,8 @@ pub fn behind(workload: &Workload, namespace: &Namespace, at_least: Freshness, c
 pub enum Restraint {
     OptedOut,
     Blocked(Blocked),
+    CachedByKubelet,
+    BeingDeleted,
 }
 
 impl fmt::Display for Restraint {
@@ -148,15 +154,25 @@ impl fmt::Display for Restraint {
         match self {
             Self::OptedOut => f.write_str("it, or the Secret, opts out of restarts"),
             Self::Blocked(blocked) => blocked.fmt(f),
+            Self::CachedByKubelet => f.write_str(
+                "a kubelet would give the new pods its copy of the old, immutable Secret; give the Secret a new name, \
+                 or stop every pod that uses this one before you start any again",
+            ),
+            Self::BeingDeleted => f.write_str("it is being deleted"),
         }
     }
 }
 
 pub fn restraint(workload: &Workload, changes: &[SecretChange], now: Timestamp) -> Option<Restraint> {
     if changes.iter().all(|change| change.opted_out) {
-        return Some(Restraint::OptedOut);
+        Some(Restraint::OptedOut)
+    } else if changes.iter().all(|change| change.opted_out || change.may_be_cached) {
+        Some(Restraint::CachedByKubelet)
+    } else if workload.deleting {
+        Some(Restraint::BeingDeleted)
+    } else {
+        workload.blocked(now).map(Restraint::Blocked)
     }
-    workload.blocked(now).map(Restraint::Blocked)
 }
 
 #[cfg(test)]

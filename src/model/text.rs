@@ -30,6 +30,14 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// The first few of some names, and how many more there are.
+pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    const SHOWN: usize = 5;
+    let names: Vec<_> = names.into_iter().collect();
+    let shown = names.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+}
+
 /// A value from an object, short enough to quote.
 pub fn quote(value: &str) -> String {
     format!("{:?}", shorten(value, 40))

@@ -108,6 +108,7 @@ pub fn plan_workload(workload: &Workload, secrets: &[SecretWithWriters], cx: &Co
         // Only the object's own content withdraws: a replica whose index lags must not undo another's work.
         let reason = match obstacle(workload) {
             _ if opts_out => "the workload opts out",
+            _ if rereads_every_secret(workload) => "the workload rereads its files, and has no Secret in any other way",
             Some(Obstacle::Overrides(_)) => "it would override an auto: \"false\"",
             Some(_) => "it would hide the pod template's Reloader annotations",
             None => {
@@ -137,6 +138,11 @@ pub fn plan_workload(workload: &Workload, secrets: &[SecretWithWriters], cx: &Co
     }
     let is_overruled = annotations.has(Annotation::Search) && !has_former_keys;
     if is_overruled || opts_out { stray_marker(annotations) } else { None }
+}
+
+fn rereads_every_secret(workload: &Workload) -> bool {
+    let mut seen = workload.references.iter().filter(|reference| reference.seen);
+    workload.reloads_files() && seen.all(|reference| reference.only_refreshed_files)
 }
 
 /// Whether `search` is all that the workload lacks for this Secret.

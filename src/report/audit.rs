@@ -1,12 +1,11 @@
 //! `audit`'s part of a report, and its text.
 
 use super::text::Page;
-use super::{Report, table};
+use super::{Origin, Report, table};
 use crate::model::assessment::Counts;
+use crate::model::text::count;
 
 pub struct Audit {
-    /// Where it looked, such as "namespace shop".
-    pub place: String,
     pub staleness_checked: bool,
     pub next_steps: Vec<NextStep>,
 }
@@ -18,19 +17,52 @@ pub struct NextStep {
 
 pub(super) fn render(page: &mut Page, report: &Report, audit: &Audit) {
     let Counts { paired, unpaired, opted_out, unknown, stale, possibly_stale } = report.counts;
-    page.line(format!("Workloads that consume managed Secrets in {}: {}", audit.place, report.counts.total()));
+    let Some(Origin { scope, .. }) = &report.origin else { return };
+    let (place, total) = (scope.place(), report.counts.total());
+    page.paragraph("", "", format!("Workloads that consume managed Secrets in {place}: {total}"));
     let unknown = if unknown > 0 { format!(", {unknown} unknown") } else { String::new() };
-    page.line(format!("  {paired} paired, {unpaired} unpaired, {opted_out} opted out{unknown}"));
+    page.paragraph("  ", "  ", format!("{paired} paired, {unpaired} unpaired, {opted_out} opted out{unknown}"));
     if audit.staleness_checked {
         page.line(format!("  {stale} stale, {possibly_stale} possibly stale"));
     } else {
         page.line("  staleness not checked");
     }
+    let source = if scope.from_installation {
+        "from the installation and your flags"
+    } else {
+        "from your flags and the defaults"
+    };
+    page.paragraph("  ", "    ", format!("coverage, {source}: {}", scope.coverage()));
     table::render(page, report);
+    page.draining(report);
     page.patches(&report.patches);
     page.section("Not checked", &report.unchecked);
-    let steps = audit.next_steps.iter().map(|step| format!("{:<30}{}", format!("{}:", step.purpose), step.command));
-    page.section("Next", steps);
+    render_next_steps(page, &audit.next_steps);
     page.blank_line();
-    page.line(report.totals());
+    let left_out = match report.unchecked.len() {
+        _ if !audit.staleness_checked => "; staleness was not checked".to_owned(),
+        0 => String::new(),
+        n => format!("; {} not checked", count(n, "thing")),
+    };
+    page.paragraph(
+        "",
+        "",
+        format!("{} in {place}, for --secrets {}{left_out}", report.totals(), scope.secrets.join(",")),
+    );
+}
+
+fn render_next_steps(page: &mut Page, steps: &[NextStep]) {
+    if !steps.is_empty() {
+        page.blank_line();
+        page.line("Next");
+    }
+    for NextStep { purpose, command } in steps {
+        let line = format!("  {:<30}{command}", format!("{purpose}:"));
+        if page.fits(&line) {
+            page.line(line);
+        } else {
+            page.line(format!("  {purpose}:"));
+            page.command("    ", command);
+        }
+    }
 }

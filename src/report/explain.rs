@@ -2,17 +2,23 @@
 
 use jiff::Timestamp;
 
-use super::text::Page;
+use super::text::{API_READERS, Page};
 use super::{Report, table};
-use crate::model::explanation::{Consumer, Explained};
+use crate::model::explanation::Explained;
+use crate::model::explanation::consumer::{Consumer, PodAge};
+use crate::model::explanation::keys::Key;
 use crate::model::pairing::Pairing;
 use crate::model::resource::id::Id;
-use crate::model::text::span;
+use crate::model::resource::pod_spec::KeysRead;
+use crate::model::staleness::container::Evidence;
+use crate::model::text::{some_of, span};
 
 pub struct Explain {
     /// The workload that was asked about. `None` when the question was about a Secret.
     pub workload: Option<Id>,
     pub secrets: Vec<Explained>,
+    /// For a question about Secrets: the command that says when their old data may be revoked.
+    pub wait_command: Option<String>,
     pub now: Timestamp,
 }
 
@@ -27,6 +33,14 @@ pub(super) fn render(page: &mut Page, report: &Report, explain: &Explain) {
     }
     table::render(page, report);
     page.section("Not checked", &report.unchecked);
+    if let Some(command) = &explain.wait_command
+        && let Some(origin) = &report.origin
+    {
+        page.blank_line();
+        page.paragraph("", "", format!("This covers the pods in {}. {API_READERS}", origin.scope.place()));
+        page.line("Before you revoke an old value, run:");
+        page.command("  ", command);
+    }
 }
 
 struct Tree {
@@ -40,7 +54,7 @@ impl Tree {
     }
 
     fn render(&self, page: &mut Page) {
-        page.line(&self.label);
+        page.paragraph("", "  ", &self.label);
         self.render_children(page, "");
     }
 
@@ -48,7 +62,7 @@ impl Tree {
         for (n, child) in self.children.iter().enumerate() {
             let is_last = n + 1 == self.children.len();
             let (branch, below) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            page.line(format!("{indent}{branch}{}", child.label));
+            page.paragraph(&format!("{indent}{branch}"), &format!("{indent}{below}  "), &child.label);
             child.render_children(page, &format!("{indent}{below}"));
         }
     }
@@ -81,13 +95,14 @@ impl Fate {
 
 fn secret_tree(secret: &Explained, now: Timestamp) -> Tree {
     let mut children = history(secret, now);
+    children.extend(keys(secret, now));
     let has_unknown = secret.consumers.iter().any(|consumer| Fate::of(consumer) == Fate::Unknown);
     for fate in [Fate::Restarts, Fate::Misses, Fate::Unknown] {
         let theirs: Vec<_> = secret.consumers.iter().filter(|consumer| Fate::of(consumer) == fate).collect();
         if !theirs.is_empty() {
             children.push(consumers(fate.title(), &theirs, secret, now));
         } else if !has_unknown && fate != Fate::Unknown {
-            children.push(Tree::leaf(format!("{} nothing", fate.title())));
+            children.push(Tree::leaf(format!("{} no workload that can be seen", fate.title())));
         }
     }
     Tree { label: format!("{} ({})", secret.id, state(secret)), children }
@@ -96,7 +111,7 @@ fn secret_tree(secret: &Explained, now: Timestamp) -> Tree {
 fn consumers(title: &str, consumers: &[&Consumer], secret: &Explained, now: Timestamp) -> Tree {
     let subtree = |consumer: &&Consumer| Tree {
         label: format!("{} {}: {}", consumer.id.kind, consumer.id.name, consumer.reason),
-        children: last_rollout(consumer).into_iter().chain(pods(consumer, secret, now)).collect(),
+        children: last_rollout(consumer).into_iter().chain(reading(consumer, secret, now)).collect(),
     };
     Tree { label: title.to_owned(), children: consumers.iter().map(subtree).collect() }
 }
@@ -111,7 +126,7 @@ fn workload_tree(id: &Id, secrets: &[Explained], now: Timestamp) -> Tree {
         let mut details = history(secret, now);
         for consumer in &secret.consumers {
             let label = format!("{} it: {}", Fate::of(consumer).title(), consumer.reason);
-            details.push(Tree { label, children: pods(consumer, secret, now) });
+            details.push(Tree { label, children: reading(consumer, secret, now) });
         }
         children.push(Tree { label: format!("Secret {} ({})", secret.id.name, state(secret)), children: details });
     }
@@ -128,7 +143,7 @@ fn state(secret: &Explained) -> String {
         (true, true) => "has match",
         (true, false) => "no match",
     };
-    format!("{managed}, {annotation}")
+    format!("{managed}, {annotation}{}", if secret.immutable { ", immutable" } else { "" })
 }
 
 fn ago(time: Timestamp, now: Timestamp) -> String {
@@ -145,29 +160,91 @@ fn history(secret: &Explained, now: Timestamp) -> Vec<Tree> {
             None => "nothing tells when its data last changed, so its pods are unchecked".to_owned(),
         });
     }
+    if let Some(source) = &secret.copy_of {
+        lines.push(match secret.lags {
+            Some(true) => {
+                format!("a copy of {source} that lags: their data differ, so even its fresh pods hold other data")
+            }
+            Some(false) => format!("a copy of {source}, with the same data"),
+            None => format!("a copy of {source}; explain that one to compare them"),
+        });
+    }
+    let mut lines: Vec<_> = lines.into_iter().map(Tree::leaf).collect();
     for writer in &secret.external_secrets {
         let sync = match writer.last_sync {
             Some(time) => format!("last synced {}", ago(time, now)),
             None => "never synced".to_owned(),
         };
         let failure = writer.failure.as_ref().map(|reason| format!(", not Ready ({reason})")).unwrap_or_default();
-        lines.push(format!("ExternalSecret {}: refreshes {}, {sync}{failure}", writer.name, writer.refresh));
+        lines.push(Tree {
+            label: format!("ExternalSecret {}: refreshes {}, {sync}{failure}", writer.name, writer.refresh),
+            children: writer.fetches.iter().map(|fetch| Tree::leaf(format!("fetches {fetch}"))).collect(),
+        });
     }
-    lines.into_iter().map(Tree::leaf).collect()
+    lines
 }
 
 fn last_rollout(consumer: &Consumer) -> Option<Tree> {
     consumer.last_rollout.as_ref().map(|cause| Tree::leaf(format!("last rollout: {cause}")))
 }
 
-fn pods(consumer: &Consumer, secret: &Explained, now: Timestamp) -> Vec<Tree> {
-    let Some(last_change) = secret.last_change else { return Vec::new() };
-    let mut leaves = Vec::new();
-    for pod in &consumer.pods {
-        let lead = pod.started.duration_since(last_change);
-        let side = if lead.is_negative() { "before" } else { "after" };
-        let start = format!("{} started {}, {} {side} the change", pod.container, ago(pod.started, now), span(lead));
-        leaves.push(Tree::leaf(format!("pod {}: {}; {start}", pod.name, pod.freshness.name())));
+/// Only where some consumer reads less than the whole Secret, or some key has a time of its own.
+fn keys(secret: &Explained, now: Timestamp) -> Option<Tree> {
+    let is_by_key = secret.consumers.iter().any(|consumer| consumer.keys != KeysRead::All)
+        || secret.keys.iter().any(|key| key.changed_at.is_some());
+    let children: Vec<_> = secret.keys.iter().map(|key| Tree::leaf(describe_key(key, now))).collect();
+    (is_by_key && !children.is_empty()).then(|| Tree { label: "keys".to_owned(), children })
+}
+
+fn describe_key(key: &Key, now: Timestamp) -> String {
+    let names = |ids: &[Id]| some_of(ids.iter().map(|id| format!("{} {}", id.kind, id.name)));
+    let mut facts = Vec::from_iter(key.changed_at.map(|time| format!("changed {}", ago(time, now))));
+    facts.push(if key.read_by.is_empty() {
+        "read by no pod".to_owned()
+    } else {
+        format!("read by {}", names(&key.read_by))
+    });
+    if !key.needless_restarts.is_empty() {
+        facts.push(format!("a change of it also restarts {}, which is not needed", names(&key.needless_restarts)));
     }
-    leaves
+    format!("{}: {}", key.name, facts.join("; "))
+}
+
+/// Which keys a consumer reads, and what its pods hold.
+fn reading(consumer: &Consumer, secret: &Explained, now: Timestamp) -> Vec<Tree> {
+    let mut lines = Vec::new();
+    if let KeysRead::Named(keys) = &consumer.keys
+        && !keys.is_empty()
+    {
+        lines.push(format!("reads only {}", keys.join(", ")));
+    }
+    lines.extend(consumer.pods.iter().map(|pod| describe_pod(pod, secret, now)));
+    for failing in &consumer.failing {
+        let is_new = secret.last_change.is_some() && failing.pod_created >= secret.last_change;
+        let suspicion =
+            if is_new { "; the pod was made after the change, so the new data may be at fault" } else { "" };
+        lines.push(format!("pod {}: {} is failing with {}{suspicion}", failing.pod, failing.container, failing.reason));
+    }
+    lines.into_iter().map(Tree::leaf).collect()
+}
+
+fn describe_pod(pod: &PodAge, secret: &Explained, now: Timestamp) -> String {
+    let state = format!("{}{}", pod.freshness.name(), if pod.draining { ", terminating" } else { "" });
+    let detail = match (pod.started, pod.evidence.change_time().or(secret.last_change), pod.evidence) {
+        (Some(started), Some(change), evidence)
+            if evidence == Evidence::StartedAfterChange || evidence.change_time().is_some() =>
+        {
+            let lead = started.duration_since(change);
+            let side = if lead.is_negative() { "before" } else { "after" };
+            let is_untouched = lead.is_negative() && evidence == Evidence::StartedAfterChange;
+            let keys = match &pod.keys[..] {
+                [] if is_untouched => ", of keys that it does not read".to_owned(),
+                [] => String::new(),
+                keys => format!(" of {}", some_of(keys)),
+            };
+            format!("{} started {}, {} {side} the change{keys}", pod.container, ago(started, now), span(lead))
+        }
+        (_, _, evidence) => format!("it {}", evidence.describe(&secret.id.name)),
+    };
+    format!("pod {}: {state}; {detail}", pod.name)
 }

@@ -1,11 +1,14 @@
 //! `-o json`
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Details, Report, ReportedFinding};
+use super::{Details, Origin, Report, ReportedFinding};
 use crate::model::findings::code::Severity;
 use crate::model::resource::kind::Kind;
+use crate::model::staleness::stamp::whole_second;
 use crate::model::text::steers_terminal;
 
 #[derive(Serialize)]
@@ -27,6 +30,8 @@ struct JsonFinding<'a> {
     fix: String,
     file: &'a str,
     line: usize,
+    pods: &'a [Arc<str>],
+    keys: &'a [Box<str>],
 }
 
 pub(super) fn render(report: &Report) -> String {
@@ -45,6 +50,8 @@ fn finding(ReportedFinding { finding, location }: &ReportedFinding) -> JsonFindi
         fix: finding.fix.to_string(),
         file: location.as_ref().map_or("", |location| &location.file),
         line: location.as_ref().map_or(0, |location| location.line),
+        pods: &finding.pods,
+        keys: &finding.keys,
     }
 }
 
@@ -55,7 +62,12 @@ fn summary(report: &Report) -> Value {
         "notes": report.count_of(Severity::Note),
         "patches": report.patches,
         "unchecked": report.unchecked,
+        "draining": report.draining,
     });
+    if let Some(Origin { generated_at, cluster, scope }) = &report.origin {
+        let generated_at = whole_second(*generated_at);
+        json_patch::merge(&mut summary, &json!({"generated_at": generated_at, "cluster": cluster, "scope": scope}));
+    }
     let details = match &report.details {
         Details::Audit(_) | Details::Restart(_) | Details::Rotate(_) => json!({}),
         Details::Explain(explain) => json!({"secrets": explain.secrets}),
@@ -69,6 +81,7 @@ fn summary(report: &Report) -> Value {
             "not_fixed": check.not_fixed,
             "diff": check.diff,
         }),
+        Details::Wait(wait) => json!(wait),
         Details::Unwire(unwire) => json!(unwire),
         Details::Verify(verify) => json!(verify),
     };

@@ -1,4 +1,4 @@
-//! Findings in a cluster, as a table grouped by namespace.
+//! Findings in a cluster, as a table grouped by namespace. Pods on old data come first.
 
 use std::cmp::Reverse;
 
@@ -10,25 +10,52 @@ use crate::model::text::printable;
 
 /// Past this, one long name would push every other row's text off the screen.
 const NAME_WIDTH: usize = 44;
+const SEVERITY_COLUMN: &str = "         ";
 
 pub(super) fn render(page: &mut Page, report: &Report) {
-    let mut rows: Vec<_> = report.findings().collect();
-    rows.sort_by_key(|finding| (&finding.subject.namespace, Reverse(finding.code.severity())));
-    for group in rows.chunk_by(|a, b| a.subject.namespace == b.subject.namespace) {
-        let name_width = group.iter().map(|finding| subject(finding).len()).max().unwrap_or(0).min(NAME_WIDTH);
-        let code_width = group.iter().map(|finding| finding.code.name().len()).max().unwrap_or(0);
-        page.blank_line();
-        page.line(&group[0].subject.namespace);
-        for finding in group {
-            page.verbatim(&format!("  {}", severity_cell(finding.code.severity(), page.colour)));
-            page.line(format!(
-                "  {:<code_width$}  {:<name_width$}  {}",
-                finding.code,
-                subject(finding),
-                finding.message
-            ));
-            page.line(format!("  {:7}  {:code_width$}  {:name_width$}  fix: {}", "", "", "", finding.fix));
+    let (old_data, others): (Vec<_>, Vec<_>) = report.findings().partition(|finding| finding.code.is_about_old_data());
+    let has_both = !old_data.is_empty() && !others.is_empty();
+    for (title, mut rows) in [("Pods on old data", old_data), ("Wiring and other findings", others)] {
+        if has_both {
+            page.blank_line();
+            page.line(format!("== {title}"));
         }
+        rows.sort_by_key(|finding| (&finding.subject.namespace, Reverse(finding.code.severity())));
+        for group in rows.chunk_by(|a, b| a.subject.namespace == b.subject.namespace) {
+            page.blank_line();
+            page.line(&group[0].subject.namespace);
+            render_namespace(page, group);
+        }
+    }
+}
+
+/// In columns where every row fits the terminal, and otherwise with each message below its subject.
+fn render_namespace(page: &mut Page, group: &[&Finding]) {
+    let name_width = group.iter().map(|finding| subject(finding).len()).max().unwrap_or(0).min(NAME_WIDTH);
+    let code_width = group.iter().map(|finding| finding.code.name().len()).max().unwrap_or(0);
+    let after_severity = |finding: &Finding| {
+        let row = format!("  {:<code_width$}  {:<name_width$}  {}", finding.code, subject(finding), finding.message);
+        (row, format!("  {:code_width$}  {:name_width$}  fix: {}", "", "", finding.fix))
+    };
+    let fits = |line: &str| page.fits(&format!("{SEVERITY_COLUMN}{line}"));
+    let has_room = group.iter().map(|finding| after_severity(finding)).all(|(row, fix)| fits(&row) && fits(&fix));
+    for finding in group {
+        page.verbatim(&format!("  {}", severity_cell(finding.code.severity(), page.colour)));
+        if has_room {
+            let (row, fix) = after_severity(finding);
+            page.line(row);
+            page.line(format!("{SEVERITY_COLUMN}{fix}"));
+            continue;
+        }
+        let heading = format!("  {}  {}", finding.code, subject(finding));
+        if page.fits(&format!("{SEVERITY_COLUMN}{heading}")) {
+            page.line(heading);
+        } else {
+            page.line(format!("  {}", finding.code));
+            page.line(format!("    {}", subject(finding)));
+        }
+        page.paragraph("    ", "    ", &finding.message);
+        page.fix("    ", &finding.fix);
     }
 }
 

@@ -10,8 +10,10 @@ use std::os::fd::{AsFd, BorrowedFd};
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
-use super::{Colour, Format, Report};
+use super::{Colour, Format, Report, Screen};
 use crate::model::text::printable;
+
+const MIN_WIDTH: usize = 40;
 
 static FIRST_FAILURE: Mutex<Option<String>> = Mutex::new(None);
 
@@ -25,7 +27,7 @@ pub(crate) use say;
 
 pub fn print(report: &Report, format: Format) {
     emit_to_stderr(&report.render_remainder(format));
-    emit(&report.render(format, colour()));
+    emit(&report.render(format, screen()));
     for failure in &report.failures {
         complain(&failure.to_string());
     }
@@ -40,10 +42,16 @@ pub struct LiveText {
 
 impl LiveText {
     pub fn update(&mut self, report: &Report) {
-        let text = report.render(Format::Text, colour());
+        let text = report.render(Format::Text, screen());
         emit(text.strip_prefix(&self.printed).unwrap_or(&text));
         self.printed = text;
     }
+}
+
+fn screen() -> Screen {
+    let of_terminal = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
+    let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    Screen { colour: colour(), width: given.or_else(of_terminal).map(|width| width.max(MIN_WIDTH)) }
 }
 
 fn colour() -> Colour {

@@ -2,12 +2,17 @@
 
 use std::fmt::Display;
 
-use super::{Colour, Details, Report, audit, check, explain, restart, rotate, unwire, verify};
-use crate::model::assessment::Patch;
+use textwrap::{Options, WordSplitter};
+
+use super::{Colour, Details, Report, Screen, audit, check, explain, restart, rotate, unwire, verify, wait};
+use crate::model::assessment::{Draining, Patch};
+use crate::model::findings::fix::Fix;
 use crate::model::text::printable;
 
-pub(super) fn render(report: &Report, colour: Colour) -> String {
-    let mut page = Page { text: String::new(), colour };
+pub(super) const API_READERS: &str = "Programs that read Secrets through the Kubernetes API cannot be seen.";
+
+pub(super) fn render(report: &Report, Screen { colour, width }: Screen) -> String {
+    let mut page = Page { text: String::new(), colour, width };
     match &report.details {
         Details::Audit(details) => audit::render(&mut page, report, details),
         Details::Explain(details) => explain::render(&mut page, report, details),
@@ -15,6 +20,7 @@ pub(super) fn render(report: &Report, colour: Colour) -> String {
         Details::Restart(details) => restart::render(&mut page, report, details),
         Details::Rotate(details) => rotate::render(&mut page, report, details),
         Details::Unwire(details) => unwire::render(&mut page, details),
+        Details::Wait(details) => wait::render(&mut page, report, details),
         Details::Verify(details) => verify::render(&mut page, details),
     }
     page.text
@@ -24,6 +30,7 @@ pub(super) fn render(report: &Report, colour: Colour) -> String {
 pub(super) struct Page {
     text: String,
     pub colour: Colour,
+    width: Option<usize>,
 }
 
 impl Page {
@@ -31,6 +38,49 @@ impl Page {
     pub fn line(&mut self, line: impl Display) {
         self.text += &printable(&line.to_string());
         self.text.push('\n');
+    }
+
+    pub fn fits(&self, line: &str) -> bool {
+        self.width.is_none_or(|width| printable(line).chars().count() <= width)
+    }
+
+    /// Breaks the text between words to fit the terminal. A name stays whole, so that it can be copied.
+    pub fn paragraph(&mut self, first_indent: &str, indent: &str, text: impl Display) {
+        let options = Options::new(self.width.unwrap_or(usize::MAX)).word_splitter(WordSplitter::NoHyphenation);
+        let options = options.break_words(false).initial_indent(first_indent).subsequent_indent(indent);
+        self.text += &textwrap::fill(&printable(&text.to_string()), options);
+        self.text.push('\n');
+    }
+
+    /// Breaks a command before a flag, in such a way that it can still be pasted.
+    pub fn command(&mut self, indent: &str, command: &str) {
+        let mut parts = command.split(" -");
+        let mut line = format!("{indent}{}", parts.next().unwrap_or_default());
+        for flag in parts {
+            if !self.fits(&format!("{line} -{flag} \\")) {
+                self.line(format!("{line} \\"));
+                line = format!("{indent} ");
+            }
+            line += &format!(" -{flag}");
+        }
+        self.line(line);
+    }
+
+    /// What to do about something, below it.
+    pub fn fix(&mut self, indent: &str, fix: &Fix) {
+        let (line, below) = (format!("{indent}fix: {fix}"), format!("{indent}     "));
+        match fix.command() {
+            Some(command) if !self.fits(&line) => {
+                self.line(format!("{indent}fix: run"));
+                self.command(&format!("{indent}  "), &command);
+            }
+            _ => self.paragraph(&format!("{indent}fix: "), &below, fix),
+        }
+    }
+
+    pub fn draining(&mut self, report: &Report) {
+        let line = |Draining { pod, secret }: &Draining| format!("{pod}, of Secret {secret}");
+        self.section("Terminating pods that may hold old data until they are gone", report.draining.iter().map(line));
     }
 
     pub fn blank_line(&mut self) {
@@ -47,10 +97,10 @@ impl Page {
         let mut lines = lines.into_iter().peekable();
         if lines.peek().is_some() {
             self.blank_line();
-            self.line(title);
+            self.paragraph("", "", title);
         }
         for line in lines {
-            self.line(format_args!("  {line}"));
+            self.paragraph("  ", "    ", line);
         }
     }
 

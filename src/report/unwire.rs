@@ -15,6 +15,8 @@ pub struct Unwire {
     pub targets: Vec<Id>,
     pub losses: Vec<LostPairing>,
     pub progress: UnwireProgress,
+    /// Present when the installed secretwire covers more than this run does.
+    pub wider_command: Option<String>,
 }
 
 /// A workload that a rotation of this Secret restarts now, and will not restart afterwards.
@@ -37,6 +39,9 @@ pub enum UnwireProgress {
 }
 
 pub(super) fn render(page: &mut Page, unwire: &Unwire) {
+    if let Some(command) = &unwire.wider_command {
+        page.line(format!("The installed secretwire covers more. To cover the same, run: {command}"));
+    }
     if unwire.targets.is_empty() {
         return page.line(format!("Nothing in {} has secretwire's annotations.", unwire.place));
     }

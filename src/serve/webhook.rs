@@ -133,7 +133,7 @@ impl Webhook {
             Some(StampCheck::Skipped { reason }) => self.metrics.rotation_skipped(reason),
             Some(StampCheck::Compared(write)) => {
                 self.metrics.rotation_checks.inc();
-                if *write == Write::Data {
+                if matches!(write, Write::Data(_)) {
                     self.metrics.rotation_detected("admission");
                 }
             }

@@ -13,6 +13,7 @@ mod installation;
 pub mod pods;
 mod restart;
 mod transcript;
+mod wait;
 
 /// The folder of the manifests that `check` reads. Those in `catalogue` are also applied to a cluster.
 pub const MANIFESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/snapshots/manifests");

@@ -81,9 +81,11 @@ fn stale_story(cluster: &Cluster) {
     assert_has(&command(cluster, "audit -n shop").out, &["1 stale"]);
     command(cluster, "explain secret/db-creds -n shop");
 
-    heading("5. Closing the gap");
+    heading("5. May the old password be revoked?");
+    cluster.patch(&external_secret("shop", "db-creds"), json!({"status": {"refreshTime": kubelet::now()}})).ok();
+    assert_eq!(command(cluster, "wait secret/db-creds -n shop --timeout 0s").code, Some(1));
     command(cluster, "restart -n shop --yes").ok();
-    command(cluster, "audit -n shop").ok();
+    command(cluster, "wait secret/db-creds -n shop").ok();
 }
 
 fn command(cluster: &Cluster, args: &str) -> Output {

@@ -14,6 +14,13 @@ fn samples(ns: &str) -> Vec<(&'static str, Value)> {
             "vault-secrets-operator",
             plain.with(json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "hashicorp-vso"}}})),
         ),
+        ("reflector", plain.annotated("reflector.v1.k8s.emberstack.com/reflects", "other/db")),
+        (
+            "secrets-store-csi",
+            plain.with(json!({"metadata": {"labels": {"secrets-store.csi.k8s.io/managed": "true"}}})),
+        ),
+        ("cloudnative-pg", plain.with(owned("postgresql.cnpg.io/v1", "Cluster"))),
+        ("all", plain.with(owned("cluster.x-k8s.io/v1beta1", "Cluster"))),
         ("all", plain.with(owned("kubernetes-client.io/v1", "ExternalSecret"))),
         ("all", plain.with(json!({"metadata": {"labels": {"reconcile.external-secrets.io/managed": "true"}}}))),
         ("all", plain.clone()),
@@ -30,7 +37,15 @@ fn samples(ns: &str) -> Vec<(&'static str, Value)> {
 
 pub fn each_choice_of_secrets_is_sent_and_wires_just_its_own() {
     let cluster = Cluster::start();
-    for choice in ["eso", "cert-manager", "sealed-secrets", "vault-secrets-operator", "eso,cert-manager", "all"] {
+    for choice in [
+        "eso",
+        "cert-manager",
+        "sealed-secrets",
+        "vault-secrets-operator",
+        "reflector,cloudnative-pg",
+        "eso,secrets-store-csi",
+        "all",
+    ] {
         let chosen: Vec<_> = choice.split(',').collect();
         let install = cluster.install_objects(cluster.render_chart(&json!({"secrets": chosen})), true);
         let serve = Serve::start(&cluster, &install, &format!("--secrets {choice} --backfill off"));

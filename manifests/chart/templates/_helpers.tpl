@@ -111,6 +111,15 @@ rules:
 {{- if has "vault-secrets-operator" .Values.secrets }}
 {{- $tests = append $tests "has(object.metadata.labels) && 'app.kubernetes.io/managed-by' in object.metadata.labels && object.metadata.labels['app.kubernetes.io/managed-by'] == 'hashicorp-vso'" }}
 {{- end }}
+{{- if has "reflector" .Values.secrets }}
+{{- $tests = append $tests (printf $annotated "reflector.v1.k8s.emberstack.com/reflects") }}
+{{- end }}
+{{- if has "secrets-store-csi" .Values.secrets }}
+{{- $tests = append $tests "has(object.metadata.labels) && 'secrets-store.csi.k8s.io/managed' in object.metadata.labels && object.metadata.labels['secrets-store.csi.k8s.io/managed'] == 'true'" }}
+{{- end }}
+{{- if has "cloudnative-pg" .Values.secrets }}
+{{- $tests = append $tests (printf $owned "Cluster" "postgresql.cnpg.io") }}
+{{- end }}
 {{- $tests = append $tests (printf $annotated "secretwire.dev/wired") }}
 {{- /* The target of an ExternalSecret may have no marker yet, and the backfill must still get it through. */}}
 {{- $tests = append $tests "has(request.options.fieldManager) && request.options.fieldManager == 'secretwire-backfill'" -}}

@@ -172,5 +172,5 @@ async fn find(api: &Api, id: &Id) -> Result<(Url, Value)> {
 }
 
 fn last_change(secret: &Value) -> Option<Change> {
-    stamp::last_change(&Secret::decode(secret, &DecodeOptions::default()).ok()?)
+    stamp::last_change(&Secret::decode(secret, &DecodeOptions::default()).ok()?, Timestamp::now())
 }

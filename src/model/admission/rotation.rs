@@ -1,6 +1,6 @@
 //! Tells a change of a Secret's data from other writes, and keeps its stamp. The data is compared here and dropped.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -41,13 +41,16 @@ pub fn stamp(review: &Review, around: &Surroundings, edits: &Edits) -> Option<St
         return Some(Stamping { stamp, check: Some(StampCheck::Skipped { reason }) });
     }
     if review.old.is_none() {
-        return Some(Stamping { stamp: stamp::next(new, None, cx.now), check: None });
+        return Some(Stamping { stamp: stamp::next(new, None, around.name_use, cx.now), check: None });
     }
     let keys = cx.keys();
     let (Some(Object::Secret(old)), Some(write)) = (review.old_object(), compare(review, edits, keys)) else {
         return Some(Stamping { stamp: arriving, check: None });
     };
-    Some(Stamping { stamp: stamp::next(new, Some((old, write)), cx.now), check: Some(StampCheck::Compared(write)) })
+    Some(Stamping {
+        stamp: stamp::next(new, Some((old, &write)), around.name_use, cx.now),
+        check: Some(StampCheck::Compared(write)),
+    })
 }
 
 #[derive(Deserialize)]
@@ -100,8 +103,11 @@ impl Lasting {
 fn compare(review: &Review, edits: &Edits, keys: &AnnotationKeys) -> Option<Write> {
     let new: Version = serde_json::from_str(review.json?).ok()?;
     let old: Version = serde_json::from_str(review.old.as_ref()?.json).ok()?;
-    if new.data.keys().chain(old.data.keys()).any(|key| new.value(key) != old.value(key)) {
-        return Some(Write::Data);
+    let keys_of_both: BTreeSet<_> = new.data.keys().chain(old.data.keys()).collect();
+    let changed = keys_of_both.into_iter().filter(|key| new.value(key) != old.value(key));
+    let changed: Vec<_> = changed.map(|key| key.as_str().into()).collect();
+    if !changed.is_empty() {
+        return Some(Write::Data(changed));
     }
     let is_unchanged =
         new.immutable == old.immutable && new.metadata.normalised(edits, keys) == old.metadata.normalised(&[], keys);

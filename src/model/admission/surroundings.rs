@@ -11,7 +11,7 @@ use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
 use crate::model::findings::{depends_on_match, evaluate, lacks_key};
 use crate::model::index::Index;
-use crate::model::index::namespace::Namespace;
+use crate::model::index::namespace::{NameUse, Namespace};
 use crate::model::policy::{Context, Inject, Policy, Validate, Visibility};
 use crate::model::reloader::Reloader;
 use crate::model::resource::object::Object;
@@ -31,6 +31,8 @@ pub struct Surroundings<'a> {
     pub secrets: Vec<SecretWithWriters>,
     /// For a Secret or an ExternalSecret, some workloads that depend on its `match` or lack a key of it.
     pub dependents: Namespace,
+    /// For a Secret, whether pods use its name.
+    pub name_use: NameUse,
     /// A live read that could have changed the answer did not succeed.
     pub in_doubt: bool,
     pub visibility: Visibility,
@@ -48,6 +50,10 @@ impl<'a> Surroundings<'a> {
             labels: known.labels.clone(),
             secrets: known.secrets_of(review.object),
             dependents: Namespace::default(),
+            name_use: match review.object {
+                Object::Secret(secret) if index.visibility.pods => known.name_use(&secret.id.name),
+                _ => NameUse::InUse,
+            },
             in_doubt: false,
             visibility: index.visibility,
             now,

@@ -1,6 +1,7 @@
 //! One object to be judged, with what every check needs to know around it.
 
 use crate::model::index::namespace::Namespace;
+use crate::model::index::pods::PodGroup;
 use crate::model::pairing::{Pair, Pairing, workload_opt_out};
 use crate::model::policy::Context;
 use crate::model::reloader::rules::AnnotationMaps;
@@ -10,6 +11,7 @@ use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
+use crate::model::staleness::holding::{Holding, holdings};
 use crate::model::wiring;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +36,10 @@ pub struct Case<'a> {
     pub wired: Option<WiredWorkload<'a>>,
     /// Present when the object is a Secret or an ExternalSecret whose annotations are ours to judge.
     pub secret_source: Option<SecretSource<'a>>,
+    /// Present when the object is a workload or some other owner of pods.
+    pub pod_group: Option<PodGroup<'a>>,
+    /// What those pods hold of each Secret that they read.
+    pub holdings: Vec<Holding<'a>>,
 }
 
 /// A workload as it will be once wiring has done what it can.
@@ -64,7 +70,10 @@ impl<'a> Case<'a> {
         audience: Audience,
         cx: &'a Context<'a>,
     ) -> Self {
-        let mut case = Self { object, secrets, namespace, audience, cx, wired: None, secret_source: None };
+        let pod_group = namespace.pod_group(object);
+        let holdings = pod_group.as_ref().map(|group| holdings(group, namespace, cx)).unwrap_or_default();
+        let mut case =
+            Self { pod_group, holdings, object, secrets, namespace, audience, cx, wired: None, secret_source: None };
         match (object, secrets.first()) {
             (Object::Workload(workload), _) => case.wired = WiredWorkload::of(workload, secrets, cx),
             (Object::Secret(_), Some(secret)) => case.secret_source = SecretSource::of_secret(secret, cx),

@@ -88,6 +88,7 @@ codes! {
     UnstableData: "unstable-data", "UnstableData", Warning, Warning, unstable::unstable_data;
     ConflictingWriters: "conflicting-writers", "ConflictingWriters", Warning, Warning, unstable::conflicting_writers;
     DoubleRestart: "double-restart", "DoubleRestart", Warning, Warning, double_restart::check;
+    ImmutableSecret: "immutable-secret", "ImmutableSecret", Warning, Warning, immutable_secret::check;
     RunsJob: "runs-job", "RunsJob", Warning, Event, runs_job::check;
     NoReloader: "no-reloader", "NoReloader", Error, Report, no_reloader::check;
     SyncFailing: "sync-failing", "SyncFailing", Warning, Event, sync_failing::check;
@@ -108,6 +109,10 @@ impl Code {
 
     pub fn severity(self) -> Severity {
         self.row().severity
+    }
+
+    pub fn is_about_old_data(self) -> bool {
+        matches!(self, Self::Stale | Self::PossiblyStale)
     }
 
     pub fn may_be_denied(self) -> bool {

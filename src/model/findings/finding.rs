@@ -22,11 +22,23 @@ pub struct Finding {
     pub annotation: Option<Annotation>,
     pub message: String,
     pub fix: Fix,
+    /// The pods, and the keys of the Secret, that it is about.
+    pub pods: Vec<Arc<str>>,
+    pub keys: Vec<Box<str>>,
 }
 
 impl Finding {
     pub fn new(subject: &Id, code: Code, message: String, fix: Fix) -> Self {
-        Self { subject: subject.clone(), code, secret: None, annotation: None, message, fix }
+        Self {
+            subject: subject.clone(),
+            code,
+            secret: None,
+            annotation: None,
+            message,
+            fix,
+            pods: Vec::new(),
+            keys: Vec::new(),
+        }
     }
 
     pub fn about(self, secret: &Arc<str>) -> Self {

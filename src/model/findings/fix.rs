@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::model::reloader::rules::Place;
 use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
 use crate::model::resource::restarter::{Restarter, WAVE_ANNOTATION};
 use crate::model::resource::workload::RolloutBlock;
 use crate::model::staleness::Restraint;
@@ -93,6 +94,23 @@ pub enum Fix {
         possibly_stale: bool,
     },
     ReplacePods(Restraint),
+    /// For pods that we never restart or delete: those of a Job, of a kind that we do not know, or of no owner.
+    LeaveToOwner(Id),
+    /// Get past a kubelet's copy of an immutable Secret.
+    EvadeCache,
+    /// For a workload that `secretwire restart` passes over.
+    RestartByHand(Id),
+    AvoidImmutable,
+    /// `flags` make kubectl talk to the same cluster.
+    ForceSync {
+        writer: Id,
+        flags: String,
+    },
+    /// For an ExternalSecret that never rewrites its Secret.
+    Recreate(Id),
+    WriteSecret(Id),
+    AwaitCopy,
+    Wait,
     RefreshLessOften,
     CheckOperator,
 }
@@ -114,6 +132,23 @@ pub enum Destination {
 pub struct KeyList {
     pub first: String,
     pub more: usize,
+}
+
+impl Fix {
+    /// For a fix that is one command to run.
+    pub fn command(&self) -> Option<String> {
+        match self {
+            Self::Restart { workload, flags, possibly_stale } => {
+                let widening = if *possibly_stale { " --possibly-stale" } else { "" };
+                let kind = workload.kind.name().to_lowercase();
+                Some(format!("secretwire restart {kind}/{} -n {}{flags}{widening}", workload.name, workload.namespace))
+            }
+            Self::ForceSync { writer: Id { namespace, name, .. }, flags } => Some(format!(
+                "kubectl annotate externalsecret/{name} -n {namespace}{flags} --overwrite force-sync=$(date +%s)"
+            )),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Fix {
@@ -174,11 +209,35 @@ impl fmt::Display for Fix {
             Self::DescribeExternalSecret(id) => {
                 write!(f, "see kubectl -n {} describe externalsecret {}", id.namespace, id.name)
             }
-            Self::Restart { workload, flags, possibly_stale } => {
-                let widening = if *possibly_stale { " --possibly-stale" } else { "" };
-                write!(f, "run secretwire restart -n {}{flags}{widening}", workload.namespace)
-            }
+            Self::Restart { .. } | Self::ForceSync { .. } => write!(f, "run {}", self.command().unwrap_or_default()),
+            Self::Recreate(secret) => write!(f, "delete {secret}, so that ESO makes it again"),
+            Self::WriteSecret(secret) => write!(f, "give {secret} the new value, or pass an earlier --since"),
+            Self::AwaitCopy => f.write_str("let Reflector copy the source, or Flagger promote the canary"),
+            Self::Wait => f.write_str("wait"),
             Self::ReplacePods(restraint) => write!(f, "replace its pods yourself, as {restraint}"),
+            Self::LeaveToOwner(Id { kind: Kind::Pod, .. }) => {
+                f.write_str("have whoever made the pod delete it and create it again, as no controller will")
+            }
+            Self::LeaveToOwner(owner) if owner.kind.is_job() => {
+                write!(f, "let {} {} finish, or have its owner delete its pods or run it again", owner.kind, owner.name)
+            }
+            Self::LeaveToOwner(owner) => {
+                write!(
+                    f,
+                    "have the controller of {} {} replace its pods, or delete them one by one",
+                    owner.kind, owner.name
+                )
+            }
+            Self::RestartByHand(id) => {
+                write!(f, "restart {} {} yourself, as secretwire restart passes over it", id.kind, id.name)
+            }
+            Self::EvadeCache => f.write_str(
+                "give the Secret a new name, or stop every pod that uses this one before you start any again; \
+                 a rolling restart may deliver the old data",
+            ),
+            Self::AvoidImmutable => {
+                f.write_str("use a new name for each new value, or move to a mutable Secret under a new name")
+            }
             Self::RefreshLessOften => f.write_str("lengthen refreshInterval, or use refreshPolicy: OnChange"),
             Self::CheckOperator => f.write_str("check whether the operator restarts it when its Secrets change"),
         }

@@ -33,10 +33,12 @@ fn missing_key(workload: &Workload, secret: &SecretWithWriters, cx: &Context) ->
         return None;
     }
     let (id, name) = (&workload.id, &secret.name);
-    let mut missing = workload.required_keys(name).iter().filter(|key| secret.presence(key).is_absent());
-    let first = missing.next()?;
-    let keys = KeyList { first: first.to_string(), more: missing.count() };
+    let missing: Vec<_> =
+        workload.required_keys(name).iter().filter(|key| secret.presence(key).is_absent()).cloned().collect();
+    let first = missing.first()?;
+    let keys = KeyList { first: first.to_string(), more: missing.len() - 1 };
     let lacks = if secret.presence(first) == Presence::Missing { "lacks" } else { "is not written with" };
     let message = format!("Secret {name} {lacks} {keys}, so the next pod of {} {} will not start", id.kind, id.name);
-    Some(Finding::new(id, Code::MissingKey, message, Fix::SupplyKeys { keys, workload: id.clone() }).about(name))
+    let fix = Fix::SupplyKeys { keys, workload: id.clone() };
+    Some(Finding { keys: missing, ..Finding::new(id, Code::MissingKey, message, fix).about(name) })
 }

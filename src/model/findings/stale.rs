@@ -1,10 +1,14 @@
 //! `stale` and `possibly-stale`: running containers that started before a Secret last changed.
 
+use std::collections::BTreeSet;
+
 use super::case::Case;
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
-use crate::model::staleness::stamp::Change;
+use crate::model::index::pods::PodGroup;
+use crate::model::policy::Context;
+use crate::model::staleness::holding::{Exemption, Holding};
 use crate::model::staleness::{self, Freshness};
 
 pub fn stale(case: &Case) -> Vec<Finding> {
@@ -15,41 +19,55 @@ pub fn possibly_stale(case: &Case) -> Vec<Finding> {
     with_worst(case, Freshness::PossiblyStale, Code::PossiblyStale)
 }
 
-/// One finding for each Secret of which the workload's least fresh pod is this fresh.
+/// One finding for each Secret of which the least fresh pod is this fresh. A draining pod is no finding.
 fn with_worst(case: &Case, freshness: Freshness, code: Code) -> Vec<Finding> {
-    let Some(workload) = case.workload() else { return Vec::new() };
+    let Some(group) = &case.pod_group else { return Vec::new() };
     let mut findings = Vec::new();
-    for change in staleness::changes(workload, case.secrets, case.cx) {
-        let pods = change.pods(workload, case.namespace.pods_of(workload));
-        let Some(&(worst, pod, secret_use)) = pods.iter().max_by_key(|(freshness, ..)| *freshness) else { continue };
-        if worst != freshness {
-            continue;
-        }
-        let count = pods.iter().filter(|(freshness, ..)| *freshness == worst).count();
-        let (name, time) = (&change.secret, change.change.time());
-        let who =
-            if pods.len() == 1 { format!("pod {}", pod.id.name) } else { format!("{count} of {} pods", pods.len()) };
-        let message = match change.change {
-            Change::NoLaterThan(_) if secret_use.started < time => {
-                format!("{who} started before Secret {name} was last written, at {time}")
-            }
-            Change::At(_) if worst == Freshness::Stale => {
-                format!("{who} started before Secret {name} changed, at {time}")
-            }
-            Change::At(_) if secret_use.is_refreshed_file && secret_use.started < time => {
-                format!("{who} may not have read the files of Secret {name} again since {time}")
-            }
-            _ => format!("{who} started too close to the last write of Secret {name}, at {time}, to tell"),
+    for holding in case.holdings.iter().filter(|holding| holding.exemption.is_none() && holding.worst() == freshness) {
+        let worst: Vec<_> = holding.staying().filter(|judged| judged.freshness() == freshness).collect();
+        let Some(example) = worst.iter().max_by_key(|judged| judged.evidence.change_time()) else { continue };
+        let who = match holding.staying().count() {
+            1 => format!("pod {}", example.pod.id.name),
+            all => format!("{} of {all} pods", worst.len()),
         };
-        let fix = match staleness::restraint(workload, std::slice::from_ref(&change), case.cx.now) {
-            Some(restraint) => Fix::ReplacePods(restraint),
-            None => Fix::Restart {
-                workload: workload.id.clone(),
-                flags: case.cx.policy.flags.clone(),
-                possibly_stale: worst != Freshness::Stale,
-            },
-        };
-        findings.push(Finding::new(&workload.id, code, message, fix).about(name));
+        let message = format!("{who} {}", example.evidence.describe(&holding.secret.name));
+        let behind: Vec<_> =
+            holding.staying().filter(|judged| judged.freshness() >= Freshness::PossiblyStale).collect();
+        let keys: BTreeSet<_> = behind.iter().flat_map(|judged| &judged.keys).cloned().collect();
+        findings.push(Finding {
+            pods: behind.iter().map(|judged| judged.pod.id.name.clone()).collect(),
+            keys: keys.into_iter().collect(),
+            ..Finding::new(group.id, code, message, remedy(group, holding, case.cx)).about(&holding.secret.name)
+        });
     }
     findings
+}
+
+/// What would bring these pods the Secret's data.
+pub fn remedy(group: &PodGroup, holding: &Holding, cx: &Context) -> Fix {
+    if holding.change.as_ref().is_some_and(|change| change.may_be_cached) {
+        return Fix::EvadeCache;
+    }
+    let Some(workload) = group.workload.filter(|workload| workload.id.kind.is_wirable()) else {
+        return Fix::LeaveToOwner(group.id.clone());
+    };
+    if let Some(change) = &holding.change
+        && let Some(restraint) = staleness::restraint(workload, std::slice::from_ref(change), cx.now)
+    {
+        return Fix::ReplacePods(restraint);
+    }
+    if holding.worst() == Freshness::Unchecked
+        || matches!(holding.exemption, Some(Exemption::CheckDisabledOnSecret | Exemption::CheckDisabledOnWorkload))
+        || (cx.policy.skip_owned && workload.owner.is_some())
+    {
+        return Fix::RestartByHand(workload.id.clone());
+    }
+    let mut flags = cx.policy.flags.clone();
+    if !cx.policy.workloads.contains(&workload.id.kind) {
+        flags += &format!(" --workloads {}", workload.id.kind.info().plural);
+    }
+    if !cx.is_managed(&holding.secret) {
+        flags += " --secrets all";
+    }
+    Fix::Restart { workload: workload.id.clone(), flags, possibly_stale: holding.worst() != Freshness::Stale }
 }

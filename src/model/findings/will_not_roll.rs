@@ -4,6 +4,7 @@ use super::case::Case;
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
+use crate::model::pairing::rereads_files;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::workload::{Blocked, RolloutBlock, Workload};
 
@@ -12,6 +13,9 @@ pub fn check(case: &Case) -> Vec<Finding> {
     let Some((cause, fix)) = cause_and_fix(wired.workload, case) else { return Vec::new() };
     let mut findings = Vec::new();
     for (secret, _) in wired.pairings.iter().filter(|(_, pairing)| pairing.restarts()) {
+        if rereads_files(wired.workload, &secret.name).is_some() {
+            continue;
+        }
         let message = format!("{cause} keeps old pods when Secret {} rotates", secret.name);
         findings.push(Finding::new(&wired.workload.id, Code::WillNotRoll, message, fix.clone()).about(&secret.name));
     }

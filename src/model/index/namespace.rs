@@ -2,13 +2,14 @@
 //!
 //! ```text
 //! ExternalSecret ──writes──> Secret name <──references── Workload
-//!                                 │
-//!                              Secret (may not exist yet)
+//!                             │       ^                     │ owns
+//!          Secret (may not exist yet) └───────reads────── Pod <──owns── any other controller
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::pods::{Key, Owned, PodGroup, Pods, key_of};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
@@ -16,8 +17,6 @@ use crate::model::resource::pod::Pod;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::selector::Labels;
 use crate::model::resource::workload::Workload;
-
-type Key = (Kind, Arc<str>);
 
 #[derive(Debug, Default)]
 pub struct Namespace {
@@ -28,8 +27,10 @@ pub struct Namespace {
     consumers: BTreeMap<Arc<str>, Vec<Key>>,
     /// By Secret name, the ExternalSecrets that write it.
     writers: BTreeMap<Arc<str>, Vec<Key>>,
-    /// By workload, its pods that read some Secret. No other pod is kept.
-    pods: BTreeMap<Key, Vec<Arc<Pod>>>,
+    /// Only those that read some Secret are kept.
+    pods: Pods,
+    /// The names of immutable Secrets that were deleted, for as long as some pod uses them.
+    once_immutable: BTreeSet<Arc<str>>,
 }
 
 pub(super) static EMPTY: Namespace = Namespace {
@@ -37,8 +38,19 @@ pub(super) static EMPTY: Namespace = Namespace {
     objects: BTreeMap::new(),
     consumers: BTreeMap::new(),
     writers: BTreeMap::new(),
-    pods: BTreeMap::new(),
+    pods: Pods::EMPTY,
+    once_immutable: BTreeSet::new(),
 };
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NameUse {
+    Unused,
+    /// Pods name it, and none of them holds data yet.
+    Awaited,
+    InUse,
+    /// Pods name it, and it is or was that of an immutable Secret.
+    ImmutableInUse,
+}
 
 impl Namespace {
     pub fn is_empty(&self) -> bool {
@@ -53,8 +65,96 @@ impl Namespace {
         self.objects.values()
     }
 
+    /// What a finding can be about: an object, or the owner of some pods whose workload we do not have.
+    pub fn subject(&self, kind: Kind, name: &Arc<str>) -> Option<&Object> {
+        match self.get(kind, name) {
+            Some(Object::Pod(_)) | None => {
+                self.pods.by_owner.get(&(kind, name.clone())).and_then(|owned| self.unclaimed(owned))
+            }
+            object => object,
+        }
+    }
+
+    pub fn subjects(&self) -> impl Iterator<Item = &Object> {
+        let objects = self.objects().filter(|object| !matches!(object, Object::Pod(_)));
+        objects.chain(self.pods.by_owner.values().filter_map(|owned| self.unclaimed(owned)))
+    }
+
+    fn unclaimed<'a>(&'a self, owned: &'a Owned) -> Option<&'a Object> {
+        let subject = self.subject_for(owned);
+        matches!(subject, Object::PodOwner(_)).then_some(subject)
+    }
+
+    /// The workload of these pods if we have it and it takes in every one of them, and else their owner.
+    fn subject_for<'a>(&'a self, owned: &'a Owned) -> &'a Object {
+        let behind_replica_set = owned.pods.first().and_then(|pod| pod.workload.as_ref());
+        let key = match behind_replica_set {
+            Some(key) if owned.pods.iter().all(|pod| pod.workload.as_ref() == Some(key)) => key.clone(),
+            _ => key_of(owned.owner.id()),
+        };
+        match self.objects.get(&key) {
+            Some(workload @ Object::Workload(_)) => workload,
+            _ => &owned.owner,
+        }
+    }
+
     pub fn pods_of(&self, workload: &Workload) -> &[Arc<Pod>] {
-        self.pods.get(&(workload.id.kind, workload.id.name.clone())).map_or(&[], Vec::as_slice)
+        self.pods_under(&workload.id)
+    }
+
+    fn pods_under(&self, id: &Id) -> &[Arc<Pod>] {
+        let key = key_of(id);
+        self.pods
+            .by_workload
+            .get(&key)
+            .or_else(|| self.pods.by_owner.get(&key).map(|owned| &owned.pods))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// `None` for an object of a kind that has no pods.
+    pub fn pod_group<'a>(&'a self, subject: &'a Object) -> Option<PodGroup<'a>> {
+        let workload = match subject {
+            Object::Workload(workload) => Some(&**workload),
+            Object::PodOwner(_) => None,
+            _ => return None,
+        };
+        Some(PodGroup { id: subject.id(), workload, pods: self.pods_under(subject.id()) })
+    }
+
+    /// The subjects that have a pod which reads the Secret or waits to, whatever their pod templates now say.
+    pub fn readers(&self, secret: &str) -> Vec<&Object> {
+        let mut subjects: Vec<_> = self.pods.owners_reading(secret).map(|owned| self.subject_for(owned)).collect();
+        subjects.sort_by_key(|subject| subject.id());
+        subjects.dedup_by_key(|subject| subject.id());
+        subjects
+    }
+
+    /// The workloads that reference the Secret, and whatever else has a pod that reads it.
+    pub fn users(&self, secret: &str) -> Vec<&Object> {
+        let mut subjects = self.readers(secret);
+        subjects.extend(self.consumers.get(secret).into_iter().flatten().filter_map(|key| self.objects.get(key)));
+        subjects.sort_by_key(|subject| subject.id());
+        subjects.dedup_by_key(|subject| subject.id());
+        subjects
+    }
+
+    fn has_immutable(&self, name: &Arc<str>) -> bool {
+        let secret = self.secret(name);
+        secret.stored.is_some() && secret.is_immutable()
+    }
+
+    /// What the kubelets can have cached under a Secret's name depends on this.
+    pub fn name_use(&self, secret: &Arc<str>) -> NameUse {
+        let holds = |pod: &Arc<Pod>| pod.secret_uses.iter().any(|used| used.secret == *secret);
+        if self.pods.owners_reading(secret).next().is_none() {
+            NameUse::Unused
+        } else if self.once_immutable.contains(secret) || self.has_immutable(secret) {
+            NameUse::ImmutableInUse
+        } else if self.pods.owners_reading(secret).any(|owned| owned.pods.iter().any(holds)) {
+            NameUse::InUse
+        } else {
+            NameUse::Awaited
+        }
     }
 
     pub fn secret(&self, name: &Arc<str>) -> SecretWithWriters {
@@ -88,15 +188,23 @@ impl Namespace {
     /// Adds the objects whose plan or findings may depend on this one.
     pub(super) fn neighbours(&self, object: &Object, ids: &mut BTreeSet<Id>) {
         if let Object::Pod(pod) = object {
-            return ids.extend(pod.workload.iter().map(|(kind, name)| Id::new(*kind, &pod.id.namespace, name)));
+            ids.insert(pod.owner.id.clone());
+            ids.extend(pod.workload.iter().map(|(kind, name)| Id::new(*kind, &pod.id.namespace, name)));
+            // A Secret's stamp may be waiting for its last pod to go.
+            let unused = pod.secrets().filter(|name| self.pods.owners_reading(name).next().is_none());
+            ids.extend(unused.filter_map(|name| self.get(Kind::Secret, name)).map(|secret| secret.id().clone()));
+            return;
         }
         ids.insert(object.id().clone());
+        // A workload that comes or goes takes its pods from their ReplicaSets, or leaves them to those.
+        ids.extend(self.pods_under(object.id()).iter().map(|pod| pod.owner.id.clone()));
         for name in secret_names(object) {
             let secret = self.secret(name);
             ids.extend(secret.stored.iter().map(|stored| stored.id.clone()));
             ids.extend(secret.writers.iter().map(|writer| writer.id.clone()));
             if !matches!(object, Object::Workload(_)) {
                 ids.extend(self.consumers(name).map(|workload| workload.id.clone()));
+                ids.extend(self.readers(name).into_iter().map(|subject| subject.id().clone()));
             }
         }
     }
@@ -106,6 +214,9 @@ impl Namespace {
     }
 
     pub(super) fn replace(&mut self, key: Key, new: Option<Object>) -> Option<Object> {
+        if key.0 == Kind::Secret && new.is_none() && self.has_immutable(&key.1) {
+            self.once_immutable.insert(key.1.clone());
+        }
         let old = self.objects.remove(&key);
         if let Some(object) = &old {
             self.unlink(&key, object);
@@ -113,34 +224,29 @@ impl Namespace {
         if let Some(object) = new {
             self.link(key, object);
         }
+        self.once_immutable.retain(|name| self.pods.owners_reading(name).next().is_some());
         old
     }
 
     fn link(&mut self, key: Key, object: Object) {
         match &object {
-            Object::Pod(pod) => {
-                let Some(owner) = &pod.workload else { return };
-                if pod.secret_uses.is_empty() {
-                    return;
-                }
-                let pods = self.pods.entry(owner.clone()).or_default();
-                pods.insert(pods.partition_point(|other| other.id.name < pod.id.name), pod.clone());
-            }
+            Object::Pod(pod) if pod.secrets().next().is_none() => return,
+            Object::Pod(pod) => self.pods.insert(pod),
             Object::Workload(_) => secret_names(&object).for_each(|name| add_link(&mut self.consumers, name, &key)),
             Object::ExternalSecret(_) => secret_names(&object).for_each(|name| add_link(&mut self.writers, name, &key)),
-            Object::Secret(_) | Object::Namespace(_) => {}
+            Object::Secret(_) | Object::Namespace(_) | Object::PodOwner(_) => {}
         }
         self.objects.insert(key, object);
     }
 
     fn unlink(&mut self, key: &Key, object: &Object) {
         match object {
-            Object::Pod(pod) => pod.workload.iter().for_each(|owner| remove_link(&mut self.pods, owner, pod)),
+            Object::Pod(pod) => self.pods.remove(pod),
             Object::Workload(_) => secret_names(object).for_each(|name| remove_link(&mut self.consumers, name, key)),
             Object::ExternalSecret(_) => {
                 secret_names(object).for_each(|name| remove_link(&mut self.writers, name, key))
             }
-            Object::Secret(_) | Object::Namespace(_) => {}
+            Object::Secret(_) | Object::Namespace(_) | Object::PodOwner(_) => {}
         }
     }
 }
@@ -166,7 +272,7 @@ pub fn secret_names(object: &Object) -> impl Iterator<Item = &Arc<str>> {
         Object::Workload(workload) => (workload.references.as_slice(), None),
         Object::Secret(secret) => (&[][..], Some(&secret.id.name)),
         Object::ExternalSecret(writer) => (&[][..], writer.target.as_ref()),
-        Object::Namespace(_) | Object::Pod(_) => (&[][..], None),
+        Object::Namespace(_) | Object::Pod(_) | Object::PodOwner(_) => (&[][..], None),
     };
     references.iter().map(|reference| &reference.secret).chain(single)
 }

@@ -25,6 +25,17 @@ fn refusal(annotations: &Annotations) -> Option<Annotation> {
     switches.into_iter().find(|&switch| annotations.flag(switch) == Some(false))
 }
 
+/// The program rereads its files, and has this Secret only as files that the kubelet keeps up to date.
+pub fn rereads_files(workload: &Workload, secret: &str) -> Option<OptOut> {
+    if !workload.reloads_files() || !workload.reference(secret)?.only_refreshed_files {
+        None
+    } else if workload.annotations.reloads_files() {
+        Some(OptOut::Workload(Annotation::ReloadsFiles))
+    } else {
+        Some(OptOut::PodTemplate(Annotation::ReloadsFiles))
+    }
+}
+
 /// We never wire such a Secret, nor a workload for its sake.
 pub fn secret_opt_out(annotations: &Annotations) -> Option<OptOut> {
     annotations.all_views().find_map(secret_refusal)

@@ -67,6 +67,14 @@ pub fn matches(list: &str, name: &str) -> bool {
     entries(list).any(|entry| is_plain(entry) && plain(entry)) || expressions(list).any(matches)
 }
 
+/// Whether a Go expression finds anything in the text. `None` when it cannot be compiled.
+pub fn finds(go_expression: &str, text: &str) -> Option<bool> {
+    match expression(&format!("(?s:.*)(?:{go_expression})(?s:.*)")) {
+        Expression::Compiled(regex) => Some(regex.is_match(text)),
+        Expression::TooLarge | Expression::RefusedByGo => None,
+    }
+}
+
 /// The first entry that Go would refuse to compile.
 pub fn invalid(list: &str) -> Option<&str> {
     expressions(list).find(|entry| matches!(expression(entry), Expression::RefusedByGo))

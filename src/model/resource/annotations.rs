@@ -57,6 +57,7 @@ annotations! {
     OptOut: "secretwire.dev/ignore",
     Probe: "secretwire.dev/verify",
     Stamp: "secretwire.dev/rotation",
+    ReloadsFiles: "secretwire.dev/reloads-files",
     RotationCheck: "secretwire.dev/rotation-check",
     RestartedAt: "secretwire.dev/restarted-at",
     RestartedUnreadyAt: "secretwire.dev/restarted-unready-at",
@@ -171,6 +172,10 @@ impl Annotations {
     pub fn without(&self, other: &Self) -> Self {
         let known = self.known.iter().filter(|(annotation, _)| !other.has(*annotation)).cloned().collect();
         Self { known, renamed: self.renamed.clone() }
+    }
+
+    pub fn reloads_files(&self) -> bool {
+        self.flag(Annotation::ReloadsFiles) == Some(true)
     }
 
     pub fn disables_rotation_check(&self) -> bool {

@@ -76,6 +76,8 @@ pub struct OwnedData {
     pub data: Option<KeysOnly>,
     #[serde(rename = "f:stringData")]
     pub string_data: Option<KeysOnly>,
+    #[serde(rename = "f:immutable")]
+    pub immutable: Option<IgnoredAny>,
 }
 
 impl Metadata {
@@ -94,6 +96,7 @@ pub struct Owner {
     pub api_version: Text,
     pub kind: Text,
     pub name: Text,
+    pub uid: Text,
     pub controller: OrEmpty<bool>,
 }
 

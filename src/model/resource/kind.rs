@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::other_kind::OtherKind;
 
 pub struct KindInfo {
     pub group: &'static str,
@@ -54,9 +56,12 @@ pub enum RestartMethod {
 /// Makes the enum from the rows, so that no kind can lack its row. Reports list kinds in the order of the rows.
 macro_rules! kinds {
     ($($name:ident: $group:literal, $versions:tt, $plural:literal, $short_name:literal, $role:expr;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
         pub enum Kind {
             $($name,)*
+            /// We know it only as the owner of some pod, and never read or write one.
+            #[serde(skip)]
+            Other(&'static OtherKind),
         }
 
         impl Kind {
@@ -65,6 +70,7 @@ macro_rules! kinds {
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$name => stringify!($name),)*
+                    Self::Other(other) => &other.name,
                 }
             }
 
@@ -77,6 +83,7 @@ macro_rules! kinds {
                         short_name: $short_name,
                         role: $role,
                     },)*
+                    Self::Other(_) => &KindInfo { group: "", versions: &[], plural: "", short_name: "", role: Role::Other },
                 }
             }
         }
@@ -128,6 +135,14 @@ impl Kind {
         Self::ALL.iter().copied().find(|kind| kind.name() == name && kind.info().group == group)
     }
 
+    /// With its preferred version.
+    pub fn api_version(self) -> String {
+        match self {
+            Self::Other(other) => other.api_version.to_string(),
+            _ => self.info().api_version(self.info().versions[0]),
+        }
+    }
+
     /// The kinds that `--workloads` may name.
     pub fn wirable() -> impl Iterator<Item = Self> {
         Self::ALL.iter().copied().filter(|kind| kind.is_wirable())
@@ -147,6 +162,10 @@ impl Kind {
 
     pub fn is_wirable(self) -> bool {
         self.workload_info().is_some()
+    }
+
+    pub fn is_covered_by_default(self) -> bool {
+        self.workload_info().is_some_and(|info| info.covered_by_default)
     }
 
     pub fn is_job(self) -> bool {
@@ -178,6 +197,12 @@ impl Kind {
 impl KindInfo {
     pub fn api_version(&self, version: &str) -> String {
         if self.group.is_empty() { version.to_owned() } else { format!("{}/{version}", self.group) }
+    }
+}
+
+impl Serialize for Kind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
     }
 }
 

@@ -10,7 +10,7 @@ use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::id::Id;
 use crate::model::resource::json::Metadata;
 use crate::model::resource::kind::Kind;
-use crate::model::resource::pod::Pod;
+use crate::model::resource::pod::{Pod, PodOwner};
 use crate::model::resource::secret::Secret;
 use crate::model::resource::selector::Labels;
 use crate::model::resource::workload::Workload;
@@ -69,6 +69,8 @@ pub enum Object {
     ExternalSecret(Arc<ExternalSecret>),
     Namespace(Arc<NamespaceLabels>),
     Pod(Arc<Pod>),
+    /// Stands for some pods whose workload we do not have.
+    PodOwner(Arc<PodOwner>),
 }
 
 impl Object {
@@ -92,7 +94,7 @@ impl Object {
             Kind::ClusterExternalSecret => {
                 Self::ExternalSecret(ExternalSecret::decode_cluster_wide(input, decode_options)?.into())
             }
-            Kind::Pod => Self::Pod(Pod::decode(input)?.into()),
+            Kind::Pod => Self::Pod(Pod::decode(input, decode_options)?.into()),
             Kind::Namespace => {
                 let metadata = Bare::deserialize(input)?.metadata;
                 let labels = metadata.labels.pairs().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
@@ -110,6 +112,7 @@ impl Object {
             Self::ExternalSecret(view) => &view.id,
             Self::Namespace(view) => &view.id,
             Self::Pod(view) => &view.id,
+            Self::PodOwner(view) => &view.id,
         }
     }
 
@@ -123,7 +126,7 @@ impl Object {
             Self::ExternalSecret(view) => {
                 Self::ExternalSecret(ExternalSecret { id, ..ExternalSecret::clone(view) }.into())
             }
-            Self::Namespace(_) | Self::Pod(_) => self.clone(),
+            Self::Namespace(_) | Self::Pod(_) | Self::PodOwner(_) => self.clone(),
         }
     }
 
@@ -141,6 +144,7 @@ impl Object {
             Self::Workload(view) => &view.uid,
             Self::Secret(view) => &view.uid,
             Self::ExternalSecret(view) => &view.uid,
+            Self::PodOwner(view) => &view.uid,
             Self::Namespace(_) | Self::Pod(_) => "",
         }
     }

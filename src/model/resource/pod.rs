@@ -1,32 +1,57 @@
-//! What is known of a pod: whose it is, and when each of its containers read which Secret.
+//! What is known of a pod: whose it is, and when each of its containers read which keys of which Secret.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
-use crate::model::resource::id::Id;
-use crate::model::resource::json::{List, Metadata, OrEmpty, Text};
-use crate::model::resource::kind::Kind;
-use crate::model::resource::pod_spec::PodSpec;
+use super::annotations::Annotations;
+use super::id::Id;
+use super::json::{List, Metadata, OrEmpty, Text, group_of};
+use super::kind::Kind;
+use super::object::DecodeOptions;
+use super::other_kind::OtherKind;
+use super::pod_spec::{Delivery, KeysRead, PodSpec};
 
 #[derive(Debug, PartialEq)]
 pub struct Pod {
     pub id: Id,
+    pub owner: Arc<PodOwner>,
+    /// The workload behind its ReplicaSet, going by the ReplicaSet's name.
     pub workload: Option<(Kind, Arc<str>)>,
+    pub annotations: Annotations,
     pub created: Option<Timestamp>,
-    /// Empty unless the pod is running and is not being deleted.
+    /// It is being deleted, and holds its data until it is gone.
+    pub draining: bool,
+    /// Of the containers that hold a Secret's data.
     pub secret_uses: Box<[SecretUse]>,
+    /// The containers that read a Secret and are not running.
+    pub waiting: Box<[WaitingContainer]>,
+}
+
+/// A pod's controller, or the pod itself if it has none.
+#[derive(Debug, PartialEq)]
+pub struct PodOwner {
+    pub id: Id,
+    pub uid: Box<str>,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct SecretUse {
-    pub secret: Box<str>,
+    pub secret: Arc<str>,
     pub container: Box<str>,
-    /// The container's own start, which a restart in place moves.
-    pub started: Timestamp,
-    /// It has the Secret only as files that the kubelet keeps up to date.
-    pub is_refreshed_file: bool,
+    /// The container's own start, which a restart in place moves. `None` if its status does not say.
+    pub started: Option<Timestamp>,
+    pub delivery: Delivery,
+    pub keys: KeysRead,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct WaitingContainer {
+    pub secret: Arc<str>,
+    pub container: Box<str>,
+    /// Such as CrashLoopBackOff. `None` while it is only on its way.
+    pub failure: Option<Box<str>>,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +69,7 @@ struct Status {
     phase: Text,
     container_statuses: List<ContainerStatus>,
     init_container_statuses: List<ContainerStatus>,
+    ephemeral_container_statuses: List<ContainerStatus>,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,55 +82,116 @@ struct ContainerStatus {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct State {
-    running: OrEmpty<Run>,
-    terminated: OrEmpty<Run>,
+    running: Option<StateDetails>,
+    terminated: Option<StateDetails>,
+    waiting: Option<StateDetails>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Run {
+struct StateDetails {
     started_at: Option<Timestamp>,
+    reason: Text,
+    exit_code: OrEmpty<i64>,
 }
 
-impl Pod {
-    pub fn decode<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let RawPod { metadata, spec, status } = RawPod::deserialize(input)?;
-        let running = status.container_statuses.iter().map(|c| (&c.name, c.state.running.started_at));
-        // What a finished init container made of a Secret is still in use.
-        let init = status.init_container_statuses.iter();
-        let init = init.map(|c| (&c.name, c.state.running.started_at.or(c.state.terminated.started_at)));
-        let mut secret_uses = Vec::new();
-        if *status.phase == "Running" && metadata.deletion_timestamp.is_none() {
-            for (container, started) in running.chain(init).filter_map(|(name, started)| Some((name, started?))) {
-                secret_uses.extend(spec.read_by(container).into_iter().map(|(secret, refreshed)| SecretUse {
-                    secret: secret.into(),
-                    container: container.as_str().into(),
-                    started,
-                    is_refreshed_file: refreshed,
-                }));
+enum Life<'a> {
+    Holding { started: Option<Timestamp> },
+    Waiting { failure: Option<&'a str> },
+}
+
+impl Status {
+    fn life_of(&self, container: &str) -> Life<'_> {
+        let is_it = |status: &&ContainerStatus| *status.name == container;
+        let init = self.init_container_statuses.iter().find(is_it);
+        let mut others = self.container_statuses.iter().chain(self.ephemeral_container_statuses.iter());
+        let Some(status) = init.or_else(|| others.find(is_it)) else {
+            // A pod that runs and tells nothing of its containers may hold anything.
+            let is_silent = *self.phase != "Pending" && !self.phase.is_empty() && self.container_statuses.is_empty();
+            return if is_silent { Life::Holding { started: None } } else { Life::Waiting { failure: None } };
+        };
+        match &*status.state {
+            State { running: Some(run), .. } => Life::Holding { started: run.started_at },
+            // What a finished init container made of a Secret is still in use.
+            State { terminated: Some(run), .. } if init.is_some() && *run.exit_code == 0 => {
+                Life::Holding { started: run.started_at }
             }
+            State { terminated: Some(end), .. } | State { waiting: Some(end), .. } => {
+                let is_normal =
+                    ["", "ContainerCreating", "PodInitializing", "Completed"].contains(&end.reason.as_str());
+                Life::Waiting { failure: (!is_normal).then_some(&end.reason) }
+            }
+            _ => Life::Waiting { failure: None },
         }
-        Ok(Self {
-            id: Id::of(Kind::Pod, &metadata),
-            workload: workload_of(&metadata),
-            created: metadata.creation_timestamp,
-            secret_uses: secret_uses.into(),
-        })
     }
 }
 
-/// A ReplicaSet is named after its owner and its pods' hash label, which spares us from reading ReplicaSets.
-fn workload_of(metadata: &Metadata) -> Option<(Kind, Arc<str>)> {
-    let owner = metadata.controller()?;
-    let owns = |kind: Kind| {
-        let name = match kind.hash_label() {
-            Some(label) if *owner.kind == "ReplicaSet" => {
-                owner.name.strip_suffix(metadata.labels.value(label)?)?.strip_suffix('-')?
+impl Pod {
+    pub fn decode<'de, D: Deserializer<'de>>(input: D, options: &DecodeOptions) -> Result<Self, D::Error> {
+        let RawPod { metadata, spec, status } = RawPod::deserialize(input)?;
+        let (mut secret_uses, mut waiting) = (Vec::new(), Vec::new());
+        if !["Succeeded", "Failed"].contains(&status.phase.as_str()) {
+            for container in spec.every_container() {
+                for read in spec.read_by(container) {
+                    let (secret, name) = (read.secret.into(), container.name.as_str().into());
+                    match status.life_of(&container.name) {
+                        Life::Holding { started } => secret_uses.push(SecretUse {
+                            secret,
+                            container: name,
+                            started,
+                            delivery: read.delivery,
+                            keys: read.keys,
+                        }),
+                        Life::Waiting { failure } => {
+                            waiting.push(WaitingContainer { secret, container: name, failure: failure.map(Into::into) })
+                        }
+                    }
+                }
             }
-            None if *owner.kind == kind.name() => owner.name.as_str(),
-            _ => return None,
-        };
-        Some((kind, name.into()))
+        }
+        let id = Id::of(Kind::Pod, &metadata);
+        let owner = controller_of(&metadata, &id)
+            .unwrap_or_else(|| PodOwner { id: id.clone(), uid: metadata.uid.as_str().into() });
+        Ok(Self {
+            workload: workload_of(&owner.id, &metadata),
+            owner: Arc::new(owner),
+            id,
+            annotations: Annotations::read(&metadata.annotations, &options.keys),
+            created: metadata.creation_timestamp,
+            draining: metadata.deletion_timestamp.is_some(),
+            secret_uses: secret_uses.into(),
+            waiting: waiting.into(),
+        })
+    }
+
+    /// Each Secret that some container reads or is waiting to read. A name may come twice.
+    pub fn secrets(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.secret_uses.iter().map(|used| &used.secret).chain(self.waiting.iter().map(|waiting| &waiting.secret))
+    }
+}
+
+fn controller_of(metadata: &Metadata, pod: &Id) -> Option<PodOwner> {
+    let owner = metadata.controller()?;
+    let is_it = |kind: &Kind| {
+        kind.name() == *owner.kind
+            && (owner.api_version.is_empty() || kind.info().group == group_of(&owner.api_version))
+    };
+    let kind = match Kind::with_pod_template().find(is_it) {
+        Some(kind) => kind,
+        None => Kind::Other(OtherKind::named(&owner.api_version, &owner.kind)?),
+    };
+    let id = Id { namespace: pod.namespace.clone(), kind, name: owner.name.as_str().into() };
+    Some(PodOwner { id, uid: owner.uid.as_str().into() })
+}
+
+/// A ReplicaSet is named after its owner and its pods' hash label, which spares us from reading ReplicaSets.
+fn workload_of(controller: &Id, pod: &Metadata) -> Option<(Kind, Arc<str>)> {
+    if controller.kind.name() != "ReplicaSet" {
+        return None;
+    }
+    let owns = |kind: Kind| {
+        let hash = pod.labels.value(kind.hash_label()?)?;
+        Some((kind, controller.name.strip_suffix(hash)?.strip_suffix('-')?.into()))
     };
     Kind::wirable().find_map(owns)
 }

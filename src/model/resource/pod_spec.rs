@@ -15,6 +15,57 @@ pub struct Reference {
     pub seen: bool,
     /// The keys without which a pod does not start.
     pub required_keys: Box<[Box<str>]>,
+    /// What its containers read, all together.
+    pub keys: KeysRead,
+    /// Every container that has it has it only as files that the kubelet keeps up to date.
+    pub only_refreshed_files: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum KeysRead {
+    /// As by `envFrom` or a whole volume, so a key that is added or removed counts too.
+    All,
+    /// In order, and each once.
+    Named(Box<[Box<str>]>),
+}
+
+impl KeysRead {
+    fn named<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::Named(BTreeSet::from_iter(keys).into_iter().map(Into::into).collect())
+    }
+
+    pub fn union<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut names = Vec::new();
+        for keys in all {
+            match keys {
+                Self::All => return Self::All,
+                Self::Named(keys) => names.extend(keys.iter().map(|key| &**key)),
+            }
+        }
+        Self::named(names)
+    }
+
+    pub fn includes(&self, key: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Named(keys) => keys.iter().any(|name| **name == *key),
+        }
+    }
+}
+
+/// How a Secret's data gets into a container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Delivery {
+    /// As variables, or as a file with a `subPath`. Only a new container gets new data.
+    AtStart,
+    /// As files that the kubelet keeps up to date.
+    RefreshedFiles,
+}
+
+pub struct Read<'a> {
+    pub secret: &'a str,
+    pub delivery: Delivery,
+    pub keys: KeysRead,
 }
 
 #[derive(Default, Deserialize)]
@@ -23,6 +74,7 @@ pub struct PodSpec {
     pub containers: List<Container>,
     pub service_account_name: Text,
     init_containers: List<Container>,
+    ephemeral_containers: List<Container>,
     volumes: List<Volume>,
 }
 
@@ -66,6 +118,7 @@ pub struct SecretRef {
 #[serde(default)]
 struct Item {
     key: Text,
+    path: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -113,6 +166,26 @@ impl Volume {
 }
 
 impl SecretRef {
+    fn keys_as_variables(&self) -> KeysRead {
+        if self.key.is_empty() { KeysRead::All } else { KeysRead::named([self.key.as_str()]) }
+    }
+
+    /// `None` when the mount shows no file of this Secret.
+    fn keys_through(&self, mount: &Mount) -> Option<KeysRead> {
+        let sub_path = mount.sub_path.trim_start_matches("./").trim_end_matches('/');
+        // The kubelet keeps the files in a folder whose name begins with two dots.
+        let is_whole_volume = sub_path.is_empty() || sub_path == "." || sub_path.starts_with("..");
+        if self.items.is_empty() {
+            return Some(if is_whole_volume { KeysRead::All } else { KeysRead::named([sub_path]) });
+        }
+        let is_shown = |item: &&Item| {
+            let below = item.path.trim_start_matches("./").strip_prefix(sub_path);
+            is_whole_volume || below.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let keys: Vec<_> = self.items.iter().filter(is_shown).map(|item| item.key.as_str()).collect();
+        (!keys.is_empty()).then(|| KeysRead::named(keys))
+    }
+
     fn required_keys(&self) -> impl Iterator<Item = &str> {
         let keys = self.items.iter().map(|item| &item.key).chain([&self.key]);
         keys.map(|key| key.as_str()).filter(|key| !key.is_empty() && !*self.optional)
@@ -150,28 +223,48 @@ impl PodSpec {
             keys.extend(secret.required_keys());
         }
         found.remove("");
-        let reference = |(name, (seen, keys)): (&str, (bool, BTreeSet<&str>))| Reference {
-            secret: name.into(),
-            seen,
-            required_keys: keys.into_iter().map(Into::into).collect(),
+        let mut reads = BTreeMap::<&str, Vec<Read>>::new();
+        for read in self.all_containers().flat_map(|container| self.read_by(container)) {
+            reads.entry(read.secret).or_default().push(read);
+        }
+        let reference = |(name, (seen, required_keys)): (&str, (bool, BTreeSet<&str>))| {
+            let reads = reads.get(name).map_or(&[][..], Vec::as_slice);
+            Reference {
+                secret: name.into(),
+                seen,
+                required_keys: required_keys.into_iter().map(Into::into).collect(),
+                keys: KeysRead::union(reads.iter().map(|read| &read.keys)),
+                only_refreshed_files: !reads.is_empty()
+                    && reads.iter().all(|read| read.delivery == Delivery::RefreshedFiles),
+            }
         };
         found.into_iter().map(reference).collect()
     }
 
-    /// The Secrets that a container reads, and for each whether it has it only as files that the kubelet refreshes.
-    pub fn read_by(&self, container: &str) -> BTreeMap<&str, bool> {
-        let mut read = BTreeMap::new();
-        for container in self.all_containers().filter(|candidate| *candidate.name == container) {
-            for mount in container.volume_mounts.iter() {
-                for secret in self.volumes.iter().filter(|volume| *volume.name == *mount.name).flat_map(Volume::secrets)
-                {
-                    *read.entry(secret.name.as_str()).or_insert(true) &=
-                        mount.sub_path.is_empty() && mount.sub_path_expr.is_empty();
+    /// Those that Reloader looks at, and those that `kubectl debug` has added.
+    pub fn every_container(&self) -> impl Iterator<Item = &Container> {
+        self.all_containers().chain(self.ephemeral_containers.iter())
+    }
+
+    /// One entry for each Secret that a container reads and each way in which it gets it.
+    pub fn read_by<'a>(&'a self, container: &'a Container) -> Vec<Read<'a>> {
+        let mut found = BTreeMap::<(&str, Delivery), Vec<KeysRead>>::new();
+        for secret in container.variables() {
+            found.entry((&secret.name, Delivery::AtStart)).or_default().push(secret.keys_as_variables());
+        }
+        for mount in container.volume_mounts.iter() {
+            let has_sub_path = !mount.sub_path.is_empty() || !mount.sub_path_expr.is_empty();
+            let delivery = if has_sub_path { Delivery::AtStart } else { Delivery::RefreshedFiles };
+            for secret in self.volumes.iter().filter(|volume| *volume.name == *mount.name).flat_map(Volume::secrets) {
+                if let Some(keys) = secret.keys_through(mount) {
+                    found.entry((&secret.name, delivery)).or_default().push(keys);
                 }
             }
-            read.extend(container.variables().map(|secret| (secret.name.as_str(), false)));
         }
-        read
+        found
+            .into_iter()
+            .map(|((secret, delivery), keys)| Read { secret, delivery, keys: KeysRead::union(&keys) })
+            .collect()
     }
 }
 
@@ -180,6 +273,24 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_mount_reads_the_keys_whose_files_it_shows() {
+        let items = json!([{"key": "a", "path": "tls/a.pem"}, {"key": "b", "path": "tls-b"}]);
+        let table = [
+            (json!(null), json!({}), Some(KeysRead::All)),
+            (json!(null), json!({"subPath": "a"}), Some(KeysRead::named(["a"]))),
+            (json!(null), json!({"subPath": "..data"}), Some(KeysRead::All)),
+            (json!(null), json!({"subPathExpr": "$(KEY)"}), Some(KeysRead::All)),
+            (items.clone(), json!({}), Some(KeysRead::named(["a", "b"]))),
+            (items.clone(), json!({"subPath": "tls"}), Some(KeysRead::named(["a"]))),
+            (items, json!({"subPath": "other"}), None),
+        ];
+        for (items, mount, expected) in table {
+            let secret: SecretRef = serde_json::from_value(json!({"name": "db", "items": items})).unwrap();
+            assert_eq!(secret.keys_through(&serde_json::from_value(mount.clone()).unwrap()), expected, "{mount}");
+        }
+    }
 
     #[test]
     fn sees_what_reloader_sees() {

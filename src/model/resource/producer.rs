@@ -1,7 +1,9 @@
 //! Who writes a Secret, told from the markers that each producer leaves. The webhook configuration's match
 //! conditions (`manifests/chart/templates/_helpers.tpl`) test the same markers.
 
+use crate::model::resource::id::Id;
 use crate::model::resource::json::Metadata;
+use crate::model::resource::kind::Kind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Producer {
@@ -9,12 +11,23 @@ pub enum Producer {
     CertManager,
     SealedSecrets,
     VaultSecretsOperator,
+    Reflector,
+    SecretsStoreCsi,
+    CloudNativePg,
     All,
 }
 
 impl Producer {
-    pub const ALL: &[Self] =
-        &[Self::Eso, Self::CertManager, Self::SealedSecrets, Self::VaultSecretsOperator, Self::All];
+    pub const ALL: &[Self] = &[
+        Self::Eso,
+        Self::CertManager,
+        Self::SealedSecrets,
+        Self::VaultSecretsOperator,
+        Self::Reflector,
+        Self::SecretsStoreCsi,
+        Self::CloudNativePg,
+        Self::All,
+    ];
 
     /// As `--secrets` takes it.
     pub fn name(self) -> &'static str {
@@ -23,37 +36,66 @@ impl Producer {
             Self::CertManager => "cert-manager",
             Self::SealedSecrets => "sealed-secrets",
             Self::VaultSecretsOperator => "vault-secrets-operator",
+            Self::Reflector => "reflector",
+            Self::SecretsStoreCsi => "secrets-store-csi",
+            Self::CloudNativePg => "cloudnative-pg",
             Self::All => "all",
+        }
+    }
+
+    /// As its makers write it.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Eso => "External Secrets Operator",
+            Self::CertManager => "cert-manager",
+            Self::SealedSecrets => "Sealed Secrets",
+            Self::VaultSecretsOperator => "Vault Secrets Operator",
+            Self::Reflector => "Reflector",
+            Self::SecretsStoreCsi => "the Secrets Store CSI driver",
+            Self::CloudNativePg => "CloudNativePG",
+            Self::All => "no known producer",
+        }
+    }
+
+    /// `secret_type` is empty for a metadata-only read. Those filter by type on the server, except for service
+    /// account tokens, which workloads do reference and which always carry the annotation tested here.
+    fn has_marked(self, metadata: &Metadata, secret_type: &str) -> bool {
+        let annotated = |key| metadata.annotations.contains_key(key);
+        match self {
+            Self::Eso => {
+                annotated("reconcile.external-secrets.io/data-hash")
+                    || metadata.is_owned_by("external-secrets.io", "ExternalSecret")
+            }
+            Self::CertManager => annotated("cert-manager.io/certificate-name"),
+            Self::SealedSecrets => metadata.is_owned_by("bitnami.com", "SealedSecret"),
+            Self::VaultSecretsOperator => {
+                metadata.labels.value("app.kubernetes.io/managed-by") == Some("hashicorp-vso")
+            }
+            Self::Reflector => annotated(REFLECTS),
+            Self::SecretsStoreCsi => metadata.labels.value("secrets-store.csi.k8s.io/managed") == Some("true"),
+            Self::CloudNativePg => metadata.is_owned_by("postgresql.cnpg.io", "Cluster"),
+            Self::All => !SYSTEM_TYPES.contains(&secret_type) && !annotated("kubernetes.io/service-account.name"),
         }
     }
 }
 
+const REFLECTS: &str = "reflector.v1.k8s.emberstack.com/reflects";
+const REFLECTION_ALLOWED: &str = "reflector.v1.k8s.emberstack.com/reflection-allowed";
 const SYSTEM_TYPES: [&str; 3] =
     ["kubernetes.io/service-account-token", "bootstrap.kubernetes.io/token", "helm.sh/release.v1"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Producers(u8);
+pub struct Producers(u16);
 
 impl Producers {
-    /// `secret_type` is empty for a metadata-only read. Those filter by type on the server, except for service
-    /// account tokens, which workloads do reference and which always carry the annotation tested here.
     pub fn of(metadata: &Metadata, secret_type: &str) -> Self {
-        let annotated = |key| metadata.annotations.contains_key(key);
-        let markers = [
-            (
-                Producer::Eso,
-                annotated("reconcile.external-secrets.io/data-hash")
-                    || metadata.is_owned_by("external-secrets.io", "ExternalSecret"),
-            ),
-            (Producer::CertManager, annotated("cert-manager.io/certificate-name")),
-            (Producer::SealedSecrets, metadata.is_owned_by("bitnami.com", "SealedSecret")),
-            (
-                Producer::VaultSecretsOperator,
-                metadata.labels.value("app.kubernetes.io/managed-by") == Some("hashicorp-vso"),
-            ),
-            (Producer::All, !SYSTEM_TYPES.contains(&secret_type) && !annotated("kubernetes.io/service-account.name")),
-        ];
-        markers.into_iter().filter(|&(_, found)| found).map(|(producer, _)| producer).collect()
+        Producer::ALL.iter().copied().filter(|producer| producer.has_marked(metadata, secret_type)).collect()
+    }
+
+    /// A named producer comes before `All`.
+    pub fn iter(self) -> impl Iterator<Item = Producer> {
+        let named = Producer::ALL.iter().copied().filter(|&producer| producer != Producer::All);
+        named.chain([Producer::All]).filter(move |&producer| self.has(producer))
     }
 
     pub fn has(self, producer: Producer) -> bool {
@@ -74,4 +116,18 @@ impl FromIterator<Producer> for Producers {
     fn from_iter<I: IntoIterator<Item = Producer>>(producers: I) -> Self {
         Self(producers.into_iter().fold(0, |bits, producer| bits | (1 << producer as u8)))
     }
+}
+
+/// The source of one of Reflector's mirrors, or of Flagger's copy for a primary workload.
+pub fn copied_from(metadata: &Metadata) -> Option<Id> {
+    if let Some(source) = metadata.annotations.value(REFLECTS) {
+        let (namespace, name) = source.trim().split_once('/').unwrap_or((&metadata.namespace, source.trim()));
+        return Some(Id::new(Kind::Secret, namespace, name));
+    }
+    let name = metadata.name.strip_suffix("-primary")?;
+    metadata.is_owned_by("flagger.app", "Canary").then(|| Id::new(Kind::Secret, &metadata.namespace, name))
+}
+
+pub fn allows_mirrors(metadata: &Metadata) -> bool {
+    metadata.annotations.value(REFLECTION_ALLOWED).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
 }

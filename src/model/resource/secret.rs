@@ -13,8 +13,9 @@ use crate::model::resource::id::Id;
 use crate::model::resource::json::{KeysOnly, Metadata, Text};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
-use crate::model::resource::producer::Producers;
+use crate::model::resource::producer::{self, Producers};
 use crate::model::resource::selector::Labels;
+use crate::model::resource::stamp::{KubeletCache, Stamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Secret {
@@ -32,13 +33,27 @@ pub struct Secret {
     /// The latest that the data can have changed, by `managedFields`.
     pub bound: Option<Timestamp>,
     pub created: Option<Timestamp>,
+    pub immutability: Immutability,
+    /// The Secret that some controller copies into this one.
+    pub copy_of: Option<Box<Id>>,
+    /// It allows Reflector to mirror it into other namespaces.
+    pub may_be_mirrored: bool,
     pub annotation_bytes: usize,
     pub deleting: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Immutability {
+    Mutable,
+    Immutable,
+    /// A metadata-only read shows that `immutable` is set, and not to what. Some versions of ESO set it to false.
+    Unread,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct RawSecret {
+    immutable: Option<bool>,
     metadata: Metadata,
     #[serde(default)]
     r#type: Text,
@@ -47,6 +62,15 @@ struct RawSecret {
 }
 
 impl RawSecret {
+    fn immutability(&self) -> Immutability {
+        let is_owned = || self.metadata.managed_fields.iter().any(|manager| manager.fields_v1.immutable.is_some());
+        match self.immutable {
+            Some(true) => Immutability::Immutable,
+            None if self.r#type.is_empty() && is_owned() => Immutability::Unread,
+            _ => Immutability::Mutable,
+        }
+    }
+
     fn data_keys(&self) -> DataKeys {
         let keys: Box<[_]> =
             self.data.iter().chain(&self.string_data).flat_map(KeysOnly::keys).map(|key| key.as_str().into()).collect();
@@ -85,9 +109,21 @@ impl Secret {
             data_keys: raw.data_keys(),
             bound: owners.filter_map(|owner| owner.time).max(),
             created: metadata.creation_timestamp,
+            immutability: raw.immutability(),
+            copy_of: producer::copied_from(metadata).map(Box::new),
+            may_be_mirrored: producer::allows_mirrors(metadata),
             annotation_bytes: metadata.annotations.bytes(),
             deleting: metadata.deletion_timestamp.is_some(),
         })
+    }
+
+    /// `None` when it has none.
+    pub fn stamp(&self) -> Option<serde_json::Result<Stamp>> {
+        self.annotations.get(Annotation::Stamp).map(serde_json::from_str)
+    }
+
+    pub fn kubelet_cache(&self) -> Option<KubeletCache> {
+        self.stamp()?.ok()?.kubelet_cache
     }
 }
 
@@ -145,6 +181,17 @@ impl SecretWithWriters {
             annotations.put(annotation, Some(value));
         }
         annotations
+    }
+
+    /// Where the Secret was not read whole, its ExternalSecret or its stamp may tell.
+    pub fn is_immutable(&self) -> bool {
+        let is_declared = self.writers.iter().any(|writer| writer.immutable);
+        let Some(stored) = &self.stored else { return is_declared };
+        match stored.immutability {
+            Immutability::Mutable => false,
+            Immutability::Immutable => true,
+            Immutability::Unread => is_declared || stored.kubelet_cache().is_some(),
+        }
     }
 
     pub fn presence(&self, key: &str) -> Presence {

@@ -229,6 +229,10 @@ impl Workload {
         }
     }
 
+    pub fn reloads_files(&self) -> bool {
+        self.annotations.reloads_files() || self.template_annotations.reloads_files()
+    }
+
     pub fn is_wired(&self) -> bool {
         self.annotations.is_set(Annotation::Wired)
     }

@@ -13,6 +13,7 @@ use crate::model::resource::pod::Pod;
 use crate::model::resource::progress::Progress;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
+
 use crate::model::staleness::stamp::{self, Change};
 use crate::model::staleness::{self, CLOSE_CALL, Freshness, Restraint, SecretChange};
 
@@ -36,7 +37,7 @@ impl Target {
 
     /// For Secrets that are about to change. Those for which the rotation check is disabled are left out.
     pub fn of_rotation(workload: &Workload, secrets: &[SecretWithWriters], cx: &Context) -> Self {
-        let changes = secrets.iter().filter_map(|secret| SecretChange::at(workload, secret, Change::At(cx.now), cx));
+        let changes = secrets.iter().filter_map(|secret| SecretChange::planned(workload, secret, cx));
         Self { id: workload.id.clone(), changes: changes.collect(), threshold: Freshness::PossiblyStale }
     }
 
@@ -49,7 +50,7 @@ impl Target {
     pub fn rotated(&mut self, secret: &str, actual: Option<Change>) {
         let Some(n) = self.changes.iter().position(|planned| *planned.secret == *secret) else { return };
         match actual {
-            Some(actual) => self.changes[n].change = actual,
+            Some(actual) => self.changes[n].rotated(&[], actual.time()),
             None => drop(self.changes.remove(n)),
         }
     }
@@ -81,7 +82,7 @@ impl Target {
     pub fn unready_restarts<'a>(&self, namespace: &'a Namespace, now: Timestamp) -> Vec<&'a Workload> {
         let mut found = Vec::new();
         for change in &self.changes {
-            let is_unready = |workload: &&Workload| is_unready_from_our_restart(workload, change.change.time(), now);
+            let is_unready = |workload: &&Workload| is_unready_from_our_restart(workload, change.latest().time(), now);
             found.extend(namespace.consumers(&change.secret).filter(is_unready));
         }
         found
@@ -94,17 +95,15 @@ impl Target {
         let mut pending = Self { changes: Vec::new(), ..self.clone() };
         for planned in &self.changes {
             let (mut change, mut threshold) = (planned.clone(), self.threshold);
-            if let Some(latest) = last_change(namespace, &planned.secret)
-                && latest.time() > planned.change.time()
-            {
+            if namespace.secret(&planned.secret).stored.is_some_and(|stored| change.catch_up(&stored, now)) {
                 // A pod that may lack the newer data is not to be called fresh.
-                (change.change, threshold) = (latest, Freshness::PossiblyStale);
+                threshold = Freshness::PossiblyStale;
             }
             if change.worst(workload, pods) >= threshold {
                 pending.changes.push(change);
             }
         }
-        let changed_at = self.changes.iter().map(|change| change.change.time()).min().unwrap_or(Timestamp::MIN);
+        let changed_at = self.changes.iter().map(|change| change.latest().time()).min().unwrap_or(Timestamp::MIN);
         Some(ObservedWorkload {
             workload: workload.clone(),
             is_unready_from_our_restart: is_unready_from_our_restart(workload, changed_at, now),
@@ -118,16 +117,18 @@ impl Target {
         let is_from_before = |pod: &Pod| pod.created < Some(restarted_at);
         let has_overtaken = |change: &SecretChange| {
             let judged = change.pods(workload, pods);
-            let is_unanswered = restarted_at.max(workload.reloaded_at.unwrap_or(restarted_at)) < change.change.time();
+            let is_unanswered = restarted_at.max(workload.reloaded_at.unwrap_or(restarted_at)) < change.latest().time();
             is_unanswered
-                && judged.iter().any(|&(freshness, pod, _)| freshness != Freshness::Fresh && !is_from_before(pod))
+                && judged
+                    .iter()
+                    .any(|judged| judged.freshness() >= Freshness::PossiblyStale && !is_from_before(judged.pod))
         };
         pods.iter().any(|pod| is_from_before(pod)) && self.changes.iter().any(has_overtaken)
     }
 }
 
-pub fn last_change(namespace: &Namespace, secret: &Arc<str>) -> Option<Change> {
-    stamp::last_change(namespace.secret(secret).stored.as_ref()?)
+pub fn last_change(namespace: &Namespace, secret: &Arc<str>, now: Timestamp) -> Option<Change> {
+    stamp::last_change(namespace.secret(secret).stored.as_ref()?, now)
 }
 
 /// Only the workload itself is asked, so the answer is the same for a later run, or another replica.
@@ -176,11 +177,11 @@ impl ObservedWorkload {
 
     /// The latest change that some pod lacks.
     pub fn last_change(&self) -> Option<Timestamp> {
-        self.pending.changes.iter().map(|change| change.change.time()).max()
+        self.pending.changes.iter().map(|change| change.latest().time()).max()
     }
 
     /// Whether pods that started now could not be told from stale ones.
     pub fn is_too_soon(&self, now: Timestamp) -> bool {
-        self.pending.changes.iter().any(|change| now.duration_since(change.change.time()).abs() <= CLOSE_CALL)
+        self.pending.changes.iter().any(|change| now.duration_since(change.latest().time()).abs() <= CLOSE_CALL)
     }
 }

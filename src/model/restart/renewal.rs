@@ -105,12 +105,6 @@ pub struct Circumstances {
     pub has_values: bool,
 }
 
-const OTHER_PRODUCERS: [(Producer, &str); 3] = [
-    (Producer::CertManager, "cert-manager"),
-    (Producer::SealedSecrets, "Sealed Secrets"),
-    (Producer::VaultSecretsOperator, "Vault Secrets Operator"),
-];
-
 pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Result<Renewal, Refusal> {
     if circumstances.is_immutable {
         return Err(Refusal::Immutable);
@@ -126,10 +120,10 @@ pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Resul
             _ => Ok(Renewal::ForceSync(obedient)),
         };
     }
-    let is_from = |producer| secret.stored.as_ref().is_some_and(|secret| secret.producers.has(producer));
-    if let Some((_, name)) = OTHER_PRODUCERS.into_iter().find(|&(producer, _)| is_from(producer)) {
-        Err(Refusal::ManagedBy(name))
-    } else if is_from(Producer::Eso) {
+    let producers = secret.stored.as_ref().map(|stored| stored.producers).unwrap_or_default();
+    if let Some(other) = producers.iter().find(|producer| !matches!(producer, Producer::Eso | Producer::All)) {
+        Err(Refusal::ManagedBy(other.title()))
+    } else if producers.has(Producer::Eso) {
         Err(Refusal::Orphaned)
     } else if circumstances.has_values {
         Ok(Renewal::Write)

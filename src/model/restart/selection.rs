@@ -43,7 +43,7 @@ pub fn stale_again<'a>(
 ) -> Vec<Id> {
     let has_changed = |target: &Target| {
         let (before, after) = (before.namespace(&target.id.namespace), after.namespace(&target.id.namespace));
-        target.secrets().iter().any(|secret| last_change(before, secret) != last_change(after, secret))
+        target.secrets().iter().any(|secret| last_change(before, secret, now) != last_change(after, secret, now))
     };
     let stale = stale_workloads(after, workloads, Freshness::PossiblyStale, now);
     stale.into_iter().map(|stale| stale.target).filter(has_changed).map(|target| target.id).collect()

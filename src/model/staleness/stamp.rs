@@ -1,42 +1,30 @@
-//! When a Secret's data last changed, known without any digest of it.
+//! Keeping the stamp, which says when a Secret's keys last changed without any digest of them.
 //!
 //! `managedFields` gives a *bound*: the newest time among the owners of the data. It also moves when such an owner
-//! edits only metadata. Admission sees the old data and the new, and records the truth in a *stamp*. The stamp holds
-//! the bound that it last saw, so a bound that has moved since shows a write that admission missed.
+//! edits only metadata. Admission sees the old data and the new, and records the truth in a *stamp*. The stamp copies
+//! the bound, so if the two differ later, the Secret was written while the webhook was down.
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
+use jiff::{SignedDuration, Timestamp};
+
+use super::history::{History, is_in_the_future};
+use crate::model::index::namespace::NameUse;
 use crate::model::policy::Context;
 use crate::model::resource::annotations::Annotation;
-use crate::model::resource::secret::{Secret, SecretWithWriters};
+use crate::model::resource::secret::{Immutability, Secret, SecretWithWriters};
+pub use crate::model::resource::stamp::Change;
+use crate::model::resource::stamp::{KubeletCache, Stamp};
 use crate::model::wiring::ANNOTATION_LIMIT;
 
-/// Room for a stamp, and for the wiring that may come in the same patch.
+/// Room for a stamp that lists no keys, and for the wiring that may come in the same patch.
 const ROOM: usize = 512;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Change {
-    /// Seen as it happened.
-    #[serde(rename = "changedAt")]
-    At(Timestamp),
-    NoLaterThan(Timestamp),
-}
-
-impl Change {
-    pub fn time(self) -> Timestamp {
-        let (Self::At(time) | Self::NoLaterThan(time)) = self;
-        time
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Stamp {
-    #[serde(flatten)]
-    change: Change,
-    bound: Option<Timestamp>,
-}
+/// The most that a stamp spends on listing keys.
+const KEY_BYTES: usize = 2048;
+/// A key's time, with the quotes and commas around both.
+const BYTES_BESIDE_KEY: usize = 26;
+/// A write's own bound is on the API server's clock, and no further than this from ours.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Condition {
@@ -44,24 +32,27 @@ pub enum Condition {
     Corrupt,
     /// The Secret was written while admission was not looking.
     Missed,
-    Current(Change),
+    /// It says that a kubelet may have cached older data, and no pod uses the name any more.
+    CacheCleared,
+    Current,
 }
 
-pub fn condition(secret: &Secret) -> Condition {
-    match secret.annotations.get(Annotation::Stamp).map(serde_json::from_str::<Stamp>) {
+pub fn condition(secret: &Secret, name_use: NameUse, now: Timestamp) -> Condition {
+    match secret.stamp() {
         None => Condition::Absent,
         Some(Err(_)) => Condition::Corrupt,
-        Some(Ok(stamp)) if stamp.bound == secret.bound => Condition::Current(stamp.change),
-        Some(Ok(_)) => Condition::Missed,
+        Some(Ok(stamp)) if super::history::is_in_the_future(stamp.change.time(), now) => Condition::Corrupt,
+        Some(Ok(stamp)) if stamp.bound != secret.bound => Condition::Missed,
+        Some(Ok(stamp)) if stamp.kubelet_cache == Some(KubeletCache::Held) && name_use == NameUse::Unused => {
+            Condition::CacheCleared
+        }
+        Some(Ok(_)) => Condition::Current,
     }
 }
 
-/// `None` when nothing tells.
-pub fn last_change(secret: &Secret) -> Option<Change> {
-    match condition(secret) {
-        Condition::Current(change) => Some(change),
-        _ => secret.bound.map(Change::NoLaterThan),
-    }
+/// The last change of any key. `None` when nothing tells.
+pub fn last_change(secret: &Secret, now: Timestamp) -> Option<Change> {
+    History::of(secret, now).map(|history| history.latest())
 }
 
 /// Why a Secret gets no stamp, as the metric labels it.
@@ -83,10 +74,11 @@ pub fn skip_reason(stored: &Secret, secret: &SecretWithWriters, cx: &Context) ->
 }
 
 /// What is wrong with a stamp that the backfill should put right.
-pub fn needs_repair(stored: &Secret, secret: &SecretWithWriters, cx: &Context) -> Option<Condition> {
-    match condition(stored) {
-        Condition::Current(_) => None,
-        Condition::Absent if stored.bound.is_none() => None,
+pub fn needs_repair(secret: &SecretWithWriters, name_use: NameUse, cx: &Context) -> Option<Condition> {
+    let stored = secret.stored.as_ref()?;
+    match condition(stored, name_use, cx.now) {
+        Condition::Current => None,
+        Condition::Absent if History::of(stored, cx.now).is_none() => None,
         condition => skip_reason(stored, secret, cx).is_none().then_some(condition),
     }
 }
@@ -97,25 +89,80 @@ pub fn whole_second(time: Timestamp) -> Timestamp {
 }
 
 /// What an update changes.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Write {
-    Data,
+    /// With the keys that it changes, adds or removes.
+    Data(Vec<Box<str>>),
     Metadata,
     /// The API server will not store it, unless we make it differ.
     Nothing,
 }
 
 /// The stamp for the new version of a Secret. `update` has the old version, and is `None` on create.
-pub fn next(new: &Secret, update: Option<(&Secret, Write)>, now: Timestamp) -> Option<String> {
+pub fn next(new: &Secret, update: Option<(&Secret, &Write)>, name_use: NameUse, now: Timestamp) -> Option<String> {
     let now = whole_second(now);
-    let change = match update {
-        None => new.bound.map(Change::NoLaterThan),
+    let own_bound = new.bound.filter(|bound| bound.duration_since(now).abs() <= CLOCK_SKEW);
+    let mut history = match update {
+        None => History::of_every_key(Change::NoLaterThan(own_bound.unwrap_or(now))),
         Some((old, Write::Nothing)) => return old.annotations.get(Annotation::Stamp).map(str::to_owned),
-        Some((old, Write::Metadata)) => last_change(old),
-        // The bound is on the API server's clock, but it stands still when a key is only removed.
-        Some((old, Write::Data)) => Some(Change::At(new.bound.filter(|_| new.bound > old.bound).unwrap_or(now))),
+        Some((old, Write::Metadata)) => carried_over(old, new, now)?,
+        Some((old, Write::Data(keys))) => {
+            // The bound stands still when a key is only removed.
+            let time = if own_bound > old.bound { own_bound.unwrap_or(now) } else { now };
+            let mut history = carried_over(old, new, now).unwrap_or(History::of_every_key(Change::NoLaterThan(time)));
+            history.record(keys.iter().cloned(), time);
+            history
+        }
     };
-    serde_json::to_string(&Stamp { change: change?, bound: new.bound }).ok()
+    let change = history.latest();
+    let stamp_bytes = new.annotations.get(Annotation::Stamp).map_or(0, str::len);
+    let room = ANNOTATION_LIMIT.saturating_sub(new.annotation_bytes - stamp_bytes + ROOM).min(KEY_BYTES);
+    forget_oldest_keys(&mut history, room);
+    let stamp = Stamp {
+        change,
+        bound: new.bound,
+        other_keys: (!history.keys.is_empty()).then_some(history.other_keys),
+        keys: history.keys,
+        kubelet_cache: kubelet_cache(new, update.map(|(old, _)| old), name_use),
+    };
+    serde_json::to_string(&stamp).ok()
+}
+
+/// What the old version tells, where the new stamp will not make it look surer than it is.
+fn carried_over(old: &Secret, new: &Secret, now: Timestamp) -> Option<History> {
+    let history = History::of(old, now);
+    if history.as_ref().is_some_and(|history| history.is_complete) {
+        return history;
+    }
+    let will_look_complete = new.bound.is_some_and(|bound| !is_in_the_future(bound, now));
+    if will_look_complete { Some(History::of_every_key(Change::NoLaterThan(now))) } else { history }
+}
+
+/// Keys that changed together go together. All that is known of them afterwards is that they changed no later.
+fn forget_oldest_keys(history: &mut History, room: usize) {
+    let size =
+        |keys: &BTreeMap<Box<str>, Timestamp>| keys.keys().map(|key| key.len() + BYTES_BESIDE_KEY).sum::<usize>();
+    while size(&history.keys) > room
+        && let Some(&oldest) = history.keys.values().min()
+    {
+        history.keys.retain(|_, time| *time > oldest);
+        history.other_keys = Change::NoLaterThan(oldest.max(history.other_keys.time()));
+    }
+}
+
+fn kubelet_cache(new: &Secret, old: Option<&Secret>, name_use: NameUse) -> Option<KubeletCache> {
+    let is_immutable = new.immutability == Immutability::Immutable;
+    let may_be_held = match (old, name_use) {
+        (_, NameUse::Unused) | (None, NameUse::Awaited) => false,
+        (None, NameUse::ImmutableInUse) => true,
+        // Pods hold data of an earlier Secret, of which we know nothing. It was probably like this one.
+        (None, NameUse::InUse) => is_immutable,
+        (Some(old), _) => match old.kubelet_cache() {
+            Some(cache) => cache == KubeletCache::Held,
+            None => old.immutability == Immutability::Immutable,
+        },
+    };
+    if may_be_held { Some(KubeletCache::Held) } else { is_immutable.then_some(KubeletCache::Clear) }
 }
 
 #[cfg(test)]

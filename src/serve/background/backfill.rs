@@ -83,7 +83,7 @@ impl Needed {
         let secrets = namespace.secrets_of(object);
         let plan = wiring::plan(object, &secrets, cx);
         let stamp = match (object, secrets.first()) {
-            (Object::Secret(secret), Some(sources)) => stamp::needs_repair(secret, sources, cx),
+            (Object::Secret(_), Some(secret)) => stamp::needs_repair(secret, namespace.name_use(&secret.name), cx),
             _ => None,
         };
         (plan.is_some() || stamp.is_some()).then_some(Self { plan, stamp })

@@ -12,15 +12,11 @@ use super::queue::{Job, Lane, Queue};
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
 use crate::model::findings;
-use crate::model::findings::case::Audience;
+use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
-use crate::model::index::namespace::Namespace;
 use crate::model::resource::id::Id;
-use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
-use crate::model::resource::workload::Workload;
-use crate::model::staleness::stamp;
 use crate::serve::metrics::Metrics;
 
 /// How often to look again at objects whose findings depend on the time.
@@ -66,7 +62,7 @@ impl Reconciler {
         self.cache.current().await;
         let namespaces = self.cache.read().namespace_names();
         for name in namespaces {
-            let ids: Vec<_> = self.cache.read().namespace(&name).objects().map(Object::id).cloned().collect();
+            let ids: Vec<_> = self.cache.read().namespace(&name).subjects().map(Object::id).cloned().collect();
             self.visit_all(ids, Lane::Backlog).await;
         }
         let mut tick = tokio::time::interval(TICK);
@@ -84,7 +80,7 @@ impl Reconciler {
     }
 
     async fn visit_all(&mut self, ids: impl IntoIterator<Item = Id>, lane: Lane) {
-        for id in ids.into_iter().filter(|id| id.kind != Kind::Pod) {
+        for id in ids {
             self.visit(&id, lane);
             tokio::task::consume_budget().await;
         }
@@ -94,19 +90,18 @@ impl Reconciler {
     fn look(&self, id: &Id) -> Look {
         let now = Timestamp::now();
         let index = self.cache.read();
-        let (Some(object), Some(mut cx)) = (index.get(id), index.context(&id.namespace, now)) else {
+        let (Some(object), Some(mut cx)) = (index.subject(id), index.context(&id.namespace, now)) else {
             return Look::default();
         };
         // With no backfill, nothing is about to wire what already exists.
         cx.inject &= self.backfill;
         let namespace = index.namespace(&id.namespace);
-        let mut findings = findings::evaluate_indexed(object, namespace, Audience::Reconciler, &cx);
-        let mut is_timed = false;
-        if let Object::Workload(workload) = object {
-            let withheld = findings.extract_if(.., |finding| is_too_early(finding, workload, namespace, now)).count();
-            is_timed =
-                withheld > 0 || workload.rollout_block.is_some_and(|rollout_block| rollout_block.ends_by_itself(now));
-        }
+        let secrets = namespace.secrets_of(object);
+        let case = Case::new(object, &secrets, namespace, Audience::Reconciler, &cx);
+        let mut findings = findings::evaluate(&case);
+        let withheld = findings.extract_if(.., |finding| is_too_early(finding, &case)).count();
+        let is_timed =
+            withheld > 0 || case.workload().and_then(|w| w.blocked(now)).is_some_and(|blocked| blocked.ends_by_itself);
         let needs_write = self.backfill && Needed::of(object, namespace, &cx).is_some();
         Look { object: Some(object.clone()), findings, needs_write, is_timed }
     }
@@ -146,9 +141,15 @@ impl Reconciler {
     }
 }
 
-fn is_too_early(finding: &Finding, workload: &Workload, namespace: &Namespace, now: Timestamp) -> bool {
-    let secret = finding.secret.as_ref().filter(|_| matches!(finding.code, Code::Stale | Code::PossiblyStale));
-    let change = secret.and_then(|name| stamp::last_change(namespace.secret(name).stored.as_ref()?));
-    let is_rolling = workload.progress.is_rolling() && workload.rollout_block.is_none();
-    change.is_some_and(|change| now.duration_since(change.time()).abs() < if is_rolling { ROLLOUT } else { REACTION })
+fn is_too_early(finding: &Finding, case: &Case) -> bool {
+    if !finding.code.is_about_old_data() {
+        return false;
+    }
+    let is_rolling =
+        case.workload().is_some_and(|workload| workload.progress.is_rolling() && workload.rollout_block.is_none());
+    let patience = if is_rolling { ROLLOUT } else { REACTION };
+    let holding = case.holdings.iter().find(|holding| finding.secret.as_ref() == Some(&holding.secret.name));
+    let changed_at =
+        holding.and_then(|holding| holding.staying().filter_map(|judged| judged.evidence.change_time()).max());
+    changed_at.is_some_and(|time| case.cx.now.duration_since(time).abs() < patience)
 }

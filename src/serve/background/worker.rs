@@ -109,7 +109,7 @@ impl Worker {
                 changed.and_then(|done| done.event).into_iter().for_each(|event| self.queue.report(event));
             }),
             // A namespace that is going away takes no Events, and needs none.
-            Job::Record { event, .. } if self.cache.read().get(&event.subject).is_none() => Ok(()),
+            Job::Record { event, .. } if self.cache.read().subject(&event.subject).is_none() => Ok(()),
             Job::Record { event, recurs } => event.record(&self.api, *recurs).await.map_err(Failure::Api),
         };
         (job, outcome)

@@ -6,7 +6,7 @@ use crate::harness::kubelet::RESTARTED_AT;
 use crate::harness::process::free_port;
 use crate::harness::*;
 use crate::snapshots::estate::ESTATE;
-use crate::snapshots::pods::{self, WRITABLE, create_changed_at, create_written_at, run_for_an_hour, written_at};
+use crate::snapshots::pods::{self, WRITABLE, create_changed, create_written_at, run_for_an_hour, written_at};
 
 const ATTEMPTS: &str = "secretwire.dev/attempts";
 const CHANGE: &str = "2020-01-01T00:00:00Z";
@@ -15,6 +15,15 @@ const BOUND: &str = "2020-02-01T00:00:00Z";
 fn stored(name: &str, namespace: &str) -> Value {
     let objects: Value = serde_saphyr::from_str(include_str!("stored.yaml")).unwrap();
     objects[name].with(json!({"metadata": {"namespace": namespace}}))
+}
+
+/// The stored Secret with three times a minute apart: its change, its bound and a later write. They lie just ahead,
+/// since a time from before a Secret's creation is that of a backup, and a creation cannot be dated back.
+fn stored_secret(name: &str, namespace: &str) -> (Value, [jiff::Timestamp; 3]) {
+    let times = [2, 3, 4].map(|minutes| pods::now() + jiff::SignedDuration::from_mins(minutes));
+    let secret = stored(name, namespace);
+    let stamp = secret.annotation(STAMP).unwrap().replace(CHANGE, &times[0].to_string());
+    (secret.annotated(STAMP, &stamp.replace(BOUND, &times[1].to_string())), times)
 }
 
 /// When `explain` says that the Secret changed, and whether that is proven.
@@ -39,12 +48,11 @@ fn admitted(old: &Value, new: &Value) -> Value {
 fn both_forms_of_the_stamp_give_their_time_until_the_bound_moves() {
     let ns = WRITABLE.namespace("");
     for (name, is_proven) in [("changed", true), ("bounded", false)] {
-        let secret = stored(name, &ns);
-        create_written_at(&WRITABLE, &secret, BOUND.parse().unwrap());
-        assert_eq!(last_change(&ns, name), json!([CHANGE, is_proven]));
+        let (secret, [change, bound, missed_write]) = stored_secret(name, &ns);
+        create_written_at(&WRITABLE, &secret, bound);
+        assert_eq!(last_change(&ns, name), json!([change, is_proven]));
 
-        let missed_write = "2020-03-01T00:00:00Z";
-        WRITABLE.patch(&secret, written_at(missed_write.parse().unwrap()).annotated("team", "shop")).ok();
+        WRITABLE.patch(&secret, written_at(missed_write).annotated("team", "shop")).ok();
         assert_eq!(last_change(&ns, name), json!([missed_write, false]));
     }
 }
@@ -52,12 +60,12 @@ fn both_forms_of_the_stamp_give_their_time_until_the_bound_moves() {
 #[test]
 fn admission_carries_both_forms_of_the_stamp_over_an_edit_of_the_metadata() {
     let ns = WRITABLE.namespace("");
-    let edited_at = "2020-03-01T00:00:00Z".parse().unwrap();
     for (name, is_proven) in [("changed", true), ("bounded", false)] {
-        let old = stored(name, "wiring").with(written_at(BOUND.parse().unwrap()));
+        let (secret, [change, bound, edited_at]) = stored_secret(name, "wiring");
+        let old = secret.with(written_at(bound));
         let new = admitted(&old, &old.annotated("team", "shop").with(written_at(edited_at)));
         create_written_at(&WRITABLE, &new.with(json!({"metadata": {"namespace": ns}})), edited_at);
-        assert_eq!(last_change(&ns, name), json!([CHANGE, is_proven]));
+        assert_eq!(last_change(&ns, name), json!([change, is_proven]));
     }
 }
 
@@ -87,8 +95,7 @@ fn healing_goes_on_from_the_attempts_in_the_lease() {
     let spent = [deployment(ns, "spent", &["db"]), workload("StatefulSet", ns, "spent-set", &["db"])];
     let tried_twice = deployment(ns, "tried-twice", &["db"]);
     spent.iter().chain([&tried_twice]).for_each(|app| run_for_an_hour(cluster, app));
-    let change = pods::now();
-    create_changed_at(cluster, &managed_secret(ns, "db"), change);
+    let change = create_changed(cluster, &managed_secret(ns, "db"));
     let lease = stored("lease", own);
     let attempts = lease.annotation(ATTEMPTS).unwrap().replace("CHANGE", &change.to_string());
     cluster.create(&lease.annotated(ATTEMPTS, &attempts)).ok();

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::pods::{self, HOUR, create_changed_at, create_written_at, roll_out};
+use super::pods::{self, HOUR, create_written_at, roll_out};
 use crate::harness::install::parse;
 use crate::harness::kubelet::RESTARTED_AT;
 use crate::harness::*;
@@ -108,16 +108,19 @@ fn add_staleness(cluster: &Cluster) {
         (app("secret-gone", "gone").annotated(WIRED, "true"), vec![before]),
     ];
     let created: Vec<_> = apps.iter().map(|(app, starts)| roll_out(cluster, app, starts.len())).collect();
-    let change = pods::now();
+    let matched = |name| managed_secret(ns, name).annotated(MATCH, "true");
+    for name in ["db", "unstamped"] {
+        cluster.create(&matched(name)).ok();
+    }
+    let change = pods::next_second();
     for (pod, offset) in created.iter().flatten().zip(apps.iter().flat_map(|(_, starts)| starts)) {
         pods::start(cluster, pod, change + *offset);
     }
     cluster.delete(&roll_out(cluster, &app("pods-gone", "db"), 1)[0]);
 
-    let matched = |name| managed_secret(ns, name).annotated(MATCH, "true");
-    create_changed_at(cluster, &matched("db"), change);
+    cluster.patch(&matched("db"), pods::changed_at(change)).ok();
     cluster.create(&external_secret(ns, "db")).ok();
-    create_written_at(cluster, &matched("unstamped"), change);
+    cluster.patch(&matched("unstamped"), pods::written_at(change)).ok();
     cluster.create(&matched("unowned")).ok();
     cluster.patch(&matched("unowned"), json!({"metadata": {"managedFields": [{}]}})).ok();
 

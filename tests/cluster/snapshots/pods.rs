@@ -71,8 +71,22 @@ pub fn create_written_at(cluster: &Cluster, secret: &Value, time: Timestamp) {
     cluster.patch(secret, written_at(time)).ok();
 }
 
-/// Creates a Secret whose change admission saw. A pod is proven stale only if it was created no later than this time.
-pub fn create_changed_at(cluster: &Cluster, secret: &Value, time: Timestamp) {
-    let stamp = format!(r#"{{"changedAt":"{time}","bound":"{time}"}}"#);
-    create_written_at(cluster, &secret.annotated(STAMP, &stamp), time);
+/// Waits for a time that is later than that of everything made so far.
+pub fn next_second() -> Timestamp {
+    let before = now();
+    eventually("the next second", || now() > before);
+    now()
+}
+
+/// The metadata of a Secret whose change admission saw. A pod is proven stale only if it was created no later than this.
+pub fn changed_at(time: Timestamp) -> Value {
+    written_at(time).annotated(STAMP, &format!(r#"{{"changedAt":"{time}","bound":"{time}"}}"#))
+}
+
+/// Creates a Secret that has just changed, and gives the time of that.
+pub fn create_changed(cluster: &Cluster, secret: &Value) -> Timestamp {
+    cluster.create(secret).ok();
+    let time = now();
+    cluster.patch(secret, changed_at(time)).ok();
+    time
 }

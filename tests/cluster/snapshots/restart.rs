@@ -1,7 +1,7 @@
 //! `restart` and `rotate`. The kubelet, the Deployment controller and ESO are stand-ins.
 
 use super::estate::ESTATE;
-use super::pods::{self, WRITABLE, create_changed_at, run_for_an_hour};
+use super::pods::{WRITABLE, create_changed, run_for_an_hour};
 use super::transcript::{as_user, assert_snapshot, online};
 use crate::harness::kubelet::RESTARTED_AT;
 use crate::harness::*;
@@ -39,7 +39,7 @@ fn restart() {
     for app in [app("first"), app("second"), paused(app("paused")), app("opted-out").annotated(AUTO, "false")] {
         run_for_an_hour(cluster, &app);
     }
-    create_changed_at(cluster, &managed_secret(ns, "db"), pods::now());
+    create_changed(cluster, &managed_secret(ns, "db"));
     let transcript = cluster.with_kubelet(ns, || online(cluster, &["restart -n restart --max-restarts 1"]));
     assert_snapshot("restart", &(transcript + &restarts(ns)));
 }

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use super::*;
 use crate::model::fixture::{at, secret};
 use crate::model::resource::object::Object;
+use crate::model::resource::pod_spec::KeysRead;
 
 fn version(bound: Option<i64>, stamp: Option<&str>) -> Arc<Secret> {
     let fixture = secret("db", "eso").stamped(stamp);
@@ -12,24 +13,39 @@ fn version(bound: Option<i64>, stamp: Option<&str>) -> Arc<Secret> {
     secret
 }
 
+fn data(keys: &str) -> Write {
+    Write::Data(keys.split(' ').map(Into::into).collect())
+}
+
+fn last_change(secret: &Secret) -> Option<Change> {
+    super::last_change(secret, at(99))
+}
+
+fn condition(secret: &Secret) -> Condition {
+    super::condition(secret, NameUse::InUse, at(99))
+}
+
 fn write(old: &Secret, bound: i64, how: Write) -> Arc<Secret> {
-    version(Some(bound), next(&version(Some(bound), None), Some((old, how)), at(99)).as_deref())
+    version(Some(bound), next(&version(Some(bound), None), Some((old, &how)), NameUse::InUse, at(99)).as_deref())
 }
 
 #[test]
-fn format_1_is_these_two_forms() {
-    let created = next(&version(Some(1), Some("forged")), None, at(99)).unwrap();
+fn the_fields_of_format_1_come_first_and_keep_their_meaning() {
+    let created = next(&version(Some(1), Some("forged")), None, NameUse::Unused, at(99)).unwrap();
     assert_eq!(created, r#"{"noLaterThan":"2030-01-01T12:00:01Z","bound":"2030-01-01T12:00:01Z"}"#);
-    let rotated = write(&version(Some(1), Some(&created)), 5, Write::Data);
+    let rotated = write(&version(Some(1), Some(&created)), 5, data("password"));
     assert_eq!(
         rotated.annotations.get(Annotation::Stamp).unwrap(),
-        r#"{"changedAt":"2030-01-01T12:00:05Z","bound":"2030-01-01T12:00:05Z"}"#
+        concat!(
+            r#"{"changedAt":"2030-01-01T12:00:05Z","bound":"2030-01-01T12:00:05Z","#,
+            r#""keys":{"password":"2030-01-01T12:00:05Z"},"otherKeys":{"noLaterThan":"2030-01-01T12:00:01Z"}}"#
+        )
     );
 }
 
 #[test]
 fn an_edit_of_metadata_moves_the_bound_and_not_the_change() {
-    let rotated = write(&version(Some(1), None), 5, Write::Data);
+    let rotated = write(&version(Some(1), None), 5, data("password"));
     assert_eq!(last_change(&write(&rotated, 9, Write::Metadata)), Some(Change::At(at(5))));
     assert_eq!(last_change(&write(&version(Some(1), None), 9, Write::Metadata)), Some(Change::NoLaterThan(at(1))));
     assert_eq!(write(&rotated, 9, Write::Nothing).annotations, rotated.annotations);
@@ -37,19 +53,51 @@ fn an_edit_of_metadata_moves_the_bound_and_not_the_change() {
 
 #[test]
 fn removing_a_key_is_a_change_although_the_bound_stands_still() {
-    assert_eq!(last_change(&write(&version(Some(1), None), 1, Write::Data)), Some(Change::At(at(99))));
+    assert_eq!(last_change(&write(&version(Some(1), None), 1, data("password"))), Some(Change::At(at(99))));
 }
 
 #[test]
 fn a_missed_write_or_a_corrupt_stamp_leaves_only_the_bound() {
-    let rotated = write(&version(Some(1), None), 5, Write::Data);
+    let rotated = write(&version(Some(1), None), 5, data("password"));
     let corrupt = ["", "{}", "[]", r#"{"changedAt":"soon"}"#].map(|text| (Some(text), Condition::Corrupt));
     for (stamp, expected) in
         corrupt.into_iter().chain([(rotated.annotations.get(Annotation::Stamp), Condition::Missed)])
     {
         let found = version(Some(8), stamp);
         assert_eq!((condition(&found), last_change(&found)), (expected, Some(Change::NoLaterThan(at(8)))));
-        assert_eq!(condition(&write(&found, 8, Write::Metadata)), Condition::Current(Change::NoLaterThan(at(8))));
+        assert_eq!(condition(&write(&found, 8, Write::Metadata)), Condition::Current);
     }
     assert_eq!(last_change(&version(None, None)), None);
+}
+
+fn change_of(secret: &Secret, key: &str) -> Change {
+    History::of(secret, at(99)).unwrap().changes(&KeysRead::Named([key.into()].into()))[0].1
+}
+
+#[test]
+fn each_key_keeps_its_own_time_until_a_write_is_missed() {
+    let rotated = write(&write(&version(Some(1), None), 5, data("a")), 9, data("b"));
+    let changes = ["a", "b", "c"].map(|key| change_of(&rotated, key));
+    assert_eq!(changes, [Change::At(at(5)), Change::At(at(9)), Change::NoLaterThan(at(1))]);
+    let missed = version(Some(20), rotated.annotations.get(Annotation::Stamp));
+    assert_eq!(change_of(&missed, "a"), Change::NoLaterThan(at(20)));
+}
+
+#[test]
+fn a_stamp_that_the_first_release_wrote_counts_for_every_key() {
+    let old = version(Some(5), Some(&serde_json::json!({"changedAt": at(5), "bound": at(5)}).to_string()));
+    assert_eq!(change_of(&old, "any"), Change::At(at(5)));
+    let rotated = write(&old, 9, data("a"));
+    assert_eq!([change_of(&rotated, "a"), change_of(&rotated, "any")], [Change::At(at(9)), Change::At(at(5))]);
+}
+
+#[test]
+fn a_stamp_stays_small_and_never_dates_a_key_earlier_than_its_change() {
+    let mut secret = version(Some(1), None);
+    for second in 2..90 {
+        secret = write(&secret, second, data(&format!("{second:0>100}")));
+        assert!(secret.annotations.get(Annotation::Stamp).unwrap().len() <= KEY_BYTES + ROOM);
+    }
+    assert!((2..90).all(|second| change_of(&secret, &format!("{second:0>100}")).time() >= at(second)));
+    assert_eq!(change_of(&secret, &format!("{:0>100}", 89)), Change::At(at(89)));
 }

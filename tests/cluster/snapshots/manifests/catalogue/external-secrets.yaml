@@ -140,3 +140,13 @@ metadata:
 spec:
   data: [{secretKey: user, remoteRef: {key: shared}}]
   target: {name: shared, creationPolicy: Orphan}
+---
+apiVersion: external-secrets.io/v1
+kind: ExternalSecret
+metadata:
+  name: immutable
+  annotations:
+    reloader.stakater.com/match: "true"
+spec:
+  target: {immutable: true}
+  data: [{secretKey: password, remoteRef: {key: immutable}}]

@@ -1,0 +1,53 @@
+//! Choosing Secrets by the provider's key that they hold, in place of by name.
+
+use anyhow::{Result, bail};
+use clap::builder::NonEmptyStringValueParser;
+
+use super::cluster::Selection;
+use super::resource::Resource;
+use crate::model::holders::Question;
+use crate::model::resource::kind::Kind;
+use crate::model::text::shell_word;
+
+/// The command also has a positional argument `resource`, which is required unless `--remote-key` is given.
+#[derive(clap::Args)]
+pub struct SecretFlags {
+    /// Take every ExternalSecret that fetches this key from its provider, in place of one by name
+    #[arg(long, value_name = "KEY", conflicts_with = "resource", value_parser = NonEmptyStringValueParser::new())]
+    remote_key: Option<String>,
+    /// With --remote-key, only those that fetch it from the SecretStore or ClusterSecretStore of this name
+    #[arg(long, value_name = "NAME", requires = "remote_key", conflicts_with = "resource")]
+    store: Option<String>,
+    /// Every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+}
+
+impl SecretFlags {
+    pub fn selection(&self) -> Selection {
+        Selection { all_namespaces: self.all_namespaces, selector: None }
+    }
+
+    pub fn question(&self, resource: Option<&Resource>) -> Result<Question> {
+        Ok(match (&self.remote_key, resource) {
+            (Some(key), _) => Question::RemoteKey { key: key.clone(), store: self.store.clone() },
+            (None, Some(Resource { kind: Kind::Secret, name })) => Question::Secret(name.as_str().into()),
+            (None, Some(Resource { kind: Kind::ExternalSecret, name })) => {
+                Question::ExternalSecret(name.as_str().into())
+            }
+            _ => bail!("expected secret/NAME, externalsecret/NAME or --remote-key KEY"),
+        })
+    }
+}
+
+/// The arguments that put the same question to another command.
+pub fn repeated(question: &Question) -> String {
+    match question {
+        Question::Secret(name) => shell_word(&format!("secret/{name}")),
+        Question::ExternalSecret(name) => shell_word(&format!("externalsecret/{name}")),
+        Question::RemoteKey { key, store: None } => format!("--remote-key {}", shell_word(key)),
+        Question::RemoteKey { key, store: Some(store) } => {
+            format!("--remote-key {} --store {}", shell_word(key), shell_word(store))
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Whether a Secret's data has reached every container that reads it.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Blocker, FollowedSecret, Inquiry, State};
+use crate::model::findings::fix::Fix;
+use crate::model::findings::remedy;
+use crate::model::index::pods::PodGroup;
+use crate::model::policy::Context;
+use crate::model::resource::id::Id;
+use crate::model::staleness::Freshness;
+use crate::model::staleness::container::JudgedPod;
+use crate::model::staleness::holding::Holding;
+use crate::model::text::{count, some_of};
+
+/// How long a kubelet may take to report that a container has started.
+const STATUS_LAG: SignedDuration = SignedDuration::from_secs(10);
+
+#[derive(Default)]
+pub(super) struct Found {
+    /// Every pod that holds data of the Secret, old or new.
+    pub holders: Vec<Id>,
+    pub blockers: Vec<Blocker>,
+    pub unseen: Vec<String>,
+}
+
+pub(super) fn of(followed: &FollowedSecret, inquiry: &Inquiry) -> Found {
+    let Id { namespace, name, .. } = &followed.id;
+    let cx = inquiry.index.context_for_report(namespace, inquiry.now);
+    let namespace = inquiry.index.namespace(namespace);
+    let mut found = Found::default();
+    for group in namespace.readers(name).into_iter().filter_map(|subject| namespace.pod_group(subject)) {
+        let holding = Holding::of(&group, namespace.secret(name), &cx);
+        found.holders.extend(holding.pods.iter().map(|judged| judged.pod.id.clone()));
+        for state in [State::Stale, State::PossiblyStale, State::Draining, State::Refreshing] {
+            found.blockers.extend(in_state(state, &group, &holding, &cx));
+        }
+        found.blockers.extend(starting(&group, followed, inquiry.now));
+        let unchecked = holding.staying().filter(|judged| judged.freshness() == Freshness::Unchecked);
+        found
+            .unseen
+            .extend(unchecked.map(|judged| format!("{}: it {}", judged.pod.id, judged.evidence.describe(name))));
+    }
+    found
+}
+
+fn state_of(judged: &JudgedPod) -> Option<State> {
+    match judged.freshness() {
+        Freshness::Fresh => None,
+        _ if judged.pod.draining => Some(State::Draining),
+        Freshness::Unchecked => None,
+        Freshness::Refreshing => Some(State::Refreshing),
+        Freshness::PossiblyStale => Some(State::PossiblyStale),
+        Freshness::Stale => Some(State::Stale),
+    }
+}
+
+fn in_state(state: State, group: &PodGroup, holding: &Holding, cx: &Context) -> Option<Blocker> {
+    let pods: Vec<_> = holding.pods.iter().filter(|judged| state_of(judged) == Some(state)).collect();
+    let example = pods.iter().max_by_key(|judged| judged.evidence.change_time())?;
+    let names: Vec<_> = pods.iter().map(|judged| judged.pod.id.name.clone()).collect();
+    let who = match &names[..] {
+        [only] => format!("pod {only}"),
+        _ => format!("each of {} ({})", count(names.len(), "pod"), some_of(&names)),
+    };
+    let terminating = if state == State::Draining { " is terminating, and" } else { "" };
+    let message = format!("{who}{terminating} {}", example.evidence.describe(&holding.secret.name));
+    let fix = if matches!(state, State::Draining | State::Refreshing) { Fix::Wait } else { remedy(group, holding, cx) };
+    let keys: BTreeSet<_> = pods.iter().flat_map(|judged| &judged.keys).cloned().collect();
+    Some(Blocker {
+        pods: names,
+        keys: keys.into_iter().collect(),
+        ..Blocker::new(group.id, state, &holding.secret.name, message, fix)
+    })
+}
+
+fn starting(group: &PodGroup, secret: &FollowedSecret, now: Timestamp) -> Option<Blocker> {
+    let change = secret.last_change.filter(|&change| now.duration_since(change) < STATUS_LAG)?;
+    let name = &secret.id.name;
+    let older = group.pods.iter().filter(|pod| pod.created <= Some(change));
+    let starting = older.filter(|pod| pod.waiting.iter().any(|waiting| waiting.secret == *name));
+    let pods: Vec<_> = starting.map(|pod| pod.id.name.clone()).collect();
+    if pods.is_empty() {
+        return None;
+    }
+    let message =
+        format!("{} may have started just before Secret {name} changed, and not have reported it yet", some_of(&pods));
+    Some(Blocker { pods, ..Blocker::new(group.id, State::Starting, name, message, Fix::Wait) })
+}

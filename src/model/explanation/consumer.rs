@@ -1,0 +1,129 @@
+//! One consumer of a Secret: whether a rotation restarts it, which keys it reads, and what its pods hold.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use super::reason::{hindrance, reason};
+use crate::model::index::pods::PodGroup;
+use crate::model::pairing::{Gap, Pair, Pairing};
+use crate::model::policy::Context;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::pod_spec::KeysRead;
+use crate::model::resource::secret::SecretWithWriters;
+use crate::model::staleness::Freshness;
+use crate::model::staleness::container::{Evidence, JudgedPod};
+use crate::model::staleness::holding::Holding;
+
+#[derive(Serialize)]
+pub struct Consumer {
+    #[serde(flatten)]
+    pub id: Id,
+    /// False where it is unknown, too.
+    pub restarts: bool,
+    /// What Reloader's rules say. A paired workload may still not restart, as when it is paused.
+    #[serde(serialize_with = "by_name")]
+    pub pairing: Pairing,
+    pub reason: String,
+    /// Null where it reads them all.
+    #[serde(serialize_with = "as_list")]
+    pub keys: KeysRead,
+    pub last_rollout: Option<String>,
+    pub pods: Vec<PodAge>,
+    /// The containers that read the Secret and fail to start, or to keep running.
+    pub failing: Vec<FailingContainer>,
+}
+
+#[derive(Serialize)]
+pub struct PodAge {
+    pub name: Arc<str>,
+    pub container: Box<str>,
+    pub started: Option<Timestamp>,
+    pub freshness: Freshness,
+    pub draining: bool,
+    /// The keys of which it may lack the last change.
+    pub keys: Vec<Box<str>>,
+    #[serde(skip)]
+    pub evidence: Evidence,
+}
+
+#[derive(Serialize)]
+pub struct FailingContainer {
+    pub pod: Arc<str>,
+    pub container: Box<str>,
+    pub reason: Box<str>,
+    pub pod_created: Option<Timestamp>,
+}
+
+fn by_name<S: Serializer>(pairing: &Pairing, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(pairing.name())
+}
+
+fn as_list<S: Serializer>(keys: &KeysRead, serializer: S) -> Result<S::Ok, S::Error> {
+    match keys {
+        KeysRead::All => serializer.serialize_none(),
+        KeysRead::Named(names) => names.serialize(serializer),
+    }
+}
+
+impl Consumer {
+    pub fn of(group: &PodGroup, secret: &SecretWithWriters, last_rollout: Option<String>, cx: &Context) -> Self {
+        let (pairing, restarts, reason) = fate(group, secret, cx);
+        let uses = group.pods.iter().flat_map(|pod| &pod.secret_uses).filter(|used| used.secret == secret.name);
+        let reference = group.workload.and_then(|workload| workload.reference(&secret.name));
+        let keys = KeysRead::union(uses.map(|used| &used.keys).chain(reference.map(|reference| &reference.keys)));
+        let pods = Holding::of(group, secret.clone(), cx).pods.into_iter().map(PodAge::of).collect();
+        let failing = failing_containers(group, &secret.name);
+        Self { id: group.id.clone(), restarts, pairing, reason, keys, last_rollout, pods, failing }
+    }
+}
+
+/// The pairing, whether a rotation does restart the pods, and why.
+fn fate(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> (Pairing, bool, String) {
+    let unseen = |reason: &str| (Pairing::Unpaired(Gap::UnseenReference), false, reason.to_owned());
+    let Some(workload) = group.workload else {
+        return match group.id.kind {
+            Kind::Pod => unseen("it has no controller, so nothing restarts it"),
+            _ => unseen("it is no workload that secretwire can see Reloader restart"),
+        };
+    };
+    let pair = Pair::new(workload, secret);
+    let pairing = pair.pairing(cx);
+    if pairing == Pairing::Unpaired(Gap::UnseenReference) && workload.reference(&secret.name).is_none() {
+        return unseen("its pods read the Secret, and its pod template does not");
+    }
+    let reason = reason(&pair, pairing, cx);
+    match hindrance(workload, secret, cx) {
+        Some(hindrance) if pairing.restarts() => (pairing, false, format!("paired by {reason}, but {hindrance}")),
+        _ => (pairing, pairing.restarts(), reason),
+    }
+}
+
+fn failing_containers(group: &PodGroup, secret: &Arc<str>) -> Vec<FailingContainer> {
+    let mut failing = Vec::<FailingContainer>::new();
+    for pod in group.pods.iter().filter(|pod| !pod.draining) {
+        for waiting in pod.waiting.iter().filter(|waiting| waiting.secret == *secret) {
+            let Some(reason) = waiting.failure.clone() else { continue };
+            let container = waiting.container.clone();
+            failing.push(FailingContainer { pod: pod.id.name.clone(), container, reason, pod_created: pod.created });
+        }
+    }
+    failing.dedup_by(|a, b| a.pod == b.pod && a.container == b.container);
+    failing
+}
+
+impl PodAge {
+    fn of(judged: JudgedPod) -> Self {
+        Self {
+            name: judged.pod.id.name.clone(),
+            container: judged.secret_use.container.clone(),
+            started: judged.secret_use.started,
+            freshness: judged.freshness(),
+            draining: judged.pod.draining,
+            evidence: judged.evidence,
+            keys: judged.keys.into_iter().collect(),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The Secrets and the consumers that one `explain` is about.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::Explained;
+use super::consumer::Consumer;
+use crate::model::assessment::Assessment;
+use crate::model::holders::{self, Lag, Question};
+use crate::model::index::Index;
+use crate::model::index::namespace::secret_names;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::Object;
+use crate::model::resource::workload::Workload;
+
+pub struct Topic<'a> {
+    index: &'a Index,
+    /// Each Secret, with the consumers to show for it. Copies come last.
+    secrets: Vec<(Id, Vec<&'a Object>)>,
+    /// The workload that was asked about.
+    workload: Option<&'a Object>,
+    /// The source of each copy.
+    pub copies: BTreeMap<Id, Id>,
+    unchecked: Vec<String>,
+}
+
+impl<'a> Topic<'a> {
+    pub fn of_workload(index: &'a Index, id: &Id) -> Option<Self> {
+        let workload = index.get(id)?;
+        let pods = index.namespace(&id.namespace).pod_group(workload)?.pods;
+        let names: BTreeSet<_> = secret_names(workload).chain(pods.iter().flat_map(|pod| pod.secrets())).collect();
+        let secrets = names.into_iter().map(|name| (Id::new(Kind::Secret, &id.namespace, name), vec![workload]));
+        Some(Self {
+            index,
+            secrets: secrets.collect(),
+            workload: Some(workload),
+            copies: BTreeMap::new(),
+            unchecked: Vec::new(),
+        })
+    }
+
+    /// `namespace` is empty for all of them. `None` when nothing matches.
+    pub fn of_secrets(index: &'a Index, question: &Question, namespace: &str) -> Option<Self> {
+        let matched = holders::matching(index, question, namespace);
+        if matched.is_empty() {
+            return None;
+        }
+        let copies = holders::copies(index, &matched.secrets);
+        let sources = matched.secrets.iter().filter(|id| !copies.contains_key(id));
+        let with_users = |id: &Id| (id.clone(), index.namespace(&id.namespace).users(&id.name));
+        let secrets = sources.chain(copies.keys()).map(with_users).collect();
+        let mut unchecked: Vec<_> = matched.unfollowed().collect();
+        if !namespace.is_empty() {
+            unchecked.extend(holders::beyond_namespace(index, &matched.secrets));
+        }
+        Some(Self { index, secrets, workload: None, copies, unchecked })
+    }
+
+    fn consumers(&self) -> impl Iterator<Item = &'a Object> {
+        self.secrets.iter().flat_map(|(_, consumers)| consumers).copied().chain(self.workload)
+    }
+
+    /// One may come twice.
+    pub fn workloads(&self) -> Vec<&'a Workload> {
+        let as_workload = |object: &'a Object| match object {
+            Object::Workload(workload) => Some(&**workload),
+            _ => None,
+        };
+        self.consumers().filter_map(as_workload).collect()
+    }
+
+    /// Leaves out what concerns the consumers' other Secrets.
+    pub fn assess(&self, now: Timestamp) -> Assessment {
+        let mut objects: BTreeMap<_, _> = self.consumers().map(|object| (object.id(), object)).collect();
+        for (id, _) in &self.secrets {
+            let writers = self.index.namespace(&id.namespace).secret(&id.name).writers;
+            let found = writers.iter().map(|writer| &writer.id).chain([id]).filter_map(|id| self.index.get(id));
+            objects.extend(found.map(|object| (object.id(), object)));
+        }
+        let ours: BTreeSet<_> = self.secrets.iter().map(|(id, _)| id).collect();
+        let is_ours = |subject: &Id, secret: &str| ours.contains(&Id::new(Kind::Secret, &subject.namespace, secret));
+        let mut assessment = Assessment::of(self.index, objects.into_values(), now);
+        assessment
+            .findings
+            .retain(|finding| finding.secret.as_ref().is_none_or(|name| is_ours(&finding.subject, name)));
+        assessment.draining.retain(|draining| is_ours(&draining.pod, &draining.secret));
+        assessment.unchecked.extend(self.unchecked.iter().cloned());
+        assessment
+    }
+
+    /// `rollouts` has the cause of each workload's last rollout.
+    pub fn explain(&self, rollouts: &BTreeMap<Id, String>, lags: &BTreeMap<Id, Lag>, now: Timestamp) -> Vec<Explained> {
+        let explain_one = |(id, users): &(Id, Vec<&Object>)| {
+            let (namespace, cx) =
+                (self.index.namespace(&id.namespace), self.index.context_for_report(&id.namespace, now));
+            let secret = namespace.secret(&id.name);
+            let groups = users.iter().filter_map(|user| namespace.pod_group(user));
+            let consumers = groups.map(|group| Consumer::of(&group, &secret, rollouts.get(group.id).cloned(), &cx));
+            let lags = lags.get(id).map(|lag| !lag.keys.is_empty());
+            Explained { lags, ..Explained::of(&secret, consumers.collect(), &cx) }
+        };
+        self.secrets.iter().map(explain_one).collect()
+    }
+}

@@ -1,0 +1,55 @@
+//! The rotation stamp, as it is stored in a Secret's annotation.
+//!
+//! `changedAt` or `noLaterThan`, and `bound`, are all that version 0.1.0 knows. It passes over the other fields, and
+//! drops them when it writes the stamp again, so a stamp without them speaks for every key.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    /// Seen as it happened.
+    #[serde(rename = "changedAt")]
+    At(Timestamp),
+    #[serde(rename = "noLaterThan")]
+    NoLaterThan(Timestamp),
+}
+
+impl Change {
+    pub fn time(self) -> Timestamp {
+        let (Self::At(time) | Self::NoLaterThan(time)) = self;
+        time
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// The last change of any key.
+    #[serde(flatten)]
+    pub change: Change,
+    /// The Secret's `managedFields` time when this was written.
+    #[serde(rename = "bound")]
+    pub bound: Option<Timestamp>,
+    /// When each of these keys was last changed, added or removed.
+    #[serde(rename = "keys", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub keys: BTreeMap<Box<str>, Timestamp>,
+    /// The last change of the keys that are not listed.
+    #[serde(rename = "otherKeys", default, skip_serializing_if = "Option::is_none")]
+    pub other_keys: Option<Change>,
+    #[serde(rename = "kubeletCache", default, skip_serializing_if = "Option::is_none")]
+    pub kubelet_cache: Option<KubeletCache>,
+}
+
+/// A kubelet stops watching an immutable Secret, and gives its copy to new pods for as long as any pod on its node
+/// uses the name, even after the Secret is deleted and made again.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum KubeletCache {
+    /// The Secret is immutable, and no kubelet has older data under its name.
+    #[serde(rename = "clear")]
+    Clear,
+    /// Some kubelet may have older data under its name.
+    #[serde(rename = "held")]
+    Held,
+}

@@ -1,0 +1,206 @@
+//! The verdict on one running container: can it hold data that is older than the Secret's?
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::history::is_in_the_future;
+use super::{CLOSE_CALL, SecretChange};
+use crate::model::resource::pod::{Pod, SecretUse};
+use crate::model::resource::pod_spec::Delivery;
+use crate::model::resource::stamp::Change;
+use crate::model::resource::workload::Workload;
+
+/// A start that precedes its own pod by less than this is a slow clock. By more, the two times contradict each other.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
+/// With its default settings, a kubelet updates a pod's files within a minute and a half.
+const FILE_REFRESH: SignedDuration = SignedDuration::from_mins(2);
+
+/// From the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Freshness {
+    Fresh,
+    /// It rereads its files, and the kubelet may not have updated them yet.
+    Refreshing,
+    Unchecked,
+    PossiblyStale,
+    Stale,
+}
+
+impl Freshness {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fresh => "fresh",
+            Self::Refreshing => "refreshing",
+            Self::Unchecked => "unchecked",
+            Self::PossiblyStale => "possibly stale",
+            Self::Stale => "stale",
+        }
+    }
+}
+
+/// What a verdict rests on. Each time is that of the change, unless it is named otherwise.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Evidence {
+    StartedAfterChange,
+    RereadItsFiles,
+    AwaitsFiles {
+        until: Timestamp,
+    },
+    StartedBeforeChange(Timestamp),
+    /// The Secret was created after the container started, so it was probably deleted and made again.
+    StartedBeforeCreation(Timestamp),
+    /// The write may have left the data as it was.
+    StartedBeforeWrite(Timestamp),
+    MayNotRereadFiles(Timestamp),
+    StartedTooClose(Timestamp),
+    /// Its kubelet may have given it a cached copy of an earlier, immutable Secret of this name.
+    MayHaveCachedCopy,
+    SecretIsMissing,
+    /// `managedFields` do not say when the Secret was last written.
+    NoRecordOfWrites,
+    NoRecordOfStart,
+}
+
+impl Evidence {
+    pub fn freshness(self) -> Freshness {
+        match self {
+            Self::StartedAfterChange | Self::RereadItsFiles => Freshness::Fresh,
+            Self::AwaitsFiles { .. } => Freshness::Refreshing,
+            Self::SecretIsMissing | Self::NoRecordOfWrites | Self::NoRecordOfStart => Freshness::Unchecked,
+            Self::StartedBeforeChange(_) => Freshness::Stale,
+            Self::StartedBeforeCreation(_)
+            | Self::StartedBeforeWrite(_)
+            | Self::MayNotRereadFiles(_)
+            | Self::StartedTooClose(_)
+            | Self::MayHaveCachedCopy => Freshness::PossiblyStale,
+        }
+    }
+
+    /// The time of the change that the container may lack.
+    pub fn change_time(self) -> Option<Timestamp> {
+        match self {
+            Self::StartedBeforeChange(time)
+            | Self::StartedBeforeCreation(time)
+            | Self::StartedBeforeWrite(time)
+            | Self::MayNotRereadFiles(time)
+            | Self::StartedTooClose(time) => Some(time),
+            _ => None,
+        }
+    }
+
+    /// What is so of a pod, as the rest of a sentence that begins with it.
+    pub fn describe(self, secret: &str) -> String {
+        match self {
+            Self::StartedAfterChange => format!("started after the keys that it reads of Secret {secret} last changed"),
+            Self::RereadItsFiles => format!("rereads the files of Secret {secret}"),
+            Self::AwaitsFiles { until } => {
+                format!("may not get the new files of Secret {secret} from its kubelet until {until}")
+            }
+            Self::StartedBeforeChange(time) => format!("started before Secret {secret} changed, at {time}"),
+            Self::StartedBeforeCreation(time) | Self::StartedBeforeWrite(time) => {
+                format!("started before Secret {secret} was last written, at {time}")
+            }
+            Self::MayNotRereadFiles(time) => {
+                format!("may not have read the files of Secret {secret} again since {time}")
+            }
+            Self::StartedTooClose(time) => {
+                format!("started too close to the last write of Secret {secret}, at {time}, to tell")
+            }
+            Self::MayHaveCachedCopy => {
+                format!("may have been given its kubelet's copy of an earlier, immutable Secret {secret}")
+            }
+            Self::SecretIsMissing => format!("reads Secret {secret}, which does not exist"),
+            Self::NoRecordOfWrites => {
+                format!("reads Secret {secret}, whose managedFields do not tell when it was last written")
+            }
+            Self::NoRecordOfStart => format!("reads Secret {secret}, and its status does not tell when it started"),
+        }
+    }
+}
+
+/// A pod, by its least fresh container.
+pub struct JudgedPod<'a> {
+    pub pod: &'a Pod,
+    pub secret_use: &'a SecretUse,
+    pub evidence: Evidence,
+    /// The keys of which some container may lack the last change, as far as they have names.
+    pub keys: BTreeSet<Box<str>>,
+}
+
+impl JudgedPod<'_> {
+    pub fn freshness(&self) -> Freshness {
+        self.evidence.freshness()
+    }
+}
+
+impl SecretChange {
+    /// `None` when no container of the pod holds data of this Secret.
+    pub fn judge<'a>(&self, workload: Option<&Workload>, pod: &'a Pod) -> Option<JudgedPod<'a>> {
+        let (mut verdicts, mut keys) = (Vec::new(), BTreeSet::new());
+        for secret_use in pod.secret_uses.iter().filter(|used| used.secret == self.secret) {
+            for (key, change) in self.history.changes(&secret_use.keys) {
+                let evidence = self.evidence(workload, pod, secret_use, change);
+                if evidence.freshness() != Freshness::Fresh {
+                    keys.extend(key.map(Box::from));
+                }
+                verdicts.push((secret_use, evidence));
+            }
+        }
+        let badness = |&(used, evidence): &(&SecretUse, Evidence)| {
+            (evidence.freshness(), evidence.change_time(), std::cmp::Reverse(used.started))
+        };
+        let (secret_use, evidence) = verdicts.into_iter().max_by_key(badness)?;
+        Some(JudgedPod { pod, secret_use, evidence, keys })
+    }
+
+    fn evidence(&self, workload: Option<&Workload>, pod: &Pod, used: &SecretUse, change: Change) -> Evidence {
+        let Some(started) = used.started.filter(|&started| !is_in_the_future(started, self.now)) else {
+            return Evidence::NoRecordOfStart;
+        };
+        let has_live_files = used.delivery == Delivery::RefreshedFiles && !self.may_be_cached;
+        let rereads = pod.annotations.reloads_files() || workload.is_some_and(Workload::reloads_files);
+        let mut evidence = self.by_start(workload, pod, started, change);
+        if has_live_files && evidence != Evidence::StartedAfterChange {
+            let until = change.time().saturating_add(FILE_REFRESH).unwrap_or(Timestamp::MAX);
+            evidence = match change {
+                _ if rereads && self.now < until => Evidence::AwaitsFiles { until },
+                _ if rereads => Evidence::RereadItsFiles,
+                Change::At(time) if started < time => Evidence::MayNotRereadFiles(time),
+                _ => evidence,
+            };
+        }
+        if evidence.freshness() > Freshness::Refreshing {
+            evidence
+        } else if self.may_be_cached {
+            Evidence::MayHaveCachedCopy
+        } else if !self.history.is_complete {
+            Evidence::NoRecordOfWrites
+        } else {
+            evidence
+        }
+    }
+
+    fn by_start(&self, workload: Option<&Workload>, pod: &Pod, started: Timestamp, change: Change) -> Evidence {
+        let time = change.time();
+        let lead = started.duration_since(time);
+        // Reloader's pods always start within a close call of the change. Their creation is on the clock of the change,
+        // and settles it: it is in a later second, or follows Reloader's own reaction.
+        let reaction = workload.and_then(|workload| workload.reloaded_at).filter(|&at| self.paired && at >= time);
+        let is_made_after =
+            pod.created.is_some_and(|created| created > time || reaction.is_some_and(|at| created >= at));
+        // So do the pods of a first install, which cannot start until the Secret is there.
+        let is_creation = self.secret_created.is_some_and(|created| change == Change::NoLaterThan(created));
+        if lead > CLOSE_CALL || (is_creation && !lead.is_negative()) || (is_made_after && lead > -CLOCK_SKEW) {
+            return Evidence::StartedAfterChange;
+        }
+        match change {
+            Change::At(_) if !is_made_after && lead <= -CLOSE_CALL => Evidence::StartedBeforeChange(time),
+            Change::NoLaterThan(_) if is_creation => Evidence::StartedBeforeCreation(time),
+            Change::NoLaterThan(_) if lead.is_negative() => Evidence::StartedBeforeWrite(time),
+            _ => Evidence::StartedTooClose(time),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! When each key of a Secret last changed, as far as its stamp and its `managedFields` can be believed.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::CLOSE_CALL;
+use crate::model::resource::pod_spec::KeysRead;
+use crate::model::resource::secret::Secret;
+use crate::model::resource::stamp::{Change, KubeletCache, Stamp};
+
+/// Clocks differ, but a time that is further ahead of ours than this has not happened.
+const CLOCK_LEAD: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct History {
+    /// When each of these keys was seen to change.
+    pub keys: BTreeMap<Box<str>, Timestamp>,
+    pub other_keys: Change,
+    /// Whether a later write that admission missed would show. If not, no container can be shown to be fresh.
+    pub is_complete: bool,
+    pub kubelet_cache: Option<KubeletCache>,
+}
+
+pub fn is_in_the_future(time: Timestamp, now: Timestamp) -> bool {
+    time.duration_since(now) > CLOCK_LEAD
+}
+
+impl History {
+    pub fn of_every_key(change: Change) -> Self {
+        Self { keys: BTreeMap::new(), other_keys: change, is_complete: true, kubelet_cache: None }
+    }
+
+    /// `None` when nothing tells.
+    pub fn of(secret: &Secret, now: Timestamp) -> Option<Self> {
+        let bound = secret.bound.filter(|&bound| !is_in_the_future(bound, now));
+        let stamp = secret.stamp().and_then(Result::ok).filter(|stamp| is_believable(stamp, secret, now));
+        let mut history = match stamp {
+            Some(stamp) if stamp.bound == secret.bound || bound.is_none() => {
+                Self { is_complete: bound.is_some(), ..Self::from_stamp(stamp) }
+            }
+            // A bound that has gone back was edited, or its manager lost its last key. Either happened at some later time.
+            Some(stamp) if stamp.bound > bound => Self { is_complete: false, ..Self::from_stamp(stamp) },
+            Some(stamp) => {
+                let change = Change::NoLaterThan(bound?.max(stamp.change.time()));
+                Self { kubelet_cache: stamp.kubelet_cache, ..Self::of_every_key(change) }
+            }
+            None => Self::of_every_key(Change::NoLaterThan(bound?)),
+        };
+        // A Secret that is restored from a backup brings the times of its former life.
+        if let Some(created) = secret.created
+            && history.other_keys.time() < created
+        {
+            history.other_keys = Change::NoLaterThan(created);
+        }
+        Some(history)
+    }
+
+    fn from_stamp(stamp: Stamp) -> Self {
+        let whole = Self { kubelet_cache: stamp.kubelet_cache, ..Self::of_every_key(stamp.change) };
+        let Some(other_keys) = stamp.other_keys else { return whole };
+        let by_key = Self { keys: stamp.keys, other_keys, ..whole.clone() };
+        // Keys that do not add up to the stamp's own time were edited by someone else.
+        if by_key.latest().time() == stamp.change.time() { by_key } else { whole }
+    }
+
+    /// The last change of any key.
+    pub fn latest(&self) -> Change {
+        match self.keys.values().max() {
+            Some(&time) if time >= self.other_keys.time() => Change::At(time),
+            _ => self.other_keys,
+        }
+    }
+
+    pub fn record(&mut self, keys: impl IntoIterator<Item = Box<str>>, time: Timestamp) {
+        self.keys.extend(keys.into_iter().map(|key| (key, time)));
+    }
+
+    /// The last change of each key that is read. `None` stands for those keys of the whole Secret that are not listed.
+    pub fn changes<'a>(&'a self, read: &'a KeysRead) -> Vec<(Option<&'a str>, Change)> {
+        match read {
+            KeysRead::All => {
+                let listed = self.keys.iter().map(|(key, &time)| (Some(&**key), Change::At(time)));
+                listed.chain([(None, self.other_keys)]).collect()
+            }
+            KeysRead::Named(keys) => {
+                let change_of = |key: &str| self.keys.get(key).map_or(self.other_keys, |&time| Change::At(time));
+                keys.iter().map(|key| (Some(&**key), change_of(key))).collect()
+            }
+        }
+    }
+}
+
+/// One from before the Secret's creation was copied from another Secret, or from a backup.
+fn is_believable(stamp: &Stamp, secret: &Secret, now: Timestamp) -> bool {
+    let time = stamp.change.time();
+    !is_in_the_future(time, now) && secret.created.is_none_or(|created| created.duration_since(time) <= CLOSE_CALL)
+}

@@ -1,0 +1,92 @@
+//! What a group of pods holds of each Secret that they read.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::SecretChange;
+use super::container::{Evidence, Freshness, JudgedPod};
+use crate::model::index::namespace::Namespace;
+use crate::model::index::pods::PodGroup;
+use crate::model::policy::Context;
+use crate::model::resource::pod::Pod;
+use crate::model::resource::secret::SecretWithWriters;
+
+pub struct Holding<'a> {
+    pub secret: SecretWithWriters,
+    /// `None` when nothing tells when the Secret changed.
+    pub change: Option<SecretChange>,
+    /// Each pod that holds data of it, draining or not.
+    pub pods: Vec<JudgedPod<'a>>,
+    /// Why it is no cause for a finding or a restart, whatever its pods hold.
+    pub exemption: Option<Exemption>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exemption {
+    NotManaged,
+    /// `--workloads` or `--skip-owned` leaves the workload out.
+    NotCovered,
+    CheckDisabledOnSecret,
+    CheckDisabledOnWorkload,
+}
+
+/// It goes by what the pods read, which may not be what their template now says.
+pub fn holdings<'a>(group: &PodGroup<'a>, namespace: &Namespace, cx: &Context) -> Vec<Holding<'a>> {
+    let names: BTreeSet<_> = group.pods.iter().flat_map(|pod| &pod.secret_uses).map(|used| &used.secret).collect();
+    names.into_iter().map(|name| Holding::of(group, namespace.secret(name), cx)).collect()
+}
+
+impl<'a> Holding<'a> {
+    pub fn of(group: &PodGroup<'a>, secret: SecretWithWriters, cx: &Context) -> Self {
+        let change = SecretChange::of(group.workload, &secret, cx);
+        let judge = |pod: &'a Arc<Pod>| match &change {
+            Some(change) => change.judge(group.workload, pod),
+            None => Some(JudgedPod {
+                pod,
+                secret_use: pod.secret_uses.iter().find(|used| used.secret == secret.name)?,
+                evidence: if secret.stored.is_some() { Evidence::NoRecordOfWrites } else { Evidence::SecretIsMissing },
+                keys: BTreeSet::new(),
+            }),
+        };
+        let pods = group.pods.iter().filter_map(judge).collect();
+        Self { exemption: exemption(group, &secret, cx), pods, change, secret }
+    }
+
+    /// The pods that are not on their way out.
+    pub fn staying(&self) -> impl Iterator<Item = &JudgedPod<'a>> {
+        self.pods.iter().filter(|judged| !judged.pod.draining)
+    }
+
+    /// The terminating pods that may have older data.
+    pub fn draining(&self) -> impl Iterator<Item = &JudgedPod<'a>> {
+        self.pods.iter().filter(|judged| judged.pod.draining && judged.freshness() != Freshness::Fresh)
+    }
+
+    /// Among the pods that stay.
+    pub fn worst(&self) -> Freshness {
+        self.staying().map(JudgedPod::freshness).max().unwrap_or(Freshness::Fresh)
+    }
+}
+
+pub fn exemption(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> Option<Exemption> {
+    let kind = group.id.kind;
+    let is_left_out = (kind.is_covered_by_default() && !cx.policy.workloads.contains(&kind))
+        || (cx.policy.skip_owned
+            && kind.is_wirable()
+            && group.workload.is_some_and(|workload| workload.owner.is_some()));
+    let is_disabled_on_workload = match group.workload {
+        Some(workload) => {
+            workload.annotations.disables_rotation_check() || workload.template_annotations.disables_rotation_check()
+        }
+        None => group.pods.iter().all(|pod| pod.annotations.disables_rotation_check()),
+    };
+    if !cx.is_managed(secret) || !cx.policy.rotation_check {
+        Some(Exemption::NotManaged)
+    } else if is_left_out {
+        Some(Exemption::NotCovered)
+    } else if secret.stored.as_ref().is_some_and(|stored| stored.annotations.disables_rotation_check()) {
+        Some(Exemption::CheckDisabledOnSecret)
+    } else {
+        is_disabled_on_workload.then_some(Exemption::CheckDisabledOnWorkload)
+    }
+}

@@ -1,0 +1,99 @@
+//! `wait`'s part of a report, and its text.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::text::{API_READERS, Page};
+use super::{Origin, Report};
+use crate::model::clearance::{Blocker, Clearance, FollowedSecret, Verdict};
+use crate::model::findings::fix::Fix;
+use crate::model::text::{count, span};
+
+#[derive(Serialize)]
+pub struct Wait {
+    pub verdict: Verdict,
+    #[serde(flatten)]
+    pub clearance: Clearance,
+    /// What no verdict takes in.
+    pub caveats: Vec<String>,
+}
+
+impl Wait {
+    pub fn new(clearance: Clearance) -> Self {
+        let mut caveats = Vec::new();
+        let sources = || clearance.secrets.iter().filter(|secret| secret.copy_of.is_none());
+        match clearance.since {
+            None => caveats.push(
+                "If the provider has a newer value than the Secret, pass --since with the time that it got it."
+                    .to_owned(),
+            ),
+            Some(since)
+                if clearance.verdict() == Verdict::Clear
+                    && sources().all(|secret| secret.last_change < Some(since)) =>
+            {
+                caveats.push("No data has changed since the time given. If that time is right, the provider gave ESO the same value as before.".to_owned());
+            }
+            Some(_) => {}
+        }
+        caveats.push(API_READERS.to_owned());
+        Self { verdict: clearance.verdict(), clearance, caveats }
+    }
+}
+
+pub(super) fn render(page: &mut Page, report: &Report, wait: &Wait) {
+    let Some(Origin { generated_at, scope, .. }) = &report.origin else { return };
+    let Clearance { secrets, pods, blockers, .. } = &wait.clearance;
+    for secret in secrets {
+        page.paragraph("", "  ", describe(secret, *generated_at));
+    }
+    if !blockers.is_empty() {
+        page.blank_line();
+    }
+    for Blocker { id, state, message, fix, .. } in blockers {
+        page.paragraph("  ", "    ", format!("{}  {id}", state.name()));
+        page.paragraph("    ", "    ", message);
+        if *fix == Fix::Wait {
+            page.line("    this clears by itself");
+        } else {
+            page.fix("    ", fix);
+        }
+    }
+    page.section("Not checked", &report.unchecked);
+    page.blank_line();
+    for caveat in &wait.caveats {
+        page.paragraph("", "", caveat);
+    }
+    let place = scope.place();
+    let last_line = match wait.verdict {
+        Verdict::Clear => {
+            format!("Clear: no container in {place} can hold older data ({} checked).", count(*pods, "pod"))
+        }
+        Verdict::Held => {
+            format!("Do not revoke yet: older data may still be held in {place} ({}).", progress(&wait.clearance))
+        }
+        Verdict::Unknown => format!("Do not revoke yet: not enough could be seen in {place}."),
+    };
+    page.paragraph("", "", last_line);
+}
+
+fn describe(secret: &FollowedSecret, now: Timestamp) -> String {
+    let copy = secret.copy_of.as_ref().map(|source| format!(", a copy of {source}")).unwrap_or_default();
+    match secret.last_change {
+        Some(time) => format!(
+            "{}{copy}: data last changed no later than {} ago, at {time}",
+            secret.id,
+            span(now.duration_since(time))
+        ),
+        None => format!("{}{copy}: nothing tells when its data last changed", secret.id),
+    }
+}
+
+/// What is left, such as "2 stale, 1 draining".
+pub fn progress(clearance: &Clearance) -> String {
+    let groups = clearance.blockers.chunk_by(|a, b| a.state == b.state);
+    let mut parts: Vec<_> = groups.map(|same| format!("{} {}", same.len(), same[0].state.name())).collect();
+    if !clearance.unseen.is_empty() {
+        parts.push(format!("{} not checked", clearance.unseen.len()));
+    }
+    parts.join(", ")
+}
