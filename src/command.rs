@@ -1,4 +1,4 @@
-//! One module for each command, and the `session` that the cluster commands share.
+//! One module for each command, and what they share: a `session` with the cluster, and the wait to `settle`.
 
 pub mod audit;
 pub mod certs;
@@ -9,6 +9,7 @@ pub mod restart;
 pub mod rotate;
 pub mod serve;
 mod session;
+mod settle;
 pub mod unwire;
 pub mod verify;
 pub mod wait;

@@ -11,6 +11,7 @@ pub mod check;
 pub mod explain;
 mod github;
 mod json;
+pub mod remainder;
 pub mod restart;
 pub mod rotate;
 mod sarif;

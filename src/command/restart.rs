@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
+use super::settle::{interrupted, settle, unfinished};
 use crate::cluster::snapshot::Snapshot;
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
@@ -15,22 +16,23 @@ use crate::flags::coverage::Coverage;
 use crate::flags::pacing::Pacing;
 use crate::flags::resource::Resource;
 use crate::flags::values::parse_duration;
-use crate::model::assessment::Assessment;
+use crate::model::assessment::{Assessment, left_out};
+use crate::model::index::Index;
 use crate::model::policy::{Inject, Policy};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::resource::workload::Workload;
 use crate::model::restart::fleet::Fleet;
+use crate::model::restart::remainder::{Remainder, Undertaking};
 use crate::model::restart::selection;
+use crate::model::scope::Scope;
 use crate::model::staleness::Freshness;
 use crate::model::text::count;
-use crate::report::restart::{Choice, Restarts, Tally, interrupted};
-use crate::report::terminal::{LiveText, complain};
+use crate::report::remainder::Course;
+use crate::report::restart::{Choice, Ending, Restarts};
+use crate::report::terminal::LiveText;
 use crate::report::{Details, Report};
-
-/// As a shell reports a program that SIGINT ended.
-pub const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,58 +78,69 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         }
     }
     let threshold = if args.possibly_stale { Freshness::PossiblyStale } else { Freshness::Stale };
-    let request = RestartRequest { session, named, policy, threshold };
+    let request = RestartRequest { session, named, policy, threshold, pacing: args.pacing };
 
     let snapshot = request.read().await?;
     if let Some(id) = request.named.iter().find(|id| snapshot.index.get(id).is_none()) {
         bail!("there is no {id} that you may list");
     }
     let now = Timestamp::now();
-    let (mut restarts, unchecked) = request.plan(&snapshot, args.consent.dry_run, now);
+    let (mut restarts, unchecked) = request.plan(&snapshot, args.consent.dry_run, now).await;
     let restartable = restarts.stale.iter().filter(|workload| workload.reason_to_leave.is_none());
     let targets: Vec<_> = restartable.map(|workload| workload.target.clone()).collect();
     let planned: Vec<_> = targets.iter().map(|target| target.id.clone()).collect();
-    let mut fleet = Fleet::to_restart(targets, args.pacing.limits(args.timeout));
+    let mut fleet = Fleet::to_restart(targets, request.pacing.limits(args.timeout));
     restarts.left_unready = fleet.adopt_unready_restarts(&snapshot.index, now).iter().cloned().collect();
+    // Who holds old data that no restart of ours will take from it.
+    let mut beyond_plan = request.remainder(&snapshot, &[], &snapshot.index);
+    beyond_plan.blockers.retain(|blocker| !planned.contains(&blocker.id));
+    restarts.not_ours = beyond_plan.holders().filter(|id| !id.kind.is_wirable()).cloned().collect();
+    restarts.not_ours.dedup();
 
     let mut output = LiveText::default();
     let mut show = |restarts: &Restarts| {
         let report = Report::without_findings(Details::Restart(restarts.clone()));
         output.update(&Report { unchecked: unchecked.clone(), ..report });
     };
+    if args.consent.dry_run || (planned.is_empty() && beyond_plan.passing().next().is_none()) {
+        restarts.ending = Some(Ending { fresh: None, remainder: beyond_plan });
+        show(&restarts);
+        return Ok(if args.consent.dry_run || restarts.is_whole() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
     show(&restarts);
-    if args.consent.dry_run || restarts.stale.is_empty() {
-        return Ok(ExitCode::SUCCESS);
+    if !planned.is_empty() {
+        args.consent.ask(&format!("Restart {}?", count(planned.len(), "workload")))?;
     }
-    if planned.is_empty() {
-        return Ok(ExitCode::FAILURE);
-    }
-    args.consent.ask(&format!("Restart {}?", count(planned.len(), "workload")))?;
 
-    let restarter = args.pacing.restarter(request.session.api.clone(), snapshot.index.reloader.decode_options.clone());
-    let restart_and_read_again = async {
+    let decode_options = snapshot.index.reloader.decode_options.clone();
+    let restarter = request.pacing.restarter(request.session.api.clone(), decode_options);
+    let mut last_seen = beyond_plan;
+    let restart_and_settle = async {
         let tell = |news| {
-            restarts.outcomes.extend(news);
+            restarts.course.outcomes.extend(news);
             show(&restarts);
         };
         restarter.run(&mut fleet, tell).await;
-        request.read().await.context("cannot check whether a Secret has changed again")
+        let look = async || Ok(request.remainder(&request.read().await?, &planned, &snapshot.index));
+        let waiting = |remainder: &Remainder| {
+            last_seen = remainder.clone();
+            restarts.course.note_wait(remainder);
+            show(&restarts);
+        };
+        settle(args.timeout, look, waiting).await.context("cannot check who still holds old data")
     };
-    let after = tokio::select! {
-        after = restart_and_read_again => after?,
+    let remainder = tokio::select! {
+        remainder = restart_and_settle => remainder?,
         Ok(()) = tokio::signal::ctrl_c() => {
-            complain(&interrupted(&fleet.left(), &[request.command(&args.pacing)]));
-            return Ok(ExitCode::from(INTERRUPTED));
+            let command = request.command(&format!("{}{}", request.policy.flags, request.session.connection));
+            return Ok(interrupted(fleet.left().into_iter().chain(last_seen.holders()), &[command]));
         }
     };
-    let stale_again =
-        selection::stale_again(&snapshot.index, &after.index, request.workloads(&after), Timestamp::now());
-    let left = fleet.left();
-    let fresh = planned.iter().filter(|id| !left.contains(id) && !stale_again.contains(id)).count();
-    let is_whole = fresh == restarts.stale.len() && stale_again.is_empty();
-    restarts.tally = Some(Tally { fresh, stale_again });
+    let left: BTreeSet<_> = fleet.left().into_iter().chain(remainder.holders()).collect();
+    let fresh = planned.iter().filter(|id| !left.contains(id)).count();
+    restarts.ending = Some(Ending { fresh: (!planned.is_empty()).then_some(fresh), remainder });
     show(&restarts);
-    Ok(if is_whole { ExitCode::SUCCESS } else { unfinished(&fleet) })
+    Ok(if restarts.is_whole() { ExitCode::SUCCESS } else { unfinished(&fleet) })
 }
 
 /// What the user asked to have restarted.
@@ -137,6 +150,7 @@ struct RestartRequest {
     named: BTreeSet<Id>,
     policy: Policy,
     threshold: Freshness,
+    pacing: Pacing,
 }
 
 impl RestartRequest {
@@ -164,46 +178,57 @@ impl RestartRequest {
         })
     }
 
+    fn remainder(&self, snapshot: &Snapshot, planned: &[Id], before: &Index) -> Remainder {
+        let undertaking = Undertaking { threshold: self.threshold, planned, before };
+        Remainder::of_restart(&snapshot.index, self.objects(snapshot), &undertaking, Timestamp::now())
+    }
+
     /// Also gives what could not be checked.
-    fn plan(&self, snapshot: &Snapshot, dry_run: bool, now: Timestamp) -> (Restarts, BTreeSet<String>) {
-        let choice = if !self.named.is_empty() {
-            Choice::Named(self.named.iter().cloned().collect())
-        } else if self.session.labels.is_empty() {
-            Choice::All
-        } else {
-            Choice::Selector { selector: self.session.labels.clone(), matches: self.workloads(snapshot).count() }
-        };
+    async fn plan(&self, snapshot: &Snapshot, dry_run: bool, now: Timestamp) -> (Restarts, BTreeSet<String>) {
+        let Self { session, policy, .. } = self;
         let Assessment { counts, mut unchecked, .. } = Assessment::of(&snapshot.index, self.objects(snapshot), now);
         unchecked.extend(snapshot.unchecked.iter().cloned());
+        let mut scope = Scope { namespace: session.namespace.clone(), ..Scope::of(policy) };
+        if session.namespace.is_empty() {
+            let skipped = left_out::skipped_namespaces(&snapshot.index);
+            unchecked.extend(skipped.unchecked);
+            scope.skipped_namespaces = skipped.names;
+        }
+        let has_pods = |object: &Object| matches!(object, Object::Workload(_) | Object::PodOwner(_));
+        let choice = if !self.named.is_empty() {
+            Choice::Named(self.named.iter().cloned().collect())
+        } else if !session.labels.is_empty() && !self.objects(snapshot).any(has_pods) {
+            Choice::Unmatched(session.labels.clone())
+        } else {
+            scope.selector = session.labels.clone();
+            Choice::All
+        };
         let restarts = Restarts {
-            place: self.session.place(),
+            place: scope.place(),
+            coverage: scope.coverage(),
+            wider_command: session.wider_coverage(policy).await.map(|flags| self.command(&flags)),
             choice,
             threshold: self.threshold,
             dry_run,
             stale: selection::stale_workloads(&snapshot.index, self.workloads(snapshot), self.threshold, now),
+            not_ours: Vec::new(),
             left_out: if self.threshold == Freshness::Stale { counts.possibly_stale } else { 0 },
             left_unready: Vec::new(),
-            outcomes: Vec::new(),
-            tally: None,
+            course: Course::default(),
+            ending: None,
         };
         (restarts, unchecked)
     }
 
-    /// The same request as a command, which restarts only what is still stale.
-    fn command(&self, pacing: &Pacing) -> String {
-        let Self { session, policy, .. } = self;
+    /// The same request as a command, with these flags for coverage and connection.
+    fn command(&self, flags: &str) -> String {
         let threshold = if self.threshold == Freshness::Stale { "" } else { " --possibly-stale" };
-        let flags = format!("{}{}{threshold}{}", policy.flags, session.connection, pacing.repeated());
-        format!("secretwire restart{} {}{flags}", as_arguments(&self.named), session.selection())
+        let (names, selection) = (as_arguments(&self.named), self.session.selection());
+        format!("secretwire restart{names} {selection}{flags}{threshold}{}", self.pacing.repeated())
     }
 }
 
 /// Workloads as `restart` takes them, with a space before each.
 pub fn as_arguments<'a>(ids: impl IntoIterator<Item = &'a Id>) -> String {
     ids.into_iter().map(|id| format!(" {}/{}", id.kind.name().to_lowercase(), id.name)).collect()
-}
-
-/// The exit status when some pod may be left on old data.
-pub fn unfinished(fleet: &Fleet) -> ExitCode {
-    ExitCode::from(if fleet.has_failed_requests() { 2 } else { 1 })
 }

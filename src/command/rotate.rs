@@ -1,36 +1,40 @@
 //! `secretwire rotate`
 
 mod renew;
+mod request;
 mod values;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
+use tokio::signal::unix::{SignalKind, signal};
 
-use self::renew::{Renewer, SecretRenewal};
+use self::renew::Renewer;
+use self::request::{Renewals, RotationRequest};
 use self::values::ValueFlags;
-use super::restart::{INTERRUPTED, as_arguments, unfinished};
-use crate::cluster::list::{self, Query};
+use super::restart::as_arguments;
+use super::settle::{interrupted, settle, unfinished};
 use crate::command::session::Session;
-use crate::flags::cluster::{ClusterFlags, Selection};
+use crate::flags::cluster::ClusterFlags;
 use crate::flags::consent::Consent;
 use crate::flags::coverage::Coverage;
 use crate::flags::pacing::Pacing;
 use crate::flags::resource::Resource;
+use crate::flags::secrets::SecretFlags;
 use crate::flags::values::parse_duration;
-use crate::model::findings::no_reloader;
-use crate::model::policy::{Context, Inject};
+use crate::model::index::Index;
+use crate::model::policy::Inject;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
-use crate::model::resource::object::Object;
-use crate::model::resource::secret::SecretWithWriters;
-use crate::model::resource::workload::Workload;
-use crate::model::restart::consumers::{self, Consumers};
+use crate::model::restart::consumers::{self, NoRollout};
 use crate::model::restart::fleet::Fleet;
-use crate::report::restart::interrupted;
+use crate::model::restart::remainder::Remainder;
+use crate::model::restart::renewal::Renewed;
+use crate::model::staleness::history::History;
+use crate::report::remainder::names;
 use crate::report::rotate::{Ending, Rotation};
 use crate::report::terminal::{LiveText, complain};
 use crate::report::{Details, Report};
@@ -38,11 +42,13 @@ use crate::report::{Details, Report};
 #[derive(clap::Args)]
 pub struct Args {
     /// The Secret's name, secret/NAME or externalsecret/NAME
-    #[arg(value_name = "SECRET")]
-    resource: Resource,
+    #[arg(value_name = "SECRET", required_unless_present = "remote_key")]
+    resource: Option<Resource>,
+    #[command(flatten)]
+    secrets: SecretFlags,
     #[command(flatten)]
     values: ValueFlags,
-    /// How long to wait for new data, and then for each consumer
+    /// How long to wait for new data, then for each consumer, and then for terminating pods
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
     timeout: Duration,
     #[command(flatten)]
@@ -56,90 +62,119 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    if !matches!(args.resource.kind, Kind::Secret | Kind::ExternalSecret) {
+    if args.resource.as_ref().is_some_and(|resource| !matches!(resource.kind, Kind::Secret | Kind::ExternalSecret)) {
         bail!("only a Secret or an ExternalSecret can be rotated");
     }
-    let session = Session::open(&args.cluster, &Selection::default()).await?;
-    let snapshot = session.full_snapshot(args.coverage.for_command(Inject::Off)?, Kind::wirable()).await?;
-    if let Some(kind) =
-        [Kind::Pod, Kind::Secret, Kind::ExternalSecret].iter().find(|kind| snapshot.hidden.contains(kind))
-    {
-        bail!("cannot follow a rotation: you may not list {}", kind.info().plural);
-    }
-    let secrets = [snapshot.secret_of(&Id::new(args.resource.kind, &session.namespace, &args.resource.name))?];
-    let mut renewals = Vec::new();
-    for secret in &secrets {
-        renewals.push(SecretRenewal::plan(&session.api, secret, &args.values).await?);
-    }
-    let planned: Vec<_> = renewals.iter().map(|renewal| (&renewal.plan.id, &renewal.plan.renewal)).collect();
-    let has_reloader =
-        |workload: &Workload, secret: &SecretWithWriters, cx: &Context| no_reloader(workload, secret, cx).is_none();
-    let now = Timestamp::now();
-    let Consumers { followed, unchecked } = consumers::plan(&planned, &snapshot.index, has_reloader, now);
-    let mut unfollowed: BTreeSet<_> =
-        unchecked.iter().map(|id| format!("{id}, whose rotation check is disabled")).collect();
-    unfollowed.extend(other_pods(&session, &secrets[0].name).await?);
-    let hidden = snapshot.hidden.iter().filter(|&&kind| kind != Kind::Namespace);
-    unfollowed.extend(hidden.map(|kind| format!("any {kind}, which you may not list")));
+    let question = args.secrets.question(args.resource.as_ref())?;
+    let session = Session::open(&args.cluster, &args.secrets.selection()).await?;
+    let request = RotationRequest { session, question, policy: args.coverage.for_command(Inject::Off)? };
+    let (session, pacing) = (&request.session, &args.pacing);
+    let snapshot = request.read().await?;
+    let (index, matched) = (&snapshot.index, request.matching(&snapshot)?);
+    let Renewals { possible: renewals, refused } = request.renewals(&snapshot, &matched, &args.values).await?;
 
+    let now = Timestamp::now();
+    let planned: Vec<_> = renewals.iter().map(|renewal| (&renewal.plan.id, &renewal.plan.renewal)).collect();
+    let with_coverage =
+        |flags: &str| request.command("rotate", &format!("{}{flags}{}", args.values.repeated(), pacing.repeated()));
     let mut rotation = Rotation {
+        place: session.place(),
+        wider_command: session.wider_coverage(&request.policy).await.map(|flags| with_coverage(&flags)),
         secrets: renewals.iter().map(|renewal| renewal.plan.clone()).collect(),
-        consumers: followed.clone(),
+        refused,
+        consumers: consumers::plan(&planned, index, now),
         ..Rotation::default()
     };
     let mut output = LiveText::default();
-    let mut show = |rotation: &Rotation| {
-        let report = Report::without_findings(Details::Rotate(rotation.clone()));
-        output.update(&Report { unchecked: unfollowed.clone(), ..report });
-    };
+    let mut show = |rotation: &Rotation| output.update(&Report::without_findings(Details::Rotate(rotation.clone())));
     show(&rotation);
     if args.consent.dry_run {
         return Ok(ExitCode::SUCCESS);
     }
-    args.consent.ask("Rotate it?")?;
+    let question = if renewals.len() == 1 { "it".to_owned() } else { format!("these {} Secrets", renewals.len()) };
+    args.consent.ask(&format!("Rotate {question}?"))?;
 
-    let chosen = format!("secret/{} {}", secrets[0].name, session.selection());
-    let wait_command = format!("secretwire wait {chosen}{}", session.connection);
-    let field_manager = &args.pacing.field_manager;
+    let mut interrupts = signal(SignalKind::interrupt()).context("cannot listen for Ctrl-C")?;
+    let wait_command = request.command("wait", &session.connection);
+    let field_manager = &pacing.field_manager;
     let renewer = Renewer { api: &session.api, field_manager, timeout: args.timeout, wait_command: &wait_command };
-    let restarter = args.pacing.restarter(session.api.clone(), snapshot.index.reloader.decode_options.clone());
-    let limits = args.pacing.limits(args.timeout);
-    let mut fleet = Fleet::to_follow(followed.clone(), limits, now);
-    let renew_and_follow = async {
-        rotation.renewed = renewer.carry_out(&renewals).await?;
-        fleet = Fleet::to_follow(consumers::after_renewal(followed, &rotation.renewed), limits, Timestamp::now());
-        fleet.adopt_unready_restarts(&snapshot.index, now);
+    rotation.renewed = tokio::select! {
+        renewed = renewer.carry_out(&renewals) => renewed?,
+        // A write is one request. It is seen through, because what finishes the job depends on whether it was applied.
+        _ = interrupts.recv(), if !args.values.are_given() => {
+            let secrets = rotation.secrets.iter().map(|secret| &secret.id);
+            let consumers = rotation.consumers.followed.iter().map(|consumer| &consumer.target.id);
+            let left = secrets.chain(consumers).chain(beyond_reach(&rotation));
+            return Ok(interrupted(left, &[with_coverage(&index.policy.flags)]));
+        }
+    };
+    show(&rotation);
+
+    let followed = consumers::after_renewal(rotation.consumers.followed.clone(), &rotation.renewed, index);
+    let mut fleet = Fleet::to_follow(followed, pacing.limits(args.timeout), Timestamp::now());
+    fleet.adopt_unready_restarts(index, now);
+    let restarter = pacing.restarter(session.api.clone(), index.reloader.decode_options.clone());
+    let seen = seen_changes(&rotation, index, now);
+    let mut holders: Vec<_> = beyond_reach(&rotation).cloned().collect();
+    let follow_and_settle = async {
         let tell = |news| {
-            rotation.outcomes.extend(news);
+            rotation.course.outcomes.extend(news);
             show(&rotation);
         };
         restarter.run(&mut fleet, tell).await;
-        anyhow::Ok(())
+        let waiting = |remainder: &Remainder| {
+            holders = remainder.holders().cloned().collect();
+            rotation.course.note_wait(remainder);
+            show(&rotation);
+        };
+        let settled = settle(args.timeout, async || request.remainder(&matched, &seen).await, waiting).await;
+        settled.with_context(|| format!("cannot check who still holds old data; run {wait_command}"))
     };
-    tokio::select! {
-        result = renew_and_follow => result?,
-        Ok(()) = tokio::signal::ctrl_c() => {
-            let flags = format!("{}{}", snapshot.index.policy.flags, args.pacing.repeated());
-            let commands = if rotation.renewed.is_empty() {
-                vec![format!("secretwire rotate {chosen}{flags}")]
-            } else {
-                [restart_commands(&fleet.left(), &flags), vec![wait_command]].concat()
-            };
-            complain(&interrupted(&fleet.left(), &commands));
-            return Ok(ExitCode::from(INTERRUPTED));
+    let remainder = tokio::select! {
+        remainder = follow_and_settle => remainder?,
+        _ = interrupts.recv() => {
+            let mut commands = restart_commands(&fleet.left(), &format!("{}{}", index.policy.flags, pacing.repeated()));
+            commands.push(wait_command);
+            return Ok(interrupted(fleet.left().into_iter().chain(&holders).chain(not_renewed(&rotation)), &commands));
         }
-    }
+    };
 
-    let left: Vec<_> = fleet.left().into_iter().map(Id::to_string).chain(unfollowed.clone()).collect();
-    rotation.ending = if left.is_empty() { Ending::AllFresh } else { Ending::SomeLeft };
+    let left = fleet.left().into_iter().chain(remainder.holders()).chain(not_renewed(&rotation));
+    let ending = Ending { left: left.cloned().collect::<BTreeSet<_>>(), remainder };
+    rotation.ending = Some(ending.clone());
     show(&rotation);
-    if left.is_empty() {
+    if ending.is_clear() {
         return Ok(ExitCode::SUCCESS);
     }
-    let flags = &snapshot.index.policy.flags;
-    let advice = format!("secretwire restart -n {}{flags} --secrets all --dry-run", session.namespace);
-    complain(&format!("not shown to be fresh: {}. See {advice}", left.join("; ")));
-    Ok(unfinished(&fleet))
+    let left = if ending.left.is_empty() { "what could not be judged".to_owned() } else { names(&ending.left) };
+    complain(&format!("not shown to be fresh: {left}. To see when that changes, run: {wait_command}"));
+    let has_failed = rotation.renewed.iter().any(|(_, renewed)| matches!(renewed, Renewed::Failed(_)));
+    Ok(if has_failed { ExitCode::from(2) } else { unfinished(&fleet) })
+}
+
+/// The consumers that need new pods, and whose pods we leave alone.
+fn beyond_reach(rotation: &Rotation) -> impl Iterator<Item = &Id> {
+    let others = rotation.consumers.others.iter();
+    others.filter(|(_, reason)| matches!(reason, NoRollout::NotOurs | NoRollout::CheckDisabled)).map(|(id, _)| id)
+}
+
+/// The Secrets that may still have the old data.
+fn not_renewed(rotation: &Rotation) -> impl Iterator<Item = &Id> {
+    let behind = rotation.renewed.iter().filter(|(_, end)| matches!(end, Renewed::NotSynced | Renewed::Failed(_)));
+    behind.map(|(id, _)| id).chain(rotation.refused.iter().map(|(id, _)| id))
+}
+
+/// The history of each Secret that changed. `index` is from before the change.
+fn seen_changes(rotation: &Rotation, index: &Index, now: Timestamp) -> BTreeMap<Id, History> {
+    let mut seen = BTreeMap::new();
+    for (planned, (id, renewed)) in rotation.secrets.iter().zip(&rotation.renewed) {
+        if let Renewed::Changed(change) = renewed {
+            let stored = index.namespace(&id.namespace).secret(&id.name).stored;
+            let before = stored.and_then(|stored| History::of(&stored, now));
+            seen.insert(id.clone(), change.history(&planned.renewal, before));
+        }
+    }
+    seen
 }
 
 /// One for each namespace. They cover a plain Secret too, and pods that cannot be proven stale.
@@ -149,19 +184,4 @@ fn restart_commands(workloads: &[&Id], flags: &str) -> Vec<String> {
         format!("secretwire restart{names} -n {namespace} --secrets all --possibly-stale{flags}")
     };
     workloads.chunk_by(|a, b| a.namespace == b.namespace).map(command).collect()
-}
-
-/// The running pods that read the Secret and belong to no workload, such as a Job's.
-async fn other_pods(session: &Session, secret: &str) -> Result<Vec<String>> {
-    let mut found = Vec::new();
-    list::views(&session.api, Query::new(Kind::Pod, &session.namespace), &Default::default(), |item| {
-        if let Ok(Object::Pod(pod)) = item
-            && pod.workload.is_none()
-            && pod.secret_uses.iter().any(|secret_use| *secret_use.secret == *secret)
-        {
-            found.push(format!("{}, which belongs to no workload", pod.id));
-        }
-    })
-    .await?;
-    Ok(found)
 }

@@ -7,7 +7,7 @@
 //!
 //! The new value must have come the whole way. No opt-out, coverage flag or accepted finding counts here.
 
-mod pods;
+pub mod pods;
 mod sync;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +20,7 @@ use crate::model::findings::fix::Fix;
 use crate::model::holders::{Lag, Matched};
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
+use crate::model::staleness::history::History;
 use crate::model::staleness::stamp;
 use crate::model::text::some_of;
 
@@ -67,7 +68,7 @@ pub struct FollowedSecret {
 }
 
 /// Something that may still have the old value, or hand it out.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Blocker {
     #[serde(flatten)]
     pub id: Id,
@@ -133,6 +134,11 @@ impl Blocker {
 
 impl Clearance {
     pub fn of(inquiry: &Inquiry) -> Self {
+        Self::knowing(inquiry, &BTreeMap::new())
+    }
+
+    /// `seen` has the history of the Secrets whose change the caller saw for itself.
+    pub fn knowing(inquiry: &Inquiry, seen: &BTreeMap<Id, History>) -> Self {
         let Inquiry { index, matched, copies, now, .. } = inquiry;
         let mut clearance = Self { unseen: matched.unfollowed().collect(), ..Self::default() };
         for id in matched.secrets.iter().filter(|id| !copies.contains_key(id)).chain(copies.keys()) {
@@ -168,7 +174,7 @@ impl Clearance {
                 }
                 (None, _) => {}
             }
-            let found = pods::of(secret, inquiry);
+            let found = pods::of(secret, seen.get(&secret.id), inquiry);
             holders.extend(found.holders);
             clearance.blockers.extend(found.blockers);
             clearance.unseen.extend(found.unseen);

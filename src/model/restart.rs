@@ -6,6 +6,7 @@
 //!
 //! selection                   the plan of `restart`
 //! renewal, consumers          the plan of `rotate`: how the Secret gets new data, and who restarts whom
+//! remainder                   who may still hold old data when either has finished its rollouts
 //! ```
 
 pub mod attempt;
@@ -13,6 +14,7 @@ pub mod consumers;
 pub mod fleet;
 pub mod healing;
 pub mod observation;
+pub mod remainder;
 pub mod renewal;
 pub mod selection;
 pub mod state;

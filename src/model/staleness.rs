@@ -63,7 +63,7 @@ impl SecretChange {
         Self::with_history(Some(workload), secret, history, cx)
     }
 
-    fn with_history(
+    pub fn with_history(
         workload: Option<&Workload>,
         secret: &SecretWithWriters,
         history: History,
@@ -93,13 +93,9 @@ impl SecretChange {
         self.history.latest()
     }
 
-    /// Adds a change that we made or saw ourselves. With no keys given, every key counts.
-    pub fn rotated(&mut self, keys: &[Box<str>], time: Timestamp) {
-        if keys.is_empty() {
-            self.history = History::of_every_key(Change::At(time));
-        } else {
-            self.history.record(keys.iter().cloned(), time);
-        }
+    /// For a change that we made or saw ourselves.
+    pub fn replace_history(&mut self, history: History) {
+        self.history = history;
     }
 
     /// Takes the Secret as it is now, and says whether it has changed again.

@@ -1,10 +1,10 @@
-//! `restart`'s part of a report, and its text. `rotate` shares the wording of outcomes.
-
-use std::fmt;
+//! `restart`'s part of a report, and its text.
 
 use super::Report;
+use super::remainder::{Course, NOT_OURS, names, render_remainder, render_wider_command};
 use super::text::Page;
 use crate::model::resource::id::Id;
+use crate::model::restart::remainder::Remainder;
 use crate::model::restart::selection::StaleWorkload;
 use crate::model::restart::state::Outcome;
 use crate::model::staleness::Freshness;
@@ -14,36 +14,62 @@ use crate::model::text::count;
 pub struct Restarts {
     /// Where it looked, such as "namespace shop".
     pub place: String,
+    /// Which Secrets and workloads count, as flags.
+    pub coverage: String,
+    /// The same command with the coverage of the installed secretwire, where that covers more.
+    pub wider_command: Option<String>,
     pub choice: Choice,
     pub threshold: Freshness,
     pub dry_run: bool,
     pub stale: Vec<StaleWorkload>,
+    /// The Jobs, custom resources and bare pods that hold old data.
+    pub not_ours: Vec<Id>,
     /// How many workloads are only possibly stale, and so below the threshold.
     pub left_out: usize,
     /// Those that an earlier restart left unready.
     pub left_unready: Vec<Id>,
-    /// In the order in which they came.
-    pub outcomes: Vec<(Id, Outcome)>,
+    pub course: Course,
     /// `None` until the end.
-    pub tally: Option<Tally>,
+    pub ending: Option<Ending>,
 }
 
 /// Which workloads the user asked for.
 #[derive(Clone)]
 pub enum Choice {
     All,
-    Selector { selector: String, matches: usize },
+    /// A label selector that matches nothing.
+    Unmatched(String),
     Named(Vec<Id>),
 }
 
 #[derive(Clone)]
-pub struct Tally {
-    pub fresh: usize,
-    /// Those with a Secret that changed again during the run, whether or not they were stale before it.
-    pub stale_again: Vec<Id>,
+pub struct Ending {
+    /// How many of the stale workloads are now fresh. `None` when no restart was tried.
+    pub fresh: Option<usize>,
+    pub remainder: Remainder,
+}
+
+impl Restarts {
+    /// Whether it has ended with everything that it answers for shown to be fresh.
+    pub fn is_whole(&self) -> bool {
+        let is_whole = |ending: &Ending| ending.remainder.is_empty() && ending.fresh.unwrap_or(0) == self.stale.len();
+        self.ending.as_ref().is_some_and(is_whole)
+    }
 }
 
 pub(super) fn render(page: &mut Page, report: &Report, restarts: &Restarts) {
+    render_plan(page, restarts);
+    page.section("Not checked", &report.unchecked);
+    restarts.course.render(page);
+    let Some(Ending { fresh, remainder }) = &restarts.ending else { return };
+    if let Some(fresh) = fresh {
+        page.line(format!("{fresh} of {} now fresh.", count(restarts.stale.len(), "workload")));
+    }
+    render_remainder(page, remainder);
+    page.paragraph("", "", last_line(report, restarts));
+}
+
+fn render_plan(page: &mut Page, restarts: &Restarts) {
     for StaleWorkload { target, reason_to_leave } in &restarts.stale {
         let tense = if restarts.dry_run { "would be" } else { "to be" };
         page.line(match reason_to_leave {
@@ -51,7 +77,15 @@ pub(super) fn render(page: &mut Page, report: &Report, restarts: &Restarts) {
             None => format!("{}: {tense} restarted for Secret {}", target.id, target.secrets().join(", ")),
         });
     }
-    render_not_stale(page, restarts);
+    for id in &restarts.not_ours {
+        page.line(format!("{id}: left alone: {NOT_OURS}"));
+    }
+    if let Choice::Named(ids) = &restarts.choice {
+        let staleness = restarts.threshold.name();
+        for id in ids.iter().filter(|id| restarts.stale.iter().all(|stale| stale.target.id != **id)) {
+            page.line(format!("{id}: not restarted, as no pod was found {staleness} for a managed Secret"));
+        }
+    }
     for id in &restarts.left_unready {
         page.line(format!("{id}: not ready since an earlier restart, so nothing else is restarted until it is"));
     }
@@ -59,76 +93,29 @@ pub(super) fn render(page: &mut Page, report: &Report, restarts: &Restarts) {
         let left_out = count(restarts.left_out, "workload");
         page.line(format!("Possibly stale, and left out without --possibly-stale: {left_out}."));
     }
-    page.section("Not checked", &report.unchecked);
-    render_outcomes(page, &restarts.outcomes);
-    if let Some(Tally { fresh, stale_again }) = &restarts.tally {
-        page.line(format!("{fresh} of {} now fresh.", count(restarts.stale.len(), "workload")));
-        if !stale_again.is_empty() {
-            page.line(format!(
-                "A Secret changed again meanwhile, and these may lack its data: {}.",
-                names(stale_again)
-            ));
-        }
-    }
+    render_wider_command(page, restarts.wider_command.as_deref());
 }
 
-fn render_not_stale(page: &mut Page, restarts: &Restarts) {
-    let (place, staleness) = (&restarts.place, restarts.threshold.name());
-    match &restarts.choice {
-        Choice::Named(ids) => {
-            for id in ids.iter().filter(|id| restarts.stale.iter().all(|stale| stale.target.id != **id)) {
-                page.line(format!("{id}: not restarted, as no pod was found {staleness} for a managed Secret"));
-            }
+fn last_line(report: &Report, restarts: &Restarts) -> String {
+    let place = match &restarts.choice {
+        Choice::All => restarts.place.clone(),
+        Choice::Named(ids) => names(ids),
+        Choice::Unmatched(selector) => {
+            return format!("No workload in {} matches {selector}, so none was checked.", restarts.place);
         }
-        Choice::All | Choice::Selector { .. } if !restarts.stale.is_empty() => {}
-        Choice::All => page.line(format!("No workload in {place} is {staleness}.")),
-        Choice::Selector { selector, matches: 0 } => {
-            page.line(format!("No workload in {place} matches {selector}, so none was checked."));
-        }
-        Choice::Selector { selector, matches } => {
-            let matching = count(*matches, "workload");
-            page.line(format!("{selector} matches {matching} in {place}, and none that it matches is {staleness}."));
-        }
-    }
-}
-
-pub(super) fn render_outcomes(page: &mut Page, outcomes: &[(Id, Outcome)]) {
-    for (id, outcome) in outcomes {
-        page.line(format!("{id}: {outcome}"));
-    }
-}
-
-fn names<'a>(ids: impl IntoIterator<Item = &'a Id>) -> String {
-    ids.into_iter().map(Id::to_string).collect::<Vec<_>>().join(", ")
-}
-
-/// What to say on Ctrl-C. The commands finish the job.
-pub fn interrupted(left: &[&Id], commands: &[String]) -> String {
-    let left = if left.is_empty() {
-        String::new()
-    } else {
-        format!(" Not shown to be fresh: {}.", names(left.iter().copied()))
     };
-    format!("interrupted; rollouts that have begun go on.{left} To finish, run: {}", commands.join(" && "))
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Restarted => "restarted, and its pods are fresh",
-            Self::Fresh => "its pods are fresh",
-            Self::Deleted => "left alone: it was deleted",
-            Self::LeftAlone(reason) => return write!(f, "left alone: {reason}"),
-            Self::Reverted => "still stale: the restart was reverted, probably by an operator or a GitOps tool",
-            Self::NotReady => "its rollout did not become ready",
-            Self::StillNotReady => "it was not ready before, and still is not",
-            Self::Unobserved(cause) => {
-                return write!(f, "its rollout could not be followed, and may not be ready: {cause}");
-            }
-            Self::ChangedAgain => "not fresh: its Secret changed again after it was restarted",
-            Self::NotReplaced => "still on the old data: nothing replaced its pods",
-            Self::Halted => "not restarted, as another workload did not become ready",
-            Self::Failed(cause) => return write!(f, "failed: {cause}"),
-        })
+    let mut scope = restarts.coverage.clone();
+    if restarts.left_out > 0 {
+        scope += &format!("; {} possibly stale", restarts.left_out);
+    }
+    if !report.unchecked.is_empty() {
+        scope += &format!("; {} not checked", report.unchecked.len());
+    }
+    if restarts.is_whole() {
+        format!("Nothing that was checked in {place} is {} ({scope}).", restarts.threshold.name())
+    } else if restarts.dry_run {
+        format!("Nothing was changed. This plan is for {place} ({scope}).")
+    } else {
+        format!("Not everything in {place} was shown to be fresh ({scope}).")
     }
 }

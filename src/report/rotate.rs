@@ -1,23 +1,31 @@
 //! `rotate`'s part of a report, and its text.
 
-use super::Report;
-use super::restart::render_outcomes;
-use super::text::Page;
+use std::collections::BTreeSet;
+
+use super::remainder::{Course, NOT_OURS, render_remainder, render_wider_command};
+use super::text::{API_READERS, Page};
 use crate::model::resource::id::Id;
-use crate::model::restart::consumers::{Consumer, Expectation};
+use crate::model::restart::consumers::{Consumer, Consumers, Expectation, NoRollout};
+use crate::model::restart::remainder::Remainder;
 use crate::model::restart::renewal::{GivenKey, Refusal, Renewal, Renewed};
-use crate::model::restart::state::Outcome;
 use crate::model::restart::sync_windows::Syncing;
+use crate::model::text::some_of;
 
 #[derive(Clone, Default)]
 pub struct Rotation {
+    /// Where it looked, such as "namespace shop".
+    pub place: String,
+    /// The same command with the coverage of the installed secretwire, where that covers more.
+    pub wider_command: Option<String>,
     pub secrets: Vec<PlannedSecret>,
-    pub consumers: Vec<Consumer>,
+    /// The Secrets that were asked for and cannot be rotated.
+    pub refused: Vec<(Id, Refusal)>,
+    pub consumers: Consumers,
     /// What became of each Secret.
     pub renewed: Vec<(Id, Renewed)>,
-    /// In the order in which they came.
-    pub outcomes: Vec<(Id, Outcome)>,
-    pub ending: Ending,
+    pub course: Course,
+    /// `None` until the end.
+    pub ending: Option<Ending>,
 }
 
 #[derive(Clone)]
@@ -30,47 +38,74 @@ pub struct PlannedSecret {
     pub windows: Vec<(Id, Syncing)>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Ending {
-    #[default]
-    NotYet,
-    AllFresh,
-    SomeLeft,
+#[derive(Clone)]
+pub struct Ending {
+    pub remainder: Remainder,
+    /// Every Secret and consumer that was not shown to be fresh.
+    pub left: BTreeSet<Id>,
 }
 
-pub(super) fn render(page: &mut Page, report: &Report, rotation: &Rotation) {
+impl Ending {
+    pub fn is_clear(&self) -> bool {
+        self.left.is_empty() && self.remainder.is_empty()
+    }
+}
+
+pub(super) fn render(page: &mut Page, rotation: &Rotation) {
     for secret in &rotation.secrets {
         render_plan(page, secret);
     }
-    if rotation.consumers.is_empty() {
-        page.section("Consumers", ["none"]);
+    for (id, why) in &rotation.refused {
+        page.line(format!("{id}: cannot be rotated: {}", refusal(&id.name, why)));
     }
-    page.section("Consumers", rotation.consumers.iter().map(expectation));
-    page.section("Not followed", &report.unchecked);
+    render_consumers(page, &rotation.consumers);
+    if rotation.wider_command.is_some() {
+        page.blank_line();
+    }
+    render_wider_command(page, rotation.wider_command.as_deref());
     if !rotation.renewed.is_empty() {
         page.blank_line();
     }
     for (id, renewed) in &rotation.renewed {
         page.line(match renewed {
             Renewed::Changed(_) => format!("{id} has new data."),
-            Renewed::AlreadyCurrent(_) => format!("{id} has synced since then, and its data did not change."),
+            Renewed::AlreadyCurrent => format!("{id} synced after the others changed, and its data stayed the same."),
             Renewed::NotSynced => format!("{id} has not synced, and may still have the old data."),
+            Renewed::Failed(cause) => format!("{id} may still have the old data: {cause}"),
         });
     }
-    render_outcomes(page, &rotation.outcomes);
-    if rotation.ending == Ending::AllFresh {
-        page.line("Every consumer is fresh.");
+    rotation.course.render(page);
+    let Some(ending) = &rotation.ending else { return };
+    render_remainder(page, &ending.remainder);
+    let (place, data) = (&rotation.place, rotated_data(rotation));
+    let suspicions: Vec<_> = rotation.secrets.iter().flat_map(only_added).collect();
+    if !ending.is_clear() {
+        page.paragraph("", "", format!("Do not revoke yet: older data of {data} may still be in use in {place}."));
+    } else if suspicions.is_empty() {
+        page.paragraph("", "", API_READERS);
+        page.paragraph("", "", format!("Every consumer is fresh: no container in {place} holds older data of {data}."));
+    } else {
+        page.paragraph("", "", format!("No container in {place} that reads {data} started without it."));
     }
-    if rotation.ending != Ending::NotYet {
-        for secret in &rotation.secrets {
-            render_only_added(page, secret);
+    for suspicion in suspicions {
+        page.line(suspicion);
+    }
+}
+
+/// Such as "password in Secret db".
+fn rotated_data(rotation: &Rotation) -> String {
+    match (&rotation.secrets[..], rotation.refused.len()) {
+        ([PlannedSecret { id, renewal: Renewal::Write(keys), .. }], _) => {
+            format!("{} in Secret {}", some_of(keys), id.name)
         }
+        ([only], 0) => format!("Secret {}", only.id.name),
+        (secrets, refused) => format!("these {} Secrets", secrets.len() + refused),
     }
 }
 
 fn render_plan(page: &mut Page, secret: &PlannedSecret) {
     page.line(match &secret.renewal {
-        Renewal::Write => {
+        Renewal::Write(_) => {
             let describe =
                 |key: &GivenKey| if key.is_new() { format!("{} (a new key)", key.name) } else { key.name.clone() };
             format!("{}: new values for {}", secret.id, secret.keys.iter().map(describe).collect::<Vec<_>>().join(", "))
@@ -91,24 +126,34 @@ fn render_plan(page: &mut Page, secret: &PlannedSecret) {
 }
 
 /// A misspelt key is added beside the real one, which keeps its old value.
-fn render_only_added(page: &mut Page, secret: &PlannedSecret) {
+fn only_added(secret: &PlannedSecret) -> Vec<String> {
     if secret.keys.iter().any(GivenKey::replaces_a_value) {
-        return;
+        return Vec::new();
     }
-    for key in &secret.keys {
-        if let Some(closest) = key.closest_existing() {
-            let (id, name) = (&secret.id, &key.name);
-            page.line(format!(
-                "warning: no existing key of {id} changed, and {name} was added. Did you mean {closest}?"
-            ));
-        }
+    let warning = |key: &GivenKey| {
+        let (id, name, closest) = (&secret.id, &key.name, key.closest_existing()?);
+        Some(format!("warning: no existing key of {id} changed, and {name} was added. Did you mean {closest}?"))
+    };
+    secret.keys.iter().filter_map(warning).collect()
+}
+
+fn render_consumers(page: &mut Page, consumers: &Consumers) {
+    let followed = consumers.followed.iter().map(|consumer| (&consumer.target.id, expectation(consumer)));
+    let others = consumers.others.iter().map(|(id, reason)| (id, no_rollout(*reason)));
+    let mut lines: Vec<_> = followed.chain(others).collect();
+    lines.sort();
+    if lines.is_empty() {
+        page.section("Consumers", ["none"]);
     }
+    page.section("Consumers", lines.iter().map(|(id, text)| format!("{id}: {text}")));
 }
 
 fn expectation(consumer: &Consumer) -> String {
     let text = match &consumer.expectation {
-        Expectation::KeepsOldData(reason) => &format!("will keep the old data, as {reason}"),
+        Expectation::KeepsOldData(reason) => return format!("will keep the old data, as {reason}"),
         Expectation::ReloaderRestarts => "Reloader will restart it",
+        Expectation::ReloaderRestartsAfterPause => "Reloader will restart it when its pause-period ends",
+        Expectation::AwaitsPromotion => "paired, but it keeps its old pods until someone promotes the new ones",
         Expectation::PairedWithoutReloader if consumer.may_restart => {
             "paired, but no Reloader was found; secretwire will restart it if none does"
         }
@@ -116,12 +161,24 @@ fn expectation(consumer: &Consumer) -> String {
         Expectation::Unpaired if consumer.may_restart => "secretwire will restart it",
         Expectation::Unpaired => "not paired, and secretwire will not restart it",
     };
-    format!("{}: {text}", consumer.target.id)
+    text.to_owned()
+}
+
+fn no_rollout(reason: NoRollout) -> String {
+    let text = match reason {
+        NoRollout::OtherKeys { is_paired: false } => "reads no key that changes, and needs no restart",
+        NoRollout::OtherKeys { is_paired: true } => "reads no key that changes, but is paired with the whole Secret",
+        NoRollout::RereadsFiles => "rereads its files, and needs no restart",
+        NoRollout::CheckDisabled => "secretwire will not restart it, as the rotation check is disabled",
+        NoRollout::NotOurs => NOT_OURS,
+    };
+    text.to_owned()
 }
 
 /// Why the Secret with this name cannot be rotated.
 pub fn refusal(name: &str, refusal: &Refusal) -> String {
     match refusal {
+        Refusal::Missing => format!("Secret {name} does not exist yet"),
         Refusal::Immutable => format!("Secret {name} is immutable"),
         Refusal::WouldBeOverwritten(writer) => format!(
             "ExternalSecret {} would overwrite these values; change them at the provider, and rotate with none",

@@ -18,7 +18,7 @@ pub(super) fn render(report: &Report, Screen { colour, width }: Screen) -> Strin
         Details::Explain(details) => explain::render(&mut page, report, details),
         Details::Check(details) => check::render(&mut page, report, details),
         Details::Restart(details) => restart::render(&mut page, report, details),
-        Details::Rotate(details) => rotate::render(&mut page, report, details),
+        Details::Rotate(details) => rotate::render(&mut page, details),
         Details::Unwire(details) => unwire::render(&mut page, details),
         Details::Wait(details) => wait::render(&mut page, report, details),
         Details::Verify(details) => verify::render(&mut page, details),

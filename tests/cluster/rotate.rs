@@ -15,7 +15,7 @@ fn a_rotation_that_only_adds_a_key_ends_by_naming_the_closest_one() {
         run(&mut command, "new").ok().out
     };
     assert_has(rotate("tokne").lines().last().unwrap(), &["no existing key", "tokne was added", "Did you mean token?"]);
-    assert_eq!(rotate("token").lines().last(), Some("Every consumer is fresh."));
+    assert_has(rotate("token").lines().last().unwrap(), &["Every consumer is fresh", &ns, "token in Secret db"]);
 }
 
 #[test]

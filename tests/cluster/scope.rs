@@ -34,6 +34,12 @@ fn commands_that_read_take_the_installations_coverage_and_those_that_write_name_
     assert!(summary["generated_at"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
     assert_has(&cluster.run("audit -n data").out, &["secretwire restart deployment/app -n data --secrets all"]);
     assert_has(&cluster.run("unwire -n data --dry-run").out, &["secretwire unwire -n data --secrets all"]);
+    let narrow = cluster.run("restart -n data --max-restarts 1").ok();
+    assert_has(&narrow.out, &["run: secretwire restart -n data --secrets all --max-restarts 1"]);
+    assert_has(last_line(&narrow), &["namespace data", "--secrets eso"]);
+    assert!(!cluster.run("restart -n data --secrets all --dry-run").ok().out.contains("covers more"));
+    let rotate = format!("rotate secret/plain -n data --from-file {}", cluster.dir.write("password", "new"));
+    assert_has(&cluster.run(&format!("{rotate} --dry-run")).out, &[&format!("secretwire {rotate} --secrets all")]);
 }
 
 #[test]

@@ -114,7 +114,8 @@ pub fn rotate_never_calls_fresh_what_it_did_not_follow_or_may_not_restart() {
         let file = scene.cluster.dir.write(&format!("{}/password", scene.ns), "second");
         let output = scene.run(&format!("rotate db --from-file {file} --workloads statefulsets"));
         assert_eq!((output.code, scene.cluster.replica_sets(&scene.ns)), (Some(1), 1));
-        assert_has(&output.err, &["/app", "/bare", "--secrets all"]);
+        assert_has(&output.err, &["/app", "/bare", "secretwire wait secret/db"]);
+        assert_has(&output.out, &["secretwire restart deployment/app", "--secrets all --possibly-stale"]);
     });
 }
 

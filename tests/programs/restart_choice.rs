@@ -13,7 +13,7 @@ fn is_restarted(scene: &Scene, name: &str) -> bool {
 pub fn restart_takes_workloads_by_name_and_says_what_a_selector_matched() {
     let labelled = app("b").with(json!({"metadata": {"labels": {"team": "x"}}}));
     Scene::play(&SHARED.cluster, managed_secret("", "db"), &[app("a"), labelled], |scene| {
-        assert_has(&scene.run("restart -l team=x").ok().out, &["team=x matches 1 workload", "none that it matches"]);
+        assert_has(&scene.run("restart -l team=x").ok().out, &["with labels team=x is stale"]);
         scene.rotate();
         let unmatched = scene.run("restart -l team=y").ok().out;
         assert!(
@@ -49,7 +49,7 @@ pub fn a_secret_that_changes_again_during_restart_is_not_called_fresh() {
         scene.cluster.await_available(&scene.ns);
         let output = scene.cluster.meanwhile(rotate_again, || scene.run("restart --max-restarts 1"));
         assert_eq!(output.code, Some(1), "{output:?}");
-        assert_has(&output.out, &["A Secret changed again meanwhile", &format!("data: Deployment {}/a", scene.ns)]);
+        assert_has(&output.out, &[&format!("May still hold old data\n  Deployment {}/a: ", scene.ns)]);
         assert!(!output.out.contains("2 of 2"), "{}", output.out);
     });
 }

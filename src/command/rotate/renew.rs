@@ -1,9 +1,9 @@
 //! Getting new data into Secrets: by writing it, or by making ESO fetch it. Values are compared here and never shown.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,11 +15,11 @@ use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::DecodeOptions;
 use crate::model::resource::secret::{Secret, SecretWithWriters};
-use crate::model::restart::renewal::{self, Circumstances, GivenKey, Renewal, Renewed};
+use crate::model::restart::renewal::{self, Circumstances, GivenKey, Refusal, Renewal, Renewed, SeenChange};
 use crate::model::restart::sync_windows::SyncWindows;
-use crate::model::staleness::stamp::{self, Change};
+use crate::model::staleness::stamp;
 use crate::model::text::count;
-use crate::report::rotate::{self, PlannedSecret};
+use crate::report::rotate::PlannedSecret;
 
 /// A provider's own rotation may take minutes, so one sync is not enough.
 const FORCE_EVERY: Duration = Duration::from_secs(10);
@@ -35,22 +35,28 @@ pub struct SecretRenewal {
 }
 
 impl SecretRenewal {
-    pub async fn plan(api: &Api, secret: &SecretWithWriters, flags: &ValueFlags) -> Result<Self> {
+    /// The inner error says why this Secret cannot be rotated.
+    pub async fn plan(api: &Api, secret: &SecretWithWriters, flags: &ValueFlags) -> Result<Result<Self, Refusal>> {
         let name = &secret.name;
-        let id = &secret.stored.as_ref().with_context(|| format!("Secret {name} does not exist yet"))?.id;
+        let Some(id) = secret.stored.as_ref().map(|stored| &stored.id) else { return Ok(Err(Refusal::Missing)) };
         let (url, before) = api.find(id).await?.with_context(|| format!("Secret {name} is gone"))?;
         let circumstances = Circumstances { is_immutable: before["immutable"] == true, has_values: flags.are_given() };
-        let renewal = renewal::choose(secret, circumstances).map_err(|why| anyhow!(rotate::refusal(name, &why)))?;
+        let mut renewal = match renewal::choose(secret, circumstances) {
+            Ok(renewal) => renewal,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
 
         let values = flags.read()?;
-        let existing = || before["data"].as_object().into_iter().flat_map(|data| data.keys());
         let given = |(key, value): (&String, &String)| match before["data"].get(key) {
             Some(old) => GivenKey::existing(key, old == value),
-            None => GivenKey::added(key, existing()),
+            None => GivenKey::added(key, keys_of(&before["data"])),
         };
         let keys: Vec<_> = values.iter().map(given).collect();
-        let changes_data = keys.is_empty() || keys.iter().any(|key| key.is_new() || key.replaces_a_value());
-        ensure!(changes_data, "no new data: Secret {name} already has these values");
+        if let Renewal::Write(changing) = &mut renewal {
+            let differ = keys.iter().filter(|key| key.is_new() || key.replaces_a_value());
+            changing.extend(differ.map(|key| key.name.as_str().into()));
+            ensure!(!changing.is_empty(), "no new data: Secret {name} already has these values");
+        }
 
         let mut windows = Vec::new();
         for writer in renewal.writers() {
@@ -58,16 +64,19 @@ impl SecretRenewal {
             let of_writer = SyncWindows::deserialize(&json["spec"]["syncWindows"]).unwrap_or_default();
             windows.push((writer.clone(), of_writer.syncing(Timestamp::now())));
         }
-        Ok(Self { plan: PlannedSecret { id: id.clone(), renewal, keys, windows }, url, before, values })
+        Ok(Ok(Self { plan: PlannedSecret { id: id.clone(), renewal, keys, windows }, url, before, values }))
     }
 
     /// The time of the change is on the API server's clock, where the Secret tells it.
     fn changed(&self, after: &Value) -> Renewed {
-        let time = |secret| last_change(secret).map(Change::time);
-        match time(after) {
-            Some(changed_at) if Some(changed_at) > time(&self.before) => Renewed::Changed(changed_at),
-            _ => Renewed::Changed(Timestamp::now()),
-        }
+        let at = match last_change(after) {
+            Some(time) if Some(time) > last_change(&self.before) => time,
+            _ => Timestamp::now(),
+        };
+        let (before, after) = (&self.before["data"], &after["data"]);
+        let every_key: BTreeSet<_> = [before, after].into_iter().flat_map(keys_of).collect();
+        let keys = every_key.into_iter().filter(|&key| before.get(key) != after.get(key));
+        Renewed::Changed(SeenChange { at, keys: keys.map(|key| key.as_str().into()).collect() })
     }
 }
 
@@ -83,7 +92,9 @@ impl Renewer<'_> {
     /// Gives what became of each Secret. It is an error if none got new data.
     pub async fn carry_out(&self, renewals: &[SecretRenewal]) -> Result<Vec<(Id, Renewed)>> {
         match renewals {
-            [only] if only.plan.renewal == Renewal::Write => Ok(vec![(only.plan.id.clone(), self.write(only).await?)]),
+            [only] if matches!(only.plan.renewal, Renewal::Write(_)) => {
+                Ok(vec![(only.plan.id.clone(), self.write(only).await?)])
+            }
             _ => self.sync_all(renewals).await,
         }
     }
@@ -98,32 +109,44 @@ impl Renewer<'_> {
     async fn sync_all(&self, renewals: &[SecretRenewal]) -> Result<Vec<(Id, Renewed)>> {
         let mut results = vec![Renewed::NotSynced; renewals.len()];
         let started = Instant::now();
-        let mut syncs = 0;
+        let (mut syncs, mut last_round) = (0, Duration::ZERO);
         while results.contains(&Renewed::NotSynced) && (syncs == 0 || started.elapsed() <= self.timeout) {
             // One that has changed is not forced again, which would make a generator rotate it twice.
-            let pending: Vec<_> = (0..renewals.len()).filter(|&n| results[n] == Renewed::NotSynced).collect();
             if started.elapsed() >= FORCE_EVERY * syncs {
-                for writer in pending.iter().flat_map(|&n| renewals[n].plan.renewal.writers()) {
-                    self.force_sync(writer).await?;
+                for n in pending(&results) {
+                    if let Err(error) = self.force_sync(&renewals[n]).await {
+                        results[n] = Renewed::Failed(format!("{error:#}"));
+                    }
                 }
                 syncs += 1;
             }
-            sleep(POLL).await;
-            for n in pending {
-                results[n] = self.check(&renewals[n], renewal::latest_change(&results)).await?;
+            // Many Secrets are read less often.
+            sleep(POLL.max(last_round)).await;
+            let round = Instant::now();
+            for n in pending(&results) {
+                let checked = self.check(&renewals[n], renewal::latest_change(&results)).await;
+                results[n] = checked.unwrap_or_else(|error| Renewed::Failed(format!("{error:#}")));
             }
+            last_round = round.elapsed();
         }
         if renewal::latest_change(&results).is_none() {
+            for result in &results {
+                if let Renewed::Failed(cause) = result {
+                    bail!("{cause}");
+                }
+            }
             let (timeout, syncs) = (self.timeout, count(syncs as usize, "forced sync"));
             bail!("no new data after {timeout:?} and {syncs}: {}", self.why_no_data(renewals).await?);
         }
         Ok(renewals.iter().map(|renewal| renewal.plan.id.clone()).zip(results).collect())
     }
 
-    async fn force_sync(&self, writer: &Id) -> Result<()> {
-        let url = find(self.api, writer).await?.0.with("fieldManager", self.field_manager);
-        let patch = json!({"metadata": {"annotations": {"force-sync": Timestamp::now()}}});
-        self.api.patch(&url, &patch).await.with_context(|| format!("cannot force {writer}"))?;
+    async fn force_sync(&self, renewal: &SecretRenewal) -> Result<()> {
+        for writer in renewal.plan.renewal.writers() {
+            let url = find(self.api, writer).await?.0.with("fieldManager", self.field_manager);
+            let patch = json!({"metadata": {"annotations": {"force-sync": Timestamp::now()}}});
+            self.api.patch(&url, &patch).await.with_context(|| format!("cannot force {writer}"))?;
+        }
         Ok(())
     }
 
@@ -138,7 +161,7 @@ impl Renewer<'_> {
         Ok(if current["data"] != renewal.before["data"] {
             renewal.changed(&current)
         } else if has_synced {
-            Renewed::AlreadyCurrent(last_change(&current).unwrap_or(Change::NoLaterThan(Timestamp::now())))
+            Renewed::AlreadyCurrent
         } else {
             Renewed::NotSynced
         })
@@ -171,6 +194,16 @@ async fn find(api: &Api, id: &Id) -> Result<(Url, Value)> {
     api.find(id).await?.with_context(|| format!("{id} is gone"))
 }
 
-fn last_change(secret: &Value) -> Option<Change> {
-    stamp::last_change(&Secret::decode(secret, &DecodeOptions::default()).ok()?, Timestamp::now())
+/// The positions of the Secrets that have yet to sync.
+fn pending(results: &[Renewed]) -> Vec<usize> {
+    (0..results.len()).filter(|&n| results[n] == Renewed::NotSynced).collect()
+}
+
+fn keys_of(data: &Value) -> impl Iterator<Item = &String> {
+    data.as_object().into_iter().flat_map(|data| data.keys())
+}
+
+fn last_change(secret: &Value) -> Option<Timestamp> {
+    let secret = Secret::decode(secret, &DecodeOptions::default()).ok()?;
+    Some(stamp::last_change(&secret, Timestamp::now())?.time())
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 
+use crate::model::text::shell_word;
 use crate::report::terminal::say;
 
 const MAX_SECRET_BYTES: u64 = 1 << 20;
@@ -25,6 +26,12 @@ pub struct ValueFlags {
 impl ValueFlags {
     pub fn are_given(&self) -> bool {
         !self.from_file.is_empty() || self.from_stdin.is_some()
+    }
+
+    /// The same flags for another command, with a space before each. Use it only once the files have been read.
+    pub fn repeated(&self) -> String {
+        let files = self.from_file.iter().map(|flag| format!(" --from-file {}", shell_word(flag)));
+        files.chain(self.from_stdin.iter().map(|key| format!(" --from-stdin {}", shell_word(key)))).collect()
     }
 
     fn keys_and_paths(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -12,6 +12,7 @@ use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::staleness::Freshness;
 use crate::model::staleness::container::JudgedPod;
+use crate::model::staleness::history::History;
 use crate::model::staleness::holding::Holding;
 use crate::model::text::{count, some_of};
 
@@ -26,24 +27,36 @@ pub(super) struct Found {
     pub unseen: Vec<String>,
 }
 
-pub(super) fn of(followed: &FollowedSecret, inquiry: &Inquiry) -> Found {
+pub(super) fn of(followed: &FollowedSecret, seen: Option<&History>, inquiry: &Inquiry) -> Found {
     let Id { namespace, name, .. } = &followed.id;
     let cx = inquiry.index.context_for_report(namespace, inquiry.now);
     let namespace = inquiry.index.namespace(namespace);
     let mut found = Found::default();
     for group in namespace.readers(name).into_iter().filter_map(|subject| namespace.pod_group(subject)) {
-        let holding = Holding::of(&group, namespace.secret(name), &cx);
+        let holding = match seen {
+            Some(history) => Holding::by_history(&group, namespace.secret(name), history, &cx),
+            None => Holding::of(&group, namespace.secret(name), &cx),
+        };
         found.holders.extend(holding.pods.iter().map(|judged| judged.pod.id.clone()));
-        for state in [State::Stale, State::PossiblyStale, State::Draining, State::Refreshing] {
-            found.blockers.extend(in_state(state, &group, &holding, &cx));
-        }
+        found.blockers.extend(blockers(&group, &holding, &cx));
         found.blockers.extend(starting(&group, followed, inquiry.now));
-        let unchecked = holding.staying().filter(|judged| judged.freshness() == Freshness::Unchecked);
-        found
-            .unseen
-            .extend(unchecked.map(|judged| format!("{}: it {}", judged.pod.id, judged.evidence.describe(name))));
+        found.unseen.extend(unjudged(&holding));
     }
     found
+}
+
+/// The running and draining pods of one group that may hold older data.
+pub fn blockers(group: &PodGroup, holding: &Holding, cx: &Context) -> Vec<Blocker> {
+    let states = [State::Stale, State::PossiblyStale, State::Draining, State::Refreshing];
+    states.into_iter().filter_map(|state| in_state(state, group, holding, cx)).collect()
+}
+
+/// The pods of which nothing tells, in words.
+pub fn unjudged(holding: &Holding) -> Vec<String> {
+    let unchecked = holding.staying().filter(|judged| judged.freshness() == Freshness::Unchecked);
+    unchecked
+        .map(|judged| format!("{}: it {}", judged.pod.id, judged.evidence.describe(&holding.secret.name)))
+        .collect()
 }
 
 fn state_of(judged: &JudgedPod) -> Option<State> {

@@ -1,25 +1,28 @@
-//! What will become of each consumer of a Secret that `rotate` changes.
+//! What will become of each consumer of the Secrets that `rotate` changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::observation::Target;
 use super::renewal::{Renewal, Renewed};
+use crate::model::findings::no_reloader;
 use crate::model::index::Index;
+use crate::model::index::pods::PodGroup;
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::progress::Progress;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::Restraint;
-use crate::model::staleness::stamp::Change;
 
 /// How long a paired workload is given to begin its rollout.
 const HEAD_START: SignedDuration = SignedDuration::from_secs(60);
 /// The same where no Reloader was found, in case one runs that we cannot see.
 const SHORT_HEAD_START: SignedDuration = SignedDuration::from_secs(5);
 
+/// A workload whose rollout is followed.
 #[derive(Clone)]
 pub struct Consumer {
     pub target: Target,
@@ -32,76 +35,155 @@ pub struct Consumer {
     pub was_ready: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expectation {
     KeepsOldData(Restraint),
     ReloaderRestarts,
+    /// Reloader changes its pod template at once, and the rollout begins when Reloader ends its pause.
+    ReloaderRestartsAfterPause,
+    AwaitsPromotion,
     PairedWithoutReloader,
     Unpaired,
 }
 
-#[derive(Default)]
-pub struct Consumers {
-    pub followed: Vec<Consumer>,
-    /// Those whose rotation check is disabled.
-    pub unchecked: Vec<Id>,
+/// Why a consumer has no rollout to follow. Its pods are still judged at the end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NoRollout {
+    /// It reads none of the keys that change. Reloader goes by whole Secrets, and restarts it if it is paired.
+    OtherKeys {
+        is_paired: bool,
+    },
+    RereadsFiles,
+    CheckDisabled,
+    /// A Job, a kind that we do not know, or a pod with no owner.
+    NotOurs,
 }
 
-/// `has_reloader` tells whether a running Reloader covers a workload for a Secret.
-pub fn plan(
-    rotations: &[(&Id, &Renewal)],
-    index: &Index,
-    has_reloader: impl Fn(&Workload, &SecretWithWriters, &Context) -> bool,
-    now: Timestamp,
-) -> Consumers {
-    let mut by_workload: BTreeMap<&Id, (&Workload, Vec<SecretWithWriters>)> = BTreeMap::new();
-    for (secret, _) in rotations {
+#[derive(Clone, Default)]
+pub struct Consumers {
+    pub followed: Vec<Consumer>,
+    pub others: Vec<(Id, NoRollout)>,
+}
+
+pub fn plan(rotations: &[(&Id, &Renewal)], index: &Index, now: Timestamp) -> Consumers {
+    let mut by_subject: BTreeMap<&Id, BTreeSet<usize>> = BTreeMap::new();
+    for (n, (secret, _)) in rotations.iter().enumerate() {
         let namespace = index.namespace(&secret.namespace);
-        for workload in namespace.consumers(&secret.name) {
-            by_workload.entry(&workload.id).or_insert((workload, Vec::new())).1.push(namespace.secret(&secret.name));
+        let by_template = namespace.consumers(&secret.name).map(|workload| &workload.id);
+        let by_pods = namespace.readers(&secret.name).into_iter().map(|subject| subject.id());
+        for id in by_template.filter(|id| id.kind.is_wirable()).chain(by_pods) {
+            by_subject.entry(id).or_default().insert(n);
         }
     }
-    // A Secret that ESO writes is Reloader's to act on, as at any other sync.
-    let we_write = rotations.iter().all(|(_, renewal)| **renewal == Renewal::Write);
     let mut consumers = Consumers::default();
-    for (workload, secrets) in by_workload.into_values() {
-        let cx = index.context_for_report(&workload.id.namespace, now);
-        let target = Target::of_rotation(workload, &secrets, &cx);
-        if target.secrets().len() < secrets.len() {
-            consumers.unchecked.push(workload.id.clone());
+    for (id, positions) in by_subject {
+        let Some(group) = pod_group(index, id) else { continue };
+        let its_rotations: Vec<_> = positions.into_iter().map(|n| rotations[n]).collect();
+        match plan_one(&group, &its_rotations, index, &index.context_for_report(&id.namespace, now)) {
+            Ok(consumer) => consumers.followed.push(consumer),
+            Err(reason) => consumers.others.push((id.clone(), reason)),
         }
-        if !target.has_changes() {
-            continue;
-        }
-        let (head_start, by_pairing) = if !target.is_paired() {
-            (SignedDuration::ZERO, Expectation::Unpaired)
-        } else if secrets.iter().any(|secret| has_reloader(workload, secret, &cx)) {
-            (HEAD_START, Expectation::ReloaderRestarts)
-        } else {
-            (SHORT_HEAD_START, Expectation::PairedWithoutReloader)
-        };
-        consumers.followed.push(Consumer {
-            expectation: target.reason_to_leave(workload, now).map_or(by_pairing, Expectation::KeepsOldData),
-            target,
-            head_start,
-            may_restart: we_write && cx.policy.covers(workload) && cx.policy.in_scope(cx.namespace, cx.labels),
-            was_ready: matches!(workload.progress, Progress::Settled | Progress::Replacing),
-        });
     }
     consumers
 }
 
+fn plan_one(
+    group: &PodGroup,
+    rotations: &[(&Id, &Renewal)],
+    index: &Index,
+    cx: &Context,
+) -> Result<Consumer, NoRollout> {
+    let secret = |id: &Id| index.namespace(&id.namespace).secret(&id.name);
+    let secrets: Vec<_> = rotations.iter().map(|(id, _)| secret(id)).collect();
+    let is_affected = rotations.iter().any(|(id, renewal)| match renewal {
+        Renewal::Write(keys) => reads_any(group, &id.name, keys),
+        Renewal::ForceSync(_) => true,
+    });
+    let Some(workload) = group.workload.filter(|workload| workload.id.kind.is_wirable()) else {
+        return Err(if is_affected { NoRollout::NotOurs } else { NoRollout::OtherKeys { is_paired: false } });
+    };
+    let target = Target::of_rotation(workload, &secrets, cx);
+    if !is_affected {
+        return Err(NoRollout::OtherKeys { is_paired: target.is_paired() });
+    }
+    if !target.has_changes() {
+        return Err(NoRollout::CheckDisabled);
+    }
+    let restraint = target.reason_to_leave(workload, cx.now);
+    if !target.is_paired() && restraint != Some(Restraint::CachedByKubelet) && rereads_all(workload, &secrets) {
+        return Err(NoRollout::RereadsFiles);
+    }
+    let has_reloader = secrets.iter().any(|secret| no_reloader(workload, secret, cx).is_none());
+    let (head_start, expectation) = if !target.is_paired() {
+        (SignedDuration::ZERO, restraint.map_or(Expectation::Unpaired, Expectation::KeepsOldData))
+    } else {
+        let head_start = if has_reloader { HEAD_START } else { SHORT_HEAD_START };
+        (head_start, expectation_when_paired(workload, restraint, has_reloader, cx.now))
+    };
+    // A Secret that ESO writes is Reloader's to act on, as at any other sync.
+    let we_write = rotations.iter().all(|(_, renewal)| matches!(renewal, Renewal::Write(_)));
+    let is_covered = cx.policy.covers(workload) && cx.policy.in_scope(cx.namespace, cx.labels);
+    Ok(Consumer {
+        target,
+        expectation,
+        head_start,
+        may_restart: we_write && is_covered,
+        was_ready: matches!(workload.progress, Progress::Settled | Progress::Replacing),
+    })
+}
+
+/// An opt-out of ours means nothing to Reloader, and it ends a pause of its own.
+fn expectation_when_paired(
+    workload: &Workload,
+    restraint: Option<Restraint>,
+    has_reloader: bool,
+    now: Timestamp,
+) -> Expectation {
+    match (workload.blocked(now), restraint) {
+        (_, Some(restraint @ (Restraint::CachedByKubelet | Restraint::BeingDeleted))) => {
+            Expectation::KeepsOldData(restraint)
+        }
+        (Some(blocked), _) if !blocked.ends_by_itself => Expectation::KeepsOldData(Restraint::Blocked(blocked)),
+        _ if !has_reloader => restraint.map_or(Expectation::PairedWithoutReloader, Expectation::KeepsOldData),
+        _ if workload.reload_needs_promotion() => Expectation::AwaitsPromotion,
+        (Some(_), _) => Expectation::ReloaderRestartsAfterPause,
+        (None, _) => Expectation::ReloaderRestarts,
+    }
+}
+
+fn pod_group<'a>(index: &'a Index, id: &Id) -> Option<PodGroup<'a>> {
+    index.namespace(&id.namespace).pod_group(index.subject(id)?)
+}
+
+/// Whether its pods, or those that its template would make, read any of these keys of the Secret.
+fn reads_any(group: &PodGroup, secret: &str, keys: &[Box<str>]) -> bool {
+    let by_template = group.workload.and_then(|workload| workload.reference(secret)).map(|reference| &reference.keys);
+    let uses = group.pods.iter().flat_map(|pod| &pod.secret_uses).filter(|used| *used.secret == *secret);
+    by_template.into_iter().chain(uses.map(|used| &used.keys)).any(|read| match read {
+        KeysRead::All => true,
+        KeysRead::Named(named) => named.iter().any(|key| keys.contains(key)),
+    })
+}
+
+fn rereads_all(workload: &Workload, secrets: &[SecretWithWriters]) -> bool {
+    let is_files = |secret: &SecretWithWriters| {
+        workload.reference(&secret.name).is_some_and(|reference| reference.only_refreshed_files)
+    };
+    workload.reloads_files() && secrets.iter().all(is_files)
+}
+
 /// The consumers that there is something to follow for, now that it is known what became of each Secret.
-pub fn after_renewal(mut consumers: Vec<Consumer>, results: &[(Id, Renewed)]) -> Vec<Consumer> {
+pub fn after_renewal(mut consumers: Vec<Consumer>, results: &[(Id, Renewed)], index: &Index) -> Vec<Consumer> {
     for Consumer { target, .. } in &mut consumers {
-        for (secret, renewed) in results {
-            let change = match *renewed {
-                Renewed::Changed(time) => Some(Change::At(time)),
-                Renewed::AlreadyCurrent(change) => Some(change),
-                Renewed::NotSynced => None,
-            };
-            if secret.namespace == target.id.namespace {
-                target.rotated(&secret.name, change);
+        let Some(group) = pod_group(index, &target.id) else { continue };
+        for (secret, renewed) in results.iter().filter(|(secret, _)| secret.namespace == group.id.namespace) {
+            match renewed {
+                Renewed::Changed(change) if reads_any(&group, &secret.name, &change.keys) => {
+                    target.rotated(&secret.name, &change.alone());
+                }
+                // A rollout for its earlier change may still be under way.
+                Renewed::AlreadyCurrent => {}
+                Renewed::Changed(_) | Renewed::NotSynced | Renewed::Failed(_) => target.forget(&secret.name),
             }
         }
     }
@@ -110,32 +192,4 @@ pub fn after_renewal(mut consumers: Vec<Consumer>, results: &[(Id, Renewed)]) ->
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::model::fixture::{Fixture, World, at, deployment, secret};
-
-    fn plan_for(app: Fixture, renewal: &Renewal, has_reloader: bool) -> (Expectation, i64, bool) {
-        let world = World::new([secret("db", ""), app]);
-        let db = secret("db", "").object();
-        let consumer = plan(&[(db.id(), renewal)], &world.index, |_, _, _| has_reloader, at(0)).followed.remove(0);
-        (consumer.expectation, consumer.head_start.as_secs(), consumer.may_restart)
-    }
-
-    #[test]
-    fn reloader_gets_a_head_start_only_on_the_workloads_that_it_would_restart() {
-        let app = |annotations| deployment(annotations, "", &["db"]);
-        assert_eq!(plan_for(app("auto"), &Renewal::Write, true), (Expectation::ReloaderRestarts, 60, true));
-        assert_eq!(plan_for(app("auto"), &Renewal::Write, false), (Expectation::PairedWithoutReloader, 5, true));
-        assert_eq!(plan_for(app(""), &Renewal::Write, true), (Expectation::Unpaired, 0, true));
-    }
-
-    #[test]
-    fn a_forced_sync_restarts_nothing_and_a_paused_workload_keeps_its_data() {
-        let app = deployment("", "", &["db"]);
-        assert_eq!(plan_for(app.clone(), &Renewal::ForceSync(Vec::new()), true), (Expectation::Unpaired, 0, false));
-        let paused = app.with(json!({"spec": {"paused": true}}));
-        assert!(matches!(plan_for(paused, &Renewal::Write, true).0, Expectation::KeepsOldData(_)));
-    }
-}
+mod tests;

@@ -13,8 +13,7 @@ use crate::model::resource::pod::Pod;
 use crate::model::resource::progress::Progress;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
-
-use crate::model::staleness::stamp::{self, Change};
+use crate::model::staleness::history::History;
 use crate::model::staleness::{self, CLOSE_CALL, Freshness, Restraint, SecretChange};
 
 /// For this long, a workload that is not ready is put down to our last restart even if the data has changed since.
@@ -46,13 +45,26 @@ impl Target {
         Self { id: id.clone(), changes: Vec::new(), threshold: Freshness::Stale }
     }
 
-    /// Puts in what became of a planned rotation. `None` means that there was none.
-    pub fn rotated(&mut self, secret: &str, actual: Option<Change>) {
-        let Some(n) = self.changes.iter().position(|planned| *planned.secret == *secret) else { return };
-        match actual {
-            Some(actual) => self.changes[n].rotated(&[], actual.time()),
-            None => drop(self.changes.remove(n)),
+    /// Adds the immutable Secrets of which its pods may have a cached copy, so that a restart for the sake of another
+    /// Secret does not end with those pods being called fresh.
+    pub fn add_cached(&mut self, workload: &Workload, namespace: &Namespace, cx: &Context) {
+        for change in staleness::behind(workload, namespace, Freshness::PossiblyStale, cx) {
+            if change.may_be_cached && !self.secrets().contains(&change.secret) {
+                self.changes.push(change);
+            }
         }
+    }
+
+    /// Puts in what became of a planned rotation.
+    pub fn rotated(&mut self, secret: &str, history: &History) {
+        for change in self.changes.iter_mut().filter(|planned| *planned.secret == *secret) {
+            change.replace_history(history.clone());
+        }
+    }
+
+    /// For a planned rotation that gave the workload nothing new.
+    pub fn forget(&mut self, secret: &str) {
+        self.changes.retain(|planned| *planned.secret != *secret);
     }
 
     pub fn without_opt_outs(mut self) -> Self {
@@ -95,7 +107,9 @@ impl Target {
         let mut pending = Self { changes: Vec::new(), ..self.clone() };
         for planned in &self.changes {
             let (mut change, mut threshold) = (planned.clone(), self.threshold);
-            if namespace.secret(&planned.secret).stored.is_some_and(|stored| change.catch_up(&stored, now)) {
+            let has_changed_again =
+                namespace.secret(&planned.secret).stored.is_some_and(|stored| change.catch_up(&stored, now));
+            if has_changed_again || change.may_be_cached {
                 // A pod that may lack the newer data is not to be called fresh.
                 threshold = Freshness::PossiblyStale;
             }
@@ -125,10 +139,6 @@ impl Target {
         };
         pods.iter().any(|pod| is_from_before(pod)) && self.changes.iter().any(has_overtaken)
     }
-}
-
-pub fn last_change(namespace: &Namespace, secret: &Arc<str>, now: Timestamp) -> Option<Change> {
-    stamp::last_change(namespace.secret(secret).stored.as_ref()?, now)
 }
 
 /// Only the workload itself is asked, so the answer is the same for a later run, or another replica.

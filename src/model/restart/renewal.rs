@@ -6,12 +6,13 @@ use crate::model::resource::external_secret::{ExternalSecret, Refresh};
 use crate::model::resource::id::Id;
 use crate::model::resource::producer::Producer;
 use crate::model::resource::secret::SecretWithWriters;
+use crate::model::staleness::history::History;
 use crate::model::staleness::stamp::Change;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Renewal {
-    /// We write the values that the user gave.
-    Write,
+    /// We write the values that the user gave, which change these keys.
+    Write(Vec<Box<str>>),
     /// We make these ExternalSecrets sync.
     ForceSync(Vec<Id>),
 }
@@ -19,14 +20,16 @@ pub enum Renewal {
 impl Renewal {
     pub fn writers(&self) -> &[Id] {
         match self {
-            Self::Write => &[],
+            Self::Write(_) => &[],
             Self::ForceSync(writers) => writers,
         }
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
+    /// Its ExternalSecret has not made it yet.
+    Missing,
     Immutable,
     /// This ExternalSecret would overwrite the values given.
     WouldBeOverwritten(Id),
@@ -43,12 +46,45 @@ pub enum Refusal {
 }
 
 /// What became of a Secret.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Renewed {
-    Changed(Timestamp),
-    /// It synced after another Secret with the same remote key had changed, and stayed as it was. With its last change.
-    AlreadyCurrent(Change),
+    Changed(SeenChange),
+    /// It synced after another of the Secrets had changed, and stayed as it was.
+    AlreadyCurrent,
     NotSynced,
+    /// A request failed, with this cause.
+    Failed(String),
+}
+
+/// A change of data that `rotate` saw for itself, so that it needs no stamp to tell which keys it touched.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SeenChange {
+    pub at: Timestamp,
+    pub keys: Vec<Box<str>>,
+}
+
+impl SeenChange {
+    /// As if no other key had ever changed.
+    pub fn alone(&self) -> History {
+        let mut history = History::of_every_key(Change::NoLaterThan(Timestamp::UNIX_EPOCH));
+        history.record(self.keys.iter().cloned(), self.at);
+        history
+    }
+
+    /// What the pods are judged by in the end. A write answers for the keys that it changed. A forced sync answers for
+    /// every key, because ESO may have fetched the one that the user cares about earlier.
+    pub fn history(&self, renewal: &Renewal, before: Option<History>) -> History {
+        match (renewal, before) {
+            (Renewal::Write(_), before) => {
+                History { kubelet_cache: before.and_then(|before| before.kubelet_cache), ..self.alone() }
+            }
+            (Renewal::ForceSync(_), Some(mut history)) => {
+                history.record(self.keys.iter().cloned(), self.at);
+                history
+            }
+            (Renewal::ForceSync(_), None) => History::of_every_key(Change::At(self.at)),
+        }
+    }
 }
 
 /// A key for which the user gave a value.
@@ -105,6 +141,7 @@ pub struct Circumstances {
     pub has_values: bool,
 }
 
+/// A write has no keys yet, because the values are read only once it is known that they can be written.
 pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Result<Renewal, Refusal> {
     if circumstances.is_immutable {
         return Err(Refusal::Immutable);
@@ -126,7 +163,7 @@ pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Resul
     } else if producers.has(Producer::Eso) {
         Err(Refusal::Orphaned)
     } else if circumstances.has_values {
-        Ok(Renewal::Write)
+        Ok(Renewal::Write(Vec::new()))
     } else {
         Err(Refusal::NeedsValues)
     }
@@ -134,7 +171,7 @@ pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Resul
 
 /// When the last of these Secrets got new data. The provider has had the new value since then at the latest.
 pub fn latest_change(results: &[Renewed]) -> Option<Timestamp> {
-    results.iter().filter_map(|result| if let Renewed::Changed(time) = result { Some(*time) } else { None }).max()
+    results.iter().filter_map(|result| if let Renewed::Changed(change) = result { Some(change.at) } else { None }).max()
 }
 
 /// Whether an ExternalSecret has fetched from its provider, with success, since the provider had the new value.
@@ -165,7 +202,7 @@ mod tests {
 
     #[test]
     fn only_a_secret_that_nothing_else_manages_is_written() {
-        assert_eq!(choice(&[secret("db", "")], true), Ok(Renewal::Write));
+        assert_eq!(choice(&[secret("db", "")], true), Ok(Renewal::Write(Vec::new())));
         assert_eq!(choice(&[secret("db", "")], false), Err(Refusal::NeedsValues));
         assert_eq!(choice(&[secret("db", "eso")], true), Err(Refusal::Orphaned));
         let issued = secret("db", "cert-manager.io/certificate-name=db");

@@ -81,6 +81,8 @@ pub enum Outcome {
     Unobserved(String),
     /// The data changed again after its new pods had started.
     ChangedAgain,
+    /// It was restarted, and a kubelet may have given the new pods its copy of an earlier, immutable Secret.
+    MayHaveCachedCopy,
     /// Nothing began to replace the pods.
     NotReplaced,
     /// It was not tried, because another workload was not seen to become ready.
@@ -182,11 +184,7 @@ fn idle(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
     let workload = &observed.workload;
     if workload.rollout_block.is_some() {
         // Reloader has paused it, and will resume it.
-        return if now > wait.deadline {
-            State::Done(Outcome::not_ready(wait.was_ready))
-        } else {
-            State::Waiting(wait)
-        };
+        return State::Waiting(wait);
     }
     match wait.when_idle {
         _ if now > wait.deadline => State::Done(Outcome::NotReplaced),
@@ -219,12 +217,15 @@ fn following(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
     State::Following(wait)
 }
 
-/// An opt-out holds only us back, so a workload that is left to Reloader is followed unless it is blocked.
+/// An opt-out holds only us back, so a workload that is left to Reloader is followed unless it is blocked. Reloader's own
+/// pause is waited out for as long as there is time, and says nothing against the new data.
 fn reason_to_leave(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> Option<Restraint> {
-    if wait.when_idle == WhenIdle::Restart || is_blocked(&observed.workload, now) {
-        observed.pending.reason_to_leave(&observed.workload, now)
-    } else {
-        None
+    match wait.when_idle {
+        WhenIdle::Restart => observed.pending.reason_to_leave(&observed.workload, now),
+        WhenIdle::GiveUpAt(_) => {
+            let blocked = observed.workload.blocked(now)?;
+            (!blocked.ends_by_itself || now > wait.deadline).then_some(Restraint::Blocked(blocked))
+        }
     }
 }
 
@@ -243,7 +244,8 @@ fn restarted(restart: Restart, observed: &ObservedWorkload, now: Timestamp) -> S
             return State::Done(Outcome::Restarted);
         }
     } else if let Some(reason) = observed.pending.reason_to_leave(workload, now) {
-        return State::Done(Outcome::LeftAlone(reason));
+        let is_cached = reason == Restraint::CachedByKubelet;
+        return State::Done(if is_cached { Outcome::MayHaveCachedCopy } else { Outcome::LeftAlone(reason) });
     } else if observed.last_change() >= Some(restart.at - CLOSE_CALL) && !workload.progress.is_rolling() {
         return State::Done(Outcome::ChangedAgain);
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::SecretChange;
 use super::container::{Evidence, Freshness, JudgedPod};
+use super::history::History;
 use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
 use crate::model::policy::Context;
@@ -38,7 +39,19 @@ pub fn holdings<'a>(group: &PodGroup<'a>, namespace: &Namespace, cx: &Context) -
 
 impl<'a> Holding<'a> {
     pub fn of(group: &PodGroup<'a>, secret: SecretWithWriters, cx: &Context) -> Self {
-        let change = SecretChange::of(group.workload, &secret, cx);
+        Self::by_change(group, SecretChange::of(group.workload, &secret, cx), secret, cx)
+    }
+
+    /// By a history that we saw for ourselves, unless the Secret has changed again since.
+    pub fn by_history(group: &PodGroup<'a>, secret: SecretWithWriters, seen: &History, cx: &Context) -> Self {
+        let mut change = SecretChange::with_history(group.workload, &secret, seen.clone(), cx);
+        if let (Some(change), Some(stored)) = (&mut change, &secret.stored) {
+            change.catch_up(stored, cx.now);
+        }
+        Self::by_change(group, change, secret, cx)
+    }
+
+    fn by_change(group: &PodGroup<'a>, change: Option<SecretChange>, secret: SecretWithWriters, cx: &Context) -> Self {
         let judge = |pod: &'a Arc<Pod>| match &change {
             Some(change) => change.judge(group.workload, pod),
             None => Some(JudgedPod {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::fixture::at;
+use crate::model::fixture::{annotations, at};
 use crate::model::restart::fixture::{App, passing_failure};
 
 fn stale() -> App {
@@ -77,6 +77,19 @@ fn a_paused_or_deleted_workload_is_left() {
         let paused = after(state.clone(), &App { paused: true, ..stale() }, 10);
         assert!(matches!(paused, State::Done(Outcome::LeftAlone(_))));
         assert_eq!(step(state, &Observation::Deleted, at(10)), State::Done(Outcome::Deleted));
+    }
+}
+
+#[test]
+fn reloaders_own_pause_is_waited_out_and_halts_nobody() {
+    for progress in [Progress::Settled, Progress::Replacing] {
+        let Observation::Present(mut observed) = App { progress, ..stale() }.observation(70) else { unreachable!() };
+        let pause = annotations(&format!("pause-period=1h paused-at={}", at(0)));
+        let paused = App { progress, paused: true, ..stale() }.objects().remove(0);
+        observed.workload = paused.with(serde_json::json!({"metadata": {"annotations": pause}})).workload();
+        let after = |second| step(left_to_reloader(), &Observation::Present(observed.clone()), at(second));
+        assert!(!matches!(after(70), State::Done(_)));
+        assert!(matches!(after(1000), State::Done(Outcome::LeftAlone(Restraint::Blocked(_)))));
     }
 }
 

@@ -1,0 +1,90 @@
+//! Who may still hold old data once the rollouts are over. A workload can be ready and fresh while a pod of it drains,
+//! and some pods belong to nothing that we restart.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::model::clearance::{self, Blocker, Clearance, State};
+use crate::model::findings::fix::Fix;
+use crate::model::index::Index;
+use crate::model::resource::id::Id;
+use crate::model::resource::object::Object;
+use crate::model::staleness::holding::holdings;
+use crate::model::staleness::{Freshness, stamp};
+
+#[derive(Clone, Default)]
+pub struct Remainder {
+    pub blockers: Vec<Blocker>,
+    /// What could not be judged, in words.
+    pub unseen: BTreeSet<String>,
+}
+
+/// What a run of `restart` answers for.
+pub struct Undertaking<'a> {
+    pub threshold: Freshness,
+    /// The workloads that it set out to restart.
+    pub planned: &'a [Id],
+    /// The cluster as it was when the plan was made.
+    pub before: &'a Index,
+}
+
+impl Remainder {
+    /// Among the pods of these subjects. A doubt counts whatever the threshold if it concerns a workload that was
+    /// planned, or a Secret that has changed since the plan.
+    pub fn of_restart<'a>(
+        index: &Index,
+        subjects: impl IntoIterator<Item = &'a Object>,
+        undertaking: &Undertaking,
+        now: Timestamp,
+    ) -> Self {
+        let mut remainder = Self::default();
+        for subject in subjects {
+            let cx = index.context_for_report(&subject.id().namespace, now);
+            let namespace = index.namespace(cx.namespace);
+            let Some(group) = namespace.pod_group(subject) else { continue };
+            let is_planned = undertaking.planned.contains(group.id);
+            for holding in holdings(&group, namespace, &cx).iter().filter(|holding| holding.exemption.is_none()) {
+                let last_change = |index: &Index| {
+                    let stored = index.namespace(cx.namespace).secret(&holding.secret.name).stored?;
+                    stamp::last_change(&stored, now)
+                };
+                let doubt_counts = is_planned
+                    || undertaking.threshold < Freshness::Stale
+                    || last_change(undertaking.before) != last_change(index);
+                let blockers = clearance::pods::blockers(&group, holding, &cx).into_iter();
+                remainder.blockers.extend(blockers.filter(|found| doubt_counts || found.state != State::PossiblyStale));
+                if is_planned && holding.change.is_some() {
+                    remainder.unseen.extend(clearance::pods::unjudged(holding));
+                }
+            }
+        }
+        remainder.blockers.sort_by(|a, b| a.id.cmp(&b.id));
+        remainder
+    }
+
+    /// What `wait` would answer.
+    pub fn of_rotation(clearance: Clearance) -> Self {
+        let mut blockers = clearance.blockers;
+        for blocker in &mut blockers {
+            // `rotate` saw the change itself. A later `restart` may have only `managedFields` to go by.
+            if let Fix::Restart { possibly_stale, .. } = &mut blocker.fix {
+                *possibly_stale = true;
+            }
+        }
+        Self { blockers, unseen: clearance.unseen }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.blockers.is_empty() && self.unseen.is_empty()
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = &Id> {
+        self.blockers.iter().map(|blocker| &blocker.id)
+    }
+
+    /// Those that clear by themselves, such as terminating pods.
+    pub fn passing(&self) -> impl Iterator<Item = &Blocker> {
+        self.blockers.iter().filter(|blocker| blocker.fix == Fix::Wait)
+    }
+}

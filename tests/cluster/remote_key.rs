@@ -1,0 +1,102 @@
+//! `rotate --remote-key`. ESO, Reloader, the kubelet and the Deployment controller are stand-ins.
+
+use std::collections::BTreeSet;
+
+use crate::harness::*;
+use crate::site::Site;
+
+/// A namespace in which a Secret of this name holds the remote key, and a Deployment reads it.
+struct Holder {
+    site: Site,
+    writer: Value,
+    secret: Value,
+}
+
+impl Holder {
+    fn new(name: &str, key: &str, store: &str) -> Self {
+        let site = Site::new();
+        let data = json!([{"secretKey": "password", "remoteRef": {"key": key}}]);
+        let spec = json!({"spec": {"secretStoreRef": {"name": store}, "data": data}});
+        let (writer, secret) = (external_secret(&site.ns, name).with(spec), managed_secret(&site.ns, name));
+        site.create(&secret);
+        site.create(&writer);
+        site.deploy(&deployment(&site.ns, "app", &[name]));
+        Self { site, writer, secret }
+    }
+
+    fn forced_at(&self) -> Option<String> {
+        self.site.cluster.get(&self.writer).annotation("force-sync").map(str::to_owned)
+    }
+
+    /// Fetches the value, and starts a rollout if it is new.
+    fn sync(&self, value: &str) {
+        let cluster = self.site.cluster;
+        if cluster.get(&self.secret)["data"]["password"] != base64(value) {
+            cluster.patch(&self.secret, json!({"data": {"password": base64(value)}})).ok();
+            // Times are whole seconds, and the new pod must be from a later one.
+            std::thread::sleep(std::time::Duration::from_millis(1100));
+            let reloaded = json!({"spec": {"template": {"metadata": {"annotations": {"reloaded": "true"}}}}});
+            cluster.patch(&deployment(&self.site.ns, "app", &[]), reloaded).ok();
+        }
+        cluster.patch(&self.writer, json!({"status": {"refreshTime": kubelet::now()}})).ok();
+    }
+
+    /// Answers each forced sync for as long as `body` runs.
+    fn serving<T>(&self, value: &str, body: impl FnOnce() -> T) -> T {
+        let mut answered = BTreeSet::new();
+        let eso = || {
+            if self.forced_at().is_some_and(|time| answered.insert(time)) {
+                self.sync(value);
+            }
+        };
+        self.site.cluster.with_kubelet(&self.site.ns, || self.site.cluster.meanwhile(eso, body))
+    }
+}
+
+#[test]
+fn one_remote_key_is_rotated_in_every_namespace_that_fetches_it() {
+    let key = cluster::unique("prod/db");
+    let [first, second, current] = ["db", "postgres", "creds"].map(|name| Holder::new(name, &key, "vault"));
+    let bystanders = [Holder::new("db", &key, "aws"), Holder::new("db", "another", "vault")];
+    let rotate = format!("rotate --remote-key {key} --store vault -A");
+    let cluster = first.site.cluster;
+
+    let plan = cluster.run(&format!("{rotate} --dry-run")).ok().out;
+    assert_eq!((plan.matches("a forced sync of").count(), first.forced_at()), (3, None), "{plan}");
+    let in_one = first.site.run(&format!("rotate --remote-key {key} --dry-run")).ok().out;
+    assert_eq!(in_one.matches("a forced sync of").count(), 1, "{in_one}");
+
+    kubelet::let_time_pass();
+    let run = || current.serving("first", || cluster.run(&rotate));
+    let output = first.serving("second", || second.serving("second", run)).ok().out;
+    assert_eq!((output.matches("has new data").count(), output.matches("stayed the same").count()), (2, 1), "{output}");
+    assert_has(output.lines().last().unwrap(), &["Every consumer is fresh", "in the cluster", "these 3 Secrets"]);
+    assert!(bystanders.iter().all(|holder| holder.forced_at().is_none()));
+}
+
+#[test]
+fn a_secret_that_does_not_sync_or_cannot_be_forced_holds_up_no_other_and_is_named() {
+    let key = cluster::unique("prod/db");
+    let [good, silent, once] = ["good", "silent", "once"].map(|name| Holder::new(name, &key, "vault"));
+    let cluster = good.site.cluster;
+    cluster.patch(&once.writer, json!({"spec": {"refreshPolicy": "CreatedOnce"}})).ok();
+    kubelet::let_time_pass();
+    let output = good.serving("second", || cluster.run(&format!("rotate --remote-key {key} -A --timeout 10s")));
+    assert_eq!(output.code, Some(1), "{output:?}");
+    assert_has(&output.out, &["/good has new data", "/silent has not synced", "/once: cannot be rotated"]);
+    assert_has(&output.err, &["/silent", "/once", &format!("secretwire wait --remote-key {key} -A")]);
+    assert!(silent.forced_at().is_some() && once.forced_at().is_none());
+}
+
+#[test]
+fn a_key_that_nothing_fetches_and_values_for_several_secrets_are_refused() {
+    let name = cluster::unique("shared");
+    let sites = [Site::new(), Site::new()];
+    for site in &sites {
+        site.create(&secret(&site.ns, &name));
+    }
+    let refusal = |args: &str| sites[0].cluster.run(&format!("rotate {args}")).refused();
+    assert_has(&refusal("--remote-key absent -A"), &["there is no ExternalSecret that fetches remote key absent"]);
+    assert_has(&refusal(&format!("{name} -A --from-stdin password")), &["only one Secret, and 2 match"]);
+    assert_has(&refusal("db --remote-key absent"), &["cannot be used with"]);
+}
