@@ -38,9 +38,18 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- join "," $terms }}
 {{- end }}
 
+{{/* The kinds of workload that are not in apps/v1, by their plurals. */}}
+{{- define "secretwire.customWorkloads" -}}
+rollouts: {group: argoproj.io, version: v1alpha1}
+{{- end }}
+
 {{/* The built-in kinds among .Values.workloads. */}}
 {{- define "secretwire.appsResources" -}}
-{{ without .Values.workloads "rollouts" | join ", " }}
+{{- $builtIn := .Values.workloads }}
+{{- range $plural, $_ := include "secretwire.customWorkloads" . | fromYaml }}
+{{- $builtIn = without $builtIn $plural }}
+{{- end }}
+{{- join ", " $builtIn }}
 {{- end }}
 
 {{/* What every webhook has. Takes a list: the root context, then the path. */}}
@@ -81,16 +90,18 @@ rules:
     resources: [{{ . }}]
     scope: Namespaced
   {{- end }}
-  {{- if has "rollouts" .Values.workloads }}
-  - apiGroups: [argoproj.io]
-    apiVersions: [v1alpha1]
+  {{- range $plural, $api := include "secretwire.customWorkloads" . | fromYaml }}
+  {{- if has $plural $.Values.workloads }}
+  - apiGroups: [{{ $api.group }}]
+    apiVersions: [{{ $api.version }}]
     operations: [CREATE, UPDATE]
-    resources: [rollouts]
+    resources: [{{ $plural }}]
     scope: Namespaced
+  {{- end }}
   {{- end }}
 {{- end }}
 
-{{/* The markers are those of src/model/producer.rs. */}}
+{{/* The markers are those of src/model/resource/producer.rs. */}}
 {{- define "secretwire.secretRules" -}}
 {{- $annotated := "has(object.metadata.annotations) && '%s' in object.metadata.annotations" }}
 {{- $owned := "has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o, o.kind == '%s' && o.apiVersion.startsWith('%s/'))" }}

@@ -19,12 +19,14 @@ rules:
   {{- end }}
   # Deployments are always read, as Reloader is one.
   - apiGroups: [apps]
-    resources: {{ without (prepend .Values.workloads "deployments") "rollouts" | uniq | toJson }}
+    resources: {{ prepend (include "secretwire.appsResources" . | splitList ", ") "deployments" | compact | uniq | toJson }}
     verbs: [get, list, watch]
-  {{- if has "rollouts" .Values.workloads }}
-  - apiGroups: [argoproj.io]
-    resources: [rollouts]
-    verbs: [get, list, watch{{ if .Values.rbac.write }}, patch{{ end }}]
+  {{- range $plural, $api := include "secretwire.customWorkloads" . | fromYaml }}
+  {{- if has $plural $.Values.workloads }}
+  - apiGroups: [{{ $api.group }}]
+    resources: [{{ $plural }}]
+    verbs: [get, list, watch{{ if $.Values.rbac.write }}, patch{{ end }}]
+  {{- end }}
   {{- end }}
   {{- if .Values.rotationCheck }}
   - apiGroups: [""]
