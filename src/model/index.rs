@@ -2,6 +2,7 @@
 
 pub mod namespace;
 pub mod pods;
+pub mod recent_writes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;

@@ -178,3 +178,17 @@ fn a_rollout_that_waits_at_a_manual_step_is_warned_of_and_restarted_in_place() {
         assert_eq!(cluster.get(&rollout)["spec"]["template"], rollout["spec"]["template"]);
     });
 }
+
+#[test]
+fn serve_reports_a_secret_that_keeps_changing_for_no_visible_cause() {
+    let cluster = &SHARED.cluster;
+    let ns = cluster.namespace("");
+    let db = managed_secret(&ns, "db");
+    cluster.create(&db).ok();
+    cluster.create(&deployment(&ns, "app", &["db"])).ok();
+    eventually("the Event", || {
+        cluster.patch(&db, json!({"data": {"password": base64(&cluster::unique("token"))}})).ok();
+        has_event(cluster, &ns, "RestartsOften Secret/db")
+    });
+    assert!(cluster.get(&db).is_wired());
+}

@@ -112,6 +112,7 @@ pub enum Fix {
     AwaitCopy,
     Wait,
     RefreshLessOften,
+    FindWhatChangesIt,
     CheckOperator,
 }
 
@@ -239,6 +240,9 @@ impl fmt::Display for Fix {
                 f.write_str("use a new name for each new value, or move to a mutable Secret under a new name")
             }
             Self::RefreshLessOften => f.write_str("lengthen refreshInterval, or use refreshPolicy: OnChange"),
+            Self::FindWhatChangesIt => {
+                f.write_str("find out what keeps changing it; secretwire explain shows which keys changed when")
+            }
             Self::CheckOperator => f.write_str("check whether the operator restarts it when its Secrets change"),
         }
     }

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::pods::{Key, Owned, PodGroup, Pods, key_of};
+use super::recent_writes::RecentWrites;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
@@ -31,6 +32,7 @@ pub struct Namespace {
     pods: Pods,
     /// The names of immutable Secrets that were deleted, for as long as some pod uses them.
     once_immutable: BTreeSet<Arc<str>>,
+    pub recent_writes: RecentWrites,
 }
 
 pub(super) static EMPTY: Namespace = Namespace {
@@ -40,6 +42,7 @@ pub(super) static EMPTY: Namespace = Namespace {
     writers: BTreeMap::new(),
     pods: Pods::EMPTY,
     once_immutable: BTreeSet::new(),
+    recent_writes: RecentWrites::EMPTY,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -218,6 +221,13 @@ impl Namespace {
             self.once_immutable.insert(key.1.clone());
         }
         let old = self.objects.remove(&key);
+        match (&old, &new) {
+            (Some(Object::Secret(old)), Some(Object::Secret(new))) if self.consumers.contains_key(&key.1) => {
+                self.recent_writes.note(old, new);
+            }
+            (Some(Object::Secret(_)), _) => self.recent_writes.forget(&key.1),
+            _ => {}
+        }
         if let Some(object) = &old {
             self.unlink(&key, object);
         }

@@ -15,6 +15,7 @@ use crate::model::findings;
 use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
+use crate::model::findings::fix::Fix;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 use crate::serve::metrics::Metrics;
@@ -100,8 +101,9 @@ impl Reconciler {
         let case = Case::new(object, &secrets, namespace, Audience::Reconciler, &cx);
         let mut findings = findings::evaluate(&case);
         let withheld = findings.extract_if(.., |finding| is_too_early(finding, &case)).count();
+        let is_paused = case.workload().and_then(|w| w.blocked(now)).is_some_and(|blocked| blocked.ends_by_itself);
         let is_timed =
-            withheld > 0 || case.workload().and_then(|w| w.blocked(now)).is_some_and(|blocked| blocked.ends_by_itself);
+            withheld > 0 || is_paused || findings.iter().any(|finding| finding.fix == Fix::FindWhatChangesIt);
         let needs_write = self.backfill && Needed::of(object, namespace, &cx).is_some();
         Look { object: Some(object.clone()), findings, needs_write, is_timed }
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::codes;
-use crate::model::fixture::{Fixture, World, annotations, deployment, external_secret, secret};
+use crate::model::fixture::{Fixture, World, annotations, at, deployment, external_secret, secret};
 use crate::model::pairing::{Gap, Pair, Pairing};
 use crate::model::policy::Inject;
 use crate::model::wiring::Plan;
@@ -146,4 +146,28 @@ fn a_secret_that_opts_out_is_reported_only_while_reloader_restarts_someone_anywa
         let objects = [hashing(), secret("db", &format!("eso {on_secret}")), deployment(on_workload, "", &["db"])];
         assert_eq!(codes(Inject::On, objects), expected, "{on_secret} | {on_workload}");
     }
+}
+
+#[test]
+fn a_paired_secret_that_is_seen_to_change_again_and_again_restarts_often() {
+    let changed = |second| {
+        let stamp = json!({"changedAt": at(second), "bound": at(second)});
+        secret("db", "eso match").written(second).stamped(Some(&stamp.to_string()))
+    };
+    let relabelled = |second| {
+        let stamp = json!({"changedAt": at(-500), "bound": at(second)});
+        secret("db", "eso match").written(second).stamped(Some(&stamp.to_string()))
+    };
+    let unstamped = |second| secret("db", "eso match").written(second);
+    let notes = |on_workload: &str, versions: Vec<Fixture>| {
+        let world = World::new([deployment(on_workload, "", &["db"])].into_iter().chain(versions));
+        world.findings().into_iter().map(|finding| finding.message).collect::<String>()
+    };
+    let seconds = [-500, -400, -300, -200, -100];
+    assert!(notes("search", seconds.map(changed).into()).contains("Secret db changed 4 times"));
+    assert!(notes("search", seconds.map(unstamped).into()).contains("Secret db was written 4 times"));
+    assert_eq!(notes("search", seconds.map(changed)[1..].into()), "");
+    assert_eq!(notes("search", seconds.map(relabelled).into()), "");
+    assert_eq!(notes("search", seconds.map(|second| changed(second * 300)).into()), "");
+    assert_eq!(notes("search=false", seconds.map(changed).into()), "");
 }

@@ -1,0 +1,45 @@
+//! The last few writes to each consumed Secret's data, as one process saw them. Nothing stores them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::model::resource::secret::Secret;
+use crate::model::resource::stamp::Change;
+
+/// This many are kept for each Secret.
+pub const KEPT: usize = 4;
+
+#[derive(Debug, Default)]
+pub struct RecentWrites(BTreeMap<Arc<str>, Vec<Change>>);
+
+impl RecentWrites {
+    pub const EMPTY: Self = Self(BTreeMap::new());
+
+    /// Oldest first.
+    pub fn of(&self, secret: &str) -> &[Change] {
+        self.0.get(secret).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn note(&mut self, old: &Secret, new: &Secret) {
+        let (Some(before), Some(write)) = (last_write(old), last_write(new)) else { return };
+        if write.time() > before.time() {
+            let writes = self.0.entry(new.id.name.clone()).or_default();
+            if writes.len() == KEPT {
+                writes.remove(0);
+            }
+            writes.push(write);
+        }
+    }
+
+    pub fn forget(&mut self, secret: &str) {
+        self.0.remove(secret);
+    }
+}
+
+/// A stamp that is up to date tells a change of data from an edit of metadata, and `managedFields` alone do not.
+fn last_write(secret: &Secret) -> Option<Change> {
+    match secret.stamp() {
+        Some(Ok(stamp)) if stamp.bound == secret.bound => Some(stamp.change),
+        _ => secret.bound.map(Change::NoLaterThan),
+    }
+}
