@@ -11,6 +11,8 @@ const SECRETS: usize = 50;
 const MANAGED: usize = 5;
 const WORKLOADS: usize = 10;
 const PODS: usize = 3;
+/// For each managed Secret.
+const KEYS: usize = 10;
 
 pub fn namespace_name(n: usize) -> String {
     format!("team-{n}")
@@ -24,6 +26,13 @@ fn model(cluster: &Cluster) -> Vec<Value> {
         objects.push(made.with(json!({"metadata": {"labels": {"app": "shop"}}, "data": {"user": base64("shop"), "password": base64(&"x".repeat(500))}})));
     }
     objects.iter().for_each(|object| drop(cluster.create(object).ok()));
+    // Each key has changed once, so the stamp lists them all.
+    let more_keys = (2..KEYS).map(|n| format!("credential-{n}"));
+    let keys = more_keys.chain(["user", "password"].map(str::to_owned));
+    let rotation = json!({"data": Value::from_iter(keys.map(|key| (key, base64(&"y".repeat(50)))))});
+    for n in 0..MANAGED {
+        cluster.patch(&secret(MODEL, &format!("secret-{n}")), rotation.clone()).ok();
+    }
     let_time_pass();
     let mut add = |object: Value, status: Value| {
         cluster.create(&object).ok();

@@ -19,7 +19,7 @@ const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s
 const LISTS: [(&str, &str); 7] = [
     ("/api/v1/namespaces?", METADATA),
     ("/api/v1/secrets?fieldSelector=type!=helm.sh/release.v1,type!=bootstrap.kubernetes.io/token&", METADATA),
-    ("/api/v1/pods?fieldSelector=status.phase=Running&", "application/json"),
+    ("/api/v1/pods?fieldSelector=status.phase!=Succeeded,status.phase!=Failed&", "application/json"),
     ("/apis/apps/v1/deployments?", "application/json"),
     ("/apis/apps/v1/statefulsets?", "application/json"),
     ("/apis/apps/v1/daemonsets?", "application/json"),

@@ -18,7 +18,6 @@ use crate::model::resource::data_keys::Presence;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
-use crate::model::resource::secret::SecretWithWriters;
 
 /// For more Secrets than this, one list is cheaper.
 const MAX_SINGLE_READS: usize = 500;
@@ -124,19 +123,6 @@ impl Snapshot {
             .map(|query| list::views(api, query, &decode_options, store))
             .buffer_unordered(8);
         reads.try_for_each(async |_| Ok(())).await.context("cannot read the keys of Secrets")
-    }
-
-    /// The Secret that a user means by naming it, or the ExternalSecret that writes it.
-    pub fn secret_of(&self, id: &Id) -> Result<SecretWithWriters> {
-        let name = match self.index.get(id) {
-            Some(Object::ExternalSecret(writer)) => {
-                writer.target.as_ref().with_context(|| format!("{id} writes no Secret"))?
-            }
-            _ => &id.name,
-        };
-        let sources = self.index.namespace(&id.namespace).secret(name);
-        let exists = if id.kind == Kind::Secret { sources.is_known() } else { self.index.get(id).is_some() };
-        exists.then_some(sources).with_context(|| format!("there is no {id} that you may list"))
     }
 
     /// The selected objects. A namespace that was asked for by name is covered even if it is out of scope.

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use self::rereads::Rereads;
 use super::api::{self, Api, Error, JSON, METADATA, Result, Status};
 use super::cache::Cache;
+use super::discovery;
 use super::list::{self, Item, Listed, Query, Versioned};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -116,8 +117,19 @@ impl Feed {
             self.remove(id);
         }
         self.cache.mark_listed(self.kind, decode_options);
-        (self.on_status)(if listed.is_some() { FeedStatus::Listed } else { FeedStatus::NotServed });
+        (self.on_status)(if listed.is_some() { FeedStatus::Listed } else { self.why_absent().await? });
         Ok(listed)
+    }
+
+    /// A kind that is served only in versions that we cannot read must not pass for one that has no objects.
+    async fn why_absent(&self) -> Result<FeedStatus> {
+        let served = discovery::served_versions(&self.api, self.kind).await?;
+        let known = self.kind.info().versions;
+        if served.is_empty() || served.iter().any(|version| known.contains(&version.as_str())) {
+            return Ok(FeedStatus::NotServed);
+        }
+        tracing::warn!(kind = %self.kind, ?served, ?known, "this release reads no version that the cluster serves");
+        Ok(FeedStatus::Failed)
     }
 
     async fn watch(&self, position: &mut Listed, decoding: &mut Decoding, backoff: &mut Duration) -> Result<()> {

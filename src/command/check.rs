@@ -7,15 +7,17 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 
 use crate::check::discover;
 use crate::check::judge::judge;
 use crate::flags::coverage::Coverage;
 use crate::flags::fail_on::FailOn;
 use crate::model::policy::Inject;
+use crate::model::scope::Scope;
 use crate::model::text::count;
 use crate::report::check::Check;
-use crate::report::{Details, Format, Report, ReportedFinding, terminal};
+use crate::report::{Details, Format, Origin, Report, ReportedFinding, terminal};
 use crate::yaml::location::Remark;
 
 #[derive(clap::Args)]
@@ -54,6 +56,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "--fix adds what injection would, so it cannot go with --inject on"
     );
     let policy = Arc::new(args.coverage.for_command(args.inject)?);
+    let origin = Origin { generated_at: Timestamp::now(), cluster: String::new(), scope: Scope::of(&policy) };
     let namespace = args.namespace.unwrap_or_default();
     let (mut files, mut failures) = discover::load(&args.paths);
     let mut judgement = judge(&files, &namespace, policy.clone());
@@ -87,8 +90,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .findings
         .into_iter()
         .map(|each| ReportedFinding { finding: each.finding, location: Some(each.location) });
-    let report =
-        Report { findings: findings.collect(), failures, ..Report::new(judgement.assessment, Details::Check(check)) };
+    let report = Report::new(judgement.assessment, Details::Check(check)).with_origin(origin);
+    let report = Report { findings: findings.collect(), failures, ..report };
     terminal::print(&report, args.output);
     if !report.failures.is_empty() {
         return Ok(ExitCode::from(2));

@@ -61,7 +61,10 @@ fn audit_reports_each_kind_of_finding_and_writes_nothing() {
     let summary = &report.json()["summary"];
     assert_eq!([&summary["paired"], &summary["unpaired"], &summary["opted_out"], &summary["errors"]], [1, 2, 1, 2]);
     let fields: Vec<_> = report.json()["findings"][0].as_object().unwrap().keys().cloned().collect();
-    assert_eq!(fields, ["code", "file", "fix", "kind", "line", "message", "name", "namespace", "secret", "severity"]);
+    assert_eq!(
+        fields,
+        ["code", "file", "fix", "keys", "kind", "line", "message", "name", "namespace", "pods", "secret", "severity"]
+    );
     assert!(!report.out.contains("hunter2"));
 
     let preview = audit("--inject on -o json").ok();

@@ -88,6 +88,10 @@ fn a_version_of_external_secrets_that_we_do_not_know_is_unchecked() {
         cluster.run("audit").out.contains("the cluster serves them as v9, and this release reads only v1")
     });
     assert_eq!((cluster.run("audit --strict").code, cluster.run("wait db").code), (Some(2), Some(2)));
+
+    let serve = Serve::start(&cluster, &cluster.install(), "");
+    eventually("the warning", || serve.process.log().contains("reads no version that the cluster serves"));
+    eventually("the gauge", || serve.ops("/metrics").1.contains("secretwire_watch_up{kind=\"ExternalSecret\"} 0"));
 }
 
 #[test]

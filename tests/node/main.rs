@@ -3,7 +3,9 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod estate;
 mod lifecycle;
 mod limits;
 mod node;
 mod stale;
+mod truth;

@@ -42,6 +42,8 @@ pub struct SecretUse {
     pub container: Box<str>,
     /// The container's own start, which a restart in place moves. `None` if its status does not say.
     pub started: Option<Timestamp>,
+    /// An earlier container of this name ran in the same pod.
+    pub is_restarted: bool,
     pub delivery: Delivery,
     pub keys: KeysRead,
 }
@@ -73,9 +75,10 @@ struct Status {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
     name: Text,
+    restart_count: OrEmpty<i64>,
     state: OrEmpty<State>,
 }
 
@@ -96,7 +99,7 @@ struct StateDetails {
 }
 
 enum Life<'a> {
-    Holding { started: Option<Timestamp> },
+    Holding { started: Option<Timestamp>, is_restarted: bool },
     Waiting { failure: Option<&'a str> },
 }
 
@@ -108,13 +111,18 @@ impl Status {
         let Some(status) = init.or_else(|| others.find(is_it)) else {
             // A pod that runs and tells nothing of its containers may hold anything.
             let is_silent = *self.phase != "Pending" && !self.phase.is_empty() && self.container_statuses.is_empty();
-            return if is_silent { Life::Holding { started: None } } else { Life::Waiting { failure: None } };
+            return if is_silent {
+                Life::Holding { started: None, is_restarted: false }
+            } else {
+                Life::Waiting { failure: None }
+            };
         };
+        let is_restarted = *status.restart_count > 0;
         match &*status.state {
-            State { running: Some(run), .. } => Life::Holding { started: run.started_at },
+            State { running: Some(run), .. } => Life::Holding { started: run.started_at, is_restarted },
             // What a finished init container made of a Secret is still in use.
             State { terminated: Some(run), .. } if init.is_some() && *run.exit_code == 0 => {
-                Life::Holding { started: run.started_at }
+                Life::Holding { started: run.started_at, is_restarted }
             }
             State { terminated: Some(end), .. } | State { waiting: Some(end), .. } => {
                 let is_normal =
@@ -135,10 +143,11 @@ impl Pod {
                 for read in spec.read_by(container) {
                     let (secret, name) = (read.secret.into(), container.name.as_str().into());
                     match status.life_of(&container.name) {
-                        Life::Holding { started } => secret_uses.push(SecretUse {
+                        Life::Holding { started, is_restarted } => secret_uses.push(SecretUse {
                             secret,
                             container: name,
                             started,
+                            is_restarted,
                             delivery: read.delivery,
                             keys: read.keys,
                         }),

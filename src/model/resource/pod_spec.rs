@@ -56,8 +56,10 @@ impl KeysRead {
 /// How a Secret's data gets into a container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Delivery {
-    /// As variables, or as a file with a `subPath`. Only a new container gets new data.
-    AtStart,
+    /// Only a new container gets new data.
+    Variables,
+    /// A new container gets the file as the pod's volume then has it, and keeps that.
+    SubPath,
     /// As files that the kubelet keeps up to date.
     RefreshedFiles,
 }
@@ -250,11 +252,11 @@ impl PodSpec {
     pub fn read_by<'a>(&'a self, container: &'a Container) -> Vec<Read<'a>> {
         let mut found = BTreeMap::<(&str, Delivery), Vec<KeysRead>>::new();
         for secret in container.variables() {
-            found.entry((&secret.name, Delivery::AtStart)).or_default().push(secret.keys_as_variables());
+            found.entry((&secret.name, Delivery::Variables)).or_default().push(secret.keys_as_variables());
         }
         for mount in container.volume_mounts.iter() {
             let has_sub_path = !mount.sub_path.is_empty() || !mount.sub_path_expr.is_empty();
-            let delivery = if has_sub_path { Delivery::AtStart } else { Delivery::RefreshedFiles };
+            let delivery = if has_sub_path { Delivery::SubPath } else { Delivery::RefreshedFiles };
             for secret in self.volumes.iter().filter(|volume| *volume.name == *mount.name).flat_map(Volume::secrets) {
                 if let Some(keys) = secret.keys_through(mount) {
                     found.entry((&secret.name, delivery)).or_default().push(keys);

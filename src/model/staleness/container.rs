@@ -56,6 +56,8 @@ pub enum Evidence {
     StartedBeforeWrite(Timestamp),
     MayNotRereadFiles(Timestamp),
     StartedTooClose(Timestamp),
+    /// It started after the change, in a pod whose files the kubelet may not have updated by then.
+    StartedOnOldFiles(Timestamp),
     /// Its kubelet may have given it a cached copy of an earlier, immutable Secret of this name.
     MayHaveCachedCopy,
     SecretIsMissing,
@@ -75,6 +77,7 @@ impl Evidence {
             | Self::StartedBeforeWrite(_)
             | Self::MayNotRereadFiles(_)
             | Self::StartedTooClose(_)
+            | Self::StartedOnOldFiles(_)
             | Self::MayHaveCachedCopy => Freshness::PossiblyStale,
         }
     }
@@ -86,7 +89,8 @@ impl Evidence {
             | Self::StartedBeforeCreation(time)
             | Self::StartedBeforeWrite(time)
             | Self::MayNotRereadFiles(time)
-            | Self::StartedTooClose(time) => Some(time),
+            | Self::StartedTooClose(time)
+            | Self::StartedOnOldFiles(time) => Some(time),
             _ => None,
         }
     }
@@ -108,6 +112,9 @@ impl Evidence {
             }
             Self::StartedTooClose(time) => {
                 format!("started too close to the last write of Secret {secret}, at {time}, to tell")
+            }
+            Self::StartedOnOldFiles(time) => {
+                format!("may have started before its kubelet updated the files of Secret {secret}, written at {time}")
             }
             Self::MayHaveCachedCopy => {
                 format!("may have been given its kubelet's copy of an earlier, immutable Secret {secret}")
@@ -162,7 +169,7 @@ impl SecretChange {
         };
         let has_live_files = used.delivery == Delivery::RefreshedFiles && !self.may_be_cached;
         let rereads = pod.annotations.reloads_files() || workload.is_some_and(Workload::reloads_files);
-        let mut evidence = self.by_start(workload, pod, started, change);
+        let mut evidence = self.by_start(workload, pod, used, started, change);
         if has_live_files && evidence != Evidence::StartedAfterChange {
             let until = change.time().saturating_add(FILE_REFRESH).unwrap_or(Timestamp::MAX);
             evidence = match change {
@@ -183,7 +190,14 @@ impl SecretChange {
         }
     }
 
-    fn by_start(&self, workload: Option<&Workload>, pod: &Pod, started: Timestamp, change: Change) -> Evidence {
+    fn by_start(
+        &self,
+        workload: Option<&Workload>,
+        pod: &Pod,
+        used: &SecretUse,
+        started: Timestamp,
+        change: Change,
+    ) -> Evidence {
         let time = change.time();
         let lead = started.duration_since(time);
         // Reloader's pods always start within a close call of the change. Their creation is on the clock of the change,
@@ -194,6 +208,11 @@ impl SecretChange {
         // So do the pods of a first install, which cannot start until the Secret is there.
         let is_creation = self.secret_created.is_some_and(|created| change == Change::NoLaterThan(created));
         if lead > CLOSE_CALL || (is_creation && !lead.is_negative()) || (is_made_after && lead > -CLOCK_SKEW) {
+            let had_older_files =
+                used.delivery != Delivery::Variables && !is_made_after && (used.is_restarted || !is_creation);
+            if had_older_files && lead < FILE_REFRESH {
+                return Evidence::StartedOnOldFiles(time);
+            }
             return Evidence::StartedAfterChange;
         }
         match change {

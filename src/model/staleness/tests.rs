@@ -84,3 +84,23 @@ fn a_slow_node_clock_proves_nothing_and_a_first_install_is_fresh() {
     assert_eq!(verdict([original.clone(), app(), pod(90, 101)]), "");
     assert_eq!(verdict([original, app(), pod(90, 99)]), "possibly-stale");
 }
+
+#[test]
+fn a_container_that_starts_in_an_older_pod_may_get_its_older_files() {
+    let mounting = |pod: Fixture, sub_path: &str| {
+        pod.with(json!({"spec": {
+            "containers": [{"name": "main", "volumeMounts": [{"name": "v", "subPath": sub_path}]}],
+            "volumes": [{"name": "v", "secret": {"secretName": "db"}}],
+        }}))
+    };
+    for sub_path in ["", "password"] {
+        for (created, started, expected) in [(0, 110, "possibly-stale"), (0, 220, ""), (101, 110, "")] {
+            assert_eq!(verdict([rotated(), app(), mounting(pod(created, started), sub_path)]), expected);
+        }
+        let original = secret("db", "eso match").written(100).with(json!({"metadata": {"creationTimestamp": at(100)}}));
+        let mut waited = mounting(pod(0, 110), sub_path);
+        assert_eq!(verdict([original.clone(), app(), waited.clone()]), "");
+        waited.1["status"]["containerStatuses"][0]["restartCount"] = json!(1);
+        assert_eq!(verdict([original, app(), waited]), "possibly-stale");
+    }
+}
