@@ -7,6 +7,7 @@ mod canned;
 mod check;
 mod direct;
 mod latency;
+mod look_alike;
 mod measure;
 mod plot;
 mod populate;

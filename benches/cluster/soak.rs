@@ -1,16 +1,22 @@
-//! Steady applies and rotations, while secretwire is killed, the API server restarts and etcd is compacted.
+//! Steady applies and rotations, while secretwire is killed or gets 429s and 500s, the API server restarts, etcd is
+//! compacted, and tenants edit Deployments that look like Reloader.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use crate::harness::cluster::Options;
 use crate::harness::load::without_a_failure;
+use crate::harness::proxy::Proxy;
 use crate::harness::*;
+use crate::look_alike::{LookAlikes, REAL_AUTO, TENANTS_PREFIX};
 use crate::measure::{memory, target};
 
 const NAMES: usize = 40;
 const BETWEEN_FAULTS: Duration = Duration::from_secs(35);
+/// A watch meets an error only when it is opened, so a busy spell cuts all connections this often.
+const BETWEEN_CUTS: Duration = Duration::from_secs(5);
 const NAMESPACES: [(&str, &str); 3] =
     [("injecting", "validate=deny"), ("by-hand", "inject=off validate=deny"), ("faulty", "")];
 
@@ -23,6 +29,7 @@ fn object_for(n: usize) -> Value {
     match (random.usize(..3), ns) {
         (0, "by-hand") => app.annotated(SEARCH, "true"),
         (0, "faulty") if random.bool() => app.pod_annotated(CONFIGMAP_RELOAD, "settings"),
+        (0, _) if random.usize(..4) == 0 => app.annotated(REAL_AUTO, "false"),
         (0, _) => app,
         (1, "by-hand") => external_secret(ns, &name).annotated(MATCH, "true"),
         (1, _) => external_secret(ns, &name),
@@ -54,10 +61,36 @@ fn compact(cluster: &Cluster) {
     );
 }
 
+/// Whether an object has what a look-alike would bring about, were it believed.
+fn shows_look_alike(stored: &Value) -> bool {
+    let annotations = stored["metadata"]["annotations"].to_string();
+    let overrules_opt_out = stored.annotation(REAL_AUTO).is_some() && stored.annotation(WIRED).is_some();
+    overrules_opt_out || annotations.contains(TENANTS_PREFIX)
+}
+
+/// For this long, a third of secretwire's requests get a 429 or a 500.
+fn be_busy(proxy: &Proxy, length: Duration, errors: &Arc<AtomicUsize>) {
+    let (mut random, errors) = (fastrand::Rng::with_seed(errors.load(SeqCst) as u64), errors.clone());
+    proxy.intercept(move |_| {
+        let status = [429, 500].get(random.usize(..6)).copied();
+        errors.fetch_add(usize::from(status.is_some()), SeqCst);
+        status
+    });
+    let started = Instant::now();
+    while started.elapsed() < length {
+        proxy.cut(false);
+        std::thread::sleep(BETWEEN_CUTS);
+    }
+    proxy.intercept(|_| None);
+}
+
 pub fn run(length: Duration) {
     let cluster = Cluster::start_with(Options { controllers: false, audit_everything: false });
     cluster.define_external_secrets("v1");
-    let install = cluster.install();
+    let mut install = cluster.install();
+    let proxy = Proxy::start(&cluster, &install.kubeconfig);
+    install.kubeconfig = proxy.kubeconfig.clone();
+    let look_alikes = LookAlikes::install(&cluster, &NAMESPACES.map(|(name, _)| name));
     let (mut called, survivor) = (Serve::start(&cluster, &install, ""), Serve::second(&cluster, &install, ""));
     NAMESPACES.iter().for_each(|(name, modes)| drop(cluster.create(&namespace(name, modes)).ok()));
 
@@ -71,6 +104,7 @@ pub fn run(length: Duration) {
         }
         match write(&cluster, &object, n.is_multiple_of(5)) {
             Some(reply) if reply.body["message"].to_string().contains("secretwire.dev") => Err(reply.body.to_string()),
+            Some(reply) if shows_look_alike(&reply.body) => Err(reply.body.to_string()),
             reply => {
                 stored.fetch_add(usize::from(reply.is_some_and(|reply| reply.status < 300)), SeqCst);
                 Ok(())
@@ -79,18 +113,23 @@ pub fn run(length: Duration) {
     };
     let resident = |serve: &Serve| memory(serve.process.id(), "VmRSS").unwrap();
     let (started, mut faults, mut of_survivor, mut of_called) = (Instant::now(), 0, Vec::new(), Vec::new());
-    without_a_failure(2, Duration::from_millis(30), request, || {
+    let errors = Arc::new(AtomicUsize::new(0));
+    let changes_of_keys = || survivor.process.log().matches("annotation keys or selectors changed").count();
+    assert_eq!(changes_of_keys(), 1, "the real Reloader's keys are taken up once");
+    let between_faults = BETWEEN_FAULTS.min(length / 5);
+    let cause_faults = || {
         while started.elapsed() < length {
-            std::thread::sleep(BETWEEN_FAULTS.min(length / 4));
+            std::thread::sleep(between_faults);
             of_survivor.push(resident(&survivor));
-            match faults % 3 {
+            match faults % 4 {
                 0 => {
                     of_called.push(resident(&called));
                     called.stop();
                     std::thread::sleep(Duration::from_secs(5));
                     called = Serve::start(&cluster, &install, "");
                 }
-                1 => {
+                1 => be_busy(&proxy, between_faults, &errors),
+                2 => {
                     cluster.stop_api_server();
                     cluster.start_api_server();
                 }
@@ -98,8 +137,10 @@ pub fn run(length: Duration) {
             }
             faults += 1;
         }
-    });
+    };
+    without_a_failure(2, Duration::from_millis(30), request, || cluster.meanwhile(|| look_alikes.edit(), cause_faults));
     println!("Soak: {:.0?}, {faults} faults, {stored:?} writes stored, none denied", started.elapsed());
+    println!("  {errors:?} requests got a 429 or a 500, and tenants made {:?} edits", look_alikes.edits);
     println!("  MiB of the replica that is never killed, at each fault: {of_survivor:.1?}");
     println!("  MiB of the replica that is called, before each kill: {of_called:.1?}");
     target(
@@ -127,6 +168,13 @@ pub fn run(length: Duration) {
     };
     eventually("the cluster to equal a fresh evaluation", is_settled);
     println!("  met    a fresh evaluation finds nothing to patch, and as many findings of each code as both replicas");
+
+    for (ns, _) in NAMESPACES {
+        let objects = [cluster.deployments(ns), cluster.list(&secret(ns, "").collection())].concat();
+        assert_eq!(objects.iter().find(|object| shows_look_alike(object)), None);
+    }
+    assert_eq!(changes_of_keys(), 1);
+    println!("  met    no look-alike got a key onto another's object, overruled an opt-out or caused a full list");
 
     cluster.create(&managed_secret("by-hand", "last")).ok();
     let unpaired = deployment("by-hand", "last", &["last"]);

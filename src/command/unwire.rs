@@ -1,5 +1,6 @@
 //! `secretwire unwire`
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
@@ -15,6 +16,7 @@ use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::consent::Consent;
 use crate::flags::coverage::Coverage;
 use crate::model::policy::Inject;
+use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
@@ -53,6 +55,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let is_target = |object: &&Object| snapshot.selects(object.id()) && !ours(object, decode_options).is_empty();
     let mut targets: Vec<_> = snapshot.index.objects().filter(is_target).map(Object::id).cloned().collect();
     targets.sort();
+    let unclear = with_unclear_key(&session.api, &snapshot, &targets).await?;
+    targets.retain(|id| !unclear.contains(id));
+    let left_wired =
+        format!("{} objects were left wired, as the key of their search or match is not known", unclear.len());
+    ensure!(unclear.is_empty() || !targets.is_empty(), left_wired);
 
     let wider = session.wider_coverage(&snapshot.index.policy).await;
     let unwire = Unwire {
@@ -66,13 +73,6 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut show =
         |progress| output.update(&Report::without_findings(Details::Unwire(Unwire { progress, ..unwire.clone() })));
     show(UnwireProgress::Listed);
-
-    for id in targets.iter().filter(|id| snapshot.index.get(id).is_some_and(marker::has_unknown_key)) {
-        complain(&format!(
-            "{id} may keep a search or match under a key that is no longer in use; \
-             --auto-search-annotation and --search-match-annotation name such keys"
-        ));
-    }
 
     let total = targets.len();
     let refused = remove_all(&session.api, &targets, decode_options, Pass::DryRun).await;
@@ -89,7 +89,30 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if snapshot.hidden.iter().any(|&kind| kind != Kind::Namespace) {
         bail!("some objects may still be wired: {}", Vec::from_iter(snapshot.unchecked).join("; "));
     }
+    ensure!(unclear.is_empty(), left_wired);
     Ok(ExitCode::SUCCESS)
+}
+
+/// Reports each object that may have been wired under a key that nothing names any more. It must keep `wired`, so that
+/// a second run that is told the key still finds it.
+async fn with_unclear_key(api: &Api, snapshot: &Snapshot, targets: &[Id]) -> Result<BTreeSet<Id>> {
+    let mut unclear = BTreeSet::new();
+    for id in targets.iter().filter(|id| snapshot.index.get(id).is_some_and(marker::has_unknown_key)) {
+        let Some((_, object)) = api.find(id).await? else { continue };
+        let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+        let annotations = annotations.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)));
+        let keys = marker::possible_keys(annotations, snapshot.index.reloader.keys_in(&id.namespace));
+        if !keys.is_empty() {
+            let flag = if id.kind == Kind::Secret { "--search-match-annotation" } else { "--auto-search-annotation" };
+            complain(&format!(
+                "{id}: secretwire may have added {}. If so, run again with {flag} and that key. If not, remove {} from it",
+                keys.join(" or "),
+                Annotation::Wired.usual_key(),
+            ));
+            unclear.insert(id.clone());
+        }
+    }
+    Ok(unclear)
 }
 
 fn ours(object: &Object, decode_options: &DecodeOptions) -> Vec<String> {

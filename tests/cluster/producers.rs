@@ -76,3 +76,24 @@ fn an_object_that_its_owner_would_revert_is_not_fixed_and_the_owner_is_named() {
         assert_has(&report.out, &[place]);
     }
 }
+
+#[test]
+fn a_cluster_external_secret_is_fixed_in_the_field_that_reaches_its_childrens_secrets() {
+    let parent = |child: Value| {
+        object("external-secrets.io/v1", "ClusterExternalSecret", "", "db")
+            .with(json!({"spec": {"namespaces": ["shop"], "externalSecretSpec": child}}))
+    };
+    let annotations = json!({"annotations": {MATCH: "true"}});
+    let table = [
+        (json!({"target": {"name": "db"}}), json!({"externalSecretMetadata": annotations})),
+        (
+            json!({"target": {"name": "db", "template": {"type": "Opaque"}}}),
+            json!({"externalSecretSpec": {"target": {"template": {"metadata": annotations}}}}),
+        ),
+    ];
+    for (child, added) in table {
+        let (fixed, report) = fix(&[parent(child.clone())], "eso");
+        assert_eq!(fixed, [parent(child).with(json!({"spec": added}))]);
+        assert_eq!(report.ok().json()["summary"]["paired"], 1);
+    }
+}

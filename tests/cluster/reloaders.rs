@@ -130,6 +130,22 @@ fn audit_believes_a_reloader_that_may_act_is_ready_and_selects_the_namespace() {
 }
 
 #[test]
+fn a_look_alike_that_keeps_making_new_claims_does_not_keep_serve_from_being_ready() {
+    let cluster = &Cluster::start_with(cluster::Options { controllers: false, audit_everything: false });
+    let install = cluster.install();
+    let (tools, tenant) = (cluster.namespace(""), cluster.namespace(""));
+    cluster.run_reloader(&reloader(&tools, &[]));
+    cluster.create(&reloader(&tenant, &[])).ok();
+    let claim_anew = || {
+        let names: Vec<_> = (0..1000).map(|_| cluster::unique("team")).collect();
+        set_flags(cluster, &tenant, &[&format!("--namespaces={}", names.join(","))]);
+    };
+    claim_anew();
+    let serve = cluster.meanwhile(claim_anew, || Serve::second(cluster, &install, ""));
+    assert_eq!(serve.metric("reloader_up"), 1.0);
+}
+
+#[test]
 fn without_the_right_to_ask_a_command_says_so_and_serve_holds_back() {
     let cluster = &Cluster::start();
     let mut objects = cluster.render_kustomization("manifests");
@@ -192,10 +208,17 @@ fn what_we_added_goes_with_an_opt_out_or_unwire_whatever_the_keys_are_by_then() 
     stack.serve.stop();
     let unlisted = deployment(&shop, "unlisted", &["db"]).annotated(WIRED, "true").annotated("example.com/old", "true");
     cluster.create(&unlisted).ok();
-    let output = cluster.run(&format!("unwire -n {shop}")).ok();
-    assert_has(&output.err, &["unlisted may keep a search or match"]);
+    let bare = cluster.create(&deployment(&shop, "bare", &["db"]).annotated(WIRED, "true")).ok().body;
+    for _ in 0..2 {
+        let output = cluster.run(&format!("unwire -n {shop}"));
+        assert_eq!(output.code, Some(2), "{output:?}");
+        assert_has(&output.err, &["unlisted: secretwire may have added example.com/old", "1 objects were left wired"]);
+    }
     assert_eq!(annotation_keys(&cluster.get(&kept)), [""; 0]);
+    assert_eq!(annotation_keys(&cluster.get(&bare)), [""; 0]);
     assert_eq!(annotation_keys(&cluster.get(&db)), [DATA_HASH]);
+    cluster.run(&format!("unwire -n {shop} --auto-search-annotation example.com/old")).ok();
+    assert_eq!(annotation_keys(&cluster.get(&unlisted)), [""; 0]);
 }
 
 #[test]

@@ -191,3 +191,20 @@ fn relative_links_and_their_anchors_resolve() {
     assert!(followed > 0, "no relative link was found");
     assert!(broken.is_empty(), "broken links:\n{}", broken.join("\n"));
 }
+
+#[test]
+fn the_setting_that_avoids_drift_on_a_rollout_is_given_and_causes_no_finding() {
+    let page = read(&root().join("docs/install.md"));
+    let section = page.split("\n## ").find(|section| section.starts_with("Argo CD")).unwrap();
+    assert!(section.contains("`--reload-strategy=annotations`"));
+    let setting = Regex::new(r"`(\S+/rollout-strategy: \w+)`").unwrap();
+    let annotation = &setting.captures(section).unwrap()[1];
+    let workload = |api_version: &str, kind: &str| {
+        format!(
+            "{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: app, annotations: {{{annotation}}}}}, \
+             spec: {{template: {{spec: {{containers: [{{name: app}}]}}}}}}}}"
+        )
+    };
+    assert_eq!(check(&workload("argoproj.io/v1alpha1", "Rollout")), [Value::Null; 0]);
+    assert_eq!(check(&workload("apps/v1", "Deployment"))[0]["code"], "misplaced");
+}

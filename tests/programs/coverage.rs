@@ -64,3 +64,28 @@ pub fn each_choice_of_secrets_is_sent_and_wires_just_its_own() {
         }
     }
 }
+
+/// The update stands in for that of Sealed Secrets or Vault Secrets Operator, which replaces all annotations.
+pub fn a_rotation_that_wipes_the_annotations_keeps_match_only_while_the_webhook_is_up() {
+    let cluster = Cluster::start();
+    let producers = ["sealed-secrets", "vault-secrets-operator"];
+    let install = cluster.install_objects(cluster.render_chart(&json!({"secrets": producers})), true);
+    let mut serve = Serve::start(&cluster, &install, &format!("--secrets {} --backfill off", producers.join(",")));
+    let mut secrets = Vec::new();
+    for (producer, sample) in samples(&cluster.namespace("")) {
+        if producers.contains(&producer) {
+            secrets.push(sample.with(json!({"metadata": {"name": producer}})));
+        }
+    }
+    let has_match_after_rotation = |password: &str| -> Vec<bool> {
+        let rotate = |secret: &Value| {
+            let rotated = secret.with(json!({"data": {"password": base64(password)}}));
+            cluster.request("PUT", &secret.path(), Some(&rotated)).ok().body.annotation(MATCH).is_some()
+        };
+        secrets.iter().map(rotate).collect()
+    };
+    secrets.iter().for_each(|secret| drop(cluster.create(secret).ok()));
+    assert_eq!(has_match_after_rotation("second"), [true, true]);
+    serve.stop();
+    assert_eq!(has_match_after_rotation("third"), [false, false]);
+}

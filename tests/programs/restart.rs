@@ -195,3 +195,17 @@ pub fn rotate_forces_an_external_secret_until_its_data_changes_and_names_who_is_
         assert!(output.err.contains("/left") && !output.err.contains("/wired"), "{}", output.err);
     });
 }
+
+pub fn the_restart_that_a_report_suggests_keeps_the_reloader_flags_and_works_as_printed() {
+    let apps = [app("app"), app("opted-out").annotated("example.com/auto", "false")];
+    Scene::play(&SHARED.cluster, managed_secret("", "db"), &apps, |scene| {
+        scene.rotate();
+        let flags = "--reloader-namespaces tools --auto-annotation example.com/auto --auto-reload-all=false";
+        let command = format!("restart -n {} {flags}", scene.ns);
+        assert_has(&scene.run(&format!("explain deployment/app {flags}")).out, &[&command]);
+        assert_has(&scene.run(&format!("audit {flags}")).out, &[&format!("fix: run secretwire {command}")]);
+        scene.cluster.run(&command);
+        let is_restarted = |name| scene.get(name)["spec"]["template"].annotation(RESTARTED_AT).is_some();
+        assert_eq!((is_restarted("app"), is_restarted("opted-out")), (true, false));
+    });
+}

@@ -55,6 +55,11 @@ pub fn has_unknown_key(object: &Object) -> bool {
     })
 }
 
+/// Of all the annotations of such an object, those that could be its half under a former key.
+pub fn possible_keys<'a>(annotations: impl Iterator<Item = (&'a str, &'a str)>, keys: &AnnotationKeys) -> Vec<&'a str> {
+    annotations.filter(|&(key, value)| value == "true" && keys.annotation(key).is_none()).map(|(key, _)| key).collect()
+}
+
 fn half_of(object: &Object) -> Option<(&Annotations, Annotation)> {
     match object {
         Object::Workload(workload) => Some((&workload.annotations, Annotation::Search)),
