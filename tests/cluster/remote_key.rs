@@ -100,3 +100,22 @@ fn a_key_that_nothing_fetches_and_values_for_several_secrets_are_refused() {
     assert_has(&refusal(&format!("{name} -A --from-stdin password")), &["only one Secret, and 2 match"]);
     assert_has(&refusal("db --remote-key absent"), &["cannot be used with"]);
 }
+
+#[test]
+fn wait_clears_what_rotate_changed_at_different_times() {
+    let key = cluster::unique("prod/db");
+    let [early, late] = ["early", "late"].map(|name| Holder::new(name, &key, "vault"));
+    let cluster = early.site.cluster;
+    kubelet::let_time_pass();
+    early.serving("second", || {
+        std::thread::scope(|scope| {
+            let rotate = scope.spawn(|| cluster.run(&format!("rotate --remote-key {key} -A")));
+            eventually("the first sync", || !cluster.get(&early.writer)["status"].is_null());
+            kubelet::let_time_pass();
+            late.serving("second", || {
+                rotate.join().unwrap().ok();
+                cluster.run(&format!("wait --remote-key {key} -A --timeout 60s")).ok();
+            });
+        });
+    });
+}

@@ -20,6 +20,7 @@ use crate::model::restart::sync_windows::SyncWindows;
 use crate::model::staleness::stamp;
 use crate::model::text::count;
 use crate::report::rotate::PlannedSecret;
+use crate::report::terminal::complain;
 
 /// A provider's own rotation may take minutes, so one sync is not enough.
 const FORCE_EVERY: Duration = Duration::from_secs(10);
@@ -129,7 +130,7 @@ impl Renewer<'_> {
             }
             last_round = round.elapsed();
         }
-        if renewal::latest_change(&results).is_none() {
+        let Some(latest_change) = renewal::latest_change(&results) else {
             for result in &results {
                 if let Renewed::Failed(cause) = result {
                     bail!("{cause}");
@@ -137,16 +138,38 @@ impl Renewer<'_> {
             }
             let (timeout, syncs) = (self.timeout, count(syncs as usize, "forced sync"));
             bail!("no new data after {timeout:?} and {syncs}: {}", self.why_no_data(renewals).await?);
+        };
+        for (renewal, result) in renewals.iter().zip(&results) {
+            if renewals.len() > 1
+                && matches!(result, Renewed::Changed(_) | Renewed::AlreadyCurrent)
+                && let Err(error) = self.sync_a_last_time(renewal, latest_change).await
+            {
+                complain(&format!("{error:#}; secretwire wait may hold until its next refresh"));
+            }
         }
         Ok(renewals.iter().map(|renewal| renewal.plan.id.clone()).zip(results).collect())
     }
 
     async fn force_sync(&self, renewal: &SecretRenewal) -> Result<()> {
         for writer in renewal.plan.renewal.writers() {
-            let url = find(self.api, writer).await?.0.with("fieldManager", self.field_manager);
-            let patch = json!({"metadata": {"annotations": {"force-sync": Timestamp::now()}}});
-            self.api.patch(&url, &patch).await.with_context(|| format!("cannot force {writer}"))?;
+            self.force(writer).await?;
         }
+        Ok(())
+    }
+
+    async fn sync_a_last_time(&self, renewal: &SecretRenewal, latest_change: Timestamp) -> Result<()> {
+        for writer in self.writers(renewal).await? {
+            if renewal::needs_last_sync(&writer, latest_change) {
+                self.force(&writer.id).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn force(&self, writer: &Id) -> Result<()> {
+        let url = find(self.api, writer).await?.0.with("fieldManager", self.field_manager);
+        let patch = json!({"metadata": {"annotations": {"force-sync": Timestamp::now()}}});
+        self.api.patch(&url, &patch).await.with_context(|| format!("cannot force {writer}"))?;
         Ok(())
     }
 

@@ -179,6 +179,12 @@ pub fn has_synced_since(writer: &ExternalSecret, time: Timestamp) -> bool {
     writer.failure.is_none() && writer.synced_at > Some(time)
 }
 
+/// `wait` asks for a sync since the last of the Secrets changed, which one that changed a moment earlier lacks. It gets
+/// none if each sync gives it new data.
+pub fn needs_last_sync(writer: &ExternalSecret, latest_change: Timestamp) -> bool {
+    writer.synced_at < Some(latest_change) && !writer.has_generator && writer.writes.unrepeatable.is_empty()
+}
+
 fn setting_against_sync(writer: &ExternalSecret) -> Option<&'static str> {
     match writer.refresh {
         Refresh::Never(setting) => Some(setting),
