@@ -60,9 +60,7 @@ pub async fn serve(port: u16, tls: &str) {
         })
     };
     let patch = base64(&format!(r#"[{{"op":"add","path":"/metadata/annotations","value":{{"{SEARCH}":"true"}}}}]"#));
-    let router = axum::Router::new()
-        .route("/mutate", answer(format!(r#","patchType":"JSONPatch","patch":"{patch}""#)))
-        .route("/validate", answer(String::new()));
+    let router = axum::Router::new().route("/mutate", answer(format!(r#","patchType":"JSONPatch","patch":"{patch}""#)));
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
     while let Ok((stream, _)) = listener.accept().await {
         let (acceptor, service) = (acceptor.clone(), TowerToHyperService::new(router.clone()));

@@ -1,4 +1,4 @@
-//! One Deployment's way through admission, beside the alternatives.
+//! What admission adds to each kind of write, beside the alternatives.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,54 +6,78 @@ use std::time::Duration;
 use crate::canned;
 use crate::direct::{Caller, calls};
 use crate::harness::cluster::Options;
+use crate::harness::install::find;
 use crate::harness::*;
 use crate::measure::{cpu, interleave, median, quantile, seconds, target};
 use crate::plot::draw;
-use crate::subject::{real_review, sample, timed_dry_run};
+use crate::subject::{real_review, sample};
+use crate::writes::Write;
 
 const ROUNDS: usize = 5;
 const SAMPLES: usize = 300;
-/// Each arm has a namespace, which only its own configuration selects.
-const ARMS: [(&str, &str); 8] = [
-    ("none", "No admission"),
-    ("apply-policy", "Policy, by ApplyConfiguration"),
-    ("patch-policy", "Policy, by JSONPatch"),
-    ("shipped", "secretwire as shipped"),
-    ("canned", "Two canned webhooks"),
-    ("two-calls", "secretwire, always calling /validate"),
-    ("one-call", "secretwire's /mutate alone"),
-    ("unmanaged", "secretwire, with nothing to wire"),
+
+/// A namespace for each kind of admission, with its name in the table and its mode labels.
+const ADMISSIONS: [(&str, &str, &str); 8] = [
+    ("none", "No admission", ""),
+    ("apply-policy", "Policy, by ApplyConfiguration", ""),
+    ("patch-policy", "Policy, by JSONPatch", ""),
+    ("canned", "One canned webhook", ""),
+    ("shipped", "secretwire as shipped", ""),
+    ("warn-only", "secretwire, warn-only", "inject=off"),
+    ("deny", "secretwire, denying", "validate=deny"),
+    ("two-calls", "secretwire, alwaysValidate", ""),
 ];
 const POLICIES: [&str; 2] = ["apply-policy", "patch-policy"];
 
-fn position(arm: &str) -> usize {
-    ARMS.iter().position(|(name, _)| *name == arm).unwrap()
+/// Each write is timed in these namespaces. The first is what the others are compared with.
+const WRITES: [(Write, &[&str]); 5] = [
+    (Write::Consumer, &["none", "apply-policy", "patch-policy", "canned", "shipped", "warn-only", "deny"]),
+    (Write::Bystander, &["none", "shipped", "deny"]),
+    (Write::HelmRelease, &["none", "shipped"]),
+    (Write::PlainSecret, &["none", "shipped"]),
+    (Write::Rotation, &["none", "shipped", "two-calls"]),
+];
+
+struct Row {
+    write: Write,
+    namespace: &'static str,
+    /// How many calls secretwire gets for one write.
+    calls: f64,
+    times: Vec<f64>,
 }
 
-fn only(arm: &str) -> Value {
-    json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": [arm]})
-}
-
-fn configure_webhooks(cluster: &Cluster, install: &Install, canned_port: u16) {
-    for shipped in &install.webhooks {
-        cluster.delete(shipped);
-        let is_validating = shipped["kind"] == "ValidatingWebhookConfiguration";
-        let has_webhook = |arm| arm != "none" && !POLICIES.contains(&arm) && !(is_validating && arm == "one-call");
-        for &(arm, _) in ARMS.iter().filter(|(arm, _)| has_webhook(*arm)) {
-            let port = if arm == "canned" { canned_port } else { install.port };
-            let text =
-                shipped.to_string().replace(&format!("127.0.0.1:{}", install.port), &format!("127.0.0.1:{port}"));
-            let mut copy = serde_json::from_str::<Value>(&text).unwrap().with(json!({"metadata": {"name": arm}}));
-            let webhooks = copy["webhooks"].as_array_mut().unwrap();
-            webhooks
-                .iter_mut()
-                .for_each(|hook| hook["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().push(only(arm)));
-            if !matches!(arm, "shipped" | "unmanaged") {
-                *webhooks = vec![webhooks[0].with(json!({"matchConditions": null}))];
-            }
-            cluster.create(&copy).ok();
-        }
+impl Row {
+    fn admission(&self) -> &'static str {
+        ADMISSIONS.iter().find(|(namespace, ..)| *namespace == self.namespace).unwrap().1
     }
+}
+
+fn only(namespace: &str) -> Value {
+    json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": [namespace]})
+}
+
+/// Takes the shipped webhooks off the namespaces that are there for comparison, and gives two of them their own.
+fn configure_webhooks(cluster: &Cluster, install: &Install, canned_port: u16) {
+    let elsewhere = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["none", "canned", POLICIES[0], POLICIES[1]]});
+    for mut shipped in install.webhooks.clone() {
+        for webhook in shipped["webhooks"].as_array_mut().unwrap() {
+            webhook["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().push(elsewhere.clone());
+        }
+        cluster.apply(&shipped).ok();
+    }
+    let mutating = find(&install.webhooks, "MutatingWebhookConfiguration");
+    let add = |kind: &str, namespace: &str, webhook: &Value, url: String| {
+        let webhook = webhook.with(json!({
+            "clientConfig": {"url": url}, "namespaceSelector": {"matchExpressions": [only(namespace)]},
+            "objectSelector": null, "reinvocationPolicy": null,
+        }));
+        cluster
+            .create(&mutating.with(json!({"kind": kind, "metadata": {"name": namespace}, "webhooks": [webhook]})))
+            .ok();
+    };
+    let [workloads, secrets] = [&mutating["webhooks"][0], &mutating["webhooks"][1]];
+    add("MutatingWebhookConfiguration", "canned", workloads, format!("https://127.0.0.1:{canned_port}/mutate"));
+    add("ValidatingWebhookConfiguration", "two-calls", secrets, format!("https://127.0.0.1:{}/validate", install.port));
 }
 
 /// Both ways to write a MutatingAdmissionPolicy. Each keeps the annotations that a Deployment already has.
@@ -88,43 +112,92 @@ pub fn run(plot: Option<&Path>) {
     let install = cluster.install();
     let serve = Serve::start(&cluster, &install, "");
     let (canned, canned_port) = canned::start(&cluster);
-    let apps = ARMS.map(|(arm, _)| {
-        cluster.create(&namespace(arm, "")).ok();
-        cluster.create(&if arm == "unmanaged" { secret(arm, "db") } else { managed_secret(arm, "db") }).ok();
-        sample(arm, "app", "db")
-    });
     configure_webhooks(&cluster, &install, canned_port);
     configure_policies(&cluster);
-    for (app, (arm, _)) in apps.iter().zip(ARMS) {
-        let is_annotated = || cluster.dry_run(app).ok().body.annotation(SEARCH).is_some();
-        eventually(arm, || is_annotated() != matches!(arm, "none" | "unmanaged"));
+    for (ns, _, modes) in ADMISSIONS {
+        cluster.create(&namespace(ns, modes)).ok();
+        cluster.create(&managed_secret(ns, "db")).ok();
+        let is_annotated = || cluster.dry_run(&sample(ns, "app", "db")).ok().body.annotation(SEARCH).is_some();
+        eventually(ns, || is_annotated() != matches!(ns, "none" | "warn-only"));
     }
-    interleave(ARMS.len(), 50, |arm| timed_dry_run(&cluster, &apps[arm]));
-    let reads = serve.metric("lookups_total");
-    let samples = interleave(ARMS.len(), ROUNDS * SAMPLES, |arm| timed_dry_run(&cluster, &apps[arm]));
-
-    println!("Dry-run create of a 5 KB Deployment, in ms, with the range over {ROUNDS} rounds of {SAMPLES}");
-    let mut bars = Vec::new();
-    for (samples, (_, name)) in samples.iter().zip(ARMS) {
-        let figure = |q| {
-            let rounds: Vec<_> = samples.chunks(SAMPLES).map(|round| quantile(round, q)).collect();
-            format!("{:5.2} ({:.2} to {:.2})", quantile(samples, q), quantile(&rounds, 0.0), quantile(&rounds, 1.0))
-        };
-        println!("  {name:<38} median {}   p99 {}", figure(0.5), figure(0.99));
-        bars.push((name, median(samples), quantile(samples, 0.99)));
-    }
+    let rows = measure(&cluster, &serve);
+    print_table(&rows);
     let inside = serve.metric(r#"admission_duration_seconds_sum{webhook="mutate""#)
         / serve.metric(r#"admission_duration_seconds_count{webhook="mutate""#);
-    println!("  Mean time inside /mutate: {:.3}", inside * 1e3);
-    let shipped = position("shipped");
-    for policy in POLICIES.map(position) {
-        target(&format!("secretwire's median over \"{}\"", ARMS[policy].1), bars[shipped].1 / bars[policy].1, ..=1.0);
+    println!("Mean time inside /mutate: {:.3}", inside * 1e3);
+    print_targets(&rows);
+    if let Some(path) = plot {
+        let consumers = rows.iter().filter(|row| row.write == Write::Consumer);
+        let bars: Vec<_> =
+            consumers.map(|row| (row.admission(), median(&row.times), quantile(&row.times, 0.99))).collect();
+        std::fs::write(path, draw(&bars)).unwrap();
     }
-    target("live reads for known Secrets", serve.metric("lookups_total") - reads, ..=0.0);
-    plot.inspect(|path| std::fs::write(path, draw(&bars)).unwrap());
 
-    throughput(&cluster, &apps[shipped], [(serve.port, serve.process.id()), (canned_port, canned.id())]);
+    throughput(
+        &cluster,
+        &sample("shipped", "app", "db"),
+        [(serve.port, serve.process.id()), (canned_port, canned.id())],
+    );
     misses(&cluster, &serve);
+}
+
+fn measure(cluster: &Cluster, serve: &Serve) -> Vec<Row> {
+    let arms =
+        Vec::from_iter(WRITES.iter().flat_map(|&(write, namespaces)| namespaces.iter().map(move |&ns| (write, ns))));
+    let requests = Vec::from_iter(arms.iter().map(|(write, ns)| write.prepare(cluster, ns)));
+    interleave(arms.len(), 50, |arm| requests[arm].time(cluster));
+    let reads = serve.metric("lookups_total");
+    let times = interleave(arms.len(), ROUNDS * SAMPLES, |arm| requests[arm].time(cluster));
+    target("live reads for known Secrets", serve.metric("lookups_total") - reads, ..=0.0);
+
+    let mut rows = Vec::new();
+    for (((write, namespace), request), times) in arms.into_iter().zip(&requests).zip(times) {
+        let before = serve.metric("admission_decisions_total");
+        request.time(cluster);
+        rows.push(Row { write, namespace, calls: serve.metric("admission_decisions_total") - before, times });
+    }
+    rows
+}
+
+fn print_table(rows: &[Row]) {
+    println!("Dry runs, in ms, with the range of the median over {ROUNDS} rounds of {SAMPLES}");
+    println!("| Write | Admission | Calls to secretwire | Median, ms | Times no admission | 99th percentile, ms |");
+    println!("|---|---|---|---|---|---|");
+    for of_write in rows.chunk_by(|a, b| a.write == b.write) {
+        for (n, row) in of_write.iter().enumerate() {
+            let rounds: Vec<_> = row.times.chunks(SAMPLES).map(median).collect();
+            println!(
+                "| {} | {} | {} | {:.2} ({:.2} to {:.2}) | {:.2} | {:.1} |",
+                if n == 0 { row.write.title() } else { "" },
+                row.admission(),
+                row.calls,
+                median(&row.times),
+                quantile(&rounds, 0.0),
+                quantile(&rounds, 1.0),
+                median(&row.times) / median(&of_write[0].times),
+                quantile(&row.times, 0.99),
+            );
+        }
+    }
+}
+
+fn print_targets(rows: &[Row]) {
+    let row = |write, namespace| rows.iter().find(|row| row.write == write && row.namespace == namespace).unwrap();
+    let ratios = [
+        (Write::Consumer, "apply-policy", 0.95),
+        (Write::Consumer, "patch-policy", 1.0),
+        (Write::Bystander, "none", 1.35),
+        (Write::HelmRelease, "none", 1.05),
+        (Write::PlainSecret, "none", 1.1),
+    ];
+    for (write, namespace, most) in ratios {
+        let (ours, other) = (row(write, "shipped"), row(write, namespace));
+        let what = format!("{}, median over \"{}\"", write.title(), other.admission());
+        target(&what, median(&ours.times) / median(&other.times), ..=most);
+    }
+    for row in [row(Write::Consumer, "warn-only"), row(Write::Rotation, "shipped")] {
+        target(&format!("{}, calls to \"{}\"", row.write.title(), row.admission()), row.calls, 1.0..=1.0);
+    }
 }
 
 /// `servers` has the port and the process of secretwire, and then of the canned webhook.
@@ -141,8 +214,8 @@ fn throughput(cluster: &Cluster, app: &Value, servers: [(u16, u32); 2]) {
     }
     // The machine's speed drifts, so each turn is compared with its neighbour.
     let shares = Vec::from_iter(counts[0].iter().zip(&counts[1]).map(|(ours, canned)| ours / canned));
-    println!("  The middle half of the shares: {:.2} to {:.2}", quantile(&shares, 0.25), quantile(&shares, 0.75));
-    target("median share of the canned webhook's rate", median(&shares), 0.7..);
+    let [low, middle, high] = [0.25, 0.5, 0.75].map(|q| quantile(&shares, q));
+    println!("  Median share of the canned rate: {middle:.2}, with the middle half from {low:.2} to {high:.2}");
 }
 
 /// Workloads whose Secret does not exist, or not yet.

@@ -14,6 +14,7 @@ mod populate;
 mod scale;
 mod soak;
 mod subject;
+mod writes;
 
 use clap::{Parser, ValueEnum};
 

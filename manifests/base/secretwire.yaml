@@ -32,9 +32,12 @@ metadata:
     app.kubernetes.io/name: secretwire
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # The index. Secrets are read as metadata only, but RBAC has no narrower verb for that.
   - apiGroups: [""]
-    resources: [namespaces, secrets]
+    resources: [namespaces]
+    verbs: [list, watch]
+  # Secrets are read as metadata only, but RBAC has no narrower verb for that.
+  - apiGroups: [""]
+    resources: [secrets]
     verbs: [list, watch]
   - apiGroups: [external-secrets.io]
     resources: [externalsecrets]
@@ -284,6 +287,80 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","secretwire"]
+    objectSelector:
+      matchExpressions:
+        - {key: owner, operator: NotIn, values: [helm]}
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [secrets]
+        scope: Namespaced
+    matchConditions:
+      - name: managed
+        expression: |-
+          has(object.metadata.annotations) && 'reconcile.external-secrets.io/data-hash' in object.metadata.annotations
+          || has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o, o.kind == 'ExternalSecret' && o.apiVersion.startsWith('external-secrets.io/'))
+          || has(object.metadata.annotations) && 'secretwire.dev/wired' in object.metadata.annotations
+          || has(request.options.fieldManager) && request.options.fieldManager == 'secretwire-backfill'
+  - name: helm-owner.secrets.secretwire.dev
+    reinvocationPolicy: IfNeeded
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    matchPolicy: Equivalent
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: secretwire
+        namespace: "secretwire"
+        path: /mutate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","secretwire"]
+    objectSelector:
+      matchExpressions:
+        - {key: owner, operator: In, values: [helm]}
+        - {key: status, operator: DoesNotExist}
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [secrets]
+        scope: Namespaced
+    matchConditions:
+      - name: managed
+        expression: |-
+          has(object.metadata.annotations) && 'reconcile.external-secrets.io/data-hash' in object.metadata.annotations
+          || has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o, o.kind == 'ExternalSecret' && o.apiVersion.startsWith('external-secrets.io/'))
+          || has(object.metadata.annotations) && 'secretwire.dev/wired' in object.metadata.annotations
+          || has(request.options.fieldManager) && request.options.fieldManager == 'secretwire-backfill'
+  - name: helm-labels.secrets.secretwire.dev
+    reinvocationPolicy: IfNeeded
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    matchPolicy: Equivalent
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: secretwire
+        namespace: "secretwire"
+        path: /mutate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","secretwire"]
+    objectSelector:
+      matchExpressions:
+        - {key: owner, operator: In, values: [helm]}
+        - {key: status, operator: Exists}
+        - {key: reconcile.external-secrets.io/managed, operator: Exists}
     failurePolicy: Ignore
     rules:
       - apiGroups: [""]
@@ -307,6 +384,7 @@ metadata:
     app.kubernetes.io/name: secretwire
     app.kubernetes.io/version: "0.1.0"
 webhooks:
+  # In the namespaces that this leaves out, /mutate gives the warnings.
   - name: workloads.secretwire.dev
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -324,6 +402,8 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","secretwire"]
+        - {key: secretwire.dev/validate, operator: NotIn, values: ["warn", "off"]}
+        - {key: secretwire.dev/validate, operator: Exists}
     rules:
       - apiGroups: [apps]
         apiVersions: [v1]
@@ -373,17 +453,5 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","secretwire"]
+    # With no rules it is never called. It is kept so that its caBundle is in place for a rollback.
     failurePolicy: Ignore
-    rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [secrets]
-        scope: Namespaced
-    matchConditions:
-      - name: managed
-        expression: |-
-          has(object.metadata.annotations) && 'reconcile.external-secrets.io/data-hash' in object.metadata.annotations
-          || has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o, o.kind == 'ExternalSecret' && o.apiVersion.startsWith('external-secrets.io/'))
-          || has(object.metadata.annotations) && 'secretwire.dev/wired' in object.metadata.annotations
-          || has(request.options.fieldManager) && request.options.fieldManager == 'secretwire-backfill'

@@ -37,7 +37,7 @@ reloaderDeployments: []
 # Stamp rotations and watch pods for staleness. false drops the right to read pods.
 rotationCheck: true
 heal:
-  # Restart workloads that are proven stale. It needs rotationCheck and rbac.write.
+  # Restart workloads that are proven stale. It needs rotationCheck, rbac.write and rbac.secrets.
   enabled: false
   # How long Reloader is given to go first.
   grace: 5m
@@ -49,12 +49,18 @@ heal:
 rbac:
   # false drops all write access to users' objects. Existing objects are then wired at their next update.
   write: true
+  # false drops every right on Secrets outside this namespace, and the right to read pods. It needs secrets: [eso].
+  # Stale pods are then found only by the commands: see docs/security.md.
+  secrets: true
 
 webhook:
   # For workloads. The webhooks for Secrets and ExternalSecrets always fail open.
   # Install and uninstall with Ignore: under Fail, workloads cannot be written while no pod is ready.
   failurePolicy: Ignore
   timeoutSeconds: 3
+  # true calls the validating webhook in every namespace, and not only in those that deny. That is a second call for
+  # most writes, and makes warnings take in what later mutating webhooks change.
+  alwaysValidate: false
   annotations: {}
 
 certificate:

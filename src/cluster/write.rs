@@ -1,8 +1,9 @@
 //! Writes to users' objects.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::api::{Api, Result, Url};
+use super::installation::NAME;
 use crate::model::admission::Stage;
 use crate::model::admission::rotation::BACKFILL_MANAGER;
 use crate::model::resource::annotations::Annotation;
@@ -15,6 +16,19 @@ use crate::model::staleness::stamp::whole_second;
 pub async fn readmit(api: &Api, url: &Url, object: &Value, dry_run: bool) -> Result<Value> {
     let url = url.clone().with("fieldManager", BACKFILL_MANAGER).dry_run(dry_run);
     api.patch(&url, &json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}})).await
+}
+
+/// Changes annotations without the webhook. It is refused with a conflict if the object is no longer the one given.
+pub async fn annotate(
+    api: &Api,
+    url: &Url,
+    object: &Value,
+    annotations: &Map<String, Value>,
+    dry_run: bool,
+) -> Result<Value> {
+    let url = url.clone().with("fieldManager", NAME).dry_run(dry_run);
+    let metadata = json!({"resourceVersion": object["metadata"]["resourceVersion"], "annotations": annotations});
+    api.patch(&url, &json!({"metadata": metadata})).await
 }
 
 /// Whether the mutating webhook answers for this object. It is asked by a dry run, as `verify` asks.

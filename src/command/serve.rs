@@ -2,6 +2,7 @@
 
 mod flags;
 
+use std::collections::BTreeSet;
 use std::io::{ErrorKind, IsTerminal};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -23,8 +25,10 @@ use crate::cluster::cache::Cache;
 use crate::cluster::watch::Feed;
 use crate::flags::connection;
 use crate::flags::values::Switch;
-use crate::model::policy::Policy;
+use crate::model::admission::OFF_WITHOUT_SECRETS;
+use crate::model::policy::{Policy, Visibility};
 use crate::model::resource::kind::Kind;
+use crate::model::resource::producer::{Producer, Producers};
 use crate::model::restart::healing::HealPolicy;
 use crate::serve::background::heal::Healer;
 use crate::serve::background::queue::Queue;
@@ -38,8 +42,8 @@ use crate::serve::metrics::Metrics;
 use crate::serve::tls::authority::Authority;
 use crate::serve::tls::files;
 use crate::serve::tls::serving::Serving;
-use crate::serve::webhook::Webhook;
 use crate::serve::webhook::lookup::Lookup;
+use crate::serve::webhook::{Webhook, configuration};
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// Longer than any review may take.
@@ -54,7 +58,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     ensure!(rotation_check || !args.healing.heal, "--heal needs --rotation-check on");
     let policy = Arc::new(Policy { rotation_check, ..args.coverage.policy(&namespace, args.inject, args.validate)? });
     let metrics = Arc::new(Metrics::new());
-    let cache = Arc::new(Cache::new(policy.clone(), watched_kinds(&policy)));
+    let cache = Arc::new(match args.read_secrets {
+        Switch::On => Cache::new(policy.clone(), watched_kinds(&policy)),
+        Switch::Off => {
+            ensure!(!args.healing.heal, "--heal needs --read-secrets on, as a Secret tells when its data changed");
+            cache_without_secrets(&policy)?
+        }
+    });
     let certificate = Serving::new(metrics.certificate_expiry.clone());
     let mut tasks = JoinSet::new();
 
@@ -113,7 +123,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     // Admission must answer within its deadline.
     let api = api.without_retries();
     let lookup = Lookup::new(api.clone(), cache.clone(), metrics.clone());
-    let router = routes::router(Webhook { api, cache: cache.clone(), lookup, metrics: metrics.clone() });
+    let (configuration_sender, validating) = watch::channel(Default::default());
+    tasks.spawn(configuration::follow(api.clone(), configuration_sender));
+    let router = routes::router(Webhook { api, cache: cache.clone(), lookup, metrics: metrics.clone(), validating });
     tasks.spawn(Server { router, tls, shutdown: shutdown.clone(), open_connections }.run(https));
     let router = Ops { cache, certificate, metrics, draining: shutdown.draining.clone() }.router();
     tasks.spawn(
@@ -140,6 +152,24 @@ fn watched_kinds(policy: &Policy) -> Vec<Kind> {
     kinds.extend(policy.rotation_check.then_some(Kind::Pod));
     kinds.extend(&policy.workloads);
     kinds
+}
+
+/// Pods are left out too, as they are judged against their Secrets.
+fn cache_without_secrets(policy: &Arc<Policy>) -> Result<Cache> {
+    ensure!(
+        policy.producers == Producers::from_iter([Producer::Eso]),
+        "--read-secrets off needs --secrets eso, as only ExternalSecrets then tell which Secrets are managed"
+    );
+    let kinds = watched_kinds(policy).into_iter().filter(|kind| !matches!(kind, Kind::Secret | Kind::Pod));
+    let cache = Cache::new(policy.clone(), kinds);
+    cache.update(|index| {
+        index.visibility = Visibility { secrets: false, pods: false, ..index.visibility };
+        BTreeSet::new()
+    });
+    for feature in OFF_WITHOUT_SECRETS {
+        tracing::info!("off without access to Secrets: {feature}");
+    }
+    Ok(cache)
 }
 
 async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use self::diagnose::Installed;
+use self::probe::Answers;
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::consent::Consent;
@@ -44,8 +45,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut verify = Verify { namespace: session.namespace.clone(), ..Verify::default() };
 
     let installed = Installed::read(&session.api).await;
-    let probes = probe::all(&session.api, &session.namespace, installed.workload_kind()).await?;
+    let Answers { probes, off } = probe::all(&session.api, &session.namespace, installed.workload_kind()).await?;
     verify.probes = probes.iter().map(|(_, probe)| probe.clone()).collect();
+    verify.off = off;
     show(&verify);
     verify.conclusion = Some(conclude(&session, &installed, &probes).await?);
     show(&verify);

@@ -6,21 +6,37 @@
 //! 4. `PendingDenial::conclude` gives the answer from what that found.
 
 pub mod answer;
+pub mod helm_labels;
 pub mod live_read;
 mod mutation;
 mod patch;
 pub mod rollback;
 pub mod rotation;
 pub mod surroundings;
+pub mod validating_call;
 pub mod validation;
 
 use std::sync::OnceLock;
 
 use self::answer::Answer;
 use self::surroundings::Surroundings;
+use self::validating_call::ValidatingCall;
 use self::validation::PendingDenial;
+use crate::model::policy::Validate;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::object::{DecodeOptions, Object};
+use crate::model::wiring::Plan;
+
+/// How a warning begins that tells `secretwire verify` of something that this installation does not do.
+pub const PROBE_OFF: &str = "secretwire: off: ";
+
+/// What `serve` does not do when it may not read Secrets.
+pub const OFF_WITHOUT_SECRETS: [&str; 4] = [
+    "Events, metrics and healing for stale pods; use secretwire audit or secretwire wait",
+    "the backfill of Secrets; each gets match and its stamp at its next write",
+    "missing-match and missing-key where only the stored Secret can tell; use secretwire audit",
+    "denials of Helm's writes, which could be rollbacks; they get warnings",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
@@ -96,17 +112,41 @@ pub fn out_of_scope(review: &Review) -> Answer {
 pub fn decide(review: &Review, around: &Surroundings) -> Next {
     let mut answer = Answer::allow();
     if review.is_probe() {
-        let modes = format!("inject {}, validate {}", around.inject_mode().name(), around.validate_mode().name());
-        answer.warnings.push(review.stage.probe_answer() + &modes);
+        answer.warnings = answer_probe(review.stage, around);
     }
     if review.stage == Stage::Mutate {
         let plan = mutation::mutate(review, around, &mut answer);
-        if !mutation::leaves_wired(review.object, plan.as_ref()) {
+        if !mutating_call_validates(review.object, plan.as_ref(), around) {
             return Next::Answer(answer);
         }
-        // The validating webhook is not called for a workload that leaves here wired, so that one is validated now.
     }
     validation::validate(review, around, answer)
+}
+
+/// The validating call sees the object as other webhooks leave it, so validation waits for that call where it comes.
+fn mutating_call_validates(object: &Object, plan: Option<&Plan>, around: &Surroundings) -> bool {
+    // Every release's validating webhook has a match condition that skips such a workload.
+    if mutation::leaves_wired(object, plan) {
+        return true;
+    }
+    match around.validating_call {
+        ValidatingCall::Follows => false,
+        ValidatingCall::Skipped => true,
+        // The API server drops a warning that it already has, so giving one twice does no harm. An early denial could.
+        ValidatingCall::Unknown => around.validate_mode() != Validate::Deny,
+    }
+}
+
+fn answer_probe(stage: Stage, around: &Surroundings) -> Vec<String> {
+    let modes = format!("inject {}, validate {}", around.inject_mode().name(), around.validate_mode().name());
+    let mut warnings = vec![stage.probe_answer() + &modes];
+    if stage == Stage::Mutate && around.validating_call == ValidatingCall::Skipped {
+        warnings.push(format!("{}{modes}, within the mutating call", Stage::Validate.probe_answer()));
+    }
+    if !around.visibility.secrets {
+        warnings.extend(OFF_WITHOUT_SECRETS.map(|feature| format!("{PROBE_OFF}{feature}")));
+    }
+    warnings
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
-use crate::model::findings::{evaluate, no_reloader};
+use crate::model::findings::{evaluate, missing_match, no_reloader};
 use crate::model::index::Index;
 use crate::model::pairing::{Pair, Pairing};
 use crate::model::policy::ReloaderSearch;
@@ -90,7 +90,7 @@ impl Assessment {
 
     fn add(&mut self, case: &Case) {
         let cx = case.cx;
-        let mut findings = evaluate(case);
+        let findings = evaluate(case);
         if let Some(workload) = case.workload() {
             self.count_pairing(workload, case);
         }
@@ -109,8 +109,7 @@ impl Assessment {
         if let Some((writer, target)) = case.writer()
             && !cx.inject
         {
-            if has(Code::MissingMatch) && !cx.visibility.secrets {
-                findings.retain(|finding| finding.code != Code::MissingMatch);
+            if missing_match::is_unchecked(case) {
                 self.unchecked.insert(format!("{}: match on Secret {}, which cannot be read", writer.id, target.name));
             } else if target.has_unknown_annotations() {
                 self.unchecked

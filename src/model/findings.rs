@@ -8,6 +8,7 @@ pub mod case;
 pub mod code;
 pub mod finding;
 pub mod fix;
+pub mod missing_match;
 
 mod bad_pattern;
 mod bad_value;
@@ -15,7 +16,6 @@ mod double_restart;
 mod immutable_secret;
 mod misplaced;
 mod missing_key;
-mod missing_match;
 mod no_reloader;
 mod operator_managed;
 mod restarts_often;

@@ -12,6 +12,8 @@ use crate::model::resource::kind::Kind;
 pub struct Verify {
     pub namespace: String,
     pub probes: Vec<Probe>,
+    /// What the installation does not do, for want of access to Secrets.
+    pub off: Vec<String>,
     pub conclusion: Option<Conclusion>,
     /// The keys of the annotations that injection did not put on the canary.
     pub not_injected: Vec<String>,
@@ -70,6 +72,13 @@ pub(super) fn render(page: &mut Page, verify: &Verify) {
         };
         page.line(format!("{status:<9} {:<8} {:<14} {detail}", probe.webhook, probe.kind));
     }
+    if !verify.off.is_empty() {
+        page.blank_line();
+        page.line("This installation has no access to Secrets (rbac.secrets=false).");
+        for feature in &verify.off {
+            page.line(format!("off       {feature}"));
+        }
+    }
     if let Some(conclusion) = &verify.conclusion {
         page.blank_line();
         page.line(match conclusion {
@@ -79,6 +88,9 @@ pub(super) fn render(page: &mut Page, verify: &Verify) {
     }
     for key in &verify.not_injected {
         page.line(format!("note      secretwire does not add {key} here, so the canary brings its own."));
+    }
+    if !verify.off.is_empty() && !verify.not_injected.is_empty() {
+        page.line("note      With no access to Secrets it wires only for an ExternalSecret, and the canary has none.");
     }
     match &verify.canary {
         None => {}

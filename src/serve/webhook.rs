@@ -1,5 +1,6 @@
 //! Admission's edge: it decodes a review, makes the reads that the model asks for, and counts what it decided.
 
+pub mod configuration;
 mod confirm;
 pub mod lookup;
 pub mod response;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use jiff::Timestamp;
+use tokio::sync::watch;
 
 use self::lookup::Lookup;
 use self::review::Request;
@@ -19,6 +21,7 @@ use crate::model::admission::answer::{Answer, Decision};
 use crate::model::admission::live_read::{self, LiveRead};
 use crate::model::admission::rotation::StampCheck;
 use crate::model::admission::surroundings::Surroundings;
+use crate::model::admission::validating_call::ValidatingConfiguration;
 use crate::model::admission::{self, Next, OldVersion, Review, Stage};
 use crate::model::reloader::Reloader;
 use crate::model::resource::id::Id;
@@ -33,6 +36,7 @@ pub struct Webhook {
     pub cache: Arc<Cache>,
     pub lookup: Arc<Lookup>,
     pub metrics: Arc<Metrics>,
+    pub validating: watch::Receiver<ValidatingConfiguration>,
 }
 
 impl Webhook {
@@ -117,6 +121,7 @@ impl Webhook {
         if !around.is_in_scope() {
             return None;
         }
+        around.validating_call = self.validating.borrow().call_for(review.object.id().kind, around.labels.as_deref());
         if let Some(read) = live_read::needed(review, &around, |secret| self.lookup.is_expected(secret)) {
             let secrets = read.secrets.clone();
             match self.lookup.read(review.namespace, read).await {

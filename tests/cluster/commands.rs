@@ -81,3 +81,11 @@ fn it_works_as_a_kubectl_plugin_with_completions() {
     assert_eq!(complete(&["unwire", "--dry"]), "--dry-run\n:4\n");
     assert_eq!(complete(&["serve", "--validate", "d"]), "deny\n:4\n");
 }
+
+#[test]
+fn serve_refuses_flags_that_need_the_secrets_it_may_not_read() {
+    for (args, cause) in [("--heal", "--heal needs --read-secrets on"), ("--secrets all", "needs --secrets eso")] {
+        let output = run(secretwire().args(["serve", "--read-secrets", "off"]).args(args.split(' ')), "");
+        assert_has(&output.refused(), &[cause]);
+    }
+}

@@ -42,7 +42,7 @@ fn kube_system_and_our_own_namespace_are_left_alone() {
 fn the_shipped_webhooks_fail_open_within_three_seconds() {
     let webhooks: Vec<_> =
         SHARED.install.webhooks.iter().flat_map(|config| config["webhooks"].as_array().unwrap()).collect();
-    assert_eq!(webhooks.len(), 5);
+    assert_eq!(webhooks.len(), 7);
     assert!(
         webhooks.iter().all(|hook| hook["failurePolicy"] == "Ignore" && hook["timeoutSeconds"].as_u64() <= Some(3))
     );

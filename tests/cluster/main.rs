@@ -9,6 +9,7 @@ mod audit;
 mod backfill;
 mod bad_input;
 mod binaries;
+mod calls;
 mod canary;
 mod certs;
 mod check;

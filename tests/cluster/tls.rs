@@ -35,7 +35,7 @@ fn replicas_agree_on_a_ca_and_recover_from_losing_it_or_a_bundle() {
         let webhooks = configurations.flat_map(|webhooks| webhooks.as_array().unwrap().clone());
         webhooks.map(|webhook| decode(&webhook["clientConfig"]["caBundle"])).collect::<Vec<_>>()
     };
-    assert_eq!(bundles(), vec![current(); 5]);
+    assert_eq!(bundles(), vec![current(); 7]);
     assert!(replicas.iter().all(|serve| is_trusted(serve, &current())));
 
     // As AKS does.
@@ -51,7 +51,7 @@ fn replicas_agree_on_a_ca_and_recover_from_losing_it_or_a_bundle() {
     for kind in ["mutating", "validating"] {
         cluster.kubectl(&format!("patch {kind}webhookconfiguration secretwire --type json -p {wipe}"), "").ok();
     }
-    eventually("the bundles", || bundles() == vec![current(); 5]);
+    eventually("the bundles", || bundles() == vec![current(); 7]);
     assert_has(&cluster.get(&edited).to_string(), &["control-plane"]);
     cluster.await_calls(&replicas[0], "default");
 

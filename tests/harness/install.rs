@@ -86,13 +86,12 @@ impl Cluster {
         eventually("the new mode", || self.dry_run(&deployment(ns, "probe", &[]).annotated(RELOAD, "(")).status == 403);
     }
 
-    /// Waits until the API server has taken up both configurations and its calls arrive.
+    /// Waits until the API server has taken up the mutating configuration and its calls arrive.
     pub fn await_calls(&self, serve: &Serve, namespace: &str) {
-        let answered = |webhook: &str| serve.metric(&format!("admission_decisions_total{{webhook=\"{webhook}\""));
-        let before = (answered("mutate"), answered("validate"));
+        let before = serve.reviews("mutate");
         eventually("the API server to call the webhooks", || {
             self.dry_run(&deployment(namespace, "probe", &[]));
-            answered("mutate") > before.0 && answered("validate") > before.1
+            serve.reviews("mutate") > before
         });
     }
 }

@@ -11,6 +11,7 @@ pub const CONFIGMAP_RELOAD: &str = "configmap.reloader.stakater.com/reload";
 pub const WIRED: &str = "secretwire.dev/wired";
 pub const STAMP: &str = "secretwire.dev/rotation";
 pub const IGNORE: &str = "secretwire.dev/ignore";
+pub const ESO_LABEL: &str = "reconcile.external-secrets.io/managed";
 pub const DATA_HASH: &str = "reconcile.external-secrets.io/data-hash";
 
 pub trait Manifest: Sized {
@@ -112,6 +113,11 @@ pub fn secret(namespace: &str, name: &str) -> Value {
 /// A Secret with the marker that ESO leaves.
 pub fn managed_secret(namespace: &str, name: &str) -> Value {
     secret(namespace, name).annotated(DATA_HASH, "0")
+}
+
+/// With the labels that Helm gives to the record of a release.
+pub fn with_helm_labels(secret: &Value) -> Value {
+    secret.with(json!({"metadata": {"labels": {"owner": "helm", "name": "app", "status": "deployed", "version": "1"}}}))
 }
 
 pub fn external_secret(namespace: &str, name: &str) -> Value {

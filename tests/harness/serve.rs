@@ -1,5 +1,7 @@
 //! One running `secretwire serve`.
 
+use std::process::Command;
+
 use serde_json::Value;
 
 use super::cluster::unique;
@@ -32,14 +34,25 @@ impl Serve {
     }
 
     pub fn spawn_with(cluster: &Cluster, kubeconfig: &str, port: u16, args: &str, tls_dir: Option<&str>) -> Self {
-        let ops = format!("127.0.0.1:{}", free_port());
         let mut command = secretwire();
-        command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--ops-listen", &ops]);
-        command
-            .env("KUBECONFIG", kubeconfig)
-            .env("SECRETWIRE_NAMESPACE", "secretwire")
-            .args(args.split_ascii_whitespace());
-        command.envs(tls_dir.map(|dir| ("SECRETWIRE_TLS_DIR", dir)));
+        command.arg("serve").args(args.split_ascii_whitespace());
+        command.env("SECRETWIRE_NAMESPACE", "secretwire").envs(tls_dir.map(|dir| ("SECRETWIRE_TLS_DIR", dir)));
+        Self::launch(cluster, command, kubeconfig, port)
+    }
+
+    /// Runs `program` with the arguments and variables of secretwire's Deployment, which must mount no certificate.
+    pub fn as_pod_of(deployment: &Value, mut program: Command, cluster: &Cluster, kubeconfig: &str, port: u16) -> Self {
+        let container = &deployment["spec"]["template"]["spec"]["containers"][0];
+        program.args(container["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()));
+        for variable in container["env"].as_array().unwrap() {
+            program.env(variable["name"].as_str().unwrap(), variable["value"].as_str().unwrap());
+        }
+        Self::launch(cluster, program, kubeconfig, port)
+    }
+
+    fn launch(cluster: &Cluster, mut command: Command, kubeconfig: &str, port: u16) -> Self {
+        let ops = format!("127.0.0.1:{}", free_port());
+        command.args(["--listen", &format!("127.0.0.1:{port}"), "--ops-listen", &ops]).env("KUBECONFIG", kubeconfig);
         let process = Process::spawn(&mut command, cluster.dir.file(&(unique("serve") + ".log")));
         let mut serve =
             Self { process, url: format!("https://127.0.0.1:{port}"), port, ops, agent: cluster.agent.clone() };
@@ -79,6 +92,11 @@ impl Serve {
             .filter(|line| line.starts_with(&start))
             .map(|l| l.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
             .sum()
+    }
+
+    /// How many reviews `mutate` or `validate` has answered.
+    pub fn reviews(&self, webhook: &str) -> f64 {
+        self.metric(&format!("admission_decisions_total{{webhook=\"{webhook}\""))
     }
 
     pub fn post(&self, path: &str, content_type: &str, body: &[u8]) -> (u16, String) {

@@ -58,6 +58,53 @@ fn kustomize_goes_from_warn_only_to_wiring_to_nothing_with_no_failed_apply() {
 }
 
 #[test]
+fn with_no_access_to_secrets_a_rotation_finds_both_annotations_in_place() {
+    let node = Node::new();
+    let ns = node.namespace("");
+    let (db, app) = (managed_secret(&ns, "db"), running(&ns, "app", &["db"], "/busybox sleep 9999"));
+    for object in [&external_secret(&ns, "db"), &db, &app] {
+        node.create(object).ok();
+    }
+    node.kubectl(&format!("-n {ns} rollout status deployment/app"), "").ok();
+    let pod = node.pods(&ns)[0]["metadata"]["uid"].clone();
+
+    // The README's first install, and then the next step of docs/install.md.
+    let tls = node.dir.file("least-privilege");
+    node.run(&format!("certs --out {tls} --host secretwire.secretwire.svc")).ok();
+    node.kubectl(&format!("apply -f {ROOT}/manifests/base/namespace.yaml"), "").ok();
+    node.kubectl(
+        &format!("-n secretwire create secret tls secretwire-tls --cert {tls}/tls.crt --key {tls}/tls.key"),
+        "",
+    )
+    .ok();
+    node.release(&format!(
+        "--set warnOnly=true,rbac.secrets=false,rbac.write=false \
+         --set certificate.source=secret,certificate.secretName=secretwire-tls --set-file certificate.caBundle={tls}/ca.crt"
+    ));
+    eventually("the Event", || node.events(&ns) == ["MissingSearch Deployment/app"]);
+    assert_has(&node.run("verify").ok().out, &["no access to Secrets"]);
+    node.release("--reset-then-reuse-values --set warnOnly=false,rbac.write=true");
+    for verb in ["get", "list", "watch", "patch", "update"] {
+        let question = format!("auth can-i {verb} secrets -n {ns} --as {}", cluster::SERVICE_ACCOUNT);
+        assert_eq!(node.kubectl(&question, "").out.trim(), "no", "{verb}");
+    }
+
+    eventually("the backfill", || node.get(&app).is_wired());
+    assert!(!node.get(&db).is_wired());
+    kubelet::let_time_pass();
+    let rotated = node.patch(&db, json!({"data": {"password": base64("second")}})).ok().body;
+    assert_eq!((rotated.annotation(MATCH), node.get(&app).annotation(SEARCH)), (Some("true"), Some("true")));
+
+    // No Reloader runs here, so the pod stays, and the user's own rights find it.
+    assert_eq!(node.pods(&ns)[0]["metadata"]["uid"], pod);
+    assert!(findings(&node.run(&format!("audit -n {ns} -o json"))).contains(&"stale Deployment/app".to_owned()));
+    let log = node.kubectl("-n secretwire logs -l app.kubernetes.io/name=secretwire --tail -1", "").ok().out;
+    assert!(log.contains("off without access to Secrets") && !log.contains("forbidden"), "{log}");
+    node.assert_no_restarts();
+    node.delete(&app);
+}
+
+#[test]
 fn under_fail_no_apply_fails_across_an_upgrade_a_deleted_pod_and_two_ca_rotations() {
     let node = Node::new();
     let ns = node.namespace("");

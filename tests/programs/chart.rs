@@ -9,7 +9,7 @@ pub fn every_option_renders_the_same_twice_and_the_api_server_accepts_it() {
     let cluster = &SHARED.cluster;
     let everything = json!({
         "secrets": ["all"], "workloads": ["statefulsets"], "skipOwned": true, "excludeNamespaces": ["a"], "inject": false,
-        "validate": false, "webhook": {"failurePolicy": "Fail"}, "certificate": {"source": "cert-manager"},
+        "validate": false, "webhook": {"failurePolicy": "Fail", "alwaysValidate": true}, "certificate": {"source": "cert-manager"},
         "namespaceSelector": {"matchLabels": {"b": "1"}, "matchExpressions": [
             {"key": "c", "operator": "NotIn", "values": ["x", "y"]}, {"key": "d", "operator": "DoesNotExist"},
         ]},
@@ -61,6 +61,9 @@ pub fn values_that_cannot_work_are_refused_by_name() {
         ("certificate.caValidity=30s", "caValidity"),
         ("hostNetwork=true", "kubelet"),
         ("certificate.source=secret", "certificate."),
+        ("rbac.secrets=false,heal.enabled=true", "heal.enabled needs rbac.secrets"),
+        ("rbac.secrets=false,secrets={eso,cert-manager}", "needs secrets={eso}"),
+        ("rbac.secrets=false,secrets={all}", "needs secrets={eso}"),
     ];
     for (set, cause) in cases {
         let mut helm = SHARED.cluster.client("helm");

@@ -6,7 +6,9 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod access;
 mod backfill;
+mod calls;
 mod cap;
 mod chart;
 mod coverage;
@@ -40,7 +42,13 @@ macro_rules! trials {
 fn main() -> ExitCode {
     let trials = trials! {
         [HELM] => [
+            access::the_table_of_rights_is_what_each_profile_renders,
+            access::with_no_access_to_secrets_everything_else_works_and_nothing_is_forbidden,
             backfill::helm_installs_a_workload_before_its_external_secret_and_it_ends_up_wired,
+            calls::one_call_gives_the_warnings_and_denials_of_two_each_once,
+            calls::what_a_later_webhook_mends_is_never_denied_and_with_always_validate_not_warned_of,
+            calls::helms_labels_keep_no_secret_from_admission_where_the_backfill_could_not_make_up_for_it,
+            calls::with_cert_manager_a_change_of_values_leaves_no_half_of_a_webhook_behind,
             chart::every_option_renders_the_same_twice_and_the_api_server_accepts_it,
             chart::warn_only_is_one_value_and_another_value_drops_write_access,
             chart::values_that_cannot_work_are_refused_by_name,

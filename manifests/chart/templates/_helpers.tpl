@@ -52,7 +52,17 @@ rollouts: {group: argoproj.io, version: v1alpha1}
 {{- join ", " $builtIn }}
 {{- end }}
 
-{{/* What every webhook has. Takes a list: the root context, then the path. */}}
+{{/* The mode of namespaces that have no label. Unquoted, YAML reads off as false. */}}
+{{- define "secretwire.validate" -}}
+{{ .Values.warnOnly | ternary "warn" (.Values.validate | default "off") }}
+{{- end }}
+
+{{/* Empty for no. An upgrade with --reuse-values has no rbac.secrets at all, which must count as the default. */}}
+{{- define "secretwire.readsSecrets" -}}
+{{ if ne (toString .Values.rbac.secrets) "false" }}true{{ end }}
+{{- end }}
+
+{{/* What every webhook has. Takes a list: the root context, the path, then any more terms for namespaceSelector. */}}
 {{- define "secretwire.webhook" -}}
 {{- $ := first . -}}
 admissionReviewVersions: [v1]
@@ -66,7 +76,7 @@ clientConfig:
   service:
     name: secretwire
     namespace: {{ $.Release.Namespace | quote }}
-    path: {{ last . }}
+    path: {{ index . 1 }}
     port: 443
 namespaceSelector:
   {{- with $.Values.namespaceSelector.matchLabels }}
@@ -78,6 +88,9 @@ namespaceSelector:
       values: {{ concat (list "kube-system" $.Release.Namespace) $.Values.excludeNamespaces | uniq | toJson }}
     {{- with $.Values.namespaceSelector.matchExpressions }}
     {{- toYaml . | nindent 4 }}
+    {{- end }}
+    {{- range rest (rest .) }}
+    - {{ . }}
     {{- end }}
 {{- end }}
 

@@ -10,16 +10,22 @@
 {{- if and .Values.heal.enabled (not (and .Values.rotationCheck .Values.rbac.write)) }}
 {{- fail "heal.enabled needs rotationCheck and rbac.write" }}
 {{- end }}
+{{- $readsSecrets := include "secretwire.readsSecrets" . }}
+{{- if and (not $readsSecrets) .Values.heal.enabled }}
+{{- fail "heal.enabled needs rbac.secrets, as a Secret tells when its data changed" }}
+{{- end }}
+{{- if and (not $readsSecrets) (ne (join "," .Values.secrets) "eso") }}
+{{- fail "rbac.secrets=false needs secrets={eso}, as only ExternalSecrets then tell which Secrets are managed" }}
+{{- end }}
 {{- $selfManaged := eq .Values.certificate.source "self-managed" }}
 {{- /* Unquoted, YAML reads on and off as booleans. */}}
 {{- $inject := and (not .Values.warnOnly) (has (toString .Values.inject) (list "on" "true")) }}
-{{- $validate := .Values.warnOnly | ternary "warn" (.Values.validate | default "off") }}
 {{- $env := dict
   "LISTEN" (printf "[::]:%d" (int .Values.ports.webhook))
   "OPS_LISTEN" (printf "[::]:%d" (int .Values.ports.ops))
   "NAMESPACE" .Release.Namespace
   "INJECT" ($inject | ternary "on" "off")
-  "VALIDATE" $validate
+  "VALIDATE" (include "secretwire.validate" .)
   "BACKFILL" (.Values.rbac.write | ternary "on" "off")
   "SECRETS" (join "," .Values.secrets)
   "WORKLOADS" (join "," .Values.workloads)
@@ -32,6 +38,7 @@
   "TLS_DIR" ($selfManaged | ternary "" "/tls")
   "LOG_LEVEL" .Values.log.level
   "LOG_FORMAT" .Values.log.format
+  "READ_SECRETS" (empty $readsSecrets | ternary "off" "")
   "ROTATION_CHECK" (.Values.rotationCheck | ternary "" "off")
 }}
 {{- with .Values.heal }}

@@ -1,3 +1,4 @@
+{{- $readsSecrets := include "secretwire.readsSecrets" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "secretwire.metadata" . | nindent 2 }}
@@ -8,10 +9,15 @@ metadata:
   name: secretwire
   labels: {{- include "secretwire.labels" . | nindent 4 }}
 rules:
-  # The index. Secrets are read as metadata only, but RBAC has no narrower verb for that.
   - apiGroups: [""]
-    resources: [namespaces, secrets]
+    resources: [namespaces]
     verbs: [list, watch]
+  {{- if $readsSecrets }}
+  # Secrets are read as metadata only, but RBAC has no narrower verb for that.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  {{- end }}
   {{- if or (has "eso" .Values.secrets) (has "all" .Values.secrets) }}
   - apiGroups: [external-secrets.io]
     resources: [externalsecrets]
@@ -28,7 +34,7 @@ rules:
     verbs: [get, list, watch{{ if $.Values.rbac.write }}, patch{{ end }}]
   {{- end }}
   {{- end }}
-  {{- if .Values.rotationCheck }}
+  {{- if and .Values.rotationCheck $readsSecrets }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
@@ -50,12 +56,20 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [secretwire]
     verbs: [list, watch, update]
+  {{- else }}
+  # To know where the validating call follows the mutating one.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [secretwire]
+    verbs: [list, watch]
   {{- end }}
   {{- if .Values.rbac.write }}
   # The backfill, and healing.
+  {{- if $readsSecrets }}
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, patch]
+  {{- end }}
   {{- with include "secretwire.appsResources" . }}
   - apiGroups: [apps]
     resources: [{{ . }}]
@@ -90,7 +104,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [secretwire-ca]
-    verbs: [update]
+    verbs: [{{ if not $readsSecrets }}list, watch, {{ end }}update]
   {{- end }}
   {{- if .Values.heal.enabled }}
   - apiGroups: [coordination.k8s.io]

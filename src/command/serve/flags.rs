@@ -53,6 +53,9 @@ pub struct Args {
     /// Whether to stamp rotations and to watch pods for staleness
     #[arg(long, env = "SECRETWIRE_ROTATION_CHECK", default_value = "on")]
     pub rotation_check: Switch,
+    /// Whether to read Secrets; off needs no right on them, and finds no stale pods
+    #[arg(long, env = "SECRETWIRE_READ_SECRETS", default_value = "on")]
+    pub read_secrets: Switch,
     /// How long to keep answering after SIGTERM, while the API server learns that this replica is going
     #[arg(long, env = "SECRETWIRE_SHUTDOWN_DELAY", default_value = "5s", value_name = "DURATION")]
     #[arg(value_parser = parse_duration)]

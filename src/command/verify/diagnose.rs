@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::cluster::api::{self, Api, Url, optional};
 use crate::cluster::installation::{self, NAME};
 use crate::model::admission::Stage;
+use crate::model::admission::validating_call::{ValidatingCall, ValidatingConfiguration};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::selector::{Labels, Selector};
@@ -48,7 +49,19 @@ impl Installed {
         covered.unwrap_or(Kind::Deployment)
     }
 
+    async fn leaves_validation_to_mutating_call(&self, api: &Api, namespace: &str, kind: Kind) -> bool {
+        let Ok(Some(validating)) = &self.validating else { return false };
+        let labels = namespace_labels(api, namespace).await;
+        let call = ValidatingConfiguration::of(Some(validating)).call_for(kind, labels.as_ref());
+        call == ValidatingCall::Skipped && self.webhook(Stage::Mutate, kind).is_some()
+    }
+
     pub async fn likely_cause(&self, api: &Api, namespace: &str, stage: Stage, kind: Kind, miss: &Miss) -> String {
+        if stage == Stage::Validate && self.leaves_validation_to_mutating_call(api, namespace, kind).await {
+            return "the mutating call has to validate here, and the replica that answered does not know that. It is \
+                    from an earlier release, or may not read the ValidatingWebhookConfiguration; see its log"
+                .to_owned();
+        }
         let configuration = match stage {
             Stage::Mutate => "MutatingWebhookConfiguration",
             Stage::Validate => "ValidatingWebhookConfiguration",
@@ -66,12 +79,16 @@ impl Installed {
     }
 }
 
+async fn namespace_labels(api: &Api, namespace: &str) -> Option<Labels> {
+    let (_, object) = api.find(&Id::new(Kind::Namespace, "", namespace)).await.ok()??;
+    Some(serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default())
+}
+
 async fn trace(api: &Api, namespace: &str, webhook: &Value, miss: &Miss) -> String {
-    if let Ok(Some((_, object))) = api.find(&Id::new(Kind::Namespace, "", namespace)).await {
-        let labels: Labels = serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default();
-        if !Selector::from_json(&webhook["namespaceSelector"]).matches(&labels) {
-            return format!("the webhook's namespaceSelector leaves out namespace {namespace}; choose another with -n");
-        }
+    if let Some(labels) = namespace_labels(api, namespace).await
+        && !Selector::from_json(&webhook["namespaceSelector"]).matches(&labels)
+    {
+        return format!("the webhook's namespaceSelector leaves out namespace {namespace}; choose another with -n");
     }
     let config = &webhook["clientConfig"];
     let timed_out = miss.took >= Duration::from_secs(webhook["timeoutSeconds"].as_u64().unwrap_or(10));

@@ -6,14 +6,20 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use crate::cluster::api::{Api, Url};
-use crate::model::admission::Stage;
+use crate::model::admission::{PROBE_OFF, Stage};
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::Kind;
 use crate::report::verify::{Miss, Probe, ProbeResult};
 
-pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Vec<(Stage, Probe)>> {
+pub struct Answers {
+    pub probes: Vec<(Stage, Probe)>,
+    /// What the installation says that it does not do, for want of access to Secrets.
+    pub off: Vec<String>,
+}
+
+pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Answers> {
     let both: &[Stage] = &[Stage::Mutate, Stage::Validate];
-    let mut probes = Vec::new();
+    let (mut probes, mut off) = (Vec::new(), Vec::new());
     for (kind, stages) in [(workload, both), (Kind::Secret, both), (Kind::ExternalSecret, &[Stage::Validate])] {
         // The first version that the cluster serves is the one to try.
         for (url, version) in Url::of_kind(kind, namespace).zip(kind.info().versions) {
@@ -24,6 +30,9 @@ pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Vec<(Stag
                 Err(error) if error.is(404) || error.is(401) => bail!(error),
                 answer => answer.err().map(|error| error.to_string()),
             };
+            if off.is_empty() {
+                off.extend(warnings.iter().filter_map(|warning| warning.strip_prefix(PROBE_OFF)).map(str::to_owned));
+            }
             for &stage in stages {
                 let modes = warnings.iter().find_map(|warning| warning.strip_prefix(&stage.probe_answer()));
                 let result = match (modes, &error) {
@@ -36,7 +45,7 @@ pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Vec<(Stag
             break;
         }
     }
-    Ok(probes)
+    Ok(Answers { probes, off })
 }
 
 /// A workload that runs no pod, and passes the restricted Pod Security level.

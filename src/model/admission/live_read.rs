@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::surroundings::Surroundings;
-use super::{Review, Stage, mutation};
+use super::{Review, Stage, mutating_call_validates};
 use crate::model::findings::depends_on_match;
 use crate::model::findings::finding::Finding;
 use crate::model::policy::Validate;
 use crate::model::resource::data_keys::Presence;
 use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
@@ -37,10 +38,19 @@ pub fn needed(
     let cx = around.context();
     let may_be_managed = |secret: &&SecretWithWriters| match &secret.stored {
         Some(stored) => !cx.is_managed(secret) && is_about_to_be_managed(&stored.id),
-        None => secret.writers.is_empty(),
+        None if !secret.writers.is_empty() => false,
+        // With no access to Secrets, every plain Secret is missing from the index, and for good. A name that the
+        // workload had before is taken for one of those.
+        None if !cx.visibility.secrets && was_referenced(review, &secret.name) => {
+            is_about_to_be_managed(&Id::new(Kind::Secret, review.namespace, &secret.name))
+        }
+        None => true,
     };
     let mut secrets = names(around.secrets.iter().filter(may_be_managed));
-    let mut keys_of = names(around.secrets.iter().filter(|secret| has_unknown_key(workload, secret)));
+    let mut keys_of = BTreeSet::new();
+    if cx.visibility.secrets {
+        keys_of = names(around.secrets.iter().filter(|secret| has_unknown_key(workload, secret)));
+    }
     if secrets.is_empty() && keys_of.is_empty() {
         return None;
     }
@@ -61,6 +71,10 @@ pub fn needed(
 
 fn names<'a>(secrets: impl Iterator<Item = &'a SecretWithWriters>) -> BTreeSet<Arc<str>> {
     secrets.map(|secret| secret.name.clone()).collect()
+}
+
+fn was_referenced(review: &Review, secret: &str) -> bool {
+    matches!(review.old_object(), Some(Object::Workload(old)) if old.reference(secret).is_some())
 }
 
 /// Whether the workload requires a key of which only reading the Secret can tell.
@@ -87,7 +101,7 @@ impl Effect {
             Stage::Validate => (false, true),
             Stage::Mutate => {
                 let plan = wiring::plan_workload(workload, secrets, &cx);
-                (matches!(plan, Some(Plan::Wire { .. })), mutation::leaves_wired(review.object, plan.as_ref()))
+                (matches!(plan, Some(Plan::Wire { .. })), mutating_call_validates(review.object, plan.as_ref(), around))
             }
         };
         let is_validated = reaches_validation && around.validate_mode() != Validate::Off;

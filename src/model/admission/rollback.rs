@@ -6,6 +6,19 @@ use crate::model::resource::annotations::is_valid_key;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::revision::Revision;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rollback {
+    Yes,
+    No,
+    /// The object belongs to a Helm release, whose state is in a Secret that we may not read.
+    HelmUnknown,
+}
+
+/// Helm is also a library, whose writes bear the name of the program that uses it. Only kubectl is known not to.
+pub fn may_be_helm(field_manager: &str) -> bool {
+    !field_manager.starts_with("kubectl")
+}
+
 /// The Helm release that an object belongs to. While that is being rolled back, so is the object.
 #[derive(Debug, PartialEq)]
 pub struct HelmRelease<'a> {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Review, Stage};
+use super::Review;
+use super::validating_call::ValidatingCall;
 use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
@@ -35,6 +36,7 @@ pub struct Surroundings<'a> {
     pub name_use: NameUse,
     /// A live read that could have changed the answer did not succeed.
     pub in_doubt: bool,
+    pub validating_call: ValidatingCall,
     pub visibility: Visibility,
     pub now: Timestamp,
 }
@@ -55,10 +57,11 @@ impl<'a> Surroundings<'a> {
                 _ => NameUse::InUse,
             },
             in_doubt: false,
+            validating_call: ValidatingCall::Unknown,
             visibility: index.visibility,
             now,
         };
-        if review.stage == Stage::Validate && matches!(review.object, Object::Secret(_) | Object::ExternalSecret(_)) {
+        if matches!(review.object, Object::Secret(_) | Object::ExternalSecret(_)) {
             around.dependents = around.find_dependents(known);
         }
         around

@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::answer::{Answer, Decision};
 use super::live_read::{self, LiveRead};
-use super::rollback::{self, HelmRelease};
+use super::rollback::{self, HelmRelease, Rollback};
 use super::surroundings::Surroundings;
+use super::validating_call::ValidatingCall;
 use super::validation::Confirmation;
 use super::{Next, OldVersion, Review, Stage, decide};
 use crate::model::fixture::{Fixture, World, at, deployment, external_secret, namespace, policy, secret};
@@ -17,7 +18,7 @@ use crate::model::resource::revision::Revision;
 /// What the reads before a denial find.
 enum Live<'a> {
     Cluster(&'a World),
-    Rollback,
+    Rollback(Rollback),
     Failure,
 }
 
@@ -53,13 +54,15 @@ fn answer(world: &World, stage: Stage, new: &Fixture, old: Option<&Fixture>, liv
         copy
     };
     let confirmation =
-        |world, is_rollback| Confirmation { live: Arc::new(copy(world)), dependents: copy(world), is_rollback };
+        |world, rollback| Confirmation { live: Arc::new(copy(world)), dependents: copy(world), rollback };
     with_review(world, stage, new, old, |review, around| match (decide(review, &around), live) {
         (Next::Answer(answer), _) => answer,
         (Next::Confirm(denial), Live::Cluster(live)) => {
-            denial.conclude(review, around, Some(confirmation(live, false)))
+            denial.conclude(review, around, Some(confirmation(live, Rollback::No)))
         }
-        (Next::Confirm(denial), Live::Rollback) => denial.conclude(review, around, Some(confirmation(world, true))),
+        (Next::Confirm(denial), Live::Rollback(rollback)) => {
+            denial.conclude(review, around, Some(confirmation(world, rollback)))
+        }
         (Next::Confirm(denial), Live::Failure) => denial.conclude(review, around, None),
     })
 }
@@ -73,7 +76,8 @@ fn a_fault_is_denied_only_when_it_is_new_confirmed_and_no_rollback() {
         (None, Live::Cluster(&world), Decision::Denied),
         (Some(&paired), Live::Cluster(&world), Decision::Denied),
         (Some(&unpaired), Live::Cluster(&world), Decision::Warned),
-        (Some(&paired), Live::Rollback, Decision::Warned),
+        (Some(&paired), Live::Rollback(Rollback::Yes), Decision::Warned),
+        (None, Live::Rollback(Rollback::HelmUnknown), Decision::Warned),
         (None, Live::Failure, Decision::Warned),
         (None, Live::Cluster(&emptied), Decision::Allowed),
         (None, Live::Cluster(&warning), Decision::Warned),
@@ -116,6 +120,46 @@ fn a_live_read_is_made_only_where_it_could_change_the_answer() {
     assert_eq!(needed(deployment("", "", &["plain"]), false), None);
     assert_eq!(needed(deployment("auto", "", &["new"]), false), None);
     assert_eq!(needed(deployment("", "", &["db", "new"]), false), None);
+}
+
+#[test]
+fn with_no_access_to_secrets_only_a_new_or_expected_name_is_looked_up() {
+    let mut world = World::new([namespace("")]);
+    world.index.visibility.secrets = false;
+    let (before, after) = (deployment("", "", &["old"]), deployment("", "", &["old", "new"]));
+    let needed = |app: &Fixture, is_expected| {
+        let read = with_review(&world, Stage::Mutate, app, Some(&before), |review, around| {
+            live_read::needed(review, &around, |_| is_expected)
+        });
+        read.map(|LiveRead { secrets, .. }| Vec::from_iter(secrets).join(" "))
+    };
+    assert_eq!(needed(&before, false), None);
+    assert_eq!(needed(&before, true).as_deref(), Some("old"));
+    assert_eq!(needed(&after, false).as_deref(), Some("new"));
+}
+
+#[test]
+fn the_mutating_call_warns_unless_another_follows_and_denies_only_when_none_does() {
+    let app = deployment("", "", &["db"]);
+    let table = [
+        ("validate=warn", ValidatingCall::Follows, Some(Decision::Allowed)),
+        ("validate=warn", ValidatingCall::Skipped, Some(Decision::Warned)),
+        ("validate=warn", ValidatingCall::Unknown, Some(Decision::Warned)),
+        ("validate=deny", ValidatingCall::Follows, Some(Decision::Allowed)),
+        ("validate=deny", ValidatingCall::Unknown, Some(Decision::Allowed)),
+        ("validate=deny", ValidatingCall::Skipped, None),
+    ];
+    for (mode, validating_call, expected) in table {
+        let world = denying([external_secret("db", "match")]).with(namespace(mode));
+        let next = with_review(&world, Stage::Mutate, &app, None, |review, around| {
+            decide(review, &Surroundings { validating_call, ..around })
+        });
+        let decision = match next {
+            Next::Answer(answer) => Some(answer.decision),
+            Next::Confirm(_) => None,
+        };
+        assert_eq!(decision, expected, "{mode} {validating_call:?}");
+    }
 }
 
 #[test]

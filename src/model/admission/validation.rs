@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::answer::{Answer, Decision, notice};
 use super::live_read::LiveRead;
+use super::rollback::Rollback;
 use super::surroundings::Surroundings;
 use super::{Next, Review};
 use crate::model::findings::code::Code;
@@ -34,7 +35,7 @@ pub struct Confirmation {
     pub live: Arc<Namespace>,
     /// Those of the surroundings' dependents that still exist.
     pub dependents: Namespace,
-    pub is_rollback: bool,
+    pub rollback: Rollback,
 }
 
 struct Judgement {
@@ -53,7 +54,8 @@ pub(super) fn validate(review: &Review, around: &Surroundings, mut answer: Answe
     if around.validate_mode() == Validate::Off {
         return Next::Answer(finish(answer, &[], &[], around));
     }
-    if around.in_doubt {
+    // With no access to Secrets each plain one is looked up, so reaching the rate limit is ordinary.
+    if around.in_doubt && around.visibility.secrets {
         answer.warnings.push(notice("a Secret that this references could not be looked up, and is unchecked"));
     }
     let judgement = judge(review, around);
@@ -82,12 +84,16 @@ impl PendingDenial {
         around.labels = confirmation.live.labels.clone();
         around.learn(&confirmation.live, review.object, &self.secrets());
         around.dependents = confirmation.dependents;
-        if confirmation.is_rollback || around.validate_mode() != Validate::Deny || !around.is_in_scope() {
+        if confirmation.rollback == Rollback::Yes || around.validate_mode() != Validate::Deny || !around.is_in_scope() {
             return finish(self.answer, &self.judgement.findings, &[], &around);
         }
         let Judgement { findings, mut faults } = judge(review, &around);
         // One that shows only now rests on things that were not read again.
         faults.retain(|fault| fault.is_among(&self.judgement.faults));
+        if confirmation.rollback == Rollback::HelmUnknown && !faults.is_empty() {
+            self.answer.warnings.push(notice("not denied, as only access to Secrets could rule out a Helm rollback"));
+            faults.clear();
+        }
         finish(self.answer, &findings, &faults, &around)
     }
 }

@@ -16,6 +16,19 @@ use crate::model::wiring;
 
 /// Its subject is the first ExternalSecret that writes the Secret, else the Secret.
 pub fn check(case: &Case) -> Vec<Finding> {
+    let is_hidden = |name| case.secrets.iter().any(|secret| secret.name == name && case.cx.is_hidden(secret));
+    let mut findings = by_what_is_seen(case);
+    // A Secret that cannot be read may have `match` all the same.
+    findings.retain(|finding| !finding.secret.clone().is_some_and(is_hidden));
+    findings
+}
+
+/// Whether only the Secret itself could tell, and it cannot be read.
+pub fn is_unchecked(case: &Case) -> bool {
+    case.target().is_some_and(|secret| case.cx.is_hidden(secret)) && !by_what_is_seen(case).is_empty()
+}
+
+fn by_what_is_seen(case: &Case) -> Vec<Finding> {
     if case.audience == Audience::Admission
         && let Some(workload) = case.workload()
     {

@@ -12,6 +12,7 @@ use crate::cluster::api::{self, Api};
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
 use crate::cluster::write;
+use crate::model::admission::helm_labels;
 use crate::model::index::namespace::Namespace;
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
@@ -141,11 +142,15 @@ pub async fn backfill(api: &Api, cache: &Cache, contests: &Mutex<Contests>, id: 
     if needed.plan.as_ref().is_some_and(|plan| !contests.lock().allows(id, owners_version, plan, Timestamp::now())) {
         return Err(Failure::Contested);
     }
+    let in_place_of_admission = helm_labels::annotations_for(&object, &before, &cache.read(), Timestamp::now());
 
     // The patch passes every mutating webhook in the cluster. One that is newer than the object may rewrite its pod
     // template, and wiring must restart nothing. So it is tried as a dry run first.
     for dry_run in [true, false] {
-        let after = write::readmit(api, &url, &before, dry_run).await?;
+        let after = match &in_place_of_admission {
+            Some(annotations) => write::annotate(api, &url, &before, annotations, dry_run).await?,
+            None => write::readmit(api, &url, &before, dry_run).await?,
+        };
         if dry_run && write::differ_in_content(&before, &after) {
             return Err(Failure::WouldChangeContent);
         }

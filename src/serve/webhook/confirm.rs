@@ -8,7 +8,7 @@ use super::Webhook;
 use super::review::Request;
 use crate::cluster::history;
 use crate::model::admission::live_read::LiveRead;
-use crate::model::admission::rollback::{self, HelmRelease};
+use crate::model::admission::rollback::{self, HelmRelease, Rollback};
 use crate::model::admission::surroundings::Surroundings;
 use crate::model::admission::validation::Confirmation;
 use crate::model::index::namespace::Namespace;
@@ -28,7 +28,7 @@ impl Webhook {
             Some(Confirmation {
                 live: self.lookup.read(around.namespace, read).await?,
                 dependents: self.live_dependents(around).await?,
-                is_rollback: self.is_rollback(request, around.namespace).await?,
+                rollback: self.rollback(request, around).await?,
             })
         };
         tokio::time::timeout(DEADLINE, reads).await.ok()?
@@ -44,19 +44,23 @@ impl Webhook {
         Some(dependents)
     }
 
-    async fn is_rollback(&self, request: &Request<'_>, namespace: &str) -> Option<bool> {
-        let kind = request.kind()?;
+    async fn rollback(&self, request: &Request<'_>, around: &Surroundings<'_>) -> Option<Rollback> {
         let new: Value = serde_json::from_str(request.object.as_ref()?.json()?.get()).ok()?;
-        if let Some(release) = HelmRelease::of(&new)
-            && history::is_rolling_back(&self.api, &release).await.ok()?
-        {
-            return Some(true);
+        if let Some(release) = HelmRelease::of(&new) {
+            if around.visibility.secrets {
+                if history::is_rolling_back(&self.api, &release).await.ok()? {
+                    return Some(Rollback::Yes);
+                }
+            } else if rollback::may_be_helm(&request.options.field_manager) {
+                return Some(Rollback::HelmUnknown);
+            }
         }
-        let Some(old) = request.old_object else { return Some(false) };
+        let Some(old) = request.old_object else { return Some(Rollback::No) };
         if !rollback::changes_template(&new, &serde_json::from_str(old.get()).ok()?) {
-            return Some(false);
+            return Some(Rollback::No);
         }
-        let revisions = history::revisions(&self.api, kind, namespace, &new).await.ok()?;
-        Some(rollback::returns_to_revision(kind, &new, &revisions))
+        let kind = request.kind()?;
+        let revisions = history::revisions(&self.api, kind, around.namespace, &new).await.ok()?;
+        Some(if rollback::returns_to_revision(kind, &new, &revisions) { Rollback::Yes } else { Rollback::No })
     }
 }

@@ -148,15 +148,8 @@ impl Lookup {
         if wanted.labels {
             queries.push(Query { name: namespace, ..Query::new(Kind::Namespace, "") });
         }
-        let secrets = Query::new(Kind::Secret, namespace);
-        if wanted.secrets.len() > MAX_BY_NAME {
-            queries.push(Query { with_keys: !wanted.keys_of.is_empty(), ..secrets });
-        } else {
-            queries.extend(wanted.secrets.iter().map(|name| Query {
-                name,
-                with_keys: wanted.keys_of.contains(name),
-                ..secrets
-            }));
+        if self.cache.read().visibility.secrets {
+            queries.extend(secret_queries(namespace, wanted));
         }
         if !wanted.secrets.is_empty() && self.cache.read().policy.producers.covers_eso() {
             queries.push(Query::new(Kind::ExternalSecret, namespace));
@@ -174,4 +167,12 @@ impl Lookup {
         .await?;
         Ok(live.into_inner())
     }
+}
+
+fn secret_queries<'a>(namespace: &'a str, wanted: &'a LiveRead) -> Vec<Query<'a>> {
+    let all = Query::new(Kind::Secret, namespace);
+    if wanted.secrets.len() > MAX_BY_NAME {
+        return vec![Query { with_keys: !wanted.keys_of.is_empty(), ..all }];
+    }
+    wanted.secrets.iter().map(|name| Query { name, with_keys: wanted.keys_of.contains(name), ..all }).collect()
 }
