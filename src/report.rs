@@ -62,6 +62,23 @@ pub struct ReportedFinding {
     pub location: Option<Location>,
 }
 
+impl ReportedFinding {
+    /// Such as "as rendered by HelmRelease shop/app".
+    fn rendered_by(&self) -> Option<String> {
+        match &self.location.as_ref()?.rendered_by[..] {
+            [] => None,
+            [only] => Some(format!("as rendered by {only}")),
+            [first, others @ ..] => Some(format!("as rendered by {first} and {} more", others.len())),
+        }
+    }
+
+    /// All of it, for a format that has one field of text.
+    fn sentence(&self) -> String {
+        let rendered_by = self.rendered_by().map(|words| format!(" ({words})")).unwrap_or_default();
+        format!("{}{rendered_by}; {}", headline(&self.finding), self.finding.fix)
+    }
+}
+
 /// What only one command has to say.
 pub enum Details {
     Audit(audit::Audit),

@@ -6,14 +6,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::collect::Definition;
+use super::definition::{Definition, Doubt};
 use crate::model::resource::json::{List, Text};
 use crate::model::resource::object::Object;
 use crate::model::resource::selector::{Labels, Selector};
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-const UNKNOWN_LABELS: &str =
-    "only the cluster can tell whether this ClusterExternalSecret selects its consumers' namespace";
 /// No other object can be in a namespace of this name.
 pub const NO_NAMESPACE: &str = "*";
 
@@ -77,7 +75,7 @@ pub fn copy_to_namespaces(definitions: Vec<Definition>) -> Vec<Definition> {
             let doubt = match selection.includes(namespace, labels.get(namespace).map(Arc::as_ref)) {
                 Some(false) => continue,
                 Some(true) => original.doubt,
-                None => Some(UNKNOWN_LABELS),
+                None => Some(Doubt::UnknownNamespaceLabels),
             };
             has_certain_copy |= doubt.is_none();
             result.push(Definition { object: original.object.moved_to(namespace), doubt, ..original.clone() });

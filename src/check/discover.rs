@@ -8,6 +8,8 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
+use super::kustomize::is_kustomization;
+use super::unchecked::{Cause, Unchecked};
 use crate::yaml::encoding::{self, Encoding};
 use crate::yaml::location::Remark;
 
@@ -22,13 +24,15 @@ pub struct SourceFile {
     pub encoding: Encoding,
     /// It was found in a folder, and not named.
     pub found_in_folder: bool,
+    /// It is among the paths to check. Any other file is opened only to show a line of it.
+    pub is_given: bool,
     line_starts: OnceLock<Vec<usize>>,
 }
 
 impl SourceFile {
     pub fn new(name: String, path: Option<PathBuf>, bytes: Vec<u8>) -> Self {
-        let (text, encoding) = encoding::decode(&bytes);
-        Self { name, path, text, encoding, found_in_folder: false, line_starts: OnceLock::new() }
+        let (text, encoding) = encoding::decode(bytes);
+        Self { name, path, text, encoding, found_in_folder: false, is_given: true, line_starts: OnceLock::new() }
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
@@ -38,10 +42,9 @@ impl SourceFile {
     fn open_at(path: &Path, real_path: Option<PathBuf>) -> io::Result<Self> {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
-        let name = path.strip_prefix(".").unwrap_or(path).to_string_lossy().into_owned();
         // A pipe, as from `<(helm template)`, has no place of its own and cannot be written back.
         let real_path = if metadata.is_file() { real_path } else { None };
-        Ok(Self::new(name, real_path, read_limited(file, metadata.len())?))
+        Ok(Self::new(name_of(path), real_path, read_limited(file, metadata.len())?))
     }
 
     pub fn replace_text(&mut self, text: String) {
@@ -78,29 +81,79 @@ fn read_limited(input: impl Read, size: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The files, each once and in a steady order, and a remark for each path that could not be read.
-pub fn load(paths: &[PathBuf]) -> (Vec<SourceFile>, Vec<Remark>) {
-    let (mut files, mut failures, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-    for (path, loaded) in paths.iter().flat_map(|path| load_path(path)) {
-        match loaded {
-            Ok(file) => {
+#[derive(Default)]
+pub struct Discovery {
+    /// Each once, and in a steady order.
+    pub files: Vec<SourceFile>,
+    pub failures: Vec<Remark>,
+    pub unchecked: Vec<Unchecked>,
+}
+
+enum Found {
+    File(SourceFile),
+    Unreadable(io::Error),
+    DanglingLink,
+    /// With where it leads.
+    LinkToFolder(PathBuf),
+}
+
+impl From<io::Result<SourceFile>> for Found {
+    fn from(loaded: io::Result<SourceFile>) -> Self {
+        loaded.map_or_else(Self::Unreadable, Self::File)
+    }
+}
+
+pub fn load(paths: &[PathBuf]) -> Discovery {
+    let given = GivenPaths::of(paths);
+    let (mut all, mut seen) = (Discovery::default(), HashSet::new());
+    for (path, found) in paths.iter().flat_map(|path| load_path(path)) {
+        let remark = |message: &str| Remark { file: name_of(&path), line: 0, message: message.to_owned() };
+        match found {
+            Found::File(file) => {
                 let is_new = file.path.as_ref().is_none_or(|path| seen.insert(path.clone()));
                 if is_new {
-                    files.push(file);
+                    all.files.push(file);
                 }
             }
-            Err(error) => {
-                let message = format!("cannot read it: {error}");
-                failures.push(Remark { file: path.display().to_string(), line: 0, message });
+            Found::Unreadable(error) => all.failures.push(remark(&format!("cannot read it: {error}"))),
+            Found::DanglingLink => all.unchecked.push(Cause::Link.of(remark("it is a link that leads nowhere"))),
+            Found::LinkToFolder(target) if given.contains(&target) => {}
+            Found::LinkToFolder(_) => {
+                all.unchecked.push(Cause::Link.of(remark("it is a link to a folder; name that too, to check it")));
             }
         }
     }
-    (files, failures)
+    all
 }
 
-type Loaded = (PathBuf, io::Result<SourceFile>);
+/// The folders that the user named, and the files, but not what a link among those files leads to.
+pub struct GivenPaths(Vec<PathBuf>);
 
-fn load_path(path: &Path) -> Vec<Loaded> {
+impl GivenPaths {
+    pub fn of(paths: &[PathBuf]) -> Self {
+        let real_path = |path: &PathBuf| {
+            if path.is_dir() {
+                return path.canonicalize().ok();
+            }
+            Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
+        };
+        Self(paths.iter().filter_map(real_path).collect())
+    }
+
+    /// `path` has no links in it.
+    pub fn contains(&self, path: &Path) -> bool {
+        self.0.iter().any(|given| path.starts_with(given))
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    match path.strip_prefix(".") {
+        Ok(below) if !below.as_os_str().is_empty() => below.to_string_lossy().into_owned(),
+        _ => path.to_string_lossy().into_owned(),
+    }
+}
+
+fn load_path(path: &Path) -> Vec<(PathBuf, Found)> {
     let loaded = if path == Path::new("-") {
         read_limited(io::stdin(), 0).map(|bytes| SourceFile::new("<stdin>".to_owned(), None, bytes))
     } else if path.is_dir() {
@@ -108,44 +161,52 @@ fn load_path(path: &Path) -> Vec<Loaded> {
     } else {
         SourceFile::open(path)
     };
-    vec![(path.to_owned(), loaded)]
+    vec![(path.to_owned(), loaded.into())]
 }
 
 /// Only the repository's own ignore files count, so that every machine sees the same files.
-fn load_folder(folder: &Path) -> Vec<Loaded> {
+fn load_folder(folder: &Path) -> Vec<(PathBuf, Found)> {
     let real_folder = match folder.canonicalize() {
         Ok(real_folder) => real_folder,
-        Err(error) => return vec![(folder.to_owned(), Err(error))],
+        Err(error) => return vec![(folder.to_owned(), Found::Unreadable(error))],
     };
-    let in_repository = real_folder.ancestors().any(|above| above.join(".git").exists());
+    let in_repository = top_of_repository(&real_folder).is_some();
     let mut walker = ignore::WalkBuilder::new(folder);
     walker.standard_filters(false).git_ignore(true).parents(in_repository).require_git(in_repository);
     walker.filter_entry(|entry| entry.file_name() != ".git").sort_by_file_name(Ord::cmp);
     let entries: Vec<_> = walker.build().collect();
     let load = |entry: Result<ignore::DirEntry, ignore::Error>| match entry {
-        Ok(entry) => load_entry(&entry, folder, &real_folder),
-        Err(error) => Some((folder.to_owned(), Err(io::Error::other(error)))),
+        Ok(entry) => load_entry(&entry, folder, &real_folder).map(|found| (entry.into_path(), found)),
+        Err(error) => Some((folder.to_owned(), Found::Unreadable(io::Error::other(error)))),
     };
     entries.into_par_iter().filter_map(load).collect()
 }
 
-fn load_entry(entry: &ignore::DirEntry, folder: &Path, real_folder: &Path) -> Option<Loaded> {
+fn load_entry(entry: &ignore::DirEntry, folder: &Path, real_folder: &Path) -> Option<Found> {
     let path = entry.path();
-    if !is_manifest(path) {
+    // The walk follows no link to a folder, so only a link needs the many system calls that resolve a path.
+    let real_path = if entry.path_is_symlink() {
+        match path.canonicalize() {
+            Ok(target) if target.is_dir() => return Some(Found::LinkToFolder(target)),
+            Ok(target) => target,
+            // With no extension, it may have led to a folder.
+            Err(_) if is_manifest(path) || path.extension().is_none() => return Some(Found::DanglingLink),
+            Err(_) => return None,
+        }
+    } else {
+        real_folder.join(path.strip_prefix(folder).ok()?)
+    };
+    if !is_manifest(path) || !(entry.file_type()?.is_file() || real_path.is_file()) {
         return None;
     }
-    // The walk follows no link to a folder, so only a link to a file needs the many system calls that resolve it.
-    let loaded = if entry.file_type()?.is_file() {
-        SourceFile::open_at(path, Some(real_folder.join(path.strip_prefix(folder).ok()?)))
-    } else if path.is_file() {
-        SourceFile::open(path)
-    } else {
-        return None;
-    };
-    Some((path.to_owned(), loaded.map(|file| SourceFile { found_in_folder: true, ..file })))
+    Some(SourceFile::open_at(path, Some(real_path)).map(|file| SourceFile { found_in_folder: true, ..file }).into())
 }
 
-fn is_manifest(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+pub fn top_of_repository(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|above| above.join(".git").exists())
+}
+
+pub fn is_manifest(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) || is_kustomization(path)
 }

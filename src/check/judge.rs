@@ -1,15 +1,21 @@
-//! Runs the evaluator over the objects in some files, and withholds each finding that rests on a guess.
+//! Runs the evaluator over the objects of each cluster, and withholds each finding that rests on a guess.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+mod duplicates;
+mod secrets;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::cluster_external_secret::{NO_NAMESPACE, copy_to_namespaces};
-use super::collect::{Collection, Definition};
+use super::collect::Collection;
+use super::definition::{Definition, Doubt};
 use super::discover::SourceFile;
 use super::locate::{self, LocatedFinding};
 use super::produced_secret;
+use super::render::Rendering;
+use super::unchecked::{Cause, Unchecked};
 use crate::model::assessment::Assessment;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
@@ -21,91 +27,157 @@ use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::yaml::location::Remark;
 
-const DEFINED_TWICE: &str =
-    "its name is ambiguous, as it is defined more than once and differently; check each folder on its own";
-
+#[derive(Default)]
 pub struct Judgement {
     /// In the order of the files.
     pub findings: Vec<LocatedFinding>,
-    /// All but the findings.
+    /// Only its counts and its patches are filled in.
     pub assessment: Assessment,
     pub objects: usize,
     pub skipped: Vec<Remark>,
+    pub unchecked: Vec<Unchecked>,
     pub failures: Vec<Remark>,
+    /// Once for each cluster that has it.
+    pub managed_secrets: Vec<SecretInSight>,
     /// Secrets that a workload references and no manifest defines.
     pub undefined: BTreeSet<Id>,
 }
 
-pub fn judge(files: &[SourceFile], default_namespace: &str, policy: Arc<Policy>) -> Judgement {
-    let mut index = Index::new(policy);
-    index.visibility = Visibility::MANIFESTS;
-    let Collection { mut definitions, objects, mut skipped, unchecked, failures, .. } =
-        Collection::of(files, default_namespace, &index.reloader.decode_options);
-    produced_secret::keep_covered(&mut definitions, index.policy.producers);
-    let (namespaces, others): (Vec<_>, Vec<_>) =
-        copy_to_namespaces(definitions).into_iter().partition(|each| each.object.id().kind == Kind::Namespace);
-    for namespace in namespaces {
-        index.load(namespace.object);
-    }
-    let mut definitions = Vec::new();
-    for definition in others {
-        let namespace = &definition.object.id().namespace;
-        if index.policy.in_scope(namespace, index.namespace(namespace).labels.as_deref()) {
-            definitions.push(definition);
-        } else {
-            skipped.push(remark(files, &definition, format!("namespace {namespace} is out of scope")));
-        }
-    }
-    skipped.sort();
-    skipped.dedup();
-
-    let mut judge = Judge {
-        files,
-        index,
-        doubtful_secrets: doubtful_secrets(&definitions),
-        assessment: Assessment::default(),
-        findings: Vec::new(),
-        unchecked,
-    };
-    // Overlays and clusters often define one name several times. Each definition takes its turn in the index.
-    for round in rounds(&definitions) {
-        for definition in &round {
-            judge.index.load(definition.object.clone());
-        }
-        for definition in round {
-            judge.assess(definition);
-        }
-    }
-    let undefined = judge.undefined_secrets(&definitions);
-
-    let Judge { index, mut assessment, findings, unchecked, .. } = judge;
-    assessment.unchecked = unchecked.iter().map(Remark::to_string).collect();
-    let findings = locate::locate(files, findings, &index.reloader.decode_options.keys);
-    Judgement { findings, assessment, objects, skipped, failures, undefined }
+pub struct SecretInSight {
+    pub id: Id,
+    pub file: String,
+    pub line: usize,
+    pub consumers: usize,
 }
 
-fn remark(files: &[SourceFile], definition: &Definition, message: String) -> Remark {
-    files[definition.origin.file].remark(Some(definition.at), message)
+pub fn judge(files: &[SourceFile], rendering: &Rendering, default_namespace: &str, policy: &Arc<Policy>) -> Judgement {
+    let reloader = empty_index(policy).reloader;
+    let Collection { definitions, objects, skipped, unchecked, failures, .. } =
+        Collection::of(files, rendering, default_namespace, &reloader.decode_options);
+    let mut judgement = Judgement { objects, skipped, unchecked, failures, ..Judgement::default() };
+
+    let mut by_cluster = BTreeMap::<usize, Vec<_>>::new();
+    for definition in definitions {
+        by_cluster.entry(definition.cluster).or_default().push(definition);
+    }
+    let clusters: Vec<_> =
+        by_cluster.into_values().map(|definitions| Cluster::new(definitions, policy, files, &mut judgement)).collect();
+    let mut findings = Vec::new();
+    for cluster in &clusters {
+        let doubtful_secrets = duplicates::doubtful_secrets(&cluster.definitions);
+        Judge { files, cluster, policy, doubtful_secrets, judgement: &mut judgement, findings: &mut findings }.run();
+    }
+
+    let definitions = clusters.iter().flat_map(|cluster| &cluster.definitions);
+    judgement.findings = locate::locate(files, definitions, findings, &reloader.decode_options.keys);
+    judgement.skipped.sort();
+    judgement.skipped.dedup();
+    judgement
+}
+
+fn empty_index(policy: &Arc<Policy>) -> Index {
+    let mut index = Index::new(policy.clone());
+    index.visibility = Visibility::MANIFESTS;
+    index
 }
 
 fn secret_id(beside: &Id, name: &Arc<str>) -> Id {
     Id { kind: Kind::Secret, namespace: beside.namespace.clone(), name: name.clone() }
 }
 
-struct Judge<'a> {
-    files: &'a [SourceFile],
-    index: Index,
-    doubtful_secrets: HashMap<Id, &'static str>,
-    assessment: Assessment,
-    findings: Vec<(&'a Definition, Finding)>,
-    unchecked: Vec<Remark>,
+struct Cluster {
+    /// The Namespace objects, by name.
+    namespaces: HashMap<Arc<str>, Object>,
+    /// All else that is in scope.
+    definitions: Vec<Definition>,
 }
 
-impl<'a> Judge<'a> {
-    fn assess(&mut self, definition: &'a Definition) {
-        let id = definition.object.id();
-        let assessment = Assessment::of(&self.index, [&definition.object], Timestamp::now());
+impl Cluster {
+    fn new(mut definitions: Vec<Definition>, policy: &Policy, files: &[SourceFile], judgement: &mut Judgement) -> Self {
+        produced_secret::keep_covered(&mut definitions, policy.producers);
+        let (namespaces, mut definitions): (Vec<_>, Vec<_>) =
+            copy_to_namespaces(definitions).into_iter().partition(|each| each.object.id().kind == Kind::Namespace);
+        let namespaces: HashMap<_, _> =
+            namespaces.into_iter().map(|each| (each.object.id().name.clone(), each.object)).collect();
+        let is_out_of_scope = |definition: &mut Definition| {
+            let name = &definition.object.id().namespace;
+            match namespaces.get(name) {
+                Some(Object::Namespace(namespace)) => !policy.in_scope(name, Some(&namespace.labels)),
+                _ => !policy.in_scope(name, None),
+            }
+        };
+        for definition in definitions.extract_if(.., is_out_of_scope) {
+            let message = format!("namespace {} is out of scope", definition.object.id().namespace);
+            judgement.skipped.push(definition.place.remark(files, message));
+        }
+        Self { namespaces, definitions }
+    }
+}
 
+/// Judges one cluster.
+struct Judge<'a, 'out> {
+    files: &'a [SourceFile],
+    cluster: &'a Cluster,
+    policy: &'a Arc<Policy>,
+    doubtful_secrets: HashMap<Id, Doubt>,
+    judgement: &'out mut Judgement,
+    findings: &'out mut Vec<(&'a Definition, Finding)>,
+}
+
+impl<'a> Judge<'a, '_> {
+    fn run(mut self) {
+        let definitions = &self.cluster.definitions;
+        let varying = duplicates::secrets_with_varying_consumers(definitions);
+        let mut index = empty_index(self.policy);
+        for namespace in self.cluster.namespaces.values() {
+            index.load(namespace.clone());
+        }
+        // Each definition of a name takes its turn in the index.
+        for round in duplicates::rounds(definitions) {
+            for definition in &round {
+                index.load(definition.object.clone());
+            }
+            for definition in round {
+                let object = &definition.object;
+                let gives_varying_secret = !matches!(object, Object::Workload(_))
+                    && secret_names(object).any(|name| varying.contains(&secret_id(object.id(), name)));
+                let assessment = if gives_varying_secret {
+                    self.assess_with_consumer(object, None, &index)
+                } else {
+                    Assessment::of(&index, [object], Timestamp::now())
+                };
+                self.record(definition, assessment);
+            }
+        }
+        for neighbours in duplicates::neighbours(definitions, &varying, self.files) {
+            for consumer in neighbours.consumers {
+                for definition in &neighbours.definitions {
+                    let findings = self.assess_with_consumer(&definition.object, Some(consumer), &index).findings;
+                    self.record(definition, Assessment { findings, ..Assessment::default() });
+                }
+            }
+        }
+        self.account_for_secrets(&index);
+    }
+
+    /// Assesses a Secret or an ExternalSecret as if it had no other consumer.
+    fn assess_with_consumer(&self, object: &Object, consumer: Option<&Object>, whole: &Index) -> Assessment {
+        let namespace = &object.id().namespace;
+        let mut index = empty_index(self.policy);
+        for secret in whole.namespace(namespace).secrets_of(object) {
+            let writers = secret.writers.into_iter().map(Object::ExternalSecret);
+            for related in writers.chain(secret.stored.map(Object::Secret)) {
+                index.load(related);
+            }
+        }
+        for other in self.cluster.namespaces.get(namespace).into_iter().chain(consumer) {
+            index.load(other.clone());
+        }
+        Assessment::of(&index, [object], Timestamp::now())
+    }
+
+    fn record(&mut self, definition: &'a Definition, assessment: Assessment) {
+        let id = definition.object.id();
         self.findings.extend(definition.unquoted.iter().map(|finding| (definition, finding.clone())));
         let mut has_guess = false;
         for finding in assessment.findings {
@@ -124,22 +196,29 @@ impl<'a> Judge<'a> {
             }
         }
         for line in assessment.unchecked {
-            self.unchecked.push(remark(self.files, definition, line));
+            self.note_unchecked(Cause::Uncertain, definition, line);
         }
 
-        let is_covered_workload = self.index.policy.workloads.contains(&id.kind);
+        let is_covered_workload = self.policy.workloads.contains(&id.kind);
         let doubt = match definition.doubt {
-            Some(doubt) if is_covered_workload || has_guess => Some(doubt.to_owned()),
+            Some(doubt) if is_covered_workload || has_guess => Some((id.to_string(), doubt)),
             None if is_covered_workload => self.doubt_about_secrets(&definition.object),
             _ => None,
         };
         match doubt {
-            Some(doubt) => self.unchecked.push(remark(self.files, definition, format!("{id}: {doubt}"))),
-            None => self.assessment.counts += assessment.counts,
+            Some((subject, doubt)) => {
+                let cause = if doubt == Doubt::Patched { Cause::Patched } else { Cause::Uncertain };
+                self.note_unchecked(cause, definition, format!("{subject}: {}", doubt.reason()));
+            }
+            None => self.judgement.assessment.counts += assessment.counts,
         }
         if !has_guess {
-            self.assessment.patches.extend(assessment.patches);
+            self.judgement.assessment.patches.extend(assessment.patches);
         }
+    }
+
+    fn note_unchecked(&mut self, cause: Cause, definition: &Definition, message: String) {
+        self.judgement.unchecked.push(cause.of(definition.place.remark(self.files, message)));
     }
 
     fn is_guess(&self, finding: &Finding, definition: &Definition) -> bool {
@@ -149,108 +228,26 @@ impl<'a> Judge<'a> {
         definition.doubt.is_some() || (rests_on_secret && finding.secret.as_ref().is_some_and(is_doubtful))
     }
 
-    fn doubt_about_secrets(&self, workload: &Object) -> Option<String> {
+    /// The first doubt about one of its Secrets, with words that name them both.
+    fn doubt_about_secrets(&self, workload: &Object) -> Option<(String, Doubt)> {
         secret_names(workload).find_map(|name| {
             let doubt = self.doubtful_secrets.get(&secret_id(workload.id(), name))?;
-            Some(format!("Secret {name}: {doubt}"))
+            Some((format!("{}: Secret {name}", workload.id()), *doubt))
         })
     }
 
-    /// A Secret that a manifest may well define, in a namespace that one of the two does not name, is unchecked instead.
-    fn undefined_secrets(&mut self, definitions: &[Definition]) -> BTreeSet<Id> {
-        let managed_in = self.namespaces_of_managed_secrets(definitions);
-        let mut undefined = BTreeSet::new();
-        for definition in definitions {
-            let id = definition.object.id();
-            if !self.index.policy.workloads.contains(&id.kind) {
-                continue;
-            }
-            for name in secret_names(&definition.object) {
-                if self.index.namespace(&id.namespace).secret(name).is_known() {
-                    continue;
-                }
-                if managed_in.get(name).is_some_and(|namespaces| id.namespace.is_empty() || namespaces.contains("")) {
-                    let message =
-                        format!("{id}: Secret {name} is ambiguous, as only one of the two has a namespace; pass -n");
-                    self.unchecked.push(remark(self.files, definition, message));
-                } else {
-                    undefined.insert(secret_id(id, name));
-                }
-            }
+    fn account_for_secrets(&mut self, index: &Index) {
+        let managed = secrets::managed(&self.cluster.definitions, index);
+        let missing = secrets::missing(&self.cluster.definitions, &managed, index);
+        self.judgement.undefined.extend(missing.undefined);
+        for (workload, secret) in missing.ambiguous {
+            let (id, name) = (workload.object.id(), secret.name);
+            let message = format!("{id}: Secret {name} is ambiguous, as only one of the two has a namespace; pass -n");
+            self.note_unchecked(Cause::Uncertain, workload, message);
         }
-        undefined
-    }
-
-    fn namespaces_of_managed_secrets<'d>(
-        &self,
-        definitions: &'d [Definition],
-    ) -> HashMap<&'d Arc<str>, HashSet<&'d str>> {
-        let mut namespaces = HashMap::<_, HashSet<&str>>::new();
-        for Definition { object, .. } in definitions {
-            let id = object.id();
-            if !matches!(id.kind, Kind::Secret | Kind::ExternalSecret) {
-                continue;
-            }
-            for name in secret_names(object) {
-                if self.index.namespace(&id.namespace).secret(name).is_managed(self.index.policy.producers) {
-                    namespaces.entry(name).or_default().insert(&id.namespace);
-                }
-            }
+        for secrets::ManagedSecret { id, definition, consumers } in managed {
+            let Remark { file, line, .. } = definition.place.remark(self.files, "");
+            self.judgement.managed_secrets.push(SecretInSight { id, file, line, consumers });
         }
-        namespaces
-    }
-}
-
-/// The first definition of each name, then the second of those that have one, and so on.
-fn rounds(definitions: &[Definition]) -> Vec<Vec<&Definition>> {
-    let mut rounds = Vec::<Vec<_>>::new();
-    let mut times_seen = HashMap::<&Id, usize>::new();
-    for definition in definitions {
-        let round = times_seen.entry(definition.object.id()).or_default();
-        if *round == rounds.len() {
-            rounds.push(Vec::new());
-        }
-        rounds[*round].push(definition);
-        *round += 1;
-    }
-    rounds
-}
-
-/// The Secrets whose definitions disagree, or may not be what reaches the cluster, each with the reason.
-fn doubtful_secrets(definitions: &[Definition]) -> HashMap<Id, &'static str> {
-    let mut doubtful = HashMap::new();
-    let mut first_definitions = HashMap::<&Id, &Object>::new();
-    for Definition { object, doubt, .. } in definitions {
-        if matches!(object, Object::Workload(_)) {
-            continue;
-        }
-        let first = *first_definitions.entry(object.id()).or_insert(object);
-        let reason = match doubt {
-            Some(doubt) => doubt,
-            None if give_the_same_secret(first, object) => continue,
-            None => DEFINED_TWICE,
-        };
-        for name in secret_names(first).chain(secret_names(object)) {
-            doubtful.insert(secret_id(object.id(), name), reason);
-        }
-    }
-    doubtful
-}
-
-fn give_the_same_secret(a: &Object, b: &Object) -> bool {
-    match (a, b) {
-        (Object::ExternalSecret(a), Object::ExternalSecret(b)) => {
-            a.target == b.target
-                && a.copied == b.copied
-                && a.data_keys == b.data_keys
-                && a.has_all_keys == b.has_all_keys
-                && a.computes_annotations == b.computes_annotations
-                && a.writes.unrepeatable == b.writes.unrepeatable
-                && (a.writes.unrepeatable.is_empty() || a.refresh == b.refresh)
-        }
-        (Object::Secret(a), Object::Secret(b)) => {
-            a.annotations == b.annotations && a.producers == b.producers && a.data_keys == b.data_keys
-        }
-        _ => true,
     }
 }

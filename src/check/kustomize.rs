@@ -1,10 +1,14 @@
 //! What the kustomizations around some files plainly do to them. It is no `kustomize build`: a change that could alter a
 //! finding is only noticed, so that the finding can be withheld.
 
+mod remote;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+pub use self::remote::is_url;
 use super::discover::SourceFile;
+use super::skip::is_chart;
 use crate::model::reloader::pattern;
 use crate::model::resource::annotations::AnnotationKeys;
 use crate::model::resource::id::Id;
@@ -12,6 +16,7 @@ use crate::yaml::node::{Entry, Node};
 use crate::yaml::read;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const INCLUDE_FIELDS: [&str; 3] = ["resources", "bases", "components"];
 /// Past this many folders from a file, a kustomization is unlikely to be its own.
 const MAX_LEVELS_UP: usize = 8;
 
@@ -62,12 +67,31 @@ impl PatchTarget {
     }
 }
 
-#[derive(Default)]
-struct Kustomization {
-    namespace: String,
+pub struct Kustomization {
+    pub file: PathBuf,
+    pub namespace: String,
+    pub is_component: bool,
+    /// For each entry of `helmCharts`, the chart's folder if Kustomize would find it in the repository.
+    pub helm_charts: Vec<Option<PathBuf>>,
+    pub has_remote_resources: bool,
+    /// Whether it names a component, a patch or anything else but a resource by a URL.
+    pub names_other_url: bool,
     patches: BTreeSet<PatchTarget>,
     components: Vec<PathBuf>,
-    included: Vec<PathBuf>,
+    /// The files and folders that its objects come from.
+    pub included: Vec<PathBuf>,
+    /// The files and folders that configure its generators and transformers.
+    configuration: Vec<PathBuf>,
+}
+
+impl Kustomization {
+    pub fn folder(&self) -> &Path {
+        self.file.parent().unwrap_or(&self.file)
+    }
+
+    pub fn named(&self) -> impl Iterator<Item = &PathBuf> {
+        self.included.iter().chain(&self.configuration)
+    }
 }
 
 /// What the kustomizations that include a file do to it.
@@ -97,12 +121,25 @@ pub fn is_kustomization(path: &Path) -> bool {
     path.file_name().is_some_and(|name| FILE_NAMES.iter().any(|known| name == *known))
 }
 
+pub fn file_in(folder: &Path) -> Option<PathBuf> {
+    FILE_NAMES.iter().map(|name| folder.join(name)).find(|path| path.is_file())
+}
+
 /// The path, with no links in it, that a kustomization in this folder means. An inline patch is no path.
 fn resolve(folder: &Path, name: &str) -> Option<PathBuf> {
     if name.is_empty() || name.contains('\n') {
         return None;
     }
     folder.join(name).canonicalize().ok()
+}
+
+fn local_chart(folder: &Path, kustomization: &Node, entry: &Node) -> Option<PathBuf> {
+    let home = kustomization.at("helmGlobals.chartHome").and_then(Node::scalar).unwrap_or("charts");
+    let path = match ["name", "version", "repo"].map(|key| entry.text_at(key)) {
+        [name, "", _] | [name, _, ""] => format!("{home}/{name}"),
+        [name, version, _] => format!("{home}/{name}-{version}/{name}"),
+    };
+    resolve(folder, &path).filter(|path| is_chart(path))
 }
 
 impl Kustomizations {
@@ -121,27 +158,74 @@ impl Kustomizations {
             }
         }
         let mut all = Self::default();
-        while let Some(folder) = folders.pop() {
-            let Some(file) = FILE_NAMES.iter().find_map(|name| SourceFile::open(&folder.join(name)).ok()) else {
-                continue;
-            };
-            // A fault in it is reported where it is among the files to check.
-            read::objects(&file.text, |root| all.add(&folder, root, keys));
-            for path in all.by_folder.get(&folder).into_iter().flat_map(|own| &own.included) {
-                if path.is_dir() && visited.insert(path.clone()) {
-                    folders.push(path.clone());
-                }
-            }
+        for folder in folders {
+            all.load(&folder, keys);
         }
         all
     }
 
-    fn add(&mut self, folder: &Path, root: &Node, keys: &AnnotationKeys) {
+    /// Reads the kustomization in this folder, if there is one, and those that it names.
+    pub fn load(&mut self, folder: &Path, keys: &AnnotationKeys) {
+        let mut folders = vec![folder.to_owned()];
+        while let Some(folder) = folders.pop() {
+            if self.by_folder.contains_key(&folder) {
+                continue;
+            }
+            let Some(path) = file_in(&folder) else { continue };
+            let Ok(file) = SourceFile::open(&path) else { continue };
+            // A fault in it is reported where it is among the files to check.
+            read::objects(&file.text, |root| self.add(&folder, &path, root, keys));
+            if let Some(added) = self.by_folder.get(&folder) {
+                folders.extend(added.included.iter().chain(&added.configuration).filter(|path| path.is_dir()).cloned());
+            }
+        }
+    }
+
+    pub fn reached_from<'a>(&'a self, paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<&'a Kustomization> {
+        self.closure(paths).into_iter().filter_map(|path| self.get(path)).collect()
+    }
+
+    /// Whether Kustomize would fetch something that may change the objects of these files and folders. A remote resource
+    /// only adds objects.
+    pub fn needs_fetch(&self, paths: &[PathBuf]) -> bool {
+        let kustomizations = self.reached_from(paths);
+        let configuration = self.closure(kustomizations.iter().flat_map(|each| &each.configuration));
+        let configures_fetch = |path: &Path| match self.get(path) {
+            Some(kustomization) => kustomization.has_remote_resources,
+            None => SourceFile::open(path).is_ok_and(|file| remote::in_plugins(&file.text)),
+        };
+        kustomizations.iter().any(|each| each.names_other_url) || configuration.into_iter().any(configures_fetch)
+    }
+
+    pub fn get(&self, folder: &Path) -> Option<&Kustomization> {
+        self.by_folder.get(folder)
+    }
+
+    /// The kustomization that this file is.
+    pub fn in_file(&self, path: &Path) -> Option<&Kustomization> {
+        if is_kustomization(path) { self.get(path.parent()?) } else { None }
+    }
+
+    /// These files and folders, and all that the kustomizations among them name, at any depth.
+    pub fn closure<'a>(&'a self, paths: impl IntoIterator<Item = &'a PathBuf>) -> BTreeSet<&'a Path> {
+        let (mut reached, mut next) = (BTreeSet::new(), Vec::from_iter(paths));
+        while let Some(path) = next.pop() {
+            if reached.insert(path.as_path())
+                && let Some(kustomization) = self.get(path)
+            {
+                reached.insert(&kustomization.file);
+                next.extend(kustomization.named());
+            }
+        }
+        reached
+    }
+
+    fn add(&mut self, folder: &Path, file: &Path, root: &Node, keys: &AnnotationKeys) {
         let paths = |field| -> Vec<_> {
             root.items_at(field).iter().filter_map(Node::scalar).filter_map(|name| resolve(folder, name)).collect()
         };
         let components = paths("components");
-        let included = [paths("resources"), paths("bases"), components.clone()].concat();
+        let included = INCLUDE_FIELDS.map(paths).concat();
         for path in &included {
             self.parents.entry(path.clone()).or_default().push(folder.to_owned());
         }
@@ -152,8 +236,20 @@ impl Kustomizations {
                 patches.extend(self.read_patch(folder, patch, keys));
             }
         }
-        let namespace = root.text_at("namespace").to_owned();
-        self.by_folder.insert(folder.to_owned(), Kustomization { namespace, patches, components, included });
+        let configuration = [paths("generators"), paths("transformers"), paths("validators")].concat();
+        let kustomization = Kustomization {
+            file: file.to_owned(),
+            namespace: root.text_at("namespace").to_owned(),
+            is_component: root.text_at("kind") == "Component",
+            helm_charts: root.items_at("helmCharts").iter().map(|entry| local_chart(folder, root, entry)).collect(),
+            has_remote_resources: remote::in_resources(root),
+            names_other_url: remote::outside_resources(root),
+            patches,
+            components,
+            included,
+            configuration,
+        };
+        self.by_folder.insert(folder.to_owned(), kustomization);
     }
 
     /// A patch is a file's name or its own text, given bare or under `path` or `patch`.
@@ -177,14 +273,6 @@ impl Kustomizations {
 
     pub fn is_patch(&self, path: &Path) -> bool {
         self.patch_files.contains(path) && !self.parents.contains_key(path)
-    }
-
-    /// What the kustomization in this file includes.
-    pub fn included_by(&self, path: &Path) -> &[PathBuf] {
-        match path.parent().and_then(|folder| self.by_folder.get(folder)) {
-            Some(kustomization) if is_kustomization(path) => &kustomization.included,
-            _ => &[],
-        }
     }
 
     /// A kustomization, then the components that act on its resources, at any depth.

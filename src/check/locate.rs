@@ -1,9 +1,9 @@
 //! Gives each finding its line, and the little of the file that may be shown with it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-use super::collect::Definition;
+use super::definition::{Definition, Origin};
 use super::discover::SourceFile;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
@@ -26,27 +26,67 @@ pub struct LocatedFinding {
     pub location: Location,
     /// What `--fix` would add.
     pub addition: Option<Addition>,
+    /// Why `--fix` must leave that to a person.
+    pub obstacle: Option<&'static str>,
 }
 
 /// In the order of the files and their lines.
-pub fn locate(
+pub fn locate<'a>(
     files: &[SourceFile],
+    definitions: impl Iterator<Item = &'a Definition>,
     findings: Vec<(&Definition, Finding)>,
     keys: &AnnotationKeys,
 ) -> Vec<LocatedFinding> {
-    let mut seen = BTreeSet::new();
+    let unwanted = unwanted_additions(definitions, &findings);
+    // A file that is built several times has its fault once, unless the builds give the object different names.
+    let mut positions = BTreeMap::new();
     let mut located = Vec::new();
     for (definition, finding) in findings {
-        let origin = definition.origin;
-        // A file that is built into several namespaces has its fault once.
-        if seen.insert((origin, finding.code, finding.annotation, finding.occasion())) {
-            let location = location(&files[origin.file], definition.spans.span_of(&finding));
+        let (origin, rendered) = (definition.place.origin, definition.rendered.as_ref());
+        let subject = rendered.map(|_| finding.subject.clone());
+        let key = (origin, subject, finding.code, finding.annotation, finding.occasion());
+        let obstacle = if rendered.is_some_and(|rendered| !rendered.is_editable) {
+            Some("it cannot be placed for certain in what renders the object")
+        } else if unwanted.get(&origin).is_some_and(|codes| codes.contains(&finding.code)) {
+            Some("the object is also rendered in a way that does not need it")
+        } else {
+            None
+        };
+        let position = *positions.entry(key).or_insert(located.len());
+        if position == located.len() {
+            let location = location(&files[origin.file], definition.place.spans.span_of(&finding));
             let addition = addition(definition, &finding, keys);
-            located.push((origin.ordinal, LocatedFinding { finding, file: origin.file, location, addition }));
+            located.push((origin.ordinal, LocatedFinding { finding, file: origin.file, location, addition, obstacle }));
         }
+        let (_, entry) = &mut located[position];
+        entry.obstacle = entry.obstacle.or(obstacle);
+        entry.location.rendered_by.extend(rendered.map(|rendered| rendered.by.to_string()));
+    }
+    for (_, each) in &mut located {
+        each.location.rendered_by.sort();
+        each.location.rendered_by.dedup();
     }
     located.sort_by_key(|(ordinal, each)| (each.file, each.location.line, *ordinal));
     located.into_iter().map(|(_, each)| each).collect()
+}
+
+/// By object, the findings that some render of it does not have. Their annotation could do harm there: `search` on a
+/// base would hide what another overlay puts on the pod template.
+fn unwanted_additions<'a>(
+    definitions: impl Iterator<Item = &'a Definition>,
+    findings: &[(&Definition, Finding)],
+) -> HashMap<Origin, Vec<Code>> {
+    let found: HashSet<_> =
+        findings.iter().map(|(definition, finding)| (std::ptr::from_ref(*definition), finding.code)).collect();
+    let mut unwanted = HashMap::<_, Vec<_>>::new();
+    for definition in definitions.filter(|definition| definition.rendered.is_some()) {
+        for code in [Code::MissingSearch, Code::MissingMatch] {
+            if !found.contains(&(std::ptr::from_ref(definition), code)) {
+                unwanted.entry(definition.place.origin).or_default().push(code);
+            }
+        }
+    }
+    unwanted
 }
 
 fn location(file: &SourceFile, span: Range<usize>) -> Location {
@@ -62,6 +102,7 @@ fn location(file: &SourceFile, span: Range<usize>) -> Location {
         column: (before.len() < COUNTED_BYTES).then(|| before.chars().count() + 1),
         highlight: indent.len()..indent.len() + shown.len(),
         excerpt: indent + &shown,
+        rendered_by: Vec::new(),
     }
 }
 
@@ -72,11 +113,11 @@ fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -
         Code::MissingSearch => ("metadata.annotations", Annotation::Search),
         // On the object that a controller makes, the annotation would not last.
         Code::MissingMatch if matches!(finding.fix, Fix::AnnotateSource { .. }) => {
-            (definition.spans.secret_annotations_path?, Annotation::Match)
+            (definition.place.spans.secret_annotations_path?, Annotation::Match)
         }
         Code::MissingMatch if kind == Kind::Secret => ("metadata.annotations", Annotation::Match),
         Code::MissingMatch => {
-            (external_secret::annotations_path(kind, definition.spans.has_template), Annotation::Match)
+            (external_secret::annotations_path(kind, definition.place.spans.has_template), Annotation::Match)
         }
         Code::CannotWire
         | Code::BadValue
@@ -98,5 +139,5 @@ fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -
         | Code::RestartsOften
         | Code::OperatorManaged => return None,
     };
-    Some(Addition { ordinal: definition.origin.ordinal, path, key: keys.of(annotation).to_owned() })
+    Some(Addition { ordinal: definition.place.origin.ordinal, path, key: keys.of(annotation).to_owned() })
 }

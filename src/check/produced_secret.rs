@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::collect::Definition;
+use super::definition::Definition;
 use crate::model::resource::annotation_source::{SEALED_SECRET_PATH, VAULT_GROUP, VAULT_PATH};
 use crate::model::resource::json::group_of;
 use crate::model::resource::kind::Kind;
@@ -39,17 +39,14 @@ pub fn decode(node: &Node, decode_options: &DecodeOptions) -> Option<Object> {
 /// Drops those that `--secrets` does not cover. Where the input has both a Secret and what makes it, as a dump of a
 /// cluster does, it drops the Secret.
 pub fn keep_covered(definitions: &mut Vec<Definition>, covered: Producers) {
-    let is_producer = |each: &Definition| each.spans.secret_annotations_path.is_some();
     definitions.retain(|each| match &each.object {
-        Object::Secret(secret) if is_producer(each) => covered.covers(secret.producers),
+        Object::Secret(secret) if each.is_producer => covered.covers(secret.producers),
         _ => true,
     });
     let made: HashSet<_> =
-        definitions.iter().filter(|each| is_producer(each)).map(|each| each.object.id().clone()).collect();
+        definitions.iter().filter(|each| each.is_producer).map(|each| each.object.id().clone()).collect();
     definitions.retain(|each| match &each.object {
-        Object::Secret(secret) if !is_producer(each) => {
-            secret.annotation_source.is_none() || !made.contains(&secret.id)
-        }
+        Object::Secret(secret) if !each.is_producer => secret.annotation_source.is_none() || !made.contains(&secret.id),
         _ => true,
     });
 }

@@ -7,7 +7,7 @@ use super::kustomize::is_kustomization;
 use super::templating;
 use crate::model::resource::kind::{Kind, Role};
 use crate::yaml::node::{Entry, Node};
-use crate::yaml::read::{Fault, FaultKind};
+use crate::yaml::read::{self, Fault, FaultKind};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Skip {
@@ -18,6 +18,7 @@ pub enum Skip {
     HelmTemplate,
     Template,
     Encrypted,
+    Unparsed,
 }
 
 impl Skip {
@@ -30,12 +31,13 @@ impl Skip {
             Self::HelmTemplate => "a Helm template that is not rendered",
             Self::Template => "a template that is not rendered",
             Self::Encrypted => "encrypted with SOPS",
+            Self::Unparsed => "it does not parse, and is no Kubernetes object",
         }
     }
 
     /// What shows without parsing the file.
     pub fn of_file(file: &SourceFile) -> Option<Self> {
-        if file.text.contains("{{") && file.path.as_deref().is_some_and(is_in_chart) {
+        if file.text.contains("{{") && file.path.as_deref().and_then(chart_of_template).is_some() {
             return Some(Self::HelmTemplate);
         }
         let is_other_json = file.found_in_folder && file.name.ends_with(".json") && !file.text.contains("apiVersion");
@@ -46,19 +48,26 @@ impl Skip {
     /// to be whole.
     pub fn of_faults(file: &SourceFile, faults: &[Fault]) -> Option<Self> {
         let text = &file.text;
-        let fault = faults.iter().find(|fault| matches!(fault.kind, FaultKind::Syntax | FaultKind::Foreign))?;
+        let fault = faults.iter().find(|fault| fault.kind != FaultKind::Ignored)?;
         let is_foreign = fault.kind == FaultKind::Foreign || text.starts_with('%');
         if is_foreign && file.found_in_folder && !text.contains("apiVersion") {
-            return Some(Self::NoObject);
+            Some(Self::NoObject)
+        } else if fault.kind == FaultKind::Limit && !file.found_in_folder {
+            None
+        } else if fault.kind != FaultKind::Limit && is_template(file, fault) {
+            Some(Self::Template)
+        } else if may_be_manifest(text) || file.path.as_deref().is_none_or(is_kustomization) {
+            None
+        } else {
+            Some(Self::Unparsed)
         }
-        templating::explains(text, file.line_of(fault.at).1, fault.at).then_some(Self::Template)
     }
 
-    pub fn of_document(file: &SourceFile, node: &Node, kind: Option<Kind>) -> Option<Self> {
+    pub fn of_document(path: Option<&Path>, node: &Node, kind: Option<Kind>) -> Option<Self> {
         let has = |path| !node.text_at(path).is_empty();
         let is_object = has("apiVersion") && has("kind") && (has("metadata.name") || has("metadata.generateName"));
         let has_kustomize_version = node.text_at("apiVersion").starts_with("kustomize.config.k8s.io/");
-        if has_kustomize_version || file.path.as_deref().is_some_and(is_kustomization) {
+        if has_kustomize_version || path.is_some_and(is_kustomization) {
             Some(Self::Kustomization)
         } else if node.at("sops").is_some_and(|sops| !sops.entries().is_empty()) {
             Some(Self::Encrypted)
@@ -74,8 +83,51 @@ impl Skip {
     }
 }
 
-fn is_in_chart(path: &Path) -> bool {
-    path.ancestors().any(|folder| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file())
+pub fn is_template(file: &SourceFile, fault: &Fault) -> bool {
+    templating::explains(&file.text, file.line_of(fault.at).1, fault.at)
+}
+
+/// Whether a text that does not parse has a key of a Kubernetes object where an object would have it.
+fn may_be_manifest(text: &str) -> bool {
+    let is_content =
+        |line: &&str| !line.starts_with("---") && !matches!(line.trim_start().chars().next(), None | Some('#'));
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let Some(outermost) = text.lines().filter(is_content).map(indent).min() else { return false };
+    let mut top_level = text.lines().filter(is_content).filter(|line| indent(line) == outermost);
+    let has_type = text.contains("apiVersion") && text.contains("kind");
+    top_level.any(|line| {
+        let line = line.trim_start().trim_start_matches(['"', '\'']);
+        // JSON and flow style may have their keys anywhere.
+        let is_flow_object = line.starts_with('{') && (text.contains("apiVersion") || text.contains("kind"));
+        let key = line.split(|c: char| !c.is_ascii_alphanumeric()).next();
+        is_flow_object
+            || matches!(key, Some("apiVersion" | "kind"))
+            || (has_type && matches!(key, Some("metadata" | "spec")))
+    })
+}
+
+/// The folder of the chart among whose templates this file is.
+pub fn chart_of_template(path: &Path) -> Option<&Path> {
+    let mut parents = path.ancestors().filter(|folder| folder.ends_with("templates")).filter_map(Path::parent);
+    parents.find(|folder| is_chart(folder))
+}
+
+pub fn is_chart(folder: &Path) -> bool {
+    folder.join("Chart.yaml").is_file()
+}
+
+/// The folder of the chart that this file declares, unless that is a library or a part of another chart.
+pub fn installable_chart(file: &SourceFile) -> Option<&Path> {
+    let path = file.path.as_deref()?;
+    if !path.ends_with("Chart.yaml") {
+        return None;
+    }
+    let folder = path.parent()?;
+    let parent = folder.parent()?;
+    let is_subchart = parent.ends_with("charts") && parent.parent().is_some_and(is_chart);
+    let mut is_library = false;
+    read::objects(&file.text, |chart| is_library = chart.text_at("type") == "library");
+    (!is_subchart && !is_library).then_some(folder)
 }
 
 /// Its own, or for a workload that of something which it references.

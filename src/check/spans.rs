@@ -58,6 +58,7 @@ struct AnnotationSpan {
     is_true: bool,
 }
 
+#[derive(Default)]
 pub struct Spans {
     name: Span,
     annotations: Vec<AnnotationSpan>,
@@ -73,6 +74,11 @@ pub struct Spans {
 }
 
 impl Spans {
+    /// Every finding points at this one span.
+    pub fn only(span: Span) -> Self {
+        Self { name: span, ..Self::default() }
+    }
+
     pub fn of(object: &Node, annotations: &[KnownAnnotation], text: &str) -> Self {
         let first = |paths: &[&str]| paths.iter().find_map(|path| object.entry_at(path));
         let span = |entry: &Entry| entry.span(text);

@@ -5,18 +5,22 @@ mod fix;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
-use crate::check::discover;
-use crate::check::judge::judge;
+use crate::check::discover::{self, Discovery, GivenPaths, SourceFile};
+use crate::check::judge::{Judgement, judge};
+use crate::check::render::{self, Rendering};
+use crate::check::unchecked::{Remedy, Unchecked};
 use crate::flags::coverage::Coverage;
 use crate::flags::fail_on::FailOn;
-use crate::model::policy::Inject;
+use crate::flags::values::parse_duration;
+use crate::model::policy::{Inject, Policy};
 use crate::model::scope::Scope;
-use crate::model::text::count;
-use crate::report::check::Check;
+use crate::model::text::{count, shell_word};
+use crate::report::check::{Check, ManagedSecret, UncheckedGroup};
 use crate::report::{Details, Format, Origin, Report, ReportedFinding, terminal};
 use crate::yaml::location::Remark;
 
@@ -41,13 +45,35 @@ pub struct Args {
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     #[arg(value_parser = Format::one_of(&[Format::Text, Format::Json, Format::Sarif, Format::Github]))]
     output: Format,
-    /// List what was skipped, and why
+    /// List all that was skipped or not checked, and why
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
     fail_on: FailOn,
     #[command(flatten)]
+    rendering: RenderFlags,
+    #[command(flatten)]
     coverage: Coverage,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Rendering")]
+struct RenderFlags {
+    /// Run kustomize and helm on the kustomizations, charts, HelmReleases and Applications that are found
+    #[arg(long)]
+    render: bool,
+    /// A folder that holds charts from other repositories, as `helm pull` leaves them; may be repeated
+    #[arg(long, requires = "render", value_name = "DIR")]
+    chart_dir: Vec<PathBuf>,
+    /// Let helm pull charts, and kustomize fetch remote bases
+    #[arg(long, requires = "render")]
+    pull: bool,
+    /// The Kubernetes version that charts are rendered for [default: Helm's]
+    #[arg(long, requires = "render", value_name = "VERSION")]
+    kube_version: Option<String>,
+    /// How long each run of kustomize or helm may take
+    #[arg(long, requires = "render", default_value = "1m", value_name = "DURATION", value_parser = parse_duration)]
+    render_timeout: Duration,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -55,30 +81,49 @@ pub fn run(args: Args) -> Result<ExitCode> {
         !args.fix || args.inject == Inject::Off,
         "--fix adds what injection would, so it cannot go with --inject on"
     );
-    let policy = Arc::new(args.coverage.for_command(args.inject)?);
-    let origin = Origin { generated_at: Timestamp::now(), cluster: String::new(), scope: Scope::of(&policy) };
     let namespace = args.namespace.unwrap_or_default();
-    let (mut files, mut failures) = discover::load(&args.paths);
-    let mut judgement = judge(&files, &namespace, policy.clone());
+    let checker = Checker {
+        policy: Arc::new(args.coverage.for_command(args.inject)?),
+        render: args.rendering.options(&args.paths, &namespace)?,
+        namespace,
+    };
+    let origin = Origin { generated_at: Timestamp::now(), cluster: String::new(), scope: Scope::of(&checker.policy) };
+    let Discovery { mut files, mut failures, mut unchecked } = discover::load(&args.paths);
+    let given_files = files.len();
+    let mut judgement = checker.judge(&mut files)?;
     let mut fixes = fix::Fixes::default();
     if args.fix {
-        fixes = fix::run(&mut files, &judgement.findings, args.dry_run);
+        fixes = fix::run(&mut files, &judgement.findings, &GivenPaths::of(&args.paths), args.dry_run);
         if fixes.added > 0 && !args.dry_run {
-            judgement = judge(&files, &namespace, policy);
+            judgement = checker.judge(&mut files)?;
         }
     }
     failures.append(&mut judgement.failures);
     failures.append(&mut fixes.failures);
+    unchecked.append(&mut judgement.unchecked);
     if judgement.objects == 0 && failures.is_empty() {
         let message =
-            format!("found no Kubernetes objects in {}; -v lists what was skipped", count(files.len(), "file"));
+            format!("found no Kubernetes objects in {}; -v lists what was skipped", count(given_files, "file"));
         failures.push(Remark { file: args.paths[0].display().to_string(), line: 0, message });
     }
+    unchecked.sort();
+    unchecked.dedup();
+    judgement.assessment.unchecked = unchecked.iter().map(|each| each.remark.to_string()).collect();
 
+    let managed_secrets = judgement.managed_secrets.into_iter();
     let check = Check {
-        files: files.len(),
+        files: given_files,
         objects: judgement.objects,
         skipped: judgement.skipped,
+        unchecked_groups: checker.groups(&unchecked, &args.paths, &args.rendering),
+        managed_secrets: managed_secrets
+            .map(|secret| ManagedSecret {
+                id: secret.id,
+                file: secret.file,
+                line: secret.line,
+                consumers: secret.consumers,
+            })
+            .collect(),
         undefined_secrets: judgement.undefined,
         fixed: fixes.added,
         not_fixed: fixes.refused,
@@ -97,4 +142,86 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::from(2));
     }
     args.fail_on.status(report.findings(), report.unchecked.len())
+}
+
+impl RenderFlags {
+    /// `None` without `--render`.
+    fn options(&self, paths: &[PathBuf], namespace: &str) -> Result<Option<render::Options>> {
+        let mut chart_dirs = Vec::new();
+        for folder in &self.chart_dir {
+            ensure!(folder.is_dir(), "--chart-dir {} is no folder", folder.display());
+            chart_dirs.push(folder.canonicalize()?);
+        }
+        Ok(self.render.then(|| render::Options {
+            paths: paths.to_vec(),
+            default_namespace: namespace.to_owned(),
+            chart_dirs,
+            pull: self.pull,
+            kube_version: self.kube_version.clone(),
+            timeout: self.render_timeout,
+        }))
+    }
+
+    /// As the words of a command.
+    fn given(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        words.extend(self.render.then(|| "--render".to_owned()));
+        words.extend(self.pull.then(|| "--pull".to_owned()));
+        words.extend(
+            self.chart_dir.iter().map(|folder| format!("--chart-dir {}", shell_word(&folder.to_string_lossy()))),
+        );
+        words.extend(self.kube_version.iter().map(|version| format!("--kube-version {}", shell_word(version))));
+        words
+    }
+}
+
+struct Checker {
+    policy: Arc<Policy>,
+    namespace: String,
+    render: Option<render::Options>,
+}
+
+impl Checker {
+    fn judge(&self, files: &mut Vec<SourceFile>) -> Result<Judgement> {
+        let rendering = match &self.render {
+            Some(options) => render::render(files, options, &self.policy.reloader.keys).context("cannot render")?,
+            None => Rendering::default(),
+        };
+        Ok(judge(files, &rendering, &self.namespace, &self.policy))
+    }
+
+    /// `unchecked` is sorted.
+    fn groups(&self, unchecked: &[Unchecked], paths: &[PathBuf], rendering: &RenderFlags) -> Vec<UncheckedGroup> {
+        let group = |items: &[Unchecked]| UncheckedGroup {
+            cause: items[0].cause.name(),
+            title: items[0].cause.title(),
+            count: items.len(),
+            command: self.command_for(items[0].cause.remedy(), paths, rendering),
+            items: items.iter().map(|item| item.remark.clone()).collect(),
+        };
+        unchecked.chunk_by(|a, b| a.cause == b.cause).map(group).collect()
+    }
+
+    /// `None` where no command would see more than this one did.
+    fn command_for(&self, remedy: Remedy, paths: &[PathBuf], rendering: &RenderFlags) -> Option<String> {
+        let mut judged_by = self.policy.flags.clone();
+        if !self.namespace.is_empty() {
+            judged_by += &format!(" -n {}", shell_word(&self.namespace));
+        }
+        if self.policy.inject == Inject::On {
+            judged_by += " --inject on";
+        }
+        match remedy {
+            Remedy::None => None,
+            Remedy::Pipe(command) => Some(format!("{command} | secretwire check -{judged_by}")),
+            Remedy::Flags(needed) => {
+                let given = rendering.given();
+                let missing: Vec<_> =
+                    needed.iter().map(ToString::to_string).filter(|flag| !given.contains(flag)).collect();
+                let paths: Vec<_> = paths.iter().map(|path| shell_word(&path.to_string_lossy())).collect();
+                let words = [&paths[..], &given, &missing].concat().join(" ");
+                (!missing.is_empty()).then(|| format!("secretwire check {words}{judged_by}"))
+            }
+        }
+    }
 }

@@ -32,6 +32,8 @@ struct JsonFinding<'a> {
     line: usize,
     pods: &'a [Arc<str>],
     keys: &'a [Box<str>],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    rendered_by: &'a [String],
 }
 
 pub(super) fn render(report: &Report) -> String {
@@ -52,6 +54,7 @@ fn finding(ReportedFinding { finding, location }: &ReportedFinding) -> JsonFindi
         line: location.as_ref().map_or(0, |location| location.line),
         pods: &finding.pods,
         keys: &finding.keys,
+        rendered_by: location.as_ref().map_or(&[], |location| &location.rendered_by),
     }
 }
 
@@ -80,6 +83,10 @@ fn summary(report: &Report) -> Value {
             "fixed": check.fixed,
             "not_fixed": check.not_fixed,
             "diff": check.diff,
+            "unchecked_groups": check.unchecked_groups,
+            "consumers_judged": report.counts.total(),
+            "managed_secrets": check.managed_secrets,
+            "secrets_without_consumer": check.without_consumer().count(),
         }),
         Details::Wait(wait) => json!(wait),
         Details::Unwire(unwire) => json!(unwire),

@@ -1,11 +1,15 @@
 //! `-o sarif`: SARIF 2.1.0, for code scanning.
 
+mod rules;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Report, ReportedFinding, headline};
+use super::{Details, Report, ReportedFinding};
 use crate::model::findings::code::Code;
+
+const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
 pub(super) fn render(report: &Report) -> String {
     let codes: BTreeSet<_> = report.findings().map(|finding| finding.code).collect();
@@ -19,19 +23,28 @@ pub(super) fn render(report: &Report) -> String {
         }],
         "results": results,
     });
-    super::json::pretty(&json!({"version": "2.1.0", "runs": [run]}))
+    super::json::pretty(&json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}))
 }
 
 fn rule(code: Code) -> Value {
-    json!({"id": code.name(), "defaultConfiguration": {"level": code.severity()}})
+    let rules::Description { summary, details, help } = rules::describe(code);
+    json!({
+        "id": code.name(),
+        "name": code.event_reason(),
+        "shortDescription": {"text": summary},
+        "fullDescription": {"text": details},
+        "help": {"text": help, "markdown": help},
+        "defaultConfiguration": {"level": code.severity()},
+    })
 }
 
-fn result(ReportedFinding { finding, location }: &ReportedFinding) -> Value {
+fn result(reported: &ReportedFinding) -> Value {
+    let ReportedFinding { finding, location } = reported;
     let locations: Vec<_> = location.iter().map(|location| place(&location.file, location.line)).collect();
     json!({
         "ruleId": finding.code.name(),
         "level": finding.code.severity(),
-        "message": message(&format!("{}; {}", headline(finding), finding.fix)),
+        "message": message(&reported.sentence()),
         "locations": locations,
     })
 }
@@ -42,8 +55,14 @@ fn notifications(report: &Report) -> Vec<Value> {
         let place = place(&failure.file, failure.line);
         notifications.push(json!({"level": "error", "message": message(&failure.message), "locations": [place]}));
     }
-    for line in &report.unchecked {
-        notifications.push(json!({"level": "note", "message": message(&format!("not checked: {line}"))}));
+    if let Details::Check(check) = &report.details {
+        for group in &check.unchecked_groups {
+            let text = format!("not checked: {}\n{}", group.headline(), check.summed_up(&group.items).join("\n"));
+            let places: BTreeSet<_> = group.items.iter().map(|item| (&item.file, item.line.max(1))).collect();
+            let locations: Vec<_> = places.into_iter().map(|(file, line)| place(file, line)).collect();
+            notifications.push(json!({"level": "note", "message": message(&text), "locations": locations}));
+        }
+        notifications.push(json!({"level": "note", "message": message(&check.scope(report))}));
     }
     notifications
 }

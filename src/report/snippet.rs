@@ -22,7 +22,8 @@ pub(super) fn render(page: &mut Page, report: &Report) {
     }
 }
 
-fn snippet(renderer: &Renderer, ReportedFinding { finding, location }: &ReportedFinding) -> String {
+fn snippet(renderer: &Renderer, reported: &ReportedFinding) -> String {
+    let ReportedFinding { finding, location } = reported;
     let level = match finding.code.severity() {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
@@ -30,13 +31,14 @@ fn snippet(renderer: &Renderer, ReportedFinding { finding, location }: &Reported
     };
     let title = level.primary_title(printable(&headline(finding))).id(finding.code.name());
     let help = Level::HELP.message(printable(&finding.fix.to_string()));
-    let Some(Location { file, line, column, excerpt, highlight }) = location else {
+    let Some(Location { file, line, column, excerpt, highlight, .. }) = location else {
         return renderer.render(&[title.element(help)]);
     };
     let file = printable(file);
     let underline = AnnotationKind::Primary.span(highlight.clone());
     let source = Snippet::source(excerpt).line_start(*line).path(&file).annotation(underline);
-    let text = renderer.render(&[title.element(source).element(help)]);
+    let note = reported.rendered_by().map(|words| Level::NOTE.message(printable(&words)));
+    let text = renderer.render(&[title.element(source).elements(note).element(help)]);
 
     // The renderer takes the column from the excerpt, which leaves out the rest of its line.
     let in_excerpt = format!("{file}:{line}:{}", highlight.start + 1);

@@ -87,6 +87,13 @@ impl Page {
         self.text.push('\n');
     }
 
+    /// Adds a blank line, unless the page is empty or already ends in one.
+    pub fn end_paragraph(&mut self) {
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.blank_line();
+        }
+    }
+
     /// For text with colours or line endings of its own. The caller has made what it quotes harmless.
     pub fn verbatim(&mut self, text: &str) {
         self.text += text;
@@ -96,7 +103,7 @@ impl Page {
     pub fn section(&mut self, title: &str, lines: impl IntoIterator<Item = impl Display>) {
         let mut lines = lines.into_iter().peekable();
         if lines.peek().is_some() {
-            self.blank_line();
+            self.end_paragraph();
             self.paragraph("", "", title);
         }
         for line in lines {

@@ -10,6 +10,9 @@ use super::read::Fault;
 const MAX_DEPTH: usize = 500;
 /// Aliases may add this many times a file's size, and a mebibyte, to what is read.
 const MAX_EXPANSION: usize = 50;
+/// A node takes many times the bytes of a short value, so this bounds the memory. The API server takes no object that
+/// comes near it.
+const MAX_VALUES: usize = 500_000;
 /// What a node counts for besides its text.
 const NODE_WEIGHT: usize = 8;
 
@@ -17,6 +20,7 @@ const NODE_WEIGHT: usize = 8;
 #[derive(Clone, Copy, Default)]
 struct Size {
     weight: usize,
+    values: usize,
     depth: usize,
 }
 
@@ -42,17 +46,27 @@ pub struct Builder<'a> {
     take: &'a mut dyn FnMut(Node),
     open: Vec<OpenCollection>,
     anchors: HashMap<Rc<str>, (Node, Size)>,
+    /// The weight that aliases may still add.
     allowance: usize,
+    /// The values of this document that are in memory.
+    held: usize,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(file_size: usize, take: &'a mut dyn FnMut(Node)) -> Self {
-        Self { take, open: Vec::new(), anchors: HashMap::new(), allowance: file_size * MAX_EXPANSION + (1 << 20) }
+        Self {
+            take,
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            allowance: file_size * MAX_EXPANSION + (1 << 20),
+            held: 0,
+        }
     }
 
     pub fn start_document(&mut self) {
         self.open.clear();
         self.anchors.clear();
+        self.held = 0;
     }
 
     pub fn open(&mut self, start: usize, anchor: Option<String>, collection: Collection) -> Result<(), Fault> {
@@ -76,14 +90,13 @@ impl<'a> Builder<'a> {
         };
         self.define(
             Node { value, span: start..end, anchor },
-            Size { weight: size.weight + NODE_WEIGHT, depth: size.depth + 1 },
-        );
-        Ok(())
+            Size { weight: size.weight + NODE_WEIGHT, values: size.values + 1, depth: size.depth + 1 },
+        )
     }
 
-    pub fn scalar(&mut self, value: Value, span: Range<usize>, anchor: Option<String>) {
-        let size = Size { weight: span.len() + NODE_WEIGHT, depth: 0 };
-        self.define(Node { value, span, anchor: anchor.map(Into::into) }, size);
+    pub fn scalar(&mut self, value: Value, span: Range<usize>, anchor: Option<String>) -> Result<(), Fault> {
+        let size = Size { weight: span.len() + NODE_WEIGHT, values: 1, depth: 0 };
+        self.define(Node { value, span, anchor: anchor.map(Into::into) }, size)
     }
 
     pub fn alias(&mut self, name: &str, at: usize) -> Result<(), Fault> {
@@ -93,6 +106,7 @@ impl<'a> Builder<'a> {
         let too_much =
             || Fault::limit(at, format!("aliases expand to over {MAX_EXPANSION} times the size of the file"));
         self.allowance = self.allowance.checked_sub(size.weight).ok_or_else(too_much)?;
+        self.hold(size.values, at)?;
         self.attach(node, size);
         Ok(())
     }
@@ -105,21 +119,48 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn define(&mut self, node: Node, size: Size) {
+    fn hold(&mut self, values: usize, at: usize) -> Result<(), Fault> {
+        self.held += values;
+        if self.held > MAX_VALUES {
+            return Err(Fault::limit(at, format!("one object has over {MAX_VALUES} keys and values")));
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, node: Node, size: Size) -> Result<(), Fault> {
+        self.hold(1, node.span.start)?;
         if let Some(name) = &node.anchor {
+            // What has an anchor stays in memory after its item is handed over.
+            self.hold(size.values, node.span.start)?;
             self.anchors.insert(name.clone(), (node.clone(), size));
         }
         self.attach(node, size);
+        Ok(())
     }
 
     fn attach(&mut self, node: Node, size: Size) {
-        if self.is_in_items() && node.entry("kind").is_some() {
-            return (self.take)(node);
+        if let Some(object) = self.as_list_item(&node) {
+            self.held -= size.values;
+            return (self.take)(object);
         }
         let Some(parent) = self.open.last_mut() else { return (self.take)(node) };
         parent.size.weight += size.weight;
+        parent.size.values += size.values;
         parent.size.depth = parent.size.depth.max(size.depth);
         parent.children.push(node);
+    }
+
+    /// The object that a node is, if it is an item of a List and its type is known already.
+    fn as_list_item(&self, node: &Node) -> Option<Node> {
+        if !self.is_in_items() {
+            return None;
+        }
+        if node.entry("kind").is_some() {
+            return Some(node.clone());
+        }
+        // The API server writes kind, apiVersion and metadata before the items.
+        let before_items = self.open[0].children.iter().take(6).cloned().collect();
+        with_type_of_list(node, &entries(before_items).ok()?)
     }
 
     /// Whether the innermost open collection is the document's `items`, and no alias can ask for it later.
@@ -130,6 +171,16 @@ impl<'a> Builder<'a> {
             && list.anchor.is_none()
             && root.children.last().and_then(Node::scalar) == Some("items")
     }
+}
+
+/// The items of a typed list, such as a DeploymentList, take their type from the list's entries.
+pub fn with_type_of_list(item: &Node, list: &[Entry]) -> Option<Node> {
+    let Value::Map { entries, flow } = &item.value else { return None };
+    let inherit = |key: &str| Some(Entry { merged: true, ..list.iter().find(|entry| &*entry.key == key)?.clone() });
+    let (mut kind, api_version) = (inherit("kind")?, inherit("apiVersion")?);
+    kind.value.value = Value::Text(kind.value.scalar()?.strip_suffix("List")?.into());
+    let entries = entries.iter().cloned().chain([kind, api_version]).collect();
+    Some(Node { value: Value::Map { entries, flow: *flow }, ..item.clone() })
 }
 
 /// The last of a repeated key wins. A merge counts where it stands, so it overrides the keys above it.

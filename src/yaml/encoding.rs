@@ -16,8 +16,8 @@ pub enum Encoding {
 }
 
 /// As kubectl does, it takes UTF-8 unless a byte order mark says otherwise, and drops the mark.
-pub fn decode(bytes: &[u8]) -> (String, Encoding) {
-    let (text, found, is_lossy) = UTF_8.decode(bytes);
+pub fn decode(bytes: Vec<u8>) -> (String, Encoding) {
+    let (text, found, is_lossy) = UTF_8.decode(&bytes);
     let encoding = if is_lossy {
         Encoding::Lossy
     } else if found == UTF_16LE {
@@ -29,6 +29,10 @@ pub fn decode(bytes: &[u8]) -> (String, Encoding) {
     } else {
         Encoding::Utf8
     };
+    if encoding == Encoding::Utf8 {
+        // The bytes are the text, and a large file is not held twice.
+        return (String::from_utf8(bytes).expect("they were decoded without loss"), encoding);
+    }
     (text.into_owned(), encoding)
 }
 

@@ -36,12 +36,12 @@ fn tokenize(text: &str, mut at: usize, builder: &mut Builder) -> Result<(), Faul
                     .and_then(Result::ok)
                     .ok_or_else(|| Fault::syntax(start, "a string is not Unicode"))?;
                 at = start + strings.byte_offset();
-                builder.scalar(Value::Text(string.into()), start..at, None);
+                builder.scalar(Value::Text(string.into()), start..at, None)?;
             }
             b',' | b':' | b' ' | b'\t' | b'\r' | b'\n' => {}
             _ => {
                 at += bytes[at..].iter().take_while(|byte| !b",]} \t\r\n".contains(byte)).count();
-                builder.scalar(resolve(&text[start..at]), start..at, None);
+                builder.scalar(resolve(&text[start..at]), start..at, None)?;
             }
         }
     }

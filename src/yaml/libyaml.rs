@@ -14,8 +14,31 @@ use super::node::Value;
 use super::read::{Fault, FaultKind};
 
 pub fn read(text: &str, document: Range<usize>, builder: &mut Builder) -> Result<(), Fault> {
+    // The `---` before it was cut off, and without that the parser takes no empty document.
+    let first_line = text[document.clone()].lines().find(|line| !is_blank(line));
+    if first_line.is_some_and(is_document_end) {
+        return check_rest(text, document);
+    }
     builder.start_document();
     contain_panic(|| parse(text, document.clone(), builder), document.start)
+}
+
+fn is_blank(line: &str) -> bool {
+    matches!(line.trim_start().chars().next(), None | Some('#'))
+}
+
+fn is_document_end(line: &str) -> bool {
+    line.strip_prefix("...").is_some_and(is_blank)
+}
+
+/// `rest` runs from the end of a document's content up to the next `---`.
+fn check_rest(text: &str, rest: Range<usize>) -> Result<(), Fault> {
+    let at = rest.start;
+    if text.get(rest).unwrap_or_default().lines().all(|line| is_blank(line.trim_start().trim_start_matches('.'))) {
+        return Ok(());
+    }
+    let message = "kubectl ignores what follows the end of a document, up to the next ---".to_owned();
+    Err(Fault { at, message, kind: FaultKind::Ignored })
 }
 
 fn parse(text: &str, document: Range<usize>, builder: &mut Builder) -> Result<(), Fault> {
@@ -34,17 +57,7 @@ fn parse(text: &str, document: Range<usize>, builder: &mut Builder) -> Result<()
         match event.data {
             EventData::StreamStart { .. } | EventData::DocumentStart { .. } => {}
             EventData::StreamEnd => return Ok(()),
-            EventData::DocumentEnd { .. } => {
-                let is_content =
-                    |line: &str| !matches!(line.trim().trim_start_matches('.').chars().next(), None | Some('#'));
-                let rest = text.get(span.end..document.end).unwrap_or_default();
-                let message = "kubectl ignores what follows the end of a document, up to the next ---".to_owned();
-                return if rest.lines().any(is_content) {
-                    Err(Fault { at: span.start, message, kind: FaultKind::Ignored })
-                } else {
-                    Ok(())
-                };
-            }
+            EventData::DocumentEnd { .. } => return check_rest(text, span.start..document.end),
             EventData::Alias { anchor } => builder.alias(&anchor, span.start)?,
             EventData::Scalar { anchor, tag, value, style, .. } => {
                 if flow_depth > 0 && style == ScalarStyle::Plain && value.contains('?') {
@@ -54,7 +67,7 @@ fn parse(text: &str, document: Range<usize>, builder: &mut Builder) -> Result<()
                     ["bool", "int", "float", "null"].iter().any(|t| tag == format!("tag:yaml.org,2002:{t}"))
                 };
                 let resolves = tag.map_or(style == ScalarStyle::Plain, is_typed);
-                builder.scalar(if resolves { resolve(&value) } else { Value::Text(value.into()) }, span, anchor);
+                builder.scalar(if resolves { resolve(&value) } else { Value::Text(value.into()) }, span, anchor)?;
             }
             EventData::SequenceStart { anchor, style, .. } => {
                 flow_depth += usize::from(style == SequenceStyle::Flow);

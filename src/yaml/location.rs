@@ -17,6 +17,8 @@ pub struct Location {
     pub excerpt: String,
     /// The bytes of the excerpt to underline.
     pub highlight: Range<usize>,
+    /// What rendered the object, such as "HelmRelease shop/app". Empty when it was judged as it is written.
+    pub rendered_by: Vec<String>,
 }
 
 /// Something said about a file, or about a line of it.

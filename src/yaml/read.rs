@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
-use super::build::Builder;
-use super::node::{Entry, Node, Value};
+use super::build::{Builder, with_type_of_list};
+use super::node::{Node, Value};
 use super::{json, libyaml};
+
+/// A file with more is no manifest that anyone will mend fault by fault.
+const MAX_FAULTS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
@@ -49,6 +52,10 @@ pub fn objects(text: &str, mut take: impl FnMut(&Node)) -> Vec<Fault> {
     };
     let mut faults = Vec::new();
     for document in split(text, start, &mut faults) {
+        if faults.len() >= MAX_FAULTS {
+            faults.push(Fault::limit(document.start, format!("it has {MAX_FAULTS} faults, and is read no further")));
+            break;
+        }
         faults.extend(libyaml::read(text, document, &mut builder).err());
         if faults.last().is_some_and(|fault| fault.kind == FaultKind::Limit) {
             break;
@@ -68,15 +75,8 @@ fn flatten(node: &Node, take: &mut impl FnMut(&Node)) {
         _ => return take(node),
     };
     for item in items.iter() {
-        match (&item.value, node.entry("kind").zip(node.entry("apiVersion"))) {
-            // The items of a typed list, such as a DeploymentList, take their type from it.
-            (Value::Map { entries, flow }, Some((kind, version))) if item.entry("kind").is_none() => {
-                let mut kind = kind.clone();
-                kind.value.value = Value::Text(node.text_at("kind").trim_end_matches("List").into());
-                let inherited = [kind, version.clone()].map(|entry| Entry { merged: true, ..entry });
-                let entries = entries.iter().cloned().chain(inherited).collect();
-                take(&Node { value: Value::Map { entries, flow: *flow }, ..item.clone() });
-            }
+        match with_type_of_list(item, node.entries()) {
+            Some(typed) if item.entry("kind").is_none() => take(&typed),
             _ => flatten(item, take),
         }
     }
@@ -88,7 +88,7 @@ fn split(text: &str, mut start: usize, faults: &mut Vec<Fault>) -> Vec<Range<usi
     let separators = memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1);
     for at in text.starts_with("---").then_some(0).into_iter().chain(separators) {
         let end = text[at..].find('\n').map_or(text.len(), |length| at + length + 1);
-        if !matches!(text[at + 3..end].trim().chars().next(), None | Some('#')) {
+        if !matches!(text[at + 3..end].trim().chars().next(), None | Some('#')) && faults.len() < MAX_FAULTS {
             faults.push(Fault::foreign(at, "only a comment may follow --- on its line"));
         }
         documents.push(start.min(at)..at);

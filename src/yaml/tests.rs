@@ -63,6 +63,39 @@ fn nesting_and_aliases_are_refused_past_their_limits_and_not_before() {
     }
 }
 
+#[test]
+fn an_empty_document_may_have_an_end_marker() {
+    for text in
+        ["---\n...\n", "---\n...", "---\r\n# none\r\n\r\n... # end\r\n", "...\n", "--- # a\n...\n...\n---\n...\n"]
+    {
+        assert_eq!(parse(text), (vec![], vec![]), "{text:?}");
+        assert_eq!(parse(&format!("a: 1\n{text}\n---\nb: 2\n")), (vec![json!({"a": 1}), json!({"b": 2})], vec![]));
+    }
+    assert_eq!(parse("---\n...\na: 1\n"), (vec![], vec![FaultKind::Ignored]));
+}
+
+#[test]
+fn an_object_with_too_many_values_is_refused_and_a_list_of_small_objects_is_not() {
+    let numbers = |n| format!("[{}1]", "1,".repeat(n));
+    assert_eq!(parse(&format!("{{\"a\": {}}}", numbers(500_000))).1, [FaultKind::Limit]);
+    assert_eq!(parse(&format!("a: &a {}\nb: [{}]", numbers(20_000), "*a,".repeat(25))).1, [FaultKind::Limit]);
+    for (list, item) in [("List", r#""kind": "Pod","#), ("PodList", "")] {
+        let items = vec![format!("{{{item} \"a\": {}}}", numbers(1000)); 600].join(",");
+        let text = format!(r#"{{"kind": "{list}", "apiVersion": "v1", "metadata": {{}}, "items": [{items}]}}"#);
+        let mut pods = 0;
+        let faults = read::objects(&text, |object| pods += usize::from(object.text_at("kind") == "Pod"));
+        assert_eq!((pods, faults), (600, vec![]));
+    }
+}
+
+#[test]
+fn reading_stops_after_a_thousand_faults() {
+    for document in ["---\n]\n", "--- a\n\n"] {
+        let faults = parse(&document.repeat(5000)).1;
+        assert_eq!((faults.len(), faults.last()), (1001, Some(&FaultKind::Limit)));
+    }
+}
+
 /// A document with its metadata written in one of many ways, among comments and block text.
 fn documents() -> impl Strategy<Value = String> {
     let metadata = select(
@@ -154,7 +187,7 @@ proptest! {
         let mut bytes = text.into_bytes();
         noise.iter().for_each(|(at, byte)| bytes.insert(at.index(bytes.len()), *byte));
         for bytes in [[b"\xef\xbb\xbf", &bytes[..]].concat(), bytes, [b"\xff\xfe", &raw[..]].concat(), [b"\xfe\xff", &raw[..]].concat(), raw] {
-            let (text, encoding) = encoding::decode(&bytes);
+            let (text, encoding) = encoding::decode(bytes.clone());
             prop_assert!(encoding.encode(&text).is_none_or(|again| again == bytes));
             let faults = read::objects(&text, |_| {});
             prop_assert!(faults.iter().all(|fault| text.is_char_boundary(fault.at)));

@@ -1,5 +1,9 @@
 //! `secretwire check`, on files.
 
+mod duplicates;
+mod unchecked;
+mod writes;
+
 use std::os::unix::fs::PermissionsExt;
 
 use crate::harness::process::{Scratch, run};

@@ -1,5 +1,5 @@
-//! The tests that need Helm or kube-controller-manager, neither of which comes with envtest. Where its program is
-//! missing a test shows as ignored, and when `CI` is set it fails.
+//! The tests that need a program which does not come with envtest, such as Helm or kube-controller-manager. Where its
+//! program is missing a test shows as ignored, and when `CI` is set it fails.
 //!
 //! A test is a public function that `main` lists. One that is not listed is dead code, which the compiler reports.
 
@@ -14,6 +14,8 @@ mod chart;
 mod coverage;
 mod explain;
 mod heal;
+mod pre_commit;
+mod render;
 mod restart;
 mod restart_choice;
 mod rollback;
@@ -27,6 +29,8 @@ use harness::install::Stack;
 use libtest_mimic::{Arguments, Trial};
 
 const HELM: &str = "helm";
+const KUSTOMIZE: &str = "kustomize";
+const PRE_COMMIT: &str = "pre-commit";
 const CONTROLLERS: &str = "kube-controller-manager";
 
 /// One cluster with default settings, for the tests that need only a namespace of their own.
@@ -57,6 +61,32 @@ fn main() -> ExitCode {
             heal::argo_rollouts_are_wired_audited_and_restarted_when_named,
             rollback::helm_may_roll_back_to_a_fault_and_may_not_upgrade_to_one,
         ],
+        [HELM] => [
+            render::charts::a_chart_is_pulled_only_when_asked_and_once_for_all_its_releases,
+            render::charts::a_chart_dir_supplies_a_folder_or_an_archive_of_the_right_version,
+            render::charts::a_dependency_is_pulled_to_a_temporary_folder,
+            render::charts::what_a_kustomization_would_fetch_is_left_out_and_hides_no_other_object,
+            render::layouts::overlays_with_kubectl,
+            render::layouts::a_local_chart_with_its_defaults,
+            render::layouts::helm_releases_with_their_names_namespaces_and_values,
+            render::layouts::a_post_renderer_counts_and_values_that_no_manifest_gives_withhold_the_verdict,
+            render::layouts::applications_of_a_chart_a_kustomization_and_a_folder,
+            render::layouts::roots_are_clusters_of_their_own_until_flux_or_argo_joins_them,
+            render::layouts::two_flux_clusters_share_a_folder_with_their_own_variables,
+            render::safety::a_failed_render_has_the_programs_own_message_and_hides_no_other,
+            render::safety::without_the_programs_the_files_are_judged_as_they_are_written,
+            render::safety::a_render_that_does_not_end_is_stopped,
+            render::safety::an_interrupt_stops_the_programs_and_removes_the_temporary_files,
+            render::safety::no_plugin_runs_and_no_name_becomes_an_option,
+            render::safety::a_programs_message_shows_no_secrets_data,
+            render::sources::fix_edits_a_base_and_no_template,
+            render::sources::fix_leaves_a_base_that_another_overlay_changes_or_that_was_not_given,
+        ],
+        [HELM, KUSTOMIZE] => [
+            render::layouts::overlays_with_kustomize,
+            render::layouts::a_kustomization_with_helm_charts,
+        ],
+        [PRE_COMMIT, "git"] => [pre_commit::the_system_hook_runs_the_installed_program],
         [CONTROLLERS] => [
             backfill::two_hundred_deployments_are_wired_afterwards_with_no_new_replica_set,
             backfill::what_an_outage_missed_is_wired_and_unwired_with_no_new_replica_set,

@@ -6,10 +6,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::check::discover::SourceFile;
+use crate::check::discover::{GivenPaths, SourceFile};
+use crate::check::interrupt;
 use crate::check::locate::LocatedFinding;
 use crate::model::text::printable;
-use crate::yaml::fix;
+use crate::yaml::fix::{self, Addition};
 use crate::yaml::location::Remark;
 
 #[derive(Default)]
@@ -22,7 +23,7 @@ pub struct Fixes {
 }
 
 /// The files that were written get their new text.
-pub fn run(files: &mut [SourceFile], findings: &[LocatedFinding], dry_run: bool) -> Fixes {
+pub fn run(files: &mut [SourceFile], findings: &[LocatedFinding], given: &GivenPaths, dry_run: bool) -> Fixes {
     let mut fixes = Fixes::default();
     for in_file in findings.chunk_by(|a, b| a.file == b.file) {
         let file = &mut files[in_file[0].file];
@@ -31,6 +32,10 @@ pub fn run(files: &mut [SourceFile], findings: &[LocatedFinding], dry_run: bool)
             fixes.refused.push(file.remark(None, "it is not valid Unicode, so writing it would change other bytes"));
             continue;
         };
+        if file.path.as_ref().is_some_and(|path| !given.contains(path)) {
+            fixes.refused.push(file.remark(None, "it is a link to a file outside the paths to check"));
+            continue;
+        }
         if dry_run {
             fixes.diff += &diff(&file.name, &file.text, &text);
             fixes.added += added;
@@ -40,7 +45,7 @@ pub fn run(files: &mut [SourceFile], findings: &[LocatedFinding], dry_run: bool)
             fixes.failures.push(file.remark(None, "a stream cannot be fixed in place; --dry-run shows the diff"));
             continue;
         };
-        match replace(path, &old, &new) {
+        match interrupt::hold_back(|| replace(path, &old, &new)) {
             Ok(()) => {
                 file.replace_text(text);
                 fixes.added += added;
@@ -58,13 +63,23 @@ struct Edit {
 }
 
 impl Fixes {
+    fn refuse(&mut self, file: &SourceFile, line: usize, addition: &Addition, reason: &str) {
+        let message = format!("add {} yourself, as {reason}", addition.key);
+        let remark = Remark { file: file.name.clone(), line, message };
+        if self.refused.last() != Some(&remark) {
+            self.refused.push(remark);
+        }
+    }
+
     /// `None` when nothing can be added. What has to be added by hand is noted.
     fn edit(&mut self, file: &SourceFile, findings: &[LocatedFinding]) -> Option<Edit> {
         // A workload has a finding for each of its Secrets, and one annotation mends them all.
         let mut by_object = BTreeMap::new();
         for finding in findings {
-            if let Some(addition) = &finding.addition {
-                by_object.insert(addition.ordinal, (addition, finding.location.line));
+            let (Some(addition), line) = (&finding.addition, finding.location.line) else { continue };
+            match finding.obstacle {
+                Some(reason) => self.refuse(file, line, addition, reason),
+                None => drop(by_object.insert(addition.ordinal, (addition, line))),
             }
         }
         if by_object.is_empty() {
@@ -74,8 +89,7 @@ impl Fixes {
         let fixed = fix::apply(&file.text, &additions);
         for (addition, reason) in &fixed.refused {
             let (_, line) = by_object[&addition.ordinal];
-            let message = format!("add {} yourself, as {reason}", addition.key);
-            self.refused.push(Remark { file: file.name.clone(), line, message });
+            self.refuse(file, line, addition, reason);
         }
         let added = additions.len() - fixed.refused.len();
         (added > 0).then_some(Edit { text: fixed.text, added })

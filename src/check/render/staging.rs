@@ -1,0 +1,192 @@
+//! A temporary tree of links to the repository, for kustomizations that cannot be built as they are written.
+//!
+//! With `--enable-helm`, Kustomize would pull charts into the repository and hand Helm whatever the file says. So each
+//! of `helmCharts` is rendered here, and becomes a file among the resources. A chart or a remote resource that cannot be
+//! had is left out and reported, so that it does not hide the rest of the build.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::charts::Charts;
+use super::job::{Build, Chart, Obstacle, Release, RemoteChart, Values, first_set, items, scalar, text};
+use super::manifests::Manifests;
+use super::repository::Repository;
+use super::{helm, kustomize};
+use crate::check::discover::SourceFile;
+use crate::check::kustomize::{INCLUDE_FIELDS, Kustomization, is_url};
+use crate::yaml::read;
+
+/// Builds in the repository itself where it can.
+pub fn build(build: &Build, repository: &Repository, charts: &Charts, scratch: &Path) -> Result<Manifests, Obstacle> {
+    let options = repository.options;
+    let inputs = build.inputs();
+    if !options.pull && repository.kustomizations.needs_fetch(&inputs) {
+        return Err(Obstacle::fetch_needed("a kustomization names a URL, which needs --pull".to_owned()));
+    }
+    let kustomizations = repository.kustomizations.reached_from(&inputs);
+    if kustomizations.iter().all(|each| each.helm_charts.is_empty() && (options.pull || !each.has_remote_resources)) {
+        return kustomize::build(build, scratch, options);
+    }
+
+    let root = tempfile::tempdir_in(scratch)?;
+    let mut stage =
+        Stage { root: root.path(), repository, charts, scratch, sources: HashMap::new(), left_out: Vec::new() };
+    stage.link(&kustomizations)?;
+    for kustomization in kustomizations {
+        stage.rewrite(kustomization)?;
+    }
+    let staged = Build {
+        resources: build.resources.iter().map(|path| stage.path_to_build(path)).collect(),
+        components: build.components.iter().map(|path| stage.path_to_build(path)).collect(),
+        // The links lead out of each kustomization's folder.
+        may_load_any_file: true,
+        ..build.clone()
+    };
+    let mut manifests =
+        kustomize::build(&staged, scratch, options).map_err(|failure| match stage.left_out.first() {
+            // A patch may have lost its target.
+            Some((_, first)) => Obstacle { message: format!("{}; {}", first.message, failure.message), ..*first },
+            None => failure,
+        })?;
+    for manifest in &mut manifests.documents {
+        if let Some(source) = manifest.file.as_ref().and_then(|file| stage.sources.get(file)) {
+            manifest.file = Some(source.clone());
+        }
+    }
+    manifests.left_out = stage.left_out;
+    Ok(manifests)
+}
+
+struct Stage<'a> {
+    root: &'a Path,
+    repository: &'a Repository<'a>,
+    charts: &'a Charts<'a>,
+    scratch: &'a Path,
+    /// By the file that holds a chart's output, the kustomization that asked for it.
+    sources: HashMap<PathBuf, PathBuf>,
+    left_out: Vec<(PathBuf, Obstacle)>,
+}
+
+impl Stage<'_> {
+    fn staged(&self, path: &Path) -> PathBuf {
+        self.root.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    fn path_to_build(&self, path: &Path) -> PathBuf {
+        if self.repository.kustomizations.get(path).is_some() { self.staged(path) } else { path.to_owned() }
+    }
+
+    /// The kustomizations' folders and those above them are real ones, so that `..` stays in the tree.
+    fn link(&self, kustomizations: &[&Kustomization]) -> std::io::Result<()> {
+        let own: BTreeSet<_> = kustomizations.iter().map(|each| each.folder()).collect();
+        let above = own.iter().flat_map(|folder| folder.ancestors());
+        let folders: BTreeSet<_> =
+            above.filter(|folder| own.contains(folder) || folder.starts_with(&self.repository.top)).collect();
+        for folder in &folders {
+            fs::create_dir_all(self.staged(folder))?;
+        }
+        for folder in &folders {
+            for entry in fs::read_dir(folder)? {
+                let path = entry?.path();
+                if !self.staged(&path).exists() {
+                    symlink(&path, self.staged(&path))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn rewrite(&mut self, kustomization: &Kustomization) -> Result<(), Obstacle> {
+        let (file, folder) = (&kustomization.file, kustomization.folder());
+        let mut content = None;
+        read::objects(&SourceFile::open(file)?.text, |root| content = Value::deserialize(root).ok());
+        let Some(Value::Object(mut content)) = content else {
+            return Err(Obstacle::failed(format!("{} is no kustomization", file.display())));
+        };
+        for field in INCLUDE_FIELDS {
+            if let Some(Value::Array(names)) = content.get_mut(field) {
+                *names = names.iter().filter_map(|name| self.include(kustomization, text(name))).collect();
+            }
+        }
+
+        let entries = content.remove("helmCharts").unwrap_or_default();
+        let mut resources = content.get("resources").map(items).unwrap_or_default().to_vec();
+        for (entry, local) in items(&entries).iter().zip(&kustomization.helm_charts) {
+            let release = release(entry, local.as_deref(), kustomization, self.repository);
+            let options = self.repository.options;
+            match release.and_then(|release| helm::template(&release, self.charts, self.scratch, options)) {
+                Ok(manifests) => {
+                    let output = self.root.join(format!("chart-{}.yaml", self.sources.len()));
+                    fs::write(&output, &*manifests.text)?;
+                    resources.push(kustomize::relative(&self.staged(folder), &output));
+                    self.sources.insert(output, file.clone());
+                }
+                Err(obstacle) => self.left_out.push((file.clone(), obstacle)),
+            }
+        }
+        content.insert("resources".to_owned(), resources.into());
+        // Kustomize refuses a kustomization with nothing in it.
+        content.entry("buildMetadata").or_insert(serde_json::json!(["originAnnotations"]));
+
+        // It is a link, and to write through it would change the repository.
+        fs::remove_file(self.staged(file))?;
+        Ok(fs::write(self.staged(file), Value::Object(content).to_string())?)
+    }
+
+    /// The entry that includes the same thing in the tree. `None` for one that is left out.
+    fn include(&mut self, kustomization: &Kustomization, name: &str) -> Option<Value> {
+        if is_url(name) && !self.repository.options.pull {
+            let obstacle = Obstacle::fetch_needed("it includes a URL, which needs --pull".to_owned());
+            self.left_out.push((kustomization.file.clone(), obstacle));
+            return None;
+        }
+        // A link on the way would lead back to the repository's own kustomization.
+        match kustomization.folder().join(name).canonicalize() {
+            Ok(path) if path.is_dir() => {
+                Some(kustomize::relative(&self.staged(kustomization.folder()), &self.path_to_build(&path)))
+            }
+            _ => Some(name.into()),
+        }
+    }
+}
+
+/// What one entry of `helmCharts` asks for.
+fn release(
+    entry: &Value,
+    local: Option<&Path>,
+    kustomization: &Kustomization,
+    repository: &Repository,
+) -> Result<Release, Obstacle> {
+    let chart = match local {
+        Some(folder) => Chart::Local(folder.to_owned()),
+        None => Chart::Remote(RemoteChart {
+            repository: text(&entry["repo"]).to_owned(),
+            name: text(&entry["name"]).to_owned(),
+            version: scalar(&entry["version"]),
+            plain_http: false,
+        }),
+    };
+    let name = first_set(&[text(&entry["releaseName"]), "release-name"]);
+    let mut release = Release::new(chart, name, first_set(&[text(&entry["namespace"]), &kustomization.namespace]));
+    let file = |name: &Value| repository.resolve(kustomization.folder(), text(name)).map(Values::File);
+    let from_file = entry.get("valuesFile").map(file).transpose()?;
+    let inline = entry.get("valuesInline").map(|values| Values::Yaml(values.to_string()));
+    let weak_then_strong = match text(&entry["valuesMerge"]) {
+        "replace" if inline.is_some() => [None, inline],
+        "merge" => {
+            let defaults = Values::FileInChart { path: "values.yaml".to_owned(), is_optional: true };
+            [inline, from_file.or(Some(defaults))]
+        }
+        _ => [from_file, inline],
+    };
+    release.values.extend(weak_then_strong.into_iter().flatten());
+    for name in items(&entry["additionalValuesFiles"]) {
+        release.values.push(file(name)?);
+    }
+    Ok(release)
+}

@@ -1,0 +1,7 @@
+//! `check --render`, with the real Helm and Kustomize.
+
+pub mod charts;
+mod fixture;
+pub mod layouts;
+pub mod safety;
+pub mod sources;
