@@ -4,6 +4,7 @@ pub mod access_review;
 pub mod api;
 pub mod cache;
 pub mod copies;
+pub mod digest;
 pub mod discovery;
 pub mod event;
 pub mod history;

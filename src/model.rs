@@ -7,7 +7,7 @@
 //! text, resource ─> reloader ─> policy ─> index ─> instability ─> pairing ─> wiring ─> staleness
 //!
 //! staleness ─┬─> findings ─┬─> admission
-//!            └─> restart   └─> assessment, explanation, clearance
+//!            └─> restart   └─> assessment, explanation, clearance, monitoring
 //! ```
 
 pub mod admission;
@@ -18,6 +18,7 @@ pub mod findings;
 pub mod holders;
 pub mod index;
 pub mod instability;
+pub mod monitoring;
 pub mod pairing;
 pub mod policy;
 pub mod reloader;

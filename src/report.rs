@@ -1,7 +1,7 @@
 //! What a command found, as one value, and the formats that put it into words.
 //!
 //! ```text
-//! command ─> Report ─> render (text | json | sarif | github) ─> String ─> terminal
+//! command ─> Report ─> render (text | json | sarif | github | html) ─> String ─> terminal
 //! ```
 //!
 //! A renderer is a pure function, and decides nothing. Only `terminal` writes.
@@ -10,6 +10,8 @@ pub mod audit;
 pub mod check;
 pub mod explain;
 mod github;
+mod html;
+mod impact;
 mod json;
 pub mod remainder;
 pub mod restart;
@@ -29,6 +31,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 
 use crate::model::assessment::{Assessment, Counts, Draining, Patch};
+use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
 use crate::model::scope::Scope;
@@ -39,6 +42,7 @@ pub struct Report {
     /// `None` for a command that judges no object.
     pub origin: Option<Origin>,
     pub findings: Vec<ReportedFinding>,
+    pub accepted: Vec<ReportedAcceptance>,
     pub counts: Counts,
     /// What injection would do, where it is taken to be on.
     pub patches: Vec<Patch>,
@@ -79,6 +83,22 @@ impl ReportedFinding {
     }
 }
 
+pub struct ReportedAcceptance {
+    pub accepted: Accepted,
+    /// Empty, and zero, for an object in a cluster.
+    pub file: String,
+    pub line: usize,
+}
+
+impl ReportedAcceptance {
+    fn sentence(&self) -> String {
+        let Accepted { finding, reason, until } = &self.accepted;
+        let place = if self.file.is_empty() { String::new() } else { format!("{}:{}: ", self.file, self.line) };
+        let until = until.map(|time| format!(" until {time}")).unwrap_or_default();
+        format!("{place}{} of {}: {}. Accepted{until}: {reason}", finding.code, finding.subject, finding.message)
+    }
+}
+
 /// What only one command has to say.
 pub enum Details {
     Audit(audit::Audit),
@@ -95,8 +115,10 @@ impl Report {
     pub fn new(assessment: Assessment, details: Details) -> Self {
         let mut findings = Vec::from_iter(assessment.findings);
         findings.sort_by_key(|finding| !finding.code.is_about_old_data());
+        let in_cluster = |accepted| ReportedAcceptance { accepted, file: String::new(), line: 0 };
         Self {
             origin: None,
+            accepted: assessment.accepted.into_iter().map(in_cluster).collect(),
             draining: assessment.draining,
             findings: findings.into_iter().map(|finding| ReportedFinding { finding, location: None }).collect(),
             counts: assessment.counts,
@@ -127,7 +149,8 @@ impl Report {
     /// Such as "1 error, 0 warnings, 2 notes".
     fn totals(&self) -> String {
         let totals = [Severity::Error, Severity::Warning, Severity::Note];
-        totals.map(|severity| count(self.count_of(severity), severity.name())).join(", ")
+        let totals = totals.map(|severity| count(self.count_of(severity), severity.name())).join(", ");
+        if self.accepted.is_empty() { totals } else { format!("{totals}, {} accepted", self.accepted.len()) }
     }
 
     /// What goes to standard output.
@@ -137,6 +160,7 @@ impl Report {
             Format::Json => json::render(self),
             Format::Sarif => sarif::render(self),
             Format::Github => github::render(self),
+            Format::Html => html::render(self),
         }
     }
 
@@ -155,6 +179,7 @@ pub enum Format {
     Json,
     Sarif,
     Github,
+    Html,
 }
 
 impl Format {
@@ -164,6 +189,7 @@ impl Format {
             Self::Json => "json",
             Self::Sarif => "sarif",
             Self::Github => "github",
+            Self::Html => "html",
         }
     }
 

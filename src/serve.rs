@@ -4,5 +4,7 @@ pub mod background;
 mod bucket;
 pub mod listeners;
 pub mod metrics;
+pub mod record;
+pub mod states;
 pub mod tls;
 pub mod webhook;

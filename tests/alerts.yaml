@@ -1,33 +1,165 @@
 # For `promtool test rules`.
 rule_files: [../manifests/chart/files/alerts.yaml]
 tests:
-  - name: two replicas raise one alert, and only for errors
+  - name: two replicas raise one alert that names a stale workload, and it ends with the series
     interval: 1m
     input_series:
-      - {series: 'secretwire_findings{pod="a", namespace="shop", code="cannot-wire"}', values: 1x60}
-      - {series: 'secretwire_findings{pod="b", namespace="shop", code="cannot-wire"}', values: 1x60}
-      - {series: 'secretwire_findings{pod="a", namespace="shop", code="shadowed"}', values: 1x60}
-      - {series: 'secretwire_certificate_expiry_timestamp_seconds{pod="a"}', values: 9000000x40}
+      - {series: 'secretwire_stale_since_timestamp_seconds{pod="a", namespace="shop", kind="Deployment", name="api", secret="db", state="stale"}', values: 60x20 stale}
+      - {series: 'secretwire_stale_since_timestamp_seconds{pod="b", namespace="shop", kind="Deployment", name="api", secret="db", state="stale"}', values: 120x20 stale}
+      - {series: 'secretwire_stale_since_timestamp_seconds{pod="a", namespace="shop", kind="Deployment", name="web", secret="db", state="possibly-stale"}', values: 60x30}
+    alert_rule_test:
+      - {alertname: SecretwireStaleWorkloads, eval_time: 14m, exp_alerts: []}
+      - alertname: SecretwireStaleWorkloads
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, kind: Deployment, name: api, secret: db}
+            exp_annotations:
+              summary: "Deployment shop/api runs on old data of Secret db."
+              description: "The data changed at 1970-01-01 00:01:00 +0000 UTC. Run: secretwire explain secret/db -n shop"
+      - {alertname: SecretwireStaleWorkloads, eval_time: 22m, exp_alerts: []}
+  - name: a new Secret, a seen change and a missed write alert, and an edit of metadata does not
+    interval: 1m
+    input_series:
+      - {series: 'secretwire_possibly_stale_cause{pod="a", namespace="shop", kind="Deployment", name="remade", secret="db", cause="recreated"}', values: 1x20}
+      - {series: 'secretwire_possibly_stale_cause{pod="a", namespace="shop", kind="Deployment", name="missed", secret="db", cause="missed-write"}', values: 1x20}
+      - {series: 'secretwire_possibly_stale_cause{pod="a", namespace="shop", kind="Deployment", name="seen", secret="db", cause="changed"}', values: 1x20}
+      - {series: 'secretwire_possibly_stale_cause{pod="b", namespace="shop", kind="Deployment", name="seen", secret="db", cause="unknown"}', values: 1x20}
+      - {series: 'secretwire_possibly_stale_cause{pod="a", namespace="shop", kind="Deployment", name="labelled", secret="db", cause="metadata"}', values: 1x20}
+      - {series: 'secretwire_possibly_stale_cause{pod="b", namespace="shop", kind="Deployment", name="labelled", secret="db", cause="unknown"}', values: 1x20}
+      - {series: 'secretwire_possibly_stale_cause{pod="a", namespace="shop", kind="Deployment", name="older", secret="db", cause="unknown"}', values: 1x20}
+    alert_rule_test:
+      - alertname: SecretwirePossiblyStale
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: missed, secret: db}
+            exp_annotations:
+              summary: "Deployment shop/missed probably runs on old data of Secret db."
+              description: "The Secret was made again, or changed with no stamp. Run: secretwire explain secret/db -n shop"
+          - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: remade, secret: db}
+            exp_annotations:
+              summary: "Deployment shop/remade probably runs on old data of Secret db."
+              description: "The Secret was made again, or changed with no stamp. Run: secretwire explain secret/db -n shop"
+          - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: seen, secret: db}
+            exp_annotations:
+              summary: "Deployment shop/seen probably runs on old data of Secret db."
+              description: "The Secret was made again, or changed with no stamp. Run: secretwire explain secret/db -n shop"
+      - alertname: SecretwireUnexplainedWrite
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: info, namespace: shop, kind: Deployment, name: older, secret: db}
+            exp_annotations:
+              summary: "Secret db was written after Deployment shop/older started."
+              description: "No replica saw whether its data changed. Run: secretwire explain secret/db -n shop"
+  - name: wiring errors and failing syncs are named
+    interval: 1m
+    input_series:
+      - {series: 'secretwire_finding_subject{pod="a", namespace="shop", kind="Deployment", name="api", secret="db", code="cannot-wire"}', values: 1x40}
+      - {series: 'secretwire_finding_subject{pod="b", namespace="shop", kind="Deployment", name="api", secret="db", code="cannot-wire"}', values: 1x40}
+      - {series: 'secretwire_finding_subject{namespace="shop", kind="Deployment", name="web", code="bad-pattern"}', values: 1x40}
+      - {series: 'secretwire_finding_subject{namespace="shop", kind="ExternalSecret", name="vault", secret="db", code="sync-failing"}', values: 1x40}
     alert_rule_test:
       - alertname: SecretwireWiringErrors
         eval_time: 31m
         exp_alerts:
-          - exp_labels: {severity: warning, namespace: shop, code: cannot-wire}
-            exp_annotations: {summary: "Namespace shop has cannot-wire: a rotation may restart nothing."}
-      - {alertname: SecretwireDown, eval_time: 31m, exp_alerts: []}
-      - alertname: SecretwireDown
-        eval_time: 55m
+          - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: api, secret: db, code: cannot-wire}
+            exp_annotations:
+              summary: "Deployment shop/api has cannot-wire for Secret db."
+              description: "A rotation may restart nothing. Run: secretwire audit -n shop"
+          - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: web, code: bad-pattern}
+            exp_annotations:
+              summary: "Deployment shop/web has bad-pattern."
+              description: "A rotation may restart nothing. Run: secretwire audit -n shop"
+      - alertname: SecretwireSyncFailing
+        eval_time: 31m
         exp_alerts:
-          - exp_labels: {severity: critical}
-            exp_annotations: {summary: "No secretwire replica is serving, so nothing is wired or validated."}
-  - name: only proven staleness raises an alert
+          - exp_labels: {severity: warning, namespace: shop, kind: ExternalSecret, name: vault, secret: db}
+            exp_annotations:
+              summary: "ExternalSecret shop/vault cannot sync Secret db."
+              description: "A rotation will not reach it. Run: secretwire explain externalsecret/vault -n shop"
+  - name: what the caps leave out alerts only if it would have
     interval: 1m
     input_series:
-      - {series: 'secretwire_stale_workloads{namespace="shop", state="stale"}', values: 1x20}
-      - {series: 'secretwire_stale_workloads{namespace="blog", state="possibly-stale"}', values: 1x20}
+      - {series: 'secretwire_series_left_out{about="stale"}', values: 4000x20}
+      - {series: 'secretwire_series_left_out{about="metadata"}', values: 9x20}
     alert_rule_test:
-      - alertname: SecretwireStaleWorkloads
+      - alertname: SecretwireTooManyToName
         eval_time: 16m
         exp_alerts:
-          - exp_labels: {severity: critical, namespace: shop}
-            exp_annotations: {summary: Pods run on old Secret data. Run secretwire audit -n shop.}
+          - exp_labels: {severity: warning, about: stale}
+            exp_annotations:
+              summary: "4000 more objects have stale, and get no alert of their own."
+              description: "Run: secretwire audit -A"
+  - name: Reloader is down when no replica sees it, and healing is held up when any says so
+    interval: 1m
+    input_series:
+      - {series: 'secretwire_reloader_up{pod="a"}', values: 0x40}
+      - {series: 'secretwire_reloader_up{pod="b"}', values: 1x19 0x20}
+      - {series: 'secretwire_heal_held_up{pod="a"}', values: 0x40}
+      - {series: 'secretwire_heal_held_up{pod="b"}', values: 0x19 1x20}
+    alert_rule_test:
+      - {alertname: SecretwireReloaderDown, eval_time: 25m, exp_alerts: []}
+      - {alertname: SecretwireHealingHeldUp, eval_time: 25m, exp_alerts: []}
+      - alertname: SecretwireReloaderDown
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No Reloader has a ready pod, so a rotation restarts nothing."
+              description: "Run: secretwire audit -A"
+      - alertname: SecretwireHealingHeldUp
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Some stale workloads are not being healed. Their Secret's new data may be bad."
+              description: "Run: kubectl get events -A --field-selector reason=HealHalted"
+  - name: secretwire's own troubles
+    interval: 1m
+    input_series:
+      - {series: 'secretwire_certificate_expiry_timestamp_seconds{pod="a"}', values: 500000x70}
+      - {series: 'secretwire_backfill_pending{pod="a"}', values: 3x70}
+      - {series: 'secretwire_watch_up{kind="Pod"}', values: 0x70}
+      - {series: 'secretwire_watch_up{kind="Secret"}', values: 1x70}
+      - {series: 'secretwire_admission_faults_total{pod="a"}', values: 0x10 1x60}
+      - {series: 'secretwire_admission_duration_seconds_bucket{le="0.5"}', values: 0+1x70}
+      - {series: 'secretwire_admission_duration_seconds_bucket{le="1.0"}', values: 0+10x70}
+      - {series: 'secretwire_admission_duration_seconds_bucket{le="+Inf"}', values: 0+10x70}
+    alert_rule_test:
+      - {alertname: SecretwireDown, eval_time: 61m, exp_alerts: []}
+      - {alertname: SecretwireFaults, eval_time: 40m, exp_alerts: []}
+      - alertname: SecretwireDown
+        eval_time: 85m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No secretwire replica is serving, so nothing is wired or validated."
+      - alertname: SecretwireBackfillStuck
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Existing objects are not getting wired. Run secretwire verify, and look for WiringFailed Events."
+      - alertname: SecretwireWatchDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Pod}
+            exp_annotations:
+              summary: "secretwire cannot watch Pod objects, and answers from old knowledge."
+      - alertname: SecretwireCertificateExpiring
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The webhook's certificate expires within a week, and is not being renewed."
+      - alertname: SecretwireFaults
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "secretwire had internal faults, and allowed requests unjudged."
+      - alertname: SecretwireSlow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "One review in a hundred takes over half a second."

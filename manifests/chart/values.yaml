@@ -123,3 +123,12 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+# A ConfigMap with the dashboard. The label is the one that Grafana's sidecar looks for.
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+reports:
+  # Keep each namespace's findings in an openreports.io or wgpolicyk8s.io report, which the view role may read.
+  enabled: false

@@ -17,6 +17,7 @@ use super::produced_secret;
 use super::render::Rendering;
 use super::unchecked::{Cause, Unchecked};
 use crate::model::assessment::Assessment;
+use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
@@ -31,6 +32,8 @@ use crate::yaml::location::Remark;
 pub struct Judgement {
     /// In the order of the files.
     pub findings: Vec<LocatedFinding>,
+    /// Each with its object's file and line.
+    pub accepted: BTreeSet<(Accepted, String, usize)>,
     /// Only its counts and its patches are filled in.
     pub assessment: Assessment,
     pub objects: usize,
@@ -152,8 +155,9 @@ impl<'a> Judge<'a, '_> {
         for neighbours in duplicates::neighbours(definitions, &varying, self.files) {
             for consumer in neighbours.consumers {
                 for definition in &neighbours.definitions {
-                    let findings = self.assess_with_consumer(&definition.object, Some(consumer), &index).findings;
-                    self.record(definition, Assessment { findings, ..Assessment::default() });
+                    let Assessment { findings, accepted, .. } =
+                        self.assess_with_consumer(&definition.object, Some(consumer), &index);
+                    self.record(definition, Assessment { findings, accepted, ..Assessment::default() });
                 }
             }
         }
@@ -178,7 +182,14 @@ impl<'a> Judge<'a, '_> {
 
     fn record(&mut self, definition: &'a Definition, assessment: Assessment) {
         let id = definition.object.id();
+        // The API server refuses a value that is not a string, so that cannot be accepted.
         self.findings.extend(definition.unquoted.iter().map(|finding| (definition, finding.clone())));
+        for accepted in assessment.accepted {
+            if !self.is_guess(&accepted.finding, definition) {
+                let Remark { file, line, .. } = definition.place.remark(self.files, "");
+                self.judgement.accepted.insert((accepted, file, line));
+            }
+        }
         let mut has_guess = false;
         for finding in assessment.findings {
             let is_about_unquoted = definition.unquoted.iter().any(|other| other.annotation == finding.annotation);

@@ -131,6 +131,7 @@ fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -
         | Code::ConflictingWriters
         | Code::DoubleRestart
         | Code::ImmutableSecret
+        | Code::BadAccept
         | Code::RunsJob
         | Code::NoReloader
         | Code::SyncFailing

@@ -127,6 +127,7 @@ impl Spans {
             | Code::Misplaced
             | Code::ConflictingWriters
             | Code::ImmutableSecret
+            | Code::BadAccept
             | Code::NoReloader
             | Code::SyncFailing
             | Code::Stale

@@ -31,10 +31,15 @@ pub async fn served_versions(api: &Api, kind: Kind) -> Result<Vec<String>> {
     let Some(Group { versions }) = optional(api.get(&url).await)? else { return Ok(Vec::new()) };
     let mut served = Vec::new();
     for Version { version } in versions {
-        let found: Option<Resources> = optional(api.get(&url.clone().join(&version)).await)?;
-        if found.is_some_and(|found| found.resources.iter().any(|resource| resource.name == kind.info().plural)) {
+        if serves(api, &kind.info().api_version(&version), kind.info().plural).await? {
             served.push(version);
         }
     }
     Ok(served)
+}
+
+pub async fn serves(api: &Api, api_version: &str, plural: &str) -> Result<bool> {
+    let (group, version) = api_version.split_once('/').unwrap_or_default();
+    let found: Option<Resources> = optional(api.get(&Url::group(group).join(version)).await)?;
+    Ok(found.is_some_and(|found| found.resources.iter().any(|resource| resource.name == plural)))
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::api::{Api, Result, Url};
+use super::digest::short_digest;
 use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
 use crate::model::resource::id::Id;
@@ -44,9 +45,7 @@ impl Event {
 
     fn name(&self) -> String {
         let identity = format!("{}\n{}\n{}", self.uid, self.reason, self.occasion);
-        let digest = ring::digest::digest(&ring::digest::SHA256, identity.as_bytes());
-        let hex: String = digest.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")).collect();
-        format!("secretwire.{hex}")
+        format!("secretwire.{}", short_digest(&identity))
     }
 
     /// With `recurs`, one that is already there has its time brought up to date.

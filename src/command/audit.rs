@@ -1,5 +1,6 @@
 //! `secretwire audit`
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -9,7 +10,8 @@ use crate::command::session::{Inherited, Session};
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::fail_on::FailOn;
 use crate::flags::inherited::GivenCoverage;
-use crate::model::assessment::{Assessment, left_out};
+use crate::model::assessment::{Assessment, impact, left_out};
+use crate::model::explanation::topic::Topic;
 use crate::model::findings::code::Code;
 use crate::model::findings::fix::Fix;
 use crate::model::policy::Inject;
@@ -24,7 +26,7 @@ pub struct Args {
     inject: Inject,
     /// The form of the report
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    #[arg(value_parser = Format::one_of(&[Format::Text, Format::Json]))]
+    #[arg(value_parser = Format::one_of(&[Format::Text, Format::Json, Format::Html]))]
     output: Format,
     #[command(flatten)]
     fail_on: FailOn,
@@ -58,7 +60,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         assessment.unchecked.insert(format!("everything, as nothing has the labels {}", session.labels));
     }
 
+    let mut secrets = Vec::new();
+    if args.output == Format::Html {
+        secrets = Topic::of_users(index, subjects()).explain(&BTreeMap::new(), &BTreeMap::new(), now);
+    }
     let audit = Audit {
+        impact: (args.inject == Inject::On).then(|| impact::of(index, subjects(), now)),
+        secrets,
         staleness_checked: index.visibility.pods && index.visibility.secrets,
         next_steps: next_steps(&assessment, &session, &index.policy.flags),
     };

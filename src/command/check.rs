@@ -21,7 +21,7 @@ use crate::model::policy::{Inject, Policy};
 use crate::model::scope::Scope;
 use crate::model::text::{count, shell_word};
 use crate::report::check::{Check, ManagedSecret, UncheckedGroup};
-use crate::report::{Details, Format, Origin, Report, ReportedFinding, terminal};
+use crate::report::{Details, Format, Origin, Report, ReportedAcceptance, ReportedFinding, terminal};
 use crate::yaml::location::Remark;
 
 #[derive(clap::Args)]
@@ -136,7 +136,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .into_iter()
         .map(|each| ReportedFinding { finding: each.finding, location: Some(each.location) });
     let report = Report::new(judgement.assessment, Details::Check(check)).with_origin(origin);
-    let report = Report { findings: findings.collect(), failures, ..report };
+    let accepted =
+        judgement.accepted.into_iter().map(|(accepted, file, line)| ReportedAcceptance { accepted, file, line });
+    let report = Report { findings: findings.collect(), accepted: accepted.collect(), failures, ..report };
     terminal::print(&report, args.output);
     if !report.failures.is_empty() {
         return Ok(ExitCode::from(2));

@@ -34,7 +34,7 @@ pub struct Args {
     secrets: SecretFlags,
     /// The form of the report
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    #[arg(value_parser = Format::one_of(&[Format::Text, Format::Json]))]
+    #[arg(value_parser = Format::one_of(&[Format::Text, Format::Json, Format::Html]))]
     output: Format,
     #[command(flatten)]
     fail_on: FailOn,
@@ -63,11 +63,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     snapshot.read_keys(&session.api, &session.namespace).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
 
-    let mut wait_command = None;
+    let (mut asked, mut wait_command) = (workload.as_ref().map(Id::to_string).unwrap_or_default(), None);
     let topic = match &workload {
         Some(id) => Topic::of_workload(index, id).with_context(|| format!("there is no {id} that you may list"))?,
         None => {
             let question = args.secrets.question(args.resource.as_ref())?;
+            asked = question.to_string();
             let arguments = format!("{} {}{}", secrets::repeated(&question), session.selection(), session.connection);
             wait_command = Some(format!("secretwire wait {arguments}"));
             let topic = Topic::of_secrets(index, &question, &session.namespace);
@@ -79,7 +80,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut assessment = topic.assess(now);
     assessment.unchecked.extend(snapshot.unchecked.iter().cloned());
 
-    let explain = Explain { workload, secrets: topic.explain(&rollouts, &lags, now), wait_command, now };
+    let explain = Explain {
+        question: asked,
+        staleness_checked: index.visibility.pods && index.visibility.secrets,
+        secrets: topic.explain(&rollouts, &lags, now),
+        workload,
+        wait_command,
+        now,
+    };
     let origin = session.origin(&index.policy, from_installation, now);
     let report = Report::new(assessment, Details::Explain(explain)).with_origin(origin);
     terminal::print(&report, args.output);

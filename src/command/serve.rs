@@ -33,6 +33,7 @@ use crate::model::restart::healing::HealPolicy;
 use crate::serve::background::heal::Healer;
 use crate::serve::background::queue::Queue;
 use crate::serve::background::reconciler::Reconciler;
+use crate::serve::background::reports::Reporter;
 use crate::serve::background::worker::Worker;
 use crate::serve::listeners::listen::Server;
 use crate::serve::listeners::ops::Ops;
@@ -105,6 +106,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         tasks.spawn(healer.run());
     }
     tasks.spawn(reconciler.run());
+    if args.reports == Switch::On {
+        tasks.spawn(Reporter::new(api.clone(), metrics.states.clone()).run());
+    }
     let per_second = args.backfill_rate;
     tasks.spawn(
         Worker {

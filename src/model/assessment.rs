@@ -1,5 +1,6 @@
 //! A whole index judged at once, for reports: every finding, the counts, and what could not be checked.
 
+pub mod impact;
 pub mod left_out;
 
 use std::collections::BTreeSet;
@@ -8,12 +9,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
 use crate::model::findings::{evaluate, missing_match, no_reloader};
 use crate::model::index::Index;
-use crate::model::pairing::{Pair, Pairing};
+use crate::model::pairing::Pairing;
 use crate::model::policy::ReloaderSearch;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
@@ -69,6 +71,8 @@ pub struct Draining {
 #[derive(Default)]
 pub struct Assessment {
     pub findings: BTreeSet<Finding>,
+    pub accepted: BTreeSet<Accepted>,
+    /// An accepted finding counts here all the same.
     pub counts: Counts,
     /// What injection would do, where it is taken to be on.
     pub patches: Vec<Patch>,
@@ -90,7 +94,7 @@ impl Assessment {
 
     fn add(&mut self, case: &Case) {
         let cx = case.cx;
-        let findings = evaluate(case);
+        let evaluation = evaluate(case);
         if let Some(workload) = case.workload() {
             self.count_pairing(workload, case);
         }
@@ -100,7 +104,7 @@ impl Assessment {
                 |judged: &JudgedPod| Draining { pod: judged.pod.id.clone(), secret: holding.secret.name.clone() };
             self.draining.extend(holding.draining().map(draining));
         }
-        let has = |code| findings.iter().any(|finding| finding.code == code);
+        let has = |code| evaluation.all().any(|finding| finding.code == code);
         if has(Code::Stale) {
             self.counts.stale += 1;
         } else if has(Code::PossiblyStale) {
@@ -121,7 +125,8 @@ impl Assessment {
         {
             self.patches.push(Patch { id: case.object.id().clone(), change: plan.propose(cx) });
         }
-        self.findings.extend(findings);
+        self.findings.extend(evaluation.findings);
+        self.accepted.extend(evaluation.accepted);
     }
 
     /// A workload counts by the worst of its pairings.
@@ -134,11 +139,7 @@ impl Assessment {
         let on_workload = wiring::after(&workload.annotations, plan.as_ref());
         let mut pairings = Vec::new();
         for secret in consumed(workload, case) {
-            let mut pair = Pair { on_workload: &on_workload, ..Pair::new(workload, secret) };
-            if wiring::will_add_match(secret, cx) {
-                pair = pair.given_match();
-            }
-            let pairing = pair.pairing(cx);
+            let pairing = wiring::pairing_afterwards(workload, &on_workload, secret, cx);
             let opts_out = matches!(pairing, Pairing::OptedOut(_)) || workload.is_ignored();
             if !opts_out
                 && cx.visibility.reloader == ReloaderSearch::Partial

@@ -21,7 +21,7 @@ use crate::model::holders::{Lag, Matched};
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::staleness::history::History;
-use crate::model::staleness::stamp;
+use crate::model::staleness::stamp::{self, Change};
 use crate::model::text::some_of;
 
 /// When the provider got the new value.
@@ -64,6 +64,8 @@ pub struct FollowedSecret {
     pub id: Id,
     /// The latest that the data can have changed.
     pub last_change: Option<Timestamp>,
+    /// It did change then.
+    pub change_proven: bool,
     pub copy_of: Option<Id>,
 }
 
@@ -132,7 +134,27 @@ impl Blocker {
     }
 }
 
+impl FollowedSecret {
+    fn of(id: &Id, index: &Index, now: Timestamp) -> Self {
+        let stored = index.namespace(&id.namespace).secret(&id.name).stored;
+        let last_change = stored.as_ref().and_then(|stored| stamp::last_change(stored, now));
+        Self {
+            id: id.clone(),
+            last_change: last_change.map(Change::time),
+            change_proven: matches!(last_change, Some(Change::At(_))),
+            copy_of: stored.and_then(|stored| stored.copy_of.as_deref().cloned()),
+        }
+    }
+}
+
 impl Clearance {
+    /// Only whether the Secret's data has reached its pods. What its provider and its copies have is not asked.
+    pub fn of_pods(secret: &Id, index: &Index, now: Timestamp) -> Self {
+        let found = pods::of(&FollowedSecret::of(secret, index, now), None, index, now);
+        let unseen = found.unseen.into_iter().collect();
+        Self { pods: found.holders.len(), blockers: found.blockers, unseen, ..Self::default() }
+    }
+
     pub fn of(inquiry: &Inquiry) -> Self {
         Self::knowing(inquiry, &BTreeMap::new())
     }
@@ -142,14 +164,7 @@ impl Clearance {
         let Inquiry { index, matched, copies, now, .. } = inquiry;
         let mut clearance = Self { unseen: matched.unfollowed().collect(), ..Self::default() };
         for id in matched.secrets.iter().filter(|id| !copies.contains_key(id)).chain(copies.keys()) {
-            let stored = index.namespace(&id.namespace).secret(&id.name).stored;
-            let last_change = stored.as_ref().and_then(|stored| stamp::last_change(stored, *now));
-            let copy_of = stored.and_then(|stored| stored.copy_of.as_deref().cloned());
-            clearance.secrets.push(FollowedSecret {
-                id: id.clone(),
-                last_change: last_change.map(|change| change.time()),
-                copy_of,
-            });
+            clearance.secrets.push(FollowedSecret::of(id, index, *now));
         }
         clearance.since = match inquiry.since {
             Since::Given(time) => Some(time),
@@ -174,7 +189,7 @@ impl Clearance {
                 }
                 (None, _) => {}
             }
-            let found = pods::of(secret, seen.get(&secret.id), inquiry);
+            let found = pods::of(secret, seen.get(&secret.id), index, *now);
             holders.extend(found.holders);
             clearance.blockers.extend(found.blockers);
             clearance.unseen.extend(found.unseen);

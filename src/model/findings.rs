@@ -4,6 +4,7 @@
 //! It judges the state that will hold once the wiring plan is carried out, so nobody is told about an annotation that
 //! is about to be added.
 
+pub mod acceptance;
 pub mod case;
 pub mod code;
 pub mod finding;
@@ -27,18 +28,23 @@ mod unpaired;
 mod unstable;
 mod will_not_roll;
 
+use self::acceptance::Evaluation;
 use self::case::Case;
 use self::code::Code;
-use self::finding::Finding;
 pub use self::missing_key::lacks_key;
 pub use self::missing_match::depends_on_match;
 pub use self::no_reloader::no_reloader;
 pub use self::stale::remedy;
 
 /// The findings that the case's audience is to be told of.
-pub fn evaluate(case: &Case) -> Vec<Finding> {
+pub fn evaluate(case: &Case) -> Evaluation {
+    let mut evaluation = Evaluation::default();
     let codes = Code::ALL.iter().filter(|code| code.is_told_to(case.audience));
-    codes.flat_map(|code| code.check(case)).collect()
+    for finding in codes.flat_map(|code| code.check(case)) {
+        let annotations = acceptance::annotations_for(&finding.subject, case);
+        evaluation.add(finding, annotations, case.cx.now);
+    }
+    evaluation
 }
 
 #[cfg(test)]

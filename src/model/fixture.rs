@@ -190,8 +190,9 @@ impl World {
 
     pub fn findings(&self) -> Vec<Finding> {
         let (namespace, cx) = (self.index.namespace("shop"), self.context());
-        let judge =
-            |object| evaluate(&Case::new(object, &namespace.secrets_of(object), namespace, Audience::Reconciler, &cx));
+        let judge = |object| {
+            evaluate(&Case::new(object, &namespace.secrets_of(object), namespace, Audience::Reconciler, &cx)).findings
+        };
         namespace.subjects().flat_map(judge).collect()
     }
 }

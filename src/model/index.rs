@@ -1,5 +1,6 @@
 //! Every namespace, and the settings of the Reloaders found in them.
 
+pub mod compared_writes;
 pub mod namespace;
 pub mod pods;
 pub mod recent_writes;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::model::index::compared_writes::ComparedWrite;
 use crate::model::index::namespace::{EMPTY, Namespace};
 use crate::model::policy::{Context, Inject, Policy, Visibility};
 use crate::model::reloader::access::{Access, Question};
@@ -149,6 +151,15 @@ impl Index {
             Arc::make_mut(&mut self.reloader).decode_options = options;
         }
         affected
+    }
+
+    /// It is kept for as long as the Secret is.
+    pub fn note_compared(&mut self, secret: &Id, write: ComparedWrite) {
+        if let Some(namespace) = self.namespaces.get_mut(&secret.namespace)
+            && namespace.get(Kind::Secret, &secret.name).is_some()
+        {
+            namespace.compared_writes.entry(secret.name.clone()).or_default().note(write);
+        }
     }
 
     /// What must be known of the Reloaders found, before they count.

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use crate::model::resource::external_secret::ExternalSecret;
-use crate::model::resource::external_secret::writes::WritePolicy;
+use crate::model::resource::external_secret::writes::{Key, WritePolicy};
 use crate::model::resource::secret::SecretWithWriters;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
@@ -59,6 +59,24 @@ pub fn instabilities(secret: &SecretWithWriters) -> Vec<Instability<'_>> {
 /// Whether `match` on this Secret would restart its consumers more often than daily, and for nothing.
 pub fn would_loop(secret: &SecretWithWriters) -> bool {
     instabilities(secret).iter().any(Instability::is_loop)
+}
+
+/// The keys whose change says nothing of the credential. `None` among them stands for any key.
+pub fn looping_keys(secret: &SecretWithWriters) -> Vec<Key> {
+    let mut keys = Vec::new();
+    for instability in instabilities(secret).iter().filter(|instability| instability.is_loop()) {
+        match instability.cause {
+            Cause::Template { writer, .. } => {
+                keys.extend(writer.writes.unrepeatable.iter().map(|(key, _)| key.clone()))
+            }
+            Cause::Overwriting([first, second]) => {
+                keys.extend(first.writes.overwritten(&second.writes).cloned());
+                keys.extend(second.writes.overwritten(&first.writes).cloned());
+            }
+            Cause::Refused(_) => {}
+        }
+    }
+    keys
 }
 
 fn is_owner(writer: &ExternalSecret) -> bool {

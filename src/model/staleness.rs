@@ -20,9 +20,11 @@ use self::history::History;
 use self::stamp::Change;
 use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
+use crate::model::instability::looping_keys;
 use crate::model::pairing::{Gap, OptOut, Pair, Pairing};
 use crate::model::policy::Context;
 use crate::model::resource::annotations::Annotation;
+use crate::model::resource::external_secret::writes::Key;
 use crate::model::resource::pod::Pod;
 use crate::model::resource::secret::{Secret, SecretWithWriters};
 use crate::model::resource::stamp::KubeletCache;
@@ -37,6 +39,7 @@ pub struct SecretChange {
     pub secret: Arc<str>,
     history: History,
     secret_created: Option<Timestamp>,
+    looping_keys: Vec<Key>,
     /// A kubelet may give new pods its copy of an earlier, immutable Secret of this name.
     pub may_be_cached: bool,
     now: Timestamp,
@@ -80,6 +83,7 @@ impl SecretChange {
         Some(Self {
             secret: secret.name.clone(),
             secret_created: stored.created,
+            looping_keys: looping_keys(secret),
             may_be_cached: history.kubelet_cache.map_or(secret.is_immutable(), |cache| cache == KubeletCache::Held),
             history,
             now: cx.now,
@@ -91,6 +95,11 @@ impl SecretChange {
     /// The last change of any key.
     pub fn latest(&self) -> Change {
         self.history.latest()
+    }
+
+    /// Whether its stamp shows that the Secret was written while the webhook was down.
+    pub fn has_missed_write(&self) -> bool {
+        self.history.has_missed_write
     }
 
     /// For a change that we made or saw ourselves.

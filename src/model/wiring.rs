@@ -211,6 +211,17 @@ pub fn will_add_match(secret: &SecretWithWriters, cx: &Context) -> bool {
     }
 }
 
+/// The pairing once wiring is done. `on_workload` has the workload's annotations as they will be then.
+pub fn pairing_afterwards(
+    workload: &Workload,
+    on_workload: &Annotations,
+    secret: &SecretWithWriters,
+    cx: &Context,
+) -> Pairing {
+    let pair = Pair { on_workload, ..Pair::new(workload, secret) };
+    if will_add_match(secret, cx) { pair.given_match().pairing(cx) } else { pair.pairing(cx) }
+}
+
 /// Whether a rotation restarts the workload now, and will not once our annotations are off the chosen objects.
 pub fn loses_pairing(
     workload: &Workload,

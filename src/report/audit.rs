@@ -1,12 +1,18 @@
 //! `audit`'s part of a report, and its text.
 
 use super::text::Page;
-use super::{Origin, Report, table};
+use super::{Origin, Report, impact, table};
 use crate::model::assessment::Counts;
+use crate::model::assessment::impact::Impact;
+use crate::model::explanation::Explained;
 use crate::model::text::count;
 
 pub struct Audit {
     pub staleness_checked: bool,
+    /// Present with `--inject on`.
+    pub impact: Option<Vec<Impact>>,
+    /// Each managed Secret with its consumers, for a format that draws them.
+    pub secrets: Vec<Explained>,
     pub next_steps: Vec<NextStep>,
 }
 
@@ -18,6 +24,9 @@ pub struct NextStep {
 pub(super) fn render(page: &mut Page, report: &Report, audit: &Audit) {
     let Counts { paired, unpaired, opted_out, unknown, stale, possibly_stale } = report.counts;
     let Some(Origin { scope, .. }) = &report.origin else { return };
+    if let Some(impacts) = &audit.impact {
+        impact::render(page, impacts);
+    }
     let (place, total) = (scope.place(), report.counts.total());
     page.paragraph("", "", format!("Workloads that consume managed Secrets in {place}: {total}"));
     let unknown = if unknown > 0 { format!(", {unknown} unknown") } else { String::new() };
@@ -34,6 +43,7 @@ pub(super) fn render(page: &mut Page, report: &Report, audit: &Audit) {
     };
     page.paragraph("  ", "    ", format!("coverage, {source}: {}", scope.coverage()));
     table::render(page, report);
+    page.accepted(report);
     page.draining(report);
     page.patches(&report.patches);
     page.section("Not checked", &report.unchecked);

@@ -97,6 +97,7 @@ impl Check {
 pub(super) fn render(page: &mut Page, report: &Report, check: &Check) {
     page.verbatim(&check.diff);
     snippet::render(page, report);
+    page.accepted(report);
     page.section("Not fixed", check.summed_up(&check.not_fixed));
     page.patches(&report.patches);
     let mut unchecked = Vec::new();

@@ -14,6 +14,9 @@ use crate::model::staleness::container::Evidence;
 use crate::model::text::{some_of, span};
 
 pub struct Explain {
+    /// What was asked about, in words.
+    pub question: String,
+    pub staleness_checked: bool,
     /// The workload that was asked about. `None` when the question was about a Secret.
     pub workload: Option<Id>,
     pub secrets: Vec<Explained>,
@@ -32,6 +35,7 @@ pub(super) fn render(page: &mut Page, report: &Report, explain: &Explain) {
         }
     }
     table::render(page, report);
+    page.accepted(report);
     page.section("Not checked", &report.unchecked);
     if let Some(command) = &explain.wait_command
         && let Some(origin) = &report.origin

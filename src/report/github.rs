@@ -1,6 +1,6 @@
 //! `-o github`: workflow commands, which GitHub Actions shows on the lines of a pull request.
 
-use super::{Details, Report, ReportedFinding};
+use super::{Details, Report, ReportedAcceptance, ReportedFinding};
 use crate::model::findings::code::Severity;
 use crate::model::text::printable;
 
@@ -19,6 +19,10 @@ pub(super) fn render(report: &Report) -> String {
     for failure in &report.failures {
         let place = place(&failure.file, failure.line);
         text += &format!("::error {place}title=unreadable::{}\n", escape(&failure.message));
+    }
+    if !report.accepted.is_empty() {
+        let lines: Vec<_> = report.accepted.iter().map(ReportedAcceptance::sentence).collect();
+        text += &format!("::notice title=accepted::{}\n", escape(&lines.join("\n")));
     }
     if let Details::Check(check) = &report.details {
         // GitHub shows only ten notices of a step, so each group is one.

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Details, Origin, Report, ReportedFinding};
+use super::{Details, Origin, Report, ReportedAcceptance};
 use crate::model::findings::code::Severity;
+use crate::model::findings::finding::Finding;
 use crate::model::resource::kind::Kind;
 use crate::model::staleness::stamp::whole_second;
 use crate::model::text::steers_terminal;
+use crate::yaml::location::Location;
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -37,10 +40,24 @@ struct JsonFinding<'a> {
 }
 
 pub(super) fn render(report: &Report) -> String {
-    pretty(&Document { findings: report.findings.iter().map(finding).collect(), summary: summary(report) })
+    let findings = report.findings.iter().map(|each| finding(&each.finding, each.location.as_ref())).collect();
+    pretty(&Document { findings, summary: summary(report) })
 }
 
-fn finding(ReportedFinding { finding, location }: &ReportedFinding) -> JsonFinding<'_> {
+#[derive(Serialize)]
+struct JsonAcceptance<'a> {
+    #[serde(flatten)]
+    finding: JsonFinding<'a>,
+    reason: &'a str,
+    until: Option<Timestamp>,
+}
+
+fn acceptance(ReportedAcceptance { accepted, file, line }: &ReportedAcceptance) -> JsonAcceptance<'_> {
+    let finding = JsonFinding { file, line: *line, ..finding(&accepted.finding, None) };
+    JsonAcceptance { finding, reason: &accepted.reason, until: accepted.until }
+}
+
+fn finding<'a>(finding: &'a Finding, location: Option<&'a Location>) -> JsonFinding<'a> {
     JsonFinding {
         code: finding.code.name(),
         severity: finding.code.severity(),
@@ -50,11 +67,11 @@ fn finding(ReportedFinding { finding, location }: &ReportedFinding) -> JsonFindi
         secret: finding.secret.as_deref().unwrap_or_default(),
         message: &finding.message,
         fix: finding.fix.to_string(),
-        file: location.as_ref().map_or("", |location| &location.file),
-        line: location.as_ref().map_or(0, |location| location.line),
+        file: location.map_or("", |location| &location.file),
+        line: location.map_or(0, |location| location.line),
         pods: &finding.pods,
         keys: &finding.keys,
-        rendered_by: location.as_ref().map_or(&[], |location| &location.rendered_by),
+        rendered_by: location.map_or(&[], |location| &location.rendered_by),
     }
 }
 
@@ -66,13 +83,15 @@ fn summary(report: &Report) -> Value {
         "patches": report.patches,
         "unchecked": report.unchecked,
         "draining": report.draining,
+        "accepted": report.accepted.iter().map(acceptance).collect::<Vec<_>>(),
     });
     if let Some(Origin { generated_at, cluster, scope }) = &report.origin {
         let generated_at = whole_second(*generated_at);
         json_patch::merge(&mut summary, &json!({"generated_at": generated_at, "cluster": cluster, "scope": scope}));
     }
     let details = match &report.details {
-        Details::Audit(_) | Details::Restart(_) | Details::Rotate(_) => json!({}),
+        Details::Audit(audit) => json!({"restarts": audit.impact}),
+        Details::Restart(_) | Details::Rotate(_) => json!({}),
         Details::Explain(explain) => json!({"secrets": explain.secrets}),
         Details::Check(check) => json!({
             "files": check.files,

@@ -55,6 +55,11 @@ fn notifications(report: &Report) -> Vec<Value> {
         let place = place(&failure.file, failure.line);
         notifications.push(json!({"level": "error", "message": message(&failure.message), "locations": [place]}));
     }
+    // These are no results, since GitHub raises an alert even for one that is marked as suppressed.
+    for accepted in &report.accepted {
+        let (text, place) = (format!("accepted: {}", accepted.sentence()), place(&accepted.file, accepted.line));
+        notifications.push(json!({"level": "note", "message": message(&text), "locations": [place]}));
+    }
     if let Details::Check(check) = &report.details {
         for group in &check.unchecked_groups {
             let text = format!("not checked: {}\n{}", group.headline(), check.summed_up(&group.items).join("\n"));

@@ -4,7 +4,9 @@ use std::fmt::Display;
 
 use textwrap::{Options, WordSplitter};
 
-use super::{Colour, Details, Report, Screen, audit, check, explain, restart, rotate, unwire, verify, wait};
+use super::{
+    Colour, Details, Report, ReportedAcceptance, Screen, audit, check, explain, restart, rotate, unwire, verify, wait,
+};
 use crate::model::assessment::{Draining, Patch};
 use crate::model::findings::fix::Fix;
 use crate::model::text::printable;
@@ -81,6 +83,10 @@ impl Page {
     pub fn draining(&mut self, report: &Report) {
         let line = |Draining { pod, secret }: &Draining| format!("{pod}, of Secret {secret}");
         self.section("Terminating pods that may hold old data until they are gone", report.draining.iter().map(line));
+    }
+
+    pub fn accepted(&mut self, report: &Report) {
+        self.section("Accepted", report.accepted.iter().map(ReportedAcceptance::sentence));
     }
 
     pub fn blank_line(&mut self) {

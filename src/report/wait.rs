@@ -63,7 +63,7 @@ pub(super) fn render(page: &mut Page, report: &Report, wait: &Wait) {
     for caveat in &wait.caveats {
         page.paragraph("", "", caveat);
     }
-    let place = scope.place();
+    let place = if scope.namespace.is_empty() { "the cluster".to_owned() } else { scope.place() };
     let last_line = match wait.verdict {
         Verdict::Clear => {
             format!("Clear: no container in {place} can hold older data ({} checked).", count(*pods, "pod"))
@@ -79,11 +79,10 @@ pub(super) fn render(page: &mut Page, report: &Report, wait: &Wait) {
 fn describe(secret: &FollowedSecret, now: Timestamp) -> String {
     let copy = secret.copy_of.as_ref().map(|source| format!(", a copy of {source}")).unwrap_or_default();
     match secret.last_change {
-        Some(time) => format!(
-            "{}{copy}: data last changed no later than {} ago, at {time}",
-            secret.id,
-            span(now.duration_since(time))
-        ),
+        Some(time) => {
+            let bound = if secret.change_proven { "" } else { "no later than " };
+            format!("{}{copy}: data last changed {bound}{} ago, at {time}", secret.id, span(now.duration_since(time)))
+        }
         None => format!("{}{copy}: nothing tells when its data last changed", secret.id),
     }
 }

@@ -3,7 +3,8 @@
 //! ```text
 //! changed objects ─> reconciler ─┬─> queue ─> worker ─> backfill, Events
 //!                                ├─> stale workloads ─> heal
-//!                                └─> gauges
+//!                                ├─> rotations ─> log lines, Events
+//!                                └─> states ─> gauges, reports
 //! ```
 
 mod backfill;
@@ -11,4 +12,6 @@ pub mod heal;
 mod lease;
 pub mod queue;
 pub mod reconciler;
+pub mod reports;
+mod rotations;
 pub mod worker;

@@ -1,36 +1,43 @@
-//! Prometheus metrics. Every label value comes from a fixed set, except a namespace.
+//! Prometheus metrics. Every label value here comes from a fixed set.
 
+mod findings;
+
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
+use self::findings::FindingGauges;
+use super::states::States;
 use crate::cluster::watch::FeedStatus;
-use crate::model::findings::code::Code;
 use crate::model::resource::kind::Kind;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Counters<const N: usize> = Family<Labels<N>, Counter>;
-type ByNamespace = Family<Vec<(&'static str, String)>, Gauge>;
 
 const LATENCY_BUCKETS: [f64; 11] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5];
+const ROTATION_BUCKETS: [f64; 11] = [5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0, 14400.0, 86400.0, 604800.0];
 
 pub struct Metrics {
+    pub states: Arc<States>,
     registry: Registry,
     decisions: Counters<3>,
     latency: Family<Labels<1>, Histogram>,
     pub faults: Counter,
     lookups: Counters<1>,
-    findings: ByNamespace,
+    /// Locked, so that one scrape does not empty them under another.
+    findings: Mutex<FindingGauges>,
     backfills: Counters<1>,
     pub backfill_pending: Gauge,
     pub rotation_checks: Counter,
     rotations: Counters<1>,
     rotation_skips: Counters<1>,
-    stale: ByNamespace,
+    pub rotation_duration: Histogram,
     heals: Counters<1>,
     pub heal_held_up: Gauge,
     watch_up: Family<Labels<1>, Gauge>,
@@ -53,32 +60,28 @@ fn of(kind: Kind) -> Labels<1> {
     [("kind", kind.name())]
 }
 
-/// Drops a series at zero, so that namespaces that come and go leave nothing behind.
-fn adjust(family: &ByNamespace, labels: &Vec<(&'static str, String)>, by: i64) {
-    let before = family.get_or_create(labels).inc_by(by);
-    if before + by == 0 {
-        family.remove(labels);
-    }
-}
-
 impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("secretwire");
         let latency: Family<_, _> = Family::new_with_constructor(|| Histogram::new(LATENCY_BUCKETS));
         registry.register("admission_duration_seconds", "Time to answer a review", latency.clone());
+        let rotation_duration = Histogram::new(ROTATION_BUCKETS);
+        let help = "Time from a change of data until its last old container is gone";
+        registry.register("rotation_duration_seconds", help, rotation_duration.clone());
         let r = &mut registry;
         Self {
+            states: Arc::default(),
+            rotation_duration,
             latency,
             decisions: add(r, "admission_decisions", "Reviews answered"),
             faults: add(r, "admission_faults", "Reviews allowed unjudged because of an internal fault"),
             lookups: add(r, "lookups", "Live reads made for admission"),
-            findings: add(r, "findings", "Findings that hold now"),
+            findings: Mutex::new(FindingGauges::new(r)),
             backfills: add(r, "backfill_attempts", "Attempts to wire or unwire an existing object"),
             backfill_pending: add(r, "backfill_pending", "Objects whose annotations are yet to be changed"),
             rotation_checks: add(r, "rotation_checks", "Updates of managed Secrets compared with the old version"),
             rotations: add(r, "rotation_detections", "Changes of data seen in admission, and writes found afterwards"),
             rotation_skips: add(r, "rotation_skips", "Writes of Secrets that were not checked"),
-            stale: add(r, "stale_workloads", "Workloads with a pod that is, or may be, on old data"),
             heals: add(r, "heal_attempts", "Restarts of stale workloads"),
             heal_held_up: add(r, "heal_held_up", "Whether a stale workload is kept from being healed"),
             watch_up: add(r, "watch_up", "Whether the index is following this kind"),
@@ -94,6 +97,8 @@ impl Metrics {
     }
 
     pub fn render(&self) -> String {
+        let findings = self.findings.lock();
+        findings.refill(&self.states.read());
         let mut text = String::new();
         // Writing to a String cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
@@ -108,14 +113,6 @@ impl Metrics {
 
     pub fn lookup(&self, result: &'static str) {
         self.lookups.get_or_create(&[("result", result)]).inc();
-    }
-
-    pub fn count_finding(&self, namespace: &str, code: Code, by: i64) {
-        adjust(&self.findings, &vec![("namespace", namespace.to_owned()), ("code", code.name().to_owned())], by);
-    }
-
-    pub fn count_stale(&self, namespace: &str, state: Code, by: i64) {
-        adjust(&self.stale, &vec![("namespace", namespace.to_owned()), ("state", state.name().to_owned())], by);
     }
 
     pub fn rotation_detected(&self, by: &'static str) {

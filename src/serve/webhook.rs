@@ -6,6 +6,7 @@ pub mod lookup;
 pub mod response;
 pub mod review;
 
+use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::staleness::stamp::Write;
 use crate::serve::metrics::Metrics;
+use crate::serve::record;
 
 pub struct Webhook {
     pub api: Api,
@@ -51,6 +53,9 @@ impl Webhook {
             decision = answer.decision.name(),
             "review answered"
         );
+        if answer.decision == Decision::Denied {
+            record::denial(request, &answer);
+        }
         answer
     }
 
@@ -106,7 +111,7 @@ impl Webhook {
             }
         };
         if !review.dry_run {
-            self.count_stamp_check(&answer);
+            self.note_stamp_check(&answer, &Id::new(kind, review.namespace, &object.id().name));
         }
         answer
     }
@@ -132,10 +137,18 @@ impl Webhook {
         Some(around)
     }
 
-    fn count_stamp_check(&self, answer: &Answer) {
+    fn note_stamp_check(&self, answer: &Answer, secret: &Id) {
         match &answer.stamp_check {
             None => {}
-            Some(StampCheck::Skipped { reason }) => self.metrics.rotation_skipped(reason),
+            Some(StampCheck::Skipped { reason, write }) => {
+                self.metrics.rotation_skipped(reason);
+                if let Some(write) = write {
+                    self.cache.update(|index| {
+                        index.note_compared(secret, write.clone());
+                        BTreeSet::new()
+                    });
+                }
+            }
             Some(StampCheck::Compared(write)) => {
                 self.metrics.rotation_checks.inc();
                 if matches!(write, Write::Data(_)) {

@@ -4,6 +4,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod acceptance;
 mod agreement;
 mod audit;
 mod backfill;
@@ -24,6 +25,7 @@ mod operation;
 mod output;
 mod parity;
 mod producers;
+mod record;
 mod released;
 mod reloaders;
 mod remote_key;

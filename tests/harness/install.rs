@@ -47,6 +47,16 @@ impl Cluster {
         eventually("the kind to be served", || self.dry_run(&probe).status == 201);
     }
 
+    /// Installs the real definition of reports for `openreports.io` or `wgpolicyk8s.io`.
+    pub fn define_reports(&self, group: &str) {
+        let folder = run(&mut std::process::Command::new(format!("{ROOT}/tests/report-definitions.sh")), "").ok().out;
+        let file = format!("{}/{group}.yaml", folder.trim());
+        self.kubectl(&format!("apply --server-side -f {file}"), "").ok();
+        eventually("the definition", || {
+            self.kubectl(&format!("wait --for condition=Established -f {file}"), "").success
+        });
+    }
+
     pub fn render_kustomization(&self, path: &str) -> Vec<Value> {
         parse(&run(self.client("kubectl").args(["kustomize", &format!("{ROOT}/{path}")]), "").ok().out)
     }

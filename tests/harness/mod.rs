@@ -9,6 +9,7 @@ pub mod kubelet;
 pub mod load;
 pub mod objects;
 pub mod process;
+pub mod prometheus;
 pub mod proxy;
 mod reloader;
 pub mod scene;

@@ -12,7 +12,7 @@ pub struct Serve {
     pub process: Process,
     pub url: String,
     pub port: u16,
-    ops: String,
+    pub ops: String,
     agent: ureq::Agent,
 }
 
@@ -99,6 +99,11 @@ impl Serve {
         self.metric(&format!("admission_decisions_total{{webhook=\"{webhook}\""))
     }
 
+    /// Its log lines that have a field `event`, for one namespace. It must log as JSON.
+    pub fn record(&self, namespace: &str) -> Vec<Value> {
+        record_in(&self.process.log(), namespace)
+    }
+
     pub fn post(&self, path: &str, content_type: &str, body: &[u8]) -> (u16, String) {
         let response = self.agent.post(format!("{}{path}", self.url)).content_type(content_type).send(body).unwrap();
         (response.status().as_u16(), response.into_body().read_to_string().unwrap())
@@ -110,6 +115,11 @@ impl Serve {
         assert_eq!(status, 200, "{body}");
         serde_json::from_str::<Value>(&body).unwrap()["response"].take()
     }
+}
+
+pub fn record_in(log: &str, namespace: &str) -> Vec<Value> {
+    let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    lines.filter(|line| line["event"].is_string() && line["namespace"] == namespace).collect()
 }
 
 impl Drop for Serve {

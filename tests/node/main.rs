@@ -3,6 +3,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod alerting;
 mod estate;
 mod lifecycle;
 mod limits;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the image and runs tests/node on a real single-node cluster. Arguments go to the test runner.
-# It needs root, cgroup v1, Debian's apt and micromamba, and installs the rest. PROFILE=dev builds sooner.
+# It needs root, cgroup v1, Debian's apt, micromamba and Go, and installs the rest. PROFILE=dev builds sooner.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -24,8 +24,10 @@ conda_install() {
 }
 conda_install node kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0
 conda_install helm3 kubernetes-helm=3.19.0
+conda_install prometheus prometheus=2.34.0
+tests/report-definitions.sh >/dev/null
 export SECRETWIRE_TEST_BIN=$tools/node/bin SECRETWIRE_HELM3=$tools/helm3/bin/helm
-export PATH=$SECRETWIRE_TEST_BIN:$PATH
+export PATH=$SECRETWIRE_TEST_BIN:$PATH:$tools/prometheus/bin
 
 state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT

@@ -14,6 +14,7 @@ pub fn every_option_renders_the_same_twice_and_the_api_server_accepts_it() {
             {"key": "c", "operator": "NotIn", "values": ["x", "y"]}, {"key": "d", "operator": "DoesNotExist"},
         ]},
         "networkPolicy": {"enabled": true}, "serviceMonitor": {"enabled": true}, "prometheusRule": {"enabled": true},
+        "grafanaDashboard": {"enabled": true, "annotations": {"grafana_folder": "Platform"}}, "reports": {"enabled": true},
         "heal": {"enabled": true, "windows": ["02:00-04:00 UTC"]}, "hostNetwork": true, "ports": {"webhook": 10260}, "priorityClassName": "high", "tolerations": [{"operator": "Exists"}],
     });
     let from_secret = json!({"certificate": {"source": "secret", "secretName": "tls", "caBundle": "pem"}});

@@ -8,17 +8,22 @@ mod harness;
 
 mod access;
 mod backfill;
+mod browser;
 mod calls;
 mod cap;
 mod chart;
 mod coverage;
 mod explain;
 mod heal;
+mod html;
+mod monitoring;
 mod pre_commit;
 mod render;
+mod reports;
 mod restart;
 mod restart_choice;
 mod rollback;
+mod shop;
 mod staleness;
 
 use std::process::ExitCode;
@@ -29,6 +34,9 @@ use harness::install::Stack;
 use libtest_mimic::{Arguments, Trial};
 
 const HELM: &str = "helm";
+const CHROMEDRIVER: &str = "chromedriver";
+const GO: &str = "go";
+const PROMETHEUS: &str = "prometheus";
 const KUSTOMIZE: &str = "kustomize";
 const PRE_COMMIT: &str = "pre-commit";
 const CONTROLLERS: &str = "kube-controller-manager";
@@ -110,6 +118,16 @@ fn main() -> ExitCode {
             staleness::a_secret_that_is_deleted_and_made_again_has_its_consumers_reported,
             staleness::a_rotation_in_an_outage_is_reported_afterwards_and_a_corrupt_stamp_is_repaired,
         ],
+        [HELM, GO] => [
+            reports::reports_follow_the_findings_under_either_definition_and_settle,
+            reports::five_thousand_stale_workloads_fit_the_metrics_and_the_reports_and_settle,
+            reports::a_secrets_value_reaches_no_report_page_record_or_series,
+        ],
+        [HELM, PROMETHEUS] => [monitoring::every_query_of_the_dashboard_has_data_and_the_alerts_name_their_objects],
+        [CHROMEDRIVER] => [
+            html::the_page_makes_no_request_keeps_text_as_text_and_is_filtered_by_keyboard,
+            html::the_page_is_whole_with_scripts_off_in_the_dark_and_in_print,
+        ],
         [HELM, CONTROLLERS] => [
             heal::bad_data_halts_the_consumers_of_its_secret_and_other_namespaces_go_on,
             heal::a_workload_whose_status_keeps_changing_is_healed_at_the_first_attempt,
@@ -128,7 +146,7 @@ fn trial(name: &str, programs: &[&str], test: fn()) -> Trial {
         });
     }
     let needs = format!("needs {}", missing.join(" and "));
-    let failure = format!("it {needs}; put that on PATH, or install micromamba");
+    let failure = format!("it {needs}; put that on PATH; .ci/run shows how to install each");
     let is_ci = std::env::var_os("CI").is_some();
     Trial::test(name, move || Err(failure.into())).with_kind(needs).with_ignored_flag(!is_ci)
 }

@@ -8,17 +8,64 @@ groups:
         annotations:
           summary: No secretwire replica is serving, so nothing is wired or validated.
       - alert: SecretwireStaleWorkloads
-        expr: max by (namespace) (secretwire_stale_workloads{state="stale"}) > 0
+        expr: min by (namespace, kind, name, secret) (secretwire_stale_since_timestamp_seconds{state="stale"})
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: "Pods run on old Secret data. Run secretwire audit -n {{ $labels.namespace }}."
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} runs on old data of Secret {{ $labels.secret }}."
+          description: "The data changed at {{ $value | humanizeTimestamp }}. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
+      - alert: SecretwirePossiblyStale
+        expr: max by (namespace, kind, name, secret) (secretwire_possibly_stale_cause{cause=~"recreated|changed|missed-write"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} probably runs on old data of Secret {{ $labels.secret }}."
+          description: "The Secret was made again, or changed with no stamp. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
+      - alert: SecretwireUnexplainedWrite
+        # Only one replica gets each call, and its word counts for all.
+        expr: >-
+          max by (namespace, kind, name, secret) (secretwire_possibly_stale_cause{cause="unknown"})
+          unless on (namespace, kind, name, secret) secretwire_possibly_stale_cause{cause!="unknown"}
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Secret {{ $labels.secret }} was written after {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} started."
+          description: "No replica saw whether its data changed. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
       - alert: SecretwireWiringErrors
-        expr: max by (namespace, code) (secretwire_findings{code=~"missing-search|missing-match|cannot-wire|bad-value|bad-pattern"}) > 0
+        expr: max by (namespace, kind, name, secret, code) (secretwire_finding_subject{code!="sync-failing"})
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "Namespace {{ $labels.namespace }} has {{ $labels.code }}: a rotation may restart nothing."
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has {{ $labels.code }}{{ with $labels.secret }} for Secret {{ . }}{{ end }}."
+          description: "A rotation may restart nothing. Run: secretwire audit -n {{ $labels.namespace }}"
+      - alert: SecretwireSyncFailing
+        expr: max by (namespace, kind, name, secret) (secretwire_finding_subject{code="sync-failing"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} cannot sync Secret {{ $labels.secret }}."
+          description: "A rotation will not reach it. Run: secretwire explain externalsecret/{{ $labels.name }} -n {{ $labels.namespace }}"
+      - alert: SecretwireTooManyToName
+        expr: max by (about) (secretwire_series_left_out{about!~"possibly-stale|unknown|metadata"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} more objects have {{ $labels.about }}, and get no alert of their own."
+          description: "Run: secretwire audit -A"
+      - alert: SecretwireReloaderDown
+        expr: max(secretwire_reloader_up) == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: No Reloader has a ready pod, so a rotation restarts nothing.
+          description: "Run: secretwire audit -A"
+      - alert: SecretwireHealingHeldUp
+        expr: max(secretwire_heal_held_up) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Some stale workloads are not being healed. Their Secret's new data may be bad.
+          description: "Run: kubectl get events -A --field-selector reason=HealHalted"
       - alert: SecretwireBackfillStuck
         expr: min(secretwire_backfill_pending) > 0
         for: 30m

@@ -38,6 +38,7 @@
   "TLS_DIR" ($selfManaged | ternary "" "/tls")
   "LOG_LEVEL" .Values.log.level
   "LOG_FORMAT" .Values.log.format
+  "REPORTS" (empty (.Values.reports).enabled | ternary "" "on")
   "READ_SECRETS" (empty $readsSecrets | ternary "off" "")
   "ROTATION_CHECK" (.Values.rotationCheck | ternary "" "off")
 }}

@@ -25,3 +25,18 @@ metadata:
   labels: {{- merge (include "secretwire.labels" . | fromYaml) .Values.prometheusRule.labels | toYaml | nindent 4 }}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- /* An upgrade with --reuse-values has no grafanaDashboard at all. */}}
+{{- if (.Values.grafanaDashboard).enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: secretwire-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- merge (include "secretwire.labels" . | fromYaml) (.Values.grafanaDashboard.labels | default dict) | toYaml | nindent 4 }}
+  {{- with .Values.grafanaDashboard.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+data:
+  secretwire.json: | {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+{{- end }}

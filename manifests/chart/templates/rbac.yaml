@@ -76,6 +76,28 @@ rules:
     verbs: [patch]
   {{- end }}
   {{- end }}
+{{- if (.Values.reports).enabled }}
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [list, create, update, delete]
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports]
+    verbs: [list, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: secretwire-view-reports
+  labels: {{- include "secretwire.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [get, list, watch]
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports]
+    verbs: [get, list, watch]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

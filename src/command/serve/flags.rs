@@ -56,6 +56,9 @@ pub struct Args {
     /// Whether to read Secrets; off needs no right on them, and finds no stale pods
     #[arg(long, env = "SECRETWIRE_READ_SECRETS", default_value = "on")]
     pub read_secrets: Switch,
+    /// Whether to keep each namespace's findings in an openreports.io or wgpolicyk8s.io report
+    #[arg(long, env = "SECRETWIRE_REPORTS", default_value = "off")]
+    pub reports: Switch,
     /// How long to keep answering after SIGTERM, while the API server learns that this replica is going
     #[arg(long, env = "SECRETWIRE_SHUTDOWN_DELAY", default_value = "5s", value_name = "DURATION")]
     #[arg(value_parser = parse_duration)]

@@ -8,9 +8,11 @@ use serde_json::value::RawValue;
 
 use super::Review;
 use super::surroundings::Surroundings;
+use crate::model::index::compared_writes::ComparedWrite;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
 use crate::model::resource::json::OrEmpty;
 use crate::model::resource::object::Object;
+use crate::model::resource::secret::Secret;
 use crate::model::staleness::stamp::{self, Write};
 
 /// The webhook for Secrets lets through whatever this manager sends, markers or none. It never comes to own a field.
@@ -18,7 +20,11 @@ pub const BACKFILL_MANAGER: &str = "secretwire-backfill";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum StampCheck {
-    Skipped { reason: &'static str },
+    /// It gets no stamp. `write` is there for a managed Secret that is updated.
+    Skipped {
+        reason: &'static str,
+        write: Option<ComparedWrite>,
+    },
     Compared(Write),
 }
 
@@ -38,7 +44,9 @@ pub fn stamp(review: &Review, around: &Surroundings, edits: &Edits) -> Option<St
     if let Some(reason) = stamp::skip_reason(new, around.secrets.first()?, &cx) {
         // A stamp that comes with a new Secret was copied from another.
         let stamp = if review.old.is_some() { arriving } else { None };
-        return Some(Stamping { stamp, check: Some(StampCheck::Skipped { reason }) });
+        let write =
+            if stamp::is_checked(new, around.secrets.first()?, &cx) { unstamped(review, new, cx.keys()) } else { None };
+        return Some(Stamping { stamp, check: Some(StampCheck::Skipped { reason, write }) });
     }
     if review.old.is_none() {
         return Some(Stamping { stamp: stamp::next(new, None, around.name_use, cx.now), check: None });
@@ -51,6 +59,16 @@ pub fn stamp(review: &Review, around: &Surroundings, edits: &Edits) -> Option<St
         stamp: stamp::next(new, Some((old, &write)), around.name_use, cx.now),
         check: Some(StampCheck::Compared(write)),
     })
+}
+
+fn unstamped(review: &Review, new: &Secret, keys: &AnnotationKeys) -> Option<ComparedWrite> {
+    let Object::Secret(old) = review.old_object()? else { return None };
+    let (from, to) = (old.bound?, new.bound?);
+    match compare(review, &[], keys)? {
+        Write::Data(keys) => Some(ComparedWrite { from, to, keys }),
+        Write::Metadata if to > from => Some(ComparedWrite { from, to, keys: Vec::new() }),
+        Write::Metadata | Write::Nothing => None,
+    }
 }
 
 #[derive(Deserialize)]

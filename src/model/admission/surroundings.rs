@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::Review;
 use super::validating_call::ValidatingCall;
+use crate::model::findings::acceptance::Evaluation;
 use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
@@ -105,11 +106,14 @@ impl<'a> Surroundings<'a> {
 
     /// What a user who applies this object should be told, were its Secrets as given.
     pub(super) fn findings(&self, object: &Object, secrets: &[SecretWithWriters]) -> Vec<Finding> {
-        let mut findings =
-            evaluate(&Case::new(object, secrets, &self.dependents, Audience::Admission, &self.context()));
+        let mut findings = self.evaluate(object, secrets).findings;
         // Faults in the object's own annotations come first, as mending them often mends what its Secrets lack.
         findings.sort_by_key(|finding| matches!(finding.code, Code::MissingMatch | Code::MissingKey));
         findings
+    }
+
+    pub(super) fn evaluate(&self, object: &Object, secrets: &[SecretWithWriters]) -> Evaluation {
+        evaluate(&Case::new(object, secrets, &self.dependents, Audience::Admission, &self.context()))
     }
 
     fn find_dependents(&self, known: &Namespace) -> Namespace {

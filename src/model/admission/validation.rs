@@ -109,7 +109,8 @@ fn judge(review: &Review, around: &Surroundings) -> Judgement {
     if !faults.is_empty() && review.old.is_some() {
         match review.old_object() {
             Some(old) => {
-                let earlier = around.findings(old, &secrets_of_old(old, secrets));
+                // A fault that was accepted is no new one, when its acceptance is taken off.
+                let earlier: Vec<_> = around.evaluate(old, &secrets_of_old(old, secrets)).all().cloned().collect();
                 faults.retain(|fault| !fault.is_among(&earlier));
             }
             // Without the old object nothing can be shown to be new.

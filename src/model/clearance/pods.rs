@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Blocker, FollowedSecret, Inquiry, State};
+use super::{Blocker, FollowedSecret, State};
 use crate::model::findings::fix::Fix;
 use crate::model::findings::remedy;
+use crate::model::index::Index;
 use crate::model::index::pods::PodGroup;
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
@@ -27,10 +28,10 @@ pub(super) struct Found {
     pub unseen: Vec<String>,
 }
 
-pub(super) fn of(followed: &FollowedSecret, seen: Option<&History>, inquiry: &Inquiry) -> Found {
+pub(super) fn of(followed: &FollowedSecret, seen: Option<&History>, index: &Index, now: Timestamp) -> Found {
     let Id { namespace, name, .. } = &followed.id;
-    let cx = inquiry.index.context_for_report(namespace, inquiry.now);
-    let namespace = inquiry.index.namespace(namespace);
+    let cx = index.context_for_report(namespace, now);
+    let namespace = index.namespace(namespace);
     let mut found = Found::default();
     for group in namespace.readers(name).into_iter().filter_map(|subject| namespace.pod_group(subject)) {
         let holding = match seen {
@@ -39,7 +40,7 @@ pub(super) fn of(followed: &FollowedSecret, seen: Option<&History>, inquiry: &In
         };
         found.holders.extend(holding.pods.iter().map(|judged| judged.pod.id.clone()));
         found.blockers.extend(blockers(&group, &holding, &cx));
-        found.blockers.extend(starting(&group, followed, inquiry.now));
+        found.blockers.extend(starting(&group, followed, now));
         found.unseen.extend(unjudged(&holding));
     }
     found

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::Explained;
 use super::consumer::Consumer;
 use crate::model::assessment::Assessment;
+use crate::model::findings::finding::Finding;
 use crate::model::holders::{self, Lag, Question};
 use crate::model::index::Index;
 use crate::model::index::namespace::secret_names;
@@ -58,6 +59,22 @@ impl<'a> Topic<'a> {
         Some(Self { index, secrets, workload: None, copies, unchecked })
     }
 
+    /// Every managed Secret that one of these objects uses, with those among them that use it.
+    pub fn of_users(index: &'a Index, objects: impl IntoIterator<Item = &'a Object>) -> Self {
+        let mut users = BTreeMap::<Id, Vec<&Object>>::new();
+        for object in objects {
+            let namespace = index.namespace(&object.id().namespace);
+            let Some(group) = namespace.pod_group(object) else { continue };
+            let names: BTreeSet<_> =
+                secret_names(object).chain(group.pods.iter().flat_map(|pod| pod.secrets())).collect();
+            for name in names.into_iter().filter(|name| namespace.secret(name).is_managed(index.policy.producers)) {
+                users.entry(Id::new(Kind::Secret, &group.id.namespace, name)).or_default().push(object);
+            }
+        }
+        let secrets = users.into_iter().collect();
+        Self { index, secrets, workload: None, copies: BTreeMap::new(), unchecked: Vec::new() }
+    }
+
     fn consumers(&self) -> impl Iterator<Item = &'a Object> {
         self.secrets.iter().flat_map(|(_, consumers)| consumers).copied().chain(self.workload)
     }
@@ -82,9 +99,10 @@ impl<'a> Topic<'a> {
         let ours: BTreeSet<_> = self.secrets.iter().map(|(id, _)| id).collect();
         let is_ours = |subject: &Id, secret: &str| ours.contains(&Id::new(Kind::Secret, &subject.namespace, secret));
         let mut assessment = Assessment::of(self.index, objects.into_values(), now);
-        assessment
-            .findings
-            .retain(|finding| finding.secret.as_ref().is_none_or(|name| is_ours(&finding.subject, name)));
+        let is_on_topic =
+            |finding: &Finding| finding.secret.as_ref().is_none_or(|name| is_ours(&finding.subject, name));
+        assessment.findings.retain(is_on_topic);
+        assessment.accepted.retain(|accepted| is_on_topic(&accepted.finding));
         assessment.draining.retain(|draining| is_ours(&draining.pod, &draining.secret));
         assessment.unchecked.extend(self.unchecked.iter().cloned());
         assessment

@@ -89,6 +89,7 @@ codes! {
     ConflictingWriters: "conflicting-writers", "ConflictingWriters", Warning, Warning, unstable::conflicting_writers;
     DoubleRestart: "double-restart", "DoubleRestart", Warning, Warning, double_restart::check;
     ImmutableSecret: "immutable-secret", "ImmutableSecret", Warning, Warning, immutable_secret::check;
+    BadAccept: "bad-accept", "BadAccept", Warning, Warning, acceptance::bad_accept;
     RunsJob: "runs-job", "RunsJob", Warning, Event, runs_job::check;
     NoReloader: "no-reloader", "NoReloader", Error, Report, no_reloader::check;
     SyncFailing: "sync-failing", "SyncFailing", Warning, Event, sync_failing::check;

@@ -111,6 +111,10 @@ pub enum Fix {
     WriteSecret(Id),
     AwaitCopy,
     Wait,
+    GiveReason,
+    CorrectDate,
+    /// With the closest code.
+    CorrectCode(&'static str),
     RefreshLessOften,
     FindWhatChangesIt,
     CheckOperator,
@@ -239,6 +243,9 @@ impl fmt::Display for Fix {
             Self::AvoidImmutable => {
                 f.write_str("use a new name for each new value, or move to a mutable Secret under a new name")
             }
+            Self::GiveReason => f.write_str("say why in secretwire.dev/accept-reason"),
+            Self::CorrectDate => f.write_str("write secretwire.dev/accept-until as YYYY-MM-DD, or as an RFC 3339 time"),
+            Self::CorrectCode(closest) => write!(f, "correct secretwire.dev/accept; the closest code is {closest}"),
             Self::RefreshLessOften => f.write_str("lengthen refreshInterval, or use refreshPolicy: OnChange"),
             Self::FindWhatChangesIt => {
                 f.write_str("find out what keeps changing it; secretwire explain shows which keys changed when")

@@ -9,6 +9,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::compared_writes::ComparedWrites;
 use super::pods::{Key, Owned, PodGroup, Pods, key_of};
 use super::recent_writes::RecentWrites;
 use crate::model::resource::id::Id;
@@ -33,6 +34,8 @@ pub struct Namespace {
     /// The names of immutable Secrets that were deleted, for as long as some pod uses them.
     once_immutable: BTreeSet<Arc<str>>,
     pub recent_writes: RecentWrites,
+    /// By Secret name.
+    pub compared_writes: BTreeMap<Arc<str>, ComparedWrites>,
 }
 
 pub(super) static EMPTY: Namespace = Namespace {
@@ -43,6 +46,7 @@ pub(super) static EMPTY: Namespace = Namespace {
     pods: Pods::EMPTY,
     once_immutable: BTreeSet::new(),
     recent_writes: RecentWrites::EMPTY,
+    compared_writes: BTreeMap::new(),
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -225,7 +229,10 @@ impl Namespace {
             (Some(Object::Secret(old)), Some(Object::Secret(new))) if self.consumers.contains_key(&key.1) => {
                 self.recent_writes.note(old, new);
             }
-            (Some(Object::Secret(_)), _) => self.recent_writes.forget(&key.1),
+            (Some(Object::Secret(_)), None) => {
+                self.recent_writes.forget(&key.1);
+                self.compared_writes.remove(&key.1);
+            }
             _ => {}
         }
         if let Some(object) = &old {

@@ -59,6 +59,9 @@ annotations! {
     Stamp: "secretwire.dev/rotation",
     ReloadsFiles: "secretwire.dev/reloads-files",
     RotationCheck: "secretwire.dev/rotation-check",
+    Accept: "secretwire.dev/accept",
+    AcceptReason: "secretwire.dev/accept-reason",
+    AcceptUntil: "secretwire.dev/accept-until",
     RestartedAt: "secretwire.dev/restarted-at",
     RestartedUnreadyAt: "secretwire.dev/restarted-unready-at",
 }

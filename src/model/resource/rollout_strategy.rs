@@ -1,13 +1,14 @@
-//! The `spec.strategy` of an Argo Rollout.
+//! The `spec.strategy` of a Deployment or an Argo Rollout.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::model::resource::json::{List, OrEmpty};
+use crate::model::resource::json::{List, OrEmpty, Text};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutStrategy {
+    r#type: Text,
     canary: OrEmpty<Canary>,
     blue_green: OrEmpty<BlueGreen>,
 }
@@ -38,6 +39,10 @@ struct BlueGreen {
 }
 
 impl RolloutStrategy {
+    pub fn recreates(&self) -> bool {
+        *self.r#type == "Recreate"
+    }
+
     /// Whether a new pod template stops halfway until someone promotes it.
     pub fn needs_promotion(&self) -> bool {
         let mut pauses = self.canary.steps.iter().filter_map(|step| step.pause.as_ref());

@@ -32,6 +32,8 @@ pub struct Secret {
     pub data_keys: DataKeys,
     /// The latest that the data can have changed, by `managedFields`.
     pub bound: Option<Timestamp>,
+    /// The field manager that the bound is from.
+    pub manager: Box<str>,
     pub created: Option<Timestamp>,
     pub immutability: Immutability,
     /// The Secret that some controller copies into this one.
@@ -96,6 +98,7 @@ impl Secret {
         let decode_options = decode_options.in_namespace(&metadata.namespace);
         let owners =
             metadata.managed_fields.iter().filter(|m| m.fields_v1.data.is_some() || m.fields_v1.string_data.is_some());
+        let last_owner = owners.max_by_key(|owner| owner.time);
         let selected = metadata.labels.pairs().filter(|(key, _)| decode_options.secret_labels.contains(*key));
         let producers = Producers::of(metadata, r#type);
         Ok(Self {
@@ -107,7 +110,8 @@ impl Secret {
             producers,
             annotation_source: AnnotationSource::of_secret(metadata, producers).map(Box::new),
             data_keys: raw.data_keys(),
-            bound: owners.filter_map(|owner| owner.time).max(),
+            bound: last_owner.and_then(|owner| owner.time),
+            manager: last_owner.map_or("", |owner| &owner.manager).into(),
             created: metadata.creation_timestamp,
             immutability: raw.immutability(),
             copy_of: producer::copied_from(metadata).map(Box::new),

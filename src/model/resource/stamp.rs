@@ -38,6 +38,9 @@ pub struct Stamp {
     /// The last change of the keys that are not listed.
     #[serde(rename = "otherKeys", default, skip_serializing_if = "Option::is_none")]
     pub other_keys: Option<Change>,
+    /// The keys that are not listed may have changed in a write that the webhook missed.
+    #[serde(rename = "missed", default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_missed_write: bool,
     #[serde(rename = "kubeletCache", default, skip_serializing_if = "Option::is_none")]
     pub kubelet_cache: Option<KubeletCache>,
 }

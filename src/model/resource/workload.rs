@@ -32,6 +32,10 @@ pub struct Workload {
     pub rollout_block: Option<RolloutBlock>,
     /// A Rollout whose strategy keeps the old pods until someone promotes the new ones.
     pub needs_promotion: bool,
+    /// `None` where the spec leaves it out.
+    pub replicas: Option<i64>,
+    /// Its strategy stops every pod before it starts the new ones.
+    pub recreates: bool,
     /// Programs other than Reloader that restart it when a Secret changes.
     pub other_restarters: Box<[Restarter]>,
     /// The controller that owns it, as `Kind/name`.
@@ -178,6 +182,8 @@ impl Workload {
             uid: metadata.uid.as_str().into(),
             rollout_block: spec.rollout_block(&annotations),
             needs_promotion: spec.strategy.needs_promotion(),
+            replicas: spec.replicas,
+            recreates: spec.strategy.recreates(),
             other_restarters: Restarter::find(metadata, &template.metadata),
             annotations,
             input_hash: keys.find(|key| is_input_hash(key)).map(|key| key.as_str().into()),

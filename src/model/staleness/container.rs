@@ -55,6 +55,8 @@ pub enum Evidence {
     /// The write may have left the data as it was.
     StartedBeforeWrite(Timestamp),
     MayNotRereadFiles(Timestamp),
+    /// The data changes at each refresh, whether or not the credential does.
+    StartedBeforeRefresh(Timestamp),
     StartedTooClose(Timestamp),
     /// It started after the change, in a pod whose files the kubelet may not have updated by then.
     StartedOnOldFiles(Timestamp),
@@ -76,6 +78,7 @@ impl Evidence {
             Self::StartedBeforeCreation(_)
             | Self::StartedBeforeWrite(_)
             | Self::MayNotRereadFiles(_)
+            | Self::StartedBeforeRefresh(_)
             | Self::StartedTooClose(_)
             | Self::StartedOnOldFiles(_)
             | Self::MayHaveCachedCopy => Freshness::PossiblyStale,
@@ -89,6 +92,7 @@ impl Evidence {
             | Self::StartedBeforeCreation(time)
             | Self::StartedBeforeWrite(time)
             | Self::MayNotRereadFiles(time)
+            | Self::StartedBeforeRefresh(time)
             | Self::StartedTooClose(time)
             | Self::StartedOnOldFiles(time) => Some(time),
             _ => None,
@@ -109,6 +113,9 @@ impl Evidence {
             }
             Self::MayNotRereadFiles(time) => {
                 format!("may not have read the files of Secret {secret} again since {time}")
+            }
+            Self::StartedBeforeRefresh(_) => {
+                format!("started before the last refresh of Secret {secret}, which may have rotated nothing")
             }
             Self::StartedTooClose(time) => {
                 format!("started too close to the last write of Secret {secret}, at {time}, to tell")
@@ -149,7 +156,10 @@ impl SecretChange {
         let (mut verdicts, mut keys) = (Vec::new(), BTreeSet::new());
         for secret_use in pod.secret_uses.iter().filter(|used| used.secret == self.secret) {
             for (key, change) in self.history.changes(&secret_use.keys) {
-                let evidence = self.evidence(workload, pod, secret_use, change);
+                let evidence = match self.evidence(workload, pod, secret_use, change) {
+                    Evidence::StartedBeforeChange(time) if self.may_loop(key) => Evidence::StartedBeforeRefresh(time),
+                    evidence => evidence,
+                };
                 if evidence.freshness() != Freshness::Fresh {
                     keys.extend(key.map(Box::from));
                 }
@@ -161,6 +171,11 @@ impl SecretChange {
         };
         let (secret_use, evidence) = verdicts.into_iter().max_by_key(badness)?;
         Some(JudgedPod { pod, secret_use, evidence, keys })
+    }
+
+    /// `None` stands for the keys that the stamp does not list.
+    fn may_loop(&self, key: Option<&str>) -> bool {
+        self.looping_keys.iter().any(|looping| looping.is_none() || key.is_none() || looping.as_deref() == key)
     }
 
     fn evidence(&self, workload: Option<&Workload>, pod: &Pod, used: &SecretUse, change: Change) -> Evidence {

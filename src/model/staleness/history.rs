@@ -19,6 +19,8 @@ pub struct History {
     pub other_keys: Change,
     /// Whether a later write that admission missed would show. If not, no container can be shown to be fresh.
     pub is_complete: bool,
+    /// `other_keys` is the time of a write that the webhook missed, after it had stamped the Secret.
+    pub has_missed_write: bool,
     pub kubelet_cache: Option<KubeletCache>,
 }
 
@@ -28,7 +30,13 @@ pub fn is_in_the_future(time: Timestamp, now: Timestamp) -> bool {
 
 impl History {
     pub fn of_every_key(change: Change) -> Self {
-        Self { keys: BTreeMap::new(), other_keys: change, is_complete: true, kubelet_cache: None }
+        Self {
+            keys: BTreeMap::new(),
+            other_keys: change,
+            is_complete: true,
+            has_missed_write: false,
+            kubelet_cache: None,
+        }
     }
 
     /// `None` when nothing tells.
@@ -43,7 +51,7 @@ impl History {
             Some(stamp) if stamp.bound > bound => Self { is_complete: false, ..Self::from_stamp(stamp) },
             Some(stamp) => {
                 let change = Change::NoLaterThan(bound?.max(stamp.change.time()));
-                Self { kubelet_cache: stamp.kubelet_cache, ..Self::of_every_key(change) }
+                Self { kubelet_cache: stamp.kubelet_cache, has_missed_write: true, ..Self::of_every_key(change) }
             }
             None => Self::of_every_key(Change::NoLaterThan(bound?)),
         };
@@ -57,7 +65,8 @@ impl History {
     }
 
     fn from_stamp(stamp: Stamp) -> Self {
-        let whole = Self { kubelet_cache: stamp.kubelet_cache, ..Self::of_every_key(stamp.change) };
+        let Stamp { kubelet_cache, has_missed_write, .. } = stamp;
+        let whole = Self { kubelet_cache, has_missed_write, ..Self::of_every_key(stamp.change) };
         let Some(other_keys) = stamp.other_keys else { return whole };
         let by_key = Self { keys: stamp.keys, other_keys, ..whole.clone() };
         // Keys that do not add up to the stamp's own time were edited by someone else.

@@ -55,6 +55,11 @@ pub fn last_change(secret: &Secret, now: Timestamp) -> Option<Change> {
     History::of(secret, now).map(|history| history.latest())
 }
 
+/// Whether its pods are judged, with a stamp or without.
+pub fn is_checked(stored: &Secret, secret: &SecretWithWriters, cx: &Context) -> bool {
+    cx.is_managed(secret) && cx.policy.rotation_check && !stored.annotations.disables_rotation_check()
+}
+
 /// Why a Secret gets no stamp, as the metric labels it.
 pub fn skip_reason(stored: &Secret, secret: &SecretWithWriters, cx: &Context) -> Option<&'static str> {
     let stamp_bytes = stored.annotations.get(Annotation::Stamp).map_or(0, str::len);
@@ -123,6 +128,7 @@ pub fn next(new: &Secret, update: Option<(&Secret, &Write)>, name_use: NameUse, 
         bound: new.bound,
         other_keys: (!history.keys.is_empty()).then_some(history.other_keys),
         keys: history.keys,
+        has_missed_write: history.has_missed_write,
         kubelet_cache: kubelet_cache(new, update.map(|(old, _)| old), name_use),
     };
     serde_json::to_string(&stamp).ok()

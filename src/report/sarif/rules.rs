@@ -78,6 +78,28 @@ pub fn describe(code: Code) -> Description {
             details: "Another restarter, such as Wave, acts on the same change of the Secret as Reloader does.",
             help: "Leave the restart to one of the two.",
         },
+        Code::UnstableData => Description {
+            summary: "The Secret's data changes at refreshes that rotate nothing",
+            details: "A template function such as bcrypt gives another result each time. Wiring the Secret would \
+                restart its consumers at each refresh.",
+            help: "Keep the computed value at the provider, or add `match` on purpose and accept the restarts.",
+        },
+        Code::ConflictingWriters => Description {
+            summary: "ExternalSecrets overwrite each other's data",
+            details: "Two ExternalSecrets have one target, and a refresh of one undoes what the other wrote.",
+            help: "Give each its own Secret, or use `creationPolicy: Merge` with different keys.",
+        },
+        Code::ImmutableSecret => Description {
+            summary: "The Secret is immutable",
+            details: "A rotation must delete it. Reloader does not react to that, and a rolling restart may \
+                deliver the old data.",
+            help: "Use a new name for each new value, or move to a mutable Secret under a new name.",
+        },
+        Code::BadAccept => Description {
+            summary: "An annotation that should accept a finding does not",
+            details: "The reason is missing, the end is no date or time, or a code is not known.",
+            help: "Correct `secretwire.dev/accept`, `secretwire.dev/accept-reason` or `secretwire.dev/accept-until`.",
+        },
         Code::RunsJob => Description {
             summary: "Reloader would run the job at each rotation",
             details: "A Job or CronJob has the search annotation, though each of its runs reads the Secret afresh.",

@@ -36,6 +36,8 @@ pub struct Request<'a, O = Sent<'a>> {
     pub dry_run: OrEmpty<bool>,
     #[serde(default)]
     pub options: OrEmpty<Options>,
+    #[serde(default)]
+    pub user_info: OrEmpty<UserInfo>,
     pub object: Option<O>,
     #[serde(borrow)]
     pub old_object: Option<&'a RawValue>,
@@ -72,6 +74,12 @@ pub struct Options {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
+pub struct UserInfo {
+    pub username: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct GroupKind {
     group: Text,
     kind: Text,
@@ -98,8 +106,19 @@ impl<'a> Request<'a> {
 
     fn parse_as<O: Deserialize<'a>>(text: &'a str, wrap: impl FnOnce(O) -> Sent<'a>) -> Result<Self, String> {
         let review: Envelope<O> = serde_json::from_str(text).map_err(|error| json::describe(&error))?;
-        let Request { uid, kind, sub_resource, name, namespace, operation, dry_run, options, object, old_object } =
-            review.request.ok_or("the body is no AdmissionReview: it has no request")?;
+        let Request {
+            uid,
+            kind,
+            sub_resource,
+            name,
+            namespace,
+            operation,
+            dry_run,
+            options,
+            user_info,
+            object,
+            old_object,
+        } = review.request.ok_or("the body is no AdmissionReview: it has no request")?;
         Ok(Self {
             uid,
             kind,
@@ -109,6 +128,7 @@ impl<'a> Request<'a> {
             operation,
             dry_run,
             options,
+            user_info,
             object: object.map(wrap),
             old_object,
         })

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::codes;
-use crate::model::fixture::{Fixture, World, annotations, at, deployment, external_secret, secret};
+use crate::model::fixture::{Fixture, World, annotations, at, deployment, external_secret, pod, secret};
 use crate::model::pairing::{Gap, Pair, Pairing};
 use crate::model::policy::Inject;
 use crate::model::wiring::Plan;
@@ -170,4 +170,19 @@ fn a_paired_secret_that_is_seen_to_change_again_and_again_restarts_often() {
     assert_eq!(notes("search", seconds.map(relabelled).into()), "");
     assert_eq!(notes("search", seconds.map(|second| changed(second * 300)).into()), "");
     assert_eq!(notes("search=false", seconds.map(changed).into()), "");
+}
+
+#[test]
+fn a_change_that_each_refresh_makes_proves_nobody_stale() {
+    let verdict = |writers: Vec<Fixture>, key: &str| {
+        let stamp = json!({"changedAt": at(-5), "bound": at(-5), "keys": {key: at(-5)}, "otherKeys": {"noLaterThan": at(-900)}});
+        let db = secret("db", "eso").written(-5).stamped(Some(&stamp.to_string()));
+        let world = World::new([db, deployment("search", "", &["db"]), pod(-100, -100)].into_iter().chain(writers));
+        let old_data = world.findings().into_iter().filter(|finding| finding.code.is_about_old_data());
+        old_data.map(|finding| finding.code.name()).collect::<String>()
+    };
+    assert_eq!(verdict(vec![hashing()], "hash"), "possibly-stale");
+    assert_eq!(verdict(vec![hashing()], "user"), "stale");
+    assert_eq!(verdict(vec![with_spec(hashing(), json!({"refreshInterval": "48h"}))], "hash"), "stale");
+    assert_eq!(verdict(vec![writer("one", "Orphan", "a=a"), writer("two", "Orphan", "b=b")], "a"), "possibly-stale");
 }

@@ -1,0 +1,129 @@
+//! What a change board asks before injection: for each Secret, whom does a rotation restart today, and whom afterwards?
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::index::Index;
+use crate::model::pairing::Pair;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::Object;
+use crate::model::resource::workload::Workload;
+use crate::model::wiring;
+
+#[derive(Serialize)]
+pub struct Impact {
+    #[serde(flatten)]
+    pub secret: Id,
+    /// How many workloads a rotation restarts.
+    pub today: usize,
+    pub afterwards: usize,
+    /// Those that it restarts afterwards.
+    pub workloads: Vec<RestartedWorkload>,
+}
+
+#[derive(Serialize)]
+pub struct RestartedWorkload {
+    #[serde(flatten)]
+    pub id: Id,
+    /// A rotation does not restart it today.
+    pub is_new: bool,
+    pub marks: Vec<Caution>,
+}
+
+/// Why a restart may cost more than usual, or gain less.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Caution {
+    SingleReplica,
+    Recreate,
+    StatefulSet,
+    OnlyFiles,
+}
+
+/// Largest first. A Secret that is not managed is there only if injection changes what it restarts.
+pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now: Timestamp) -> Vec<Impact> {
+    let mut by_secret = BTreeMap::<Id, Impact>::new();
+    for object in objects {
+        let Object::Workload(workload) = object else { continue };
+        let cx = index.context_for_report(&workload.id.namespace, now);
+        let secrets = index.namespace(cx.namespace).secrets_of(object);
+        let plan = if cx.inject { wiring::plan(object, &secrets, &cx) } else { None };
+        let on_workload = wiring::after(&workload.annotations, plan.as_ref());
+        for secret in secrets.iter().filter(|secret| secret.is_known() && !workload.deleting) {
+            let id = Id::new(Kind::Secret, cx.namespace, &secret.name);
+            let empty = || Impact { secret: id.clone(), today: 0, afterwards: 0, workloads: Vec::new() };
+            let impact = by_secret.entry(id.clone()).or_insert_with(empty);
+            let restarts_today = Pair::new(workload, secret).pairing(&cx).restarts();
+            impact.today += usize::from(restarts_today);
+            if wiring::pairing_afterwards(workload, &on_workload, secret, &cx).restarts() {
+                impact.afterwards += 1;
+                let marks = cautions(workload, &secret.name);
+                impact.workloads.push(RestartedWorkload { id: workload.id.clone(), is_new: !restarts_today, marks });
+            }
+        }
+    }
+    let is_managed = |id: &Id| index.namespace(&id.namespace).secret(&id.name).is_managed(index.policy.producers);
+    let mut impacts: Vec<_> = by_secret.into_values().collect();
+    impacts.retain(|impact| impact.today != impact.afterwards || is_managed(&impact.secret));
+    impacts.sort_by_key(|impact| (Reverse(impact.afterwards), impact.today));
+    impacts
+}
+
+fn cautions(workload: &Workload, secret: &str) -> Vec<Caution> {
+    let kind = workload.id.kind;
+    let mut cautions = Vec::new();
+    if kind.is_wirable() && kind.has_replicas() && workload.replicas.unwrap_or(1) == 1 {
+        cautions.push(Caution::SingleReplica);
+    }
+    if workload.recreates {
+        cautions.push(Caution::Recreate);
+    }
+    if kind == Kind::StatefulSet {
+        cautions.push(Caution::StatefulSet);
+    }
+    if workload.reference(secret).is_some_and(|reference| reference.only_refreshed_files) {
+        cautions.push(Caution::OnlyFiles);
+    }
+    cautions
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::fixture::{Fixture, World, at, deployment, namespace, secret};
+
+    #[test]
+    fn secrets_come_largest_first_with_who_is_new_and_what_to_mind() {
+        let files = json!({"spec": {"replicas": 2, "template": {"spec": {
+            "containers": [{"name": "main", "volumeMounts": [{"name": "v"}]}],
+            "volumes": [{"name": "v", "secret": {"secretName": "db"}}],
+        }}}});
+        let world = World::new([
+            namespace(""),
+            secret("api", "eso"),
+            secret("db", "eso"),
+            secret("plain", ""),
+            secret("matched", "match"),
+            deployment("auto", "", &["db", "plain"]).named("a").with(json!({"spec": {"replicas": 3}})),
+            deployment("", "", &["db", "api", "matched"])
+                .named("b")
+                .with(json!({"spec": {"strategy": {"type": "Recreate"}}})),
+            deployment("auto=false", "", &["db"]).named("opted-out"),
+            Fixture(Kind::StatefulSet, deployment("", "", &[]).named("c").with(files).1),
+        ]);
+        let impacts = of(&world.index, world.index.subjects(), at(0));
+        let counts: Vec<_> =
+            impacts.iter().map(|impact| (&*impact.secret.name, impact.today, impact.afterwards)).collect();
+        assert_eq!(counts, [("db", 1, 3), ("api", 0, 1), ("matched", 0, 1)]);
+        let of_db: Vec<_> =
+            impacts[0].workloads.iter().map(|workload| (workload.is_new, &workload.marks[..])).collect();
+        use Caution::*;
+        assert_eq!(of_db, [(false, &[][..]), (true, &[SingleReplica, Recreate]), (true, &[StatefulSet, OnlyFiles])]);
+    }
+}

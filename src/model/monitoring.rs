@@ -1,0 +1,172 @@
+//! What `serve` holds to be true of each object, from one look to the next. Its Events, log lines, metrics and report
+//! objects are all made from this.
+
+pub mod cause;
+pub mod policy_report;
+pub mod rotation;
+pub mod series;
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use self::cause::Cause;
+use crate::model::findings::acceptance::Evaluation;
+use crate::model::findings::case::Case;
+use crate::model::findings::code::Code;
+use crate::model::findings::evaluate;
+use crate::model::findings::finding::Finding;
+use crate::model::findings::fix::Fix;
+use crate::model::staleness::Freshness;
+use crate::model::staleness::holding::Holding;
+
+/// Every rotation leaves its consumers stale until Reloader has rolled them, which is no news. So staleness is
+/// reported this long after the change, or the second time while a rollout is under way.
+const REACTION: SignedDuration = SignedDuration::from_secs(5);
+const ROLLOUT: SignedDuration = SignedDuration::from_mins(10);
+/// A count of recent changes is looked at again this often, as the changes age.
+const RECOUNT: SignedDuration = SignedDuration::from_mins(1);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ObjectState {
+    pub uid: Box<str>,
+    pub evaluation: Evaluation,
+    /// One for each finding about old data, accepted or not.
+    pub old_data: Vec<OldData>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OldData {
+    pub secret: Arc<str>,
+    pub code: Code,
+    /// The first change that we saw its pods to lack.
+    pub since: Timestamp,
+    pub cause: Option<Cause>,
+}
+
+/// What a workload's pods have come to hold of one Secret.
+#[derive(Debug, PartialEq)]
+pub struct Transition {
+    pub secret: Arc<str>,
+    pub to: Freshness,
+    /// When they fell behind, whether they still are or not.
+    pub since: Timestamp,
+}
+
+pub struct Look {
+    pub state: ObjectState,
+    pub transitions: Vec<Transition>,
+    /// When the state may change with nothing but time.
+    pub look_again: Option<Timestamp>,
+}
+
+impl ObjectState {
+    pub fn is_empty(&self) -> bool {
+        self.evaluation.all().next().is_none()
+    }
+
+    /// Those that are not accepted, and were not there before.
+    pub fn new_findings<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = &'a Finding> {
+        self.evaluation.findings.iter().filter(|finding| {
+            let is_same = |old: &Finding| old.code == finding.code && old.occasion() == finding.occasion();
+            !before.evaluation.findings.iter().any(is_same)
+        })
+    }
+
+    /// Healing goes by this, and takes no notice of what is accepted.
+    pub fn is_stale(&self) -> bool {
+        self.old_data.iter().any(|old| old.code == Code::Stale)
+    }
+
+    fn old_data_of(&self, secret: &str) -> Option<&OldData> {
+        self.old_data.iter().find(|old| *old.secret == *secret)
+    }
+}
+
+/// `before` is empty for an object that had no findings.
+pub fn look(case: &Case, before: &ObjectState) -> Look {
+    let now = case.cx.now;
+    let mut state = ObjectState { uid: case.object.uid().into(), evaluation: evaluate(case), old_data: Vec::new() };
+    let mut times = Vec::new();
+    for holding in &case.holdings {
+        let name = &holding.secret.name;
+        let is_about_it = |finding: &Finding| finding.code.is_about_old_data() && finding.secret.as_ref() == Some(name);
+        let Some(code) = state.evaluation.all().find(|finding| is_about_it(finding)).map(|finding| finding.code) else {
+            continue;
+        };
+        let earlier = before.old_data_of(name);
+        let ends = end_of_patience(case, holding);
+        if ends.is_none() || earlier.is_some_and(|earlier| earlier.code == code) {
+            state.old_data.push(OldData::of(code, holding, earlier, case));
+            continue;
+        }
+        // Until the news is due, what was said before stands.
+        times.extend(ends);
+        let (evaluation, earlier_evaluation) = (&mut state.evaluation, &before.evaluation);
+        evaluation.findings.retain(|finding| !is_about_it(finding));
+        evaluation.findings.extend(earlier_evaluation.findings.iter().filter(|finding| is_about_it(finding)).cloned());
+        evaluation.accepted.retain(|each| !is_about_it(&each.finding));
+        evaluation
+            .accepted
+            .extend(earlier_evaluation.accepted.iter().filter(|each| is_about_it(&each.finding)).cloned());
+        state.old_data.extend(earlier.cloned());
+    }
+
+    times.extend(state.evaluation.accepted.iter().filter_map(|accepted| accepted.until));
+    if case.workload().and_then(|workload| workload.blocked(now)).is_some_and(|blocked| blocked.ends_by_itself) {
+        times.push(now);
+    }
+    if state.evaluation.all().any(|finding| finding.fix == Fix::FindWhatChangesIt) {
+        times.extend(now.checked_add(RECOUNT).ok());
+    }
+    Look { transitions: transitions(before, &state, &case.holdings), state, look_again: times.into_iter().min() }
+}
+
+/// `None` once the pods' staleness is worth reporting.
+fn end_of_patience(case: &Case, holding: &Holding) -> Option<Timestamp> {
+    let is_rolling =
+        case.workload().is_some_and(|workload| workload.progress.is_rolling() && workload.rollout_block.is_none());
+    let patience = if is_rolling { ROLLOUT } else { REACTION };
+    let changed_at = holding.staying().filter_map(|judged| judged.evidence.change_time()).max()?;
+    if case.cx.now.duration_since(changed_at).abs() < patience { changed_at.checked_add(patience).ok() } else { None }
+}
+
+impl OldData {
+    fn of(code: Code, holding: &Holding, earlier: Option<&Self>, case: &Case) -> Self {
+        let worst = holding.worst();
+        let behind = holding.staying().filter(|judged| judged.freshness() == worst);
+        let first_lacked = behind.filter_map(|judged| judged.evidence.change_time()).min();
+        let since =
+            first_lacked.or(holding.change.as_ref().map(|change| change.latest().time())).unwrap_or(case.cx.now);
+        let earlier = earlier.filter(|earlier| earlier.code == code);
+        let cause = match code {
+            Code::PossiblyStale => cause::of(holding, case, earlier.and_then(|earlier| earlier.cause)),
+            _ => None,
+        };
+        let since = earlier.map_or(since, |earlier| earlier.since.min(since));
+        Self { secret: holding.secret.name.clone(), code, since, cause }
+    }
+}
+
+fn transitions(before: &ObjectState, after: &ObjectState, holdings: &[Holding]) -> Vec<Transition> {
+    let mut transitions = Vec::new();
+    for OldData { secret, code, since, .. } in &after.old_data {
+        if before.old_data_of(secret).is_none_or(|earlier| earlier.code != *code) {
+            let to = if *code == Code::Stale { Freshness::Stale } else { Freshness::PossiblyStale };
+            transitions.push(Transition { secret: secret.clone(), to, since: *since });
+        }
+    }
+    for OldData { secret, since, .. } in before.old_data.iter().filter(|old| after.old_data_of(&old.secret).is_none()) {
+        // A finding also ends when its Secret is deleted or its check is disabled, and that makes nobody fresh.
+        let to = match holdings.iter().find(|holding| holding.secret.name == *secret).map(Holding::worst) {
+            None | Some(Freshness::Fresh) => Freshness::Fresh,
+            Some(Freshness::Refreshing) => Freshness::Refreshing,
+            Some(_) => Freshness::Unchecked,
+        };
+        transitions.push(Transition { secret: secret.clone(), to, since: *since });
+    }
+    transitions
+}
+
+#[cfg(test)]
+mod tests;

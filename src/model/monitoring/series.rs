@@ -1,0 +1,104 @@
+//! The series that name an object, and which of them fit under their caps.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::ObjectState;
+use crate::model::findings::code::Code;
+use crate::model::resource::id::Id;
+
+/// The longest name that Kubernetes allows.
+const NAME_BYTES: usize = 253;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum NamedMetric {
+    StaleSince,
+    PossiblyStaleCause,
+    FindingSubject,
+}
+
+impl NamedMetric {
+    /// With the longest names, these series stay under 1 MB in all.
+    pub fn cap(self) -> usize {
+        match self {
+            Self::StaleSince => 1000,
+            Self::PossiblyStaleCause | Self::FindingSubject => 150,
+        }
+    }
+
+    /// The label that tells the series of one object and Secret apart.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::StaleSince => "state",
+            Self::PossiblyStaleCause => "cause",
+            Self::FindingSubject => "code",
+        }
+    }
+}
+
+pub struct Series<'a> {
+    pub metric: NamedMetric,
+    pub subject: &'a Id,
+    pub secret: &'a str,
+    /// The value of the metric's own label.
+    pub about: &'static str,
+    pub value: i64,
+    /// The lowest are kept first.
+    rank: u8,
+}
+
+#[derive(Default)]
+pub struct Chosen<'a> {
+    pub kept: Vec<Series<'a>>,
+    /// By what they are about.
+    pub left_out: BTreeMap<&'static str, i64>,
+}
+
+/// The most urgent come first. Among those, namespaces take turns, so that no team can crowd out another's.
+pub fn choose<'a>(states: impl IntoIterator<Item = (&'a Id, &'a ObjectState)>) -> Chosen<'a> {
+    let mut all: Vec<_> = states.into_iter().flat_map(|(id, state)| of(id, state)).collect();
+    all.sort_by_key(|series| series.value);
+    let mut turns = HashMap::<_, usize>::new();
+    let mut in_turns = Vec::new();
+    for series in all {
+        let turn = turns.entry((series.metric, series.rank, &series.subject.namespace)).or_default();
+        *turn += 1;
+        in_turns.push((*turn, series));
+    }
+    in_turns.sort_by_key(|(turn, series)| (series.rank, *turn));
+
+    let (mut chosen, mut counts) = (Chosen::default(), HashMap::<_, usize>::new());
+    for (_, series) in in_turns {
+        let count = counts.entry(series.metric).or_default();
+        *count += 1;
+        if *count <= series.metric.cap() {
+            chosen.kept.push(series);
+        } else {
+            *chosen.left_out.entry(series.about).or_default() += 1;
+        }
+    }
+    chosen
+}
+
+fn of<'a>(subject: &'a Id, state: &'a ObjectState) -> Vec<Series<'a>> {
+    let mut all = Vec::new();
+    for finding in &state.evaluation.findings {
+        let (secret, code) = (finding.secret.as_deref().unwrap_or_default(), finding.code);
+        let mut add = |metric, about, value, rank| all.push(Series { metric, subject, secret, about, value, rank });
+        if code.may_be_denied() || code == Code::SyncFailing {
+            add(NamedMetric::FindingSubject, code.name(), 1, u8::from(code != Code::SyncFailing));
+        }
+        if let Some(old) = state.old_data_of(secret).filter(|old| old.code == code) {
+            add(NamedMetric::StaleSince, code.name(), old.since.as_second(), u8::from(code != Code::Stale));
+            if let Some(cause) = old.cause {
+                add(NamedMetric::PossiblyStaleCause, cause.name(), 1, cause as u8);
+            }
+        }
+    }
+    all
+}
+
+/// A pod may give its owner and its volumes any name at all, and alerts put these into commands.
+pub fn label_value(name: &str) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() || "-._:".contains(c) { c } else { '_' };
+    name.chars().take(NAME_BYTES).map(plain).collect()
+}

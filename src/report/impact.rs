@@ -1,0 +1,34 @@
+//! What a rotation restarts today and after injection, in words.
+
+use super::text::Page;
+use crate::model::assessment::impact::{Caution, Impact, RestartedWorkload};
+
+pub(super) const TITLE: &str = "Workloads that a rotation restarts, today and after injection";
+
+pub(super) fn render(page: &mut Page, impacts: &[Impact]) {
+    page.paragraph("", "", TITLE);
+    if impacts.is_empty() {
+        page.line("  No workload consumes a managed Secret.");
+    } else {
+        page.line("  today  after");
+    }
+    for Impact { secret, today, afterwards, workloads } in impacts {
+        page.paragraph(&format!("  {today:>5}  {afterwards:>5}  "), "                  ", secret);
+        for line in workloads.iter().filter_map(describe) {
+            page.paragraph("                  ", "                    ", line);
+        }
+    }
+    page.blank_line();
+}
+
+/// `None` for a workload that already restarts, and has nothing to mind.
+pub(super) fn describe(workload: &RestartedWorkload) -> Option<String> {
+    let mut notes = Vec::from_iter(workload.is_new.then_some("new"));
+    notes.extend(workload.marks.iter().map(|caution| match caution {
+        Caution::SingleReplica => "single replica",
+        Caution::Recreate => "Recreate",
+        Caution::StatefulSet => "StatefulSet",
+        Caution::OnlyFiles => "has it only as files",
+    }));
+    (!notes.is_empty()).then(|| format!("{}/{}: {}", workload.id.kind, workload.id.name, notes.join(", ")))
+}

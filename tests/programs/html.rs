@@ -1,0 +1,105 @@
+//! `-o html`, in a real browser.
+
+use crate::browser::Browser;
+use crate::harness::install::Stack;
+use crate::harness::*;
+use crate::shop::{self, NS};
+
+const TAB: &str = "\u{e004}";
+const ENTER: &str = "\u{e007}";
+const BACKSPACE: &str = "\u{e003}";
+const DOWN: &str = "\u{e015}";
+
+fn page(cluster: &Cluster, command: &str) -> String {
+    cluster.dir.write(&(cluster::unique("page") + ".html"), cluster.run(&format!("{command} -n {NS} -o html")).out)
+}
+
+pub fn the_page_makes_no_request_keeps_text_as_text_and_is_filtered_by_keyboard() {
+    let Stack { cluster, .. } = &shop::install(Value::Null);
+    let markup = "</p></script><img src=\"x.png\" onerror=\"document.title='ran'\"><b id=injected>";
+    shop::open(cluster, markup);
+    let fetch = json!({"spec": {"data": [{"secretKey": "password", "remoteRef": {"key": markup}}]}});
+    cluster.patch(&external_secret(NS, "db"), fetch).ok();
+    let browser = Browser::start(cluster);
+    for command in ["explain secret/db", "explain deployment/ledger", "audit --inject on", "audit"] {
+        let file = page(cluster, command);
+        assert_eq!(browser.open(&file), [format!("file://{file}")]);
+        assert_eq!(browser.log("browser"), [""; 0]);
+        assert_eq!(browser.evaluate("document.querySelectorAll('img, #injected').length"), 0);
+        for section in ["#accepted", "#secrets"] {
+            assert_has(&browser.visible(section).concat(), &[markup]);
+        }
+    }
+    assert_has(&browser.visible("header").concat(), &[&cluster.url, "namespace shop", "2 stale"]);
+    assert_has(&browser.visible(".item")[0], &["stale", "shop/checkout", "secretwire restart deployment/checkout"]);
+
+    let everything = browser.visible(".item").len();
+    browser.press("/MAILER");
+    assert_eq!(browser.visible(".item").len(), 2);
+    assert_eq!(browser.visible("#shown"), [format!("Filtered: 2 of {everything} shown")]);
+    browser.press(&format!("{}{TAB}{DOWN}", BACKSPACE.repeat(6)));
+    let old_data = browser.visible(".item");
+    assert!(old_data.len() == 3 && old_data.iter().all(|item| item.contains("stale")), "{old_data:?}");
+    assert_eq!(browser.visible(".flow").len(), 1);
+    browser.press(&format!("{TAB}{ENTER}"));
+    assert_eq!(browser.visible(".flow").len(), 0);
+}
+
+/// The lowest contrast between any badge and the panels.
+fn contrast(browser: &Browser) -> f64 {
+    let lowest = "(() => {
+        const channel = (value) => (value /= 255) <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4;
+        const light = (colour) => colour.match(/\\d+/g).slice(0, 3).map(channel).reduce((sum, c, n) => sum + c * [0.2126, 0.7152, 0.0722][n], 0.05);
+        const panel = light(getComputedStyle(document.querySelector('.card')).backgroundColor);
+        const inks = [...document.querySelectorAll('.badge, small, a, .tiles b')].map((e) => light(getComputedStyle(e).color));
+        return Math.min(...inks.map((ink) => Math.max(ink / panel, panel / ink)));
+    })()";
+    browser.evaluate(lowest).as_f64().unwrap()
+}
+
+pub fn the_page_is_whole_with_scripts_off_in_the_dark_and_in_print() {
+    let Stack { cluster, .. } = &shop::install(Value::Null);
+    shop::open(cluster, "restarted on Sundays");
+    let (browser, file) = (Browser::start(cluster), page(cluster, "audit"));
+    browser.open(&file);
+    let mut backgrounds = Vec::new();
+    for scheme in ["light", "dark"] {
+        browser.devtools(
+            "Emulation.setEmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
+        );
+        backgrounds.push(browser.evaluate("getComputedStyle(document.body).backgroundColor"));
+        assert!(contrast(&browser) >= 4.5, "{scheme}");
+        browser.screenshot(scheme);
+    }
+    assert_ne!(backgrounds[0], backgrounds[1]);
+
+    browser.devtools("Emulation.setScriptExecutionDisabled", json!({"value": true}));
+    browser.open(&file);
+    assert_eq!(browser.visible("#filters").len(), 0);
+    let parts = ["prod/postgres", "checkout-7d9c-k2xwp", "restarted on Sundays", "rotation-check: disabled"];
+    assert_has(&browser.visible(".item").concat(), &parts);
+    let dots = browser.evaluate(
+        "[...document.querySelectorAll('.timeline')[0].children].map(e => [e.className, parseInt(e.style.left) < 50])",
+    );
+    assert_eq!(dots, json!([["good", false], ["bad", true]]));
+
+    browser.evaluate("document.querySelectorAll('details').forEach(e => e.open = false)");
+    assert_eq!(browser.visible(".flow").len(), 0);
+    browser.devtools(
+        "Emulation.setEmulatedMedia",
+        json!({"media": "print", "features": [{"name": "prefers-color-scheme", "value": "dark"}]}),
+    );
+    assert_eq!(browser.visible(".flow").len(), 2);
+    assert_eq!(browser.evaluate("getComputedStyle(document.body).backgroundColor"), backgrounds[0]);
+    browser.screenshot("print");
+
+    browser.devtools("Emulation.setEmulatedMedia", json!({"media": ""}));
+    browser.devtools(
+        "Emulation.setDeviceMetricsOverride",
+        json!({"width": 400, "height": 1800, "deviceScaleFactor": 1, "mobile": false}),
+    );
+    browser.open(&file);
+    assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
+    browser.screenshot("narrow");
+}
