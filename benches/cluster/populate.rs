@@ -5,7 +5,7 @@ use crate::harness::kubelet::{let_time_pass, now};
 use crate::harness::*;
 use crate::subject::sample;
 
-const MODEL: &str = "model-ns";
+pub const MODEL: &str = "model-ns";
 /// For each namespace.
 const SECRETS: usize = 50;
 const MANAGED: usize = 5;

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use crate::direct::Caller;
+use crate::harness::browser::Browser;
 use crate::harness::cluster::Options;
 use crate::harness::install::Stack;
 use crate::harness::process::{free_port, run as run_program};
 use crate::harness::*;
 use crate::measure::{cpu, interleave, median, memory, seconds, target};
-use crate::populate::{fill, namespace_name};
+use crate::populate::{MODEL, fill, namespace_name};
 use crate::subject::{real_review, sample, timed_dry_run};
 
 const WRITES: &[&str] = &["create", "update", "patch", "delete"];
@@ -90,11 +91,15 @@ pub fn run() {
     target("becoming ready over fetching", ready / fetching, ..=1.5);
     target("audit -A over fetching", audit / fetching, ..=1.5);
 
+    page(&large.cluster);
+
     let pid = large.serve.process.id();
     let used = cpu(pid);
     let idle = seconds(|| std::thread::sleep(SETTLED));
     target("percent of a core when settled", 100.0 * (cpu(pid) - used) / idle, ..1.0);
-    target("writes since it first started", large.cluster.calls(WRITES, "") as f64, ..=0.0);
+    // The model namespace's rotations get their Events.
+    let writes = large.cluster.calls(WRITES, "") - large.cluster.calls(WRITES, MODEL);
+    target("writes since it first started", writes as f64, ..=0.0);
 
     let app = sample(&namespace_name(7), "new", "secret-0");
     let mut callers =
@@ -113,6 +118,29 @@ pub fn run() {
     target("peak MiB on the large cluster, through start-up and a relist", peak(&large.serve), ..=100.0);
     drop(large);
     large_objects(&mut small);
+}
+
+/// `audit -o html` in Chromium, until the next frame is drawn.
+fn page(cluster: &Cluster) {
+    if binaries::locate("chromedriver").is_none() {
+        return println!("  NOT MEASURED: the HTML page, which needs chromedriver");
+    }
+    let html = cluster.run("audit -A -o html").out;
+    let (file, browser) = (cluster.dir.write("audit.html", &html), Browser::start(cluster));
+    let frame = json!({"expression": "new Promise(done => requestAnimationFrame(() => setTimeout(done)))", "awaitPromise": true});
+    let timed = |action: &dyn Fn()| {
+        seconds(|| {
+            action();
+            browser.devtools("Runtime.evaluate", frame.clone());
+        })
+    };
+    let opening = timed(&|| drop(browser.open(&file)));
+    let keys = Vec::from_iter("/team-77".chars().map(|key| timed(&|| browser.press(&key.to_string()))));
+    let (megabytes, slowest) = (html.len() as f64 / 1e6, keys.iter().copied().fold(0.0, f64::max));
+    println!(
+        "  audit -A -o html: {megabytes:.1} MB, opens in {opening:.1} s; a key of a search takes {:.2} s, at most {slowest:.2}",
+        median(&keys)
+    );
 }
 
 /// What a change to one Secret costs: with 2 consumers in each cluster, and then with 200.

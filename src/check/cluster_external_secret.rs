@@ -75,7 +75,7 @@ pub fn copy_to_namespaces(definitions: Vec<Definition>) -> Vec<Definition> {
             let doubt = match selection.includes(namespace, labels.get(namespace).map(Arc::as_ref)) {
                 Some(false) => continue,
                 Some(true) => original.doubt,
-                None => Some(Doubt::UnknownNamespaceLabels),
+                None => Some(Doubt::UnknownNamespaceView),
             };
             has_certain_copy |= doubt.is_none();
             result.push(Definition { object: original.object.moved_to(namespace), doubt, ..original.clone() });

@@ -71,7 +71,7 @@ pub enum Doubt {
     Patched,
     AnnotationFilledLater,
     DefinedTwice,
-    UnknownNamespaceLabels,
+    UnknownNamespaceView,
     UnknownValues,
 }
 
@@ -83,7 +83,7 @@ impl Doubt {
             Self::DefinedTwice => {
                 "its name is ambiguous, as it is defined more than once and differently; check each folder on its own"
             }
-            Self::UnknownNamespaceLabels => {
+            Self::UnknownNamespaceView => {
                 "only the cluster can tell whether this ClusterExternalSecret selects its consumers' namespace"
             }
             Self::UnknownValues => "its chart also takes values that no manifest gives",

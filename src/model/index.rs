@@ -102,7 +102,8 @@ impl Index {
     pub fn load(&mut self, object: Object) {
         match object {
             Object::Namespace(view) => {
-                self.namespaces.entry(view.id.name.clone()).or_default().labels = Some(view.labels.clone())
+                let namespace = self.namespaces.entry(view.id.name.clone()).or_default();
+                (namespace.labels, namespace.annotations) = (Some(view.labels.clone()), Some(view.annotations.clone()));
             }
             _ => self.namespaces.entry(object.id().namespace.clone()).or_default().insert(object),
         }

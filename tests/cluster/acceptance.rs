@@ -38,7 +38,8 @@ fn admission_neither_warns_nor_denies_and_tells_of_a_missing_reason() {
 #[test]
 fn accepted_staleness_fails_no_audit_is_back_at_its_time_and_hides_nothing_from_wait() {
     let site = Site::with_db();
-    let app = accepting(&deployment(&site.ns, "app", &["db"]), "stale,no-reloader");
+    let app = accepting(&deployment(&site.ns, "app", &["db"]), "stale");
+    site.cluster.patch(&namespace(&site.ns, ""), accepting(&json!({}), "no-reloader")).ok();
     site.deploy(&app);
     assert!(site.cluster.get(&app).is_wired());
     site.rotate("db", "a");

@@ -96,8 +96,9 @@ fn every_metric_that_an_alert_uses_is_exported() {
     let alerts = std::fs::read_to_string(format!("{ROOT}/manifests/chart/files/alerts.yaml")).unwrap();
     let names: Vec<_> =
         regex::Regex::new("secretwire_[a-z_]+").unwrap().find_iter(&alerts).map(|name| name.as_str()).collect();
-    // This one has no series while nothing is stale, and `staleness.rs` reads it.
-    let names: Vec<_> = names.into_iter().filter(|&name| name != "secretwire_stale_workloads").collect();
+    // These have no series while all is well. `record.rs` and `tests/programs/reports.rs` read them.
+    let is_only_in_trouble = |name: &&str| name.contains("stale") || name.ends_with("left_out");
+    let names: Vec<_> = names.into_iter().filter(|name| !is_only_in_trouble(name)).collect();
     assert!(names.len() >= 7);
     assert_has(&SHARED.serve.ops("/metrics").1, &names);
 }

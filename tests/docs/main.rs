@@ -202,9 +202,21 @@ fn the_setting_that_avoids_drift_on_a_rollout_is_given_and_causes_no_finding() {
     let workload = |api_version: &str, kind: &str| {
         format!(
             "{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: app, annotations: {{{annotation}}}}}, \
-             spec: {{template: {{spec: {{containers: [{{name: app}}]}}}}}}}}"
+             spec: {{selector: {{matchLabels: {{a: b}}}}, template: {{spec: {{containers: [{{name: app, image: app}}]}}}}}}}}"
         )
     };
     assert_eq!(check(&workload("argoproj.io/v1alpha1", "Rollout")), [Value::Null; 0]);
     assert_eq!(check(&workload("apps/v1", "Deployment"))[0]["code"], "misplaced");
+}
+
+#[test]
+fn each_alert_has_a_section_and_a_test() {
+    let rules = read(&root().join("manifests/chart/files/alerts.yaml"));
+    let alerts: Vec<_> = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
+    let (page, tests) = (read(&root().join("docs/alerts.md")), read(&root().join("tests/alerts.yaml")));
+    let sections = page.lines().filter_map(|line| line.strip_prefix("## "));
+    assert_eq!(BTreeSet::from_iter(sections), BTreeSet::from_iter(alerts.iter().copied()));
+    for alert in alerts {
+        assert!(tests.contains(&format!("- alertname: {alert}\n")), "{alert} is never seen to fire");
+    }
 }

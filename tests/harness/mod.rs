@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports, reason = "each program uses its own part of the harness")]
 
 pub mod binaries;
+pub mod browser;
 pub mod cluster;
 pub mod install;
 pub mod kubelet;

@@ -51,7 +51,7 @@ pub fn warn_only_is_one_value_and_another_value_drops_write_access() {
         rule["verbs"].as_array().unwrap().iter().any(|v| !["get", "list", "watch"].contains(&v.as_str().unwrap()))
     };
     let written: Vec<_> = rules.iter().filter(writes).map(|rule| rule["resources"][0].clone()).collect();
-    assert_eq!(written, ["events", "mutatingwebhookconfigurations"]);
+    assert_eq!(written, ["subjectaccessreviews", "events", "mutatingwebhookconfigurations"]);
 }
 
 pub fn values_that_cannot_work_are_refused_by_name() {

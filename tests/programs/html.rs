@@ -1,6 +1,6 @@
 //! `-o html`, in a real browser.
 
-use crate::browser::Browser;
+use crate::harness::browser::Browser;
 use crate::harness::install::Stack;
 use crate::harness::*;
 use crate::shop::{self, NS};

@@ -8,7 +8,6 @@ mod harness;
 
 mod access;
 mod backfill;
-mod browser;
 mod calls;
 mod cap;
 mod chart;

@@ -201,7 +201,7 @@ pub fn the_restart_that_a_report_suggests_keeps_the_reloader_flags_and_works_as_
     Scene::play(&SHARED.cluster, managed_secret("", "db"), &apps, |scene| {
         scene.rotate();
         let flags = "--reloader-namespaces tools --auto-annotation example.com/auto --auto-reload-all=false";
-        let command = format!("restart -n {} {flags}", scene.ns);
+        let command = format!("restart deployment/app -n {} {flags}", scene.ns);
         assert_has(&scene.run(&format!("explain deployment/app {flags}")).out, &[&command]);
         assert_has(&scene.run(&format!("audit {flags}")).out, &[&format!("fix: run secretwire {command}")]);
         scene.cluster.run(&command);

@@ -20,7 +20,7 @@ pub fn only_a_change_of_data_makes_a_workload_stale() {
         assert!(serve.metric(r#"rotation_detections_total{by="admission""#) > detections);
         let gauge = format!(r#"stale_workloads{{namespace="{}",state="stale"}}"#, scene.ns);
         eventually("the Event", || {
-            cluster.events(&scene.ns) == ["Stale Deployment/app"] && serve.metric(&gauge) == 1.0
+            cluster.events(&scene.ns) == ["Rotated Secret/db", "Stale Deployment/app"] && serve.metric(&gauge) == 1.0
         });
 
         scene.reload("app");

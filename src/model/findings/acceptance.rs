@@ -4,12 +4,13 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 
-use super::case::Case;
+use super::case::{Audience, Case};
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
 use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::text::{quote, shorten};
 
@@ -87,7 +88,7 @@ fn until(annotations: &Annotations) -> Result<Option<Timestamp>, &str> {
 }
 
 /// Where an object accepts findings: in its metadata, or else in its pod template.
-pub fn annotations_of(object: &Object) -> Option<&Annotations> {
+fn annotations_of(object: &Object) -> Option<&Annotations> {
     match object {
         Object::Workload(workload) if !workload.annotations.has(Annotation::Accept) => {
             Some(&workload.template_annotations)
@@ -107,6 +108,9 @@ pub(super) fn annotations_for<'a>(subject: &Id, case: &'a Case) -> Option<&'a An
             group.pods.iter().all(|pod| pod.annotations.get(Annotation::Accept) == first.get(Annotation::Accept));
         return agree.then_some(first);
     }
+    if subject.kind == Kind::Namespace {
+        return case.namespace.annotations.as_ref();
+    }
     for secret in case.secrets {
         if let Some(stored) = secret.stored.as_ref().filter(|stored| stored.id == *subject) {
             return Some(&stored.annotations);
@@ -119,15 +123,22 @@ pub(super) fn annotations_for<'a>(subject: &Id, case: &'a Case) -> Option<&'a An
 }
 
 pub(super) fn bad_accept(case: &Case) -> Vec<Finding> {
-    let id = case.object.id();
-    let Some(annotations) = annotations_for(id, case).filter(|annotations| annotations.has(Annotation::Accept)) else {
-        return Vec::new();
-    };
     // What ESO copied is reported on the ExternalSecret, where it can be fixed.
     let mut writers = case.secrets.iter().flat_map(|secret| &secret.writers);
     if matches!(case.object, Object::Secret(_)) && writers.any(|writer| writer.annotations.has(Annotation::Accept)) {
         return Vec::new();
     }
+    let mut findings = flaws(case.object.id(), case);
+    if case.audience == Audience::Report {
+        findings.extend(flaws(&Id::new(Kind::Namespace, case.cx.namespace, case.cx.namespace), case));
+    }
+    findings
+}
+
+fn flaws(id: &Id, case: &Case) -> Vec<Finding> {
+    let Some(annotations) = annotations_for(id, case).filter(|annotations| annotations.has(Annotation::Accept)) else {
+        return Vec::new();
+    };
     let mut findings = Vec::new();
     let mut report = |at, message: String, fix| findings.push(Finding::new(id, Code::BadAccept, message, fix).at(at));
     if reason(annotations).is_none() {

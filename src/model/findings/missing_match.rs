@@ -84,7 +84,10 @@ pub fn depends_on_match(workload: &Workload, secret: &SecretWithWriters, cx: &Co
     if !cx.policy.covers(workload) || workload.deleting {
         return false;
     }
-    let with_bare_secret = Pair { on_secret: Annotations::default(), ..Pair::new(workload, secret) };
+    let mut with_bare_secret = Pair { on_secret: Annotations::default(), ..Pair::new(workload, secret) };
+    // A `search` of ours that does harm is about to be taken off.
+    let without_search = obstacle(workload).map(|_| workload.annotations.without_ours(Annotation::Search));
+    with_bare_secret.on_workload = without_search.as_ref().unwrap_or(&workload.annotations);
     match with_bare_secret.pairing(cx) {
         Pairing::Unpaired(Gap::NoMatch | Gap::UnstableData) | Pairing::Unknown(_) => true,
         Pairing::Unpaired(Gap::NoSearch | Gap::MisreadOnWorkload(_)) => obstacle(workload).is_none(),

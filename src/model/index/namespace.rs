@@ -12,6 +12,7 @@ use std::sync::Arc;
 use super::compared_writes::ComparedWrites;
 use super::pods::{Key, Owned, PodGroup, Pods, key_of};
 use super::recent_writes::RecentWrites;
+use crate::model::resource::annotations::Annotations;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
@@ -24,6 +25,8 @@ use crate::model::resource::workload::Workload;
 pub struct Namespace {
     /// `None` until the Namespace object itself is seen.
     pub labels: Option<Arc<Labels>>,
+    /// Only for a report, whose findings may be about the Namespace object.
+    pub annotations: Option<Annotations>,
     objects: BTreeMap<Key, Object>,
     /// By Secret name, the workloads that reference it.
     consumers: BTreeMap<Arc<str>, Vec<Key>>,
@@ -40,6 +43,7 @@ pub struct Namespace {
 
 pub(super) static EMPTY: Namespace = Namespace {
     labels: None,
+    annotations: None,
     objects: BTreeMap::new(),
     consumers: BTreeMap::new(),
     writers: BTreeMap::new(),

@@ -80,6 +80,13 @@ pub struct OwnedData {
     pub immutable: Option<IgnoredAny>,
 }
 
+impl OwnedData {
+    /// A manager that has lost every key to others still owns the empty map.
+    pub fn has_keys(&self) -> bool {
+        self.data.iter().chain(&self.string_data).flat_map(KeysOnly::keys).any(|key| key != ".")
+    }
+}
+
 impl Metadata {
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| *owner.controller)

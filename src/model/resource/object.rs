@@ -57,9 +57,10 @@ impl DecodeOptions {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct NamespaceLabels {
+pub struct NamespaceView {
     pub id: Id,
     pub labels: Arc<Labels>,
+    pub annotations: Annotations,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,7 +68,7 @@ pub enum Object {
     Workload(Arc<Workload>),
     Secret(Arc<Secret>),
     ExternalSecret(Arc<ExternalSecret>),
-    Namespace(Arc<NamespaceLabels>),
+    Namespace(Arc<NamespaceView>),
     Pod(Arc<Pod>),
     /// Stands for some pods whose workload we do not have.
     PodOwner(Arc<PodOwner>),
@@ -99,7 +100,8 @@ impl Object {
                 let metadata = Bare::deserialize(input)?.metadata;
                 let labels = metadata.labels.pairs().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
                 let id = Id::new(kind, "", &metadata.name);
-                Self::Namespace(NamespaceLabels { id, labels: Arc::new(labels) }.into())
+                let annotations = Annotations::read(&metadata.annotations, &decode_options.keys);
+                Self::Namespace(NamespaceView { id, labels: Arc::new(labels), annotations }.into())
             }
             _ => Self::Workload(Workload::decode(kind, input, decode_options)?.into()),
         })

@@ -98,7 +98,7 @@ impl Secret {
         let decode_options = decode_options.in_namespace(&metadata.namespace);
         let owners =
             metadata.managed_fields.iter().filter(|m| m.fields_v1.data.is_some() || m.fields_v1.string_data.is_some());
-        let last_owner = owners.max_by_key(|owner| owner.time);
+        let last_owner = owners.max_by_key(|owner| (owner.time, owner.fields_v1.has_keys()));
         let selected = metadata.labels.pairs().filter(|(key, _)| decode_options.secret_labels.contains(*key));
         let producers = Producers::of(metadata, r#type);
         Ok(Self {

@@ -19,7 +19,7 @@ const UNFOLDED: usize = 12;
 const NAMED_PODS: usize = 5;
 /// The timeline is logarithmic, and reaches this many seconds to each side of the change.
 const REACH: f64 = 30.0 * 86400.0;
-const AXIS: [(f64, &str); 5] = [(-86400.0, "-1d"), (-60.0, "-1m"), (0.0, "change"), (60.0, "+1m"), (86400.0, "+1d")];
+const AXIS: [(f64, &str); 3] = [(-86400.0, "1d before"), (0.0, "change"), (86400.0, "1d after")];
 
 pub fn render(secrets: &[Explained]) -> Markup {
     let mut sorted: Vec<_> = secrets.iter().collect();
@@ -143,8 +143,8 @@ fn secret_box(secret: &Explained) -> Markup {
             p { b { (text(&secret.id.name)) } @if secret.immutable { ", immutable" } " " }
             small {
                 @match secret.last_change {
-                    Some(time) if secret.change_proven => { (text(if keys.is_empty() { "data" } else { &keys })) " changed at " (time) }
-                    Some(time) => { "changed no later than " (time) }
+                    Some(time) if secret.change_proven => { (text(if keys.is_empty() { "data" } else { &keys })) " changed at " time { (time) } }
+                    Some(time) => { "changed no later than " time { (time) } }
                     None => { "nothing tells when it changed" }
                 }
             }

@@ -1,4 +1,4 @@
-//! SecretUse a request body within a budget of time and memory that all requests share.
+//! Reads a request body within a budget of time and memory that all requests share.
 
 use std::time::Duration;
 

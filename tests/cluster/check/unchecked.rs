@@ -50,7 +50,8 @@ fn what_was_not_rendered_is_grouped_and_counted_in_every_format() {
 fn a_file_that_does_not_parse_is_an_error_only_if_it_may_be_a_manifest() {
     for (text, cause) in [
         ("- op: add\n  path: /spec/a\n  value: {{ a }}\n", "template 1"),
-        ("[{\"op\": \"add\", \"value\": {{ a }}}]\n", "template 1"),
+        ("- op: add\n  path: /spec/a\n  value: {{ a }}.{{ b }}\n", "template 1"),
+        ("[{\"op\": \"add\", \"value\": {{ a }}{{ b }}}]\n", "template 1"),
         ("- op: add\n  value:\n    kind: Secret\n   a: [\n", "unparsed 1"),
         ("replicas: <%= n %>: 1\n", "unparsed 1"),
         ("a: *undefined\n", "unparsed 1"),

@@ -5,7 +5,7 @@ use crate::harness::*;
 
 fn overlays(repo: &Repo, build: &str) {
     repo.base("base");
-    let add_search = format!("[{{op: add, path: /metadata/annotations, value: {{{SEARCH}: \"true\"}}}}]");
+    let add_search = json!([{"op": "add", "path": "/metadata/annotations", "value": {SEARCH: "true"}}]);
     repo.write("dev/kustomization.yaml", "namespace: dev\nnamePrefix: dev-\nresources: [../base]\n");
     repo.write("prod/kustomization.yaml", "namespace: prod\nresources: [../base]\ncomponents: [../search]\n");
     repo.write(

@@ -19,7 +19,7 @@ pub fn a_failed_render_has_the_programs_own_message_and_hides_no_other() {
     assert_eq!((report.code, findings(&report), unchecked(&report).len()), (Some(1), BOTH.map(String::from).into(), 2));
     assert_has(&unchecked(&report)[0], &["kustomization broken: kubectl:", "broken/absent.yaml"]);
     assert_has(&unchecked(&report)[1], &["chart/Chart.yaml:1: chart chart: helm:", "choose a database"]);
-    assert_eq!(repo.render("").out, report.out, "no message names a temporary folder");
+    assert_eq!(unchecked(&repo.render("")), unchecked(&report), "no message names a temporary folder");
     assert_eq!(repo.render("--strict").code, Some(2));
 }
 

@@ -2,9 +2,11 @@
 
 use base64::Engine;
 
-use crate::harness::binaries::command;
-use crate::harness::process::{Process, free_port};
-use crate::harness::*;
+use serde_json::{Value, json};
+
+use super::binaries::command;
+use super::process::{Process, free_port};
+use super::{Cluster, ROOT};
 
 pub struct Browser {
     _driver: Process,
