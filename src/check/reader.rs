@@ -166,6 +166,9 @@ impl Reader<'_> {
             Skip::NoObject if kind.is_none() || document.node.entry("apiVersion").is_none() => {
                 self.note_near_miss(document, found)
             }
+            Skip::NoObject if matters => {
+                found.unchecked.push(Cause::Uncertain.of(self.remark(document, "it has a kind, and no metadata.name")))
+            }
             _ => {}
         }
         found.skipped.push(remark);

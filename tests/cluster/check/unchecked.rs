@@ -59,8 +59,9 @@ fn a_file_that_does_not_parse_is_an_error_only_if_it_may_be_a_manifest() {
         assert_eq!(groups(&beside_an_object(text).ok()), [cause], "{text}");
     }
     let indented = SHOP.replace("apiVersion", " apiVersion").replace("kind", " kind");
+    assert_eq!(groups(&beside_an_object(&indented).ok()), ["uncertain 2"]);
     let json = deployment("shop", "app", &[]).to_string().replace("]", "");
-    for text in [&shop_with("args: [a"), "kind: Deployment\n\tspec: 1\n", &format!("{indented}a: [\n"), &json] {
+    for text in [&shop_with("args: [a"), "kind: Deployment\n\tspec: 1\n", &json] {
         assert_eq!(beside_an_object(text).code, Some(2), "{text}");
     }
     assert_eq!(groups(&beside_an_object("---\n...\n").ok()), NONE);
