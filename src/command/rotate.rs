@@ -17,6 +17,7 @@ use self::request::{Renewals, RotationRequest};
 use self::values::ValueFlags;
 use super::restart::as_arguments;
 use super::settle::{interrupted, settle, unfinished};
+use crate::cluster::api::Api;
 use crate::command::session::Session;
 use crate::flags::cluster::ClusterFlags;
 use crate::flags::consent::Consent;
@@ -27,8 +28,10 @@ use crate::flags::secrets::SecretFlags;
 use crate::flags::values::parse_duration;
 use crate::model::index::Index;
 use crate::model::policy::Inject;
+use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::object::Object;
 use crate::model::restart::consumers::{self, NoRollout};
 use crate::model::restart::fleet::Fleet;
 use crate::model::restart::remainder::Remainder;
@@ -69,7 +72,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let session = Session::open(&args.cluster, &args.secrets.selection()).await?;
     let request = RotationRequest { session, question, policy: args.coverage.for_command(Inject::Off)? };
     let (session, pacing) = (&request.session, &args.pacing);
-    let snapshot = request.read().await?;
+    let mut snapshot = request.read().await?;
     let (index, matched) = (&snapshot.index, request.matching(&snapshot)?);
     let Renewals { possible: renewals, refused } = request.renewals(&snapshot, &matched, &args.values).await?;
 
@@ -110,11 +113,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     };
     show(&rotation);
 
-    let followed = consumers::after_renewal(rotation.consumers.followed.clone(), &rotation.renewed, index);
+    let seen = seen_changes(&rotation, index, now);
+    take_up_new_match(&session.api, &rotation.renewed, &mut snapshot.index).await;
+    let index = &snapshot.index;
+    let followed = consumers::after_renewal(consumers::plan(&planned, index, now).followed, &rotation.renewed, index);
     let mut fleet = Fleet::to_follow(followed, pacing.limits(args.timeout), Timestamp::now());
     fleet.adopt_unready_restarts(index, now);
     let restarter = pacing.restarter(session.api.clone(), index.reloader.decode_options.clone());
-    let seen = seen_changes(&rotation, index, now);
     let mut holders: Vec<_> = beyond_reach(&rotation).cloned().collect();
     let follow_and_settle = async {
         let tell = |news| {
@@ -150,6 +155,21 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     complain(&format!("not shown to be fresh: {left}. To see when that changes, run: {wait_command}"));
     let has_failed = rotation.renewed.iter().any(|(_, renewed)| matches!(renewed, Renewed::Failed(_)));
     Ok(if has_failed { ExitCode::from(2) } else { unfinished(&fleet) })
+}
+
+/// The webhook may add `match` in the very write that rotates, and Reloader acts on that. If this read fails, a consumer
+/// is only given no time to restart, and is reported as left behind.
+async fn take_up_new_match(api: &Api, renewed: &[(Id, Renewed)], index: &mut Index) {
+    let has_match = |object: &Object| object.annotations().is_some_and(|found| found.is_set(Annotation::Match));
+    for (id, _) in renewed.iter().filter(|(_, renewed)| matches!(renewed, Renewed::Changed(_))) {
+        if !index.get(id).is_some_and(has_match)
+            && let Ok(Some((_, json))) = api.find(id).await
+            && let Ok(secret) = Object::decode(Kind::Secret, &json, &index.reloader.decode_options)
+            && has_match(&secret)
+        {
+            index.load(secret);
+        }
+    }
 }
 
 /// The consumers that need new pods, and whose pods we leave alone.

@@ -32,7 +32,7 @@ impl Holder {
     fn sync(&self, value: &str) {
         let cluster = self.site.cluster;
         if cluster.get(&self.secret)["data"]["password"] != base64(value) {
-            cluster.patch(&self.secret, json!({"data": {"password": base64(value)}})).ok();
+            cluster.patch(&self.secret, json!({"data": {"password": base64(value)}}).annotated(MATCH, "true")).ok();
             // Times are whole seconds, and the new pod must be from a later one.
             std::thread::sleep(std::time::Duration::from_millis(1100));
             let reloaded = json!({"spec": {"template": {"metadata": {"annotations": {"reloaded": "true"}}}}});
@@ -118,4 +118,20 @@ fn wait_clears_what_rotate_changed_at_different_times() {
             });
         });
     });
+}
+
+#[test]
+fn a_match_that_arrives_with_the_new_data_gives_reloader_its_time() {
+    let holder = Holder::new("db", &cluster::unique("prod/db"), "vault");
+    let site = &holder.site;
+    site.cluster.patch(&namespace(&site.ns, ""), namespace(&site.ns, "inject=off")).ok();
+    eventually("match to stay off", || {
+        let unwired = json!({"metadata": {"annotations": {MATCH: null, WIRED: null}}});
+        site.cluster.patch(&holder.secret, unwired).ok().body.annotation(MATCH).is_none()
+    });
+    kubelet::let_time_pass();
+    assert_has(
+        &holder.serving("second", || site.run("rotate db")).ok().out,
+        &["not paired", "Every consumer is fresh"],
+    );
 }
