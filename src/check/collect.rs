@@ -26,7 +26,7 @@ pub struct Collection {
     pub failures: Vec<Remark>,
     /// What is changed by pieces of objects that no kustomization accounts for.
     pub loose_patches: BTreeSet<PatchTarget>,
-    pub flux_patches: BTreeSet<PatchTarget>,
+    pub deployers_patches: BTreeSet<PatchTarget>,
 }
 
 impl Collection {
@@ -70,7 +70,7 @@ impl Collection {
         for definition in all.definitions.iter_mut().filter(|definition| definition.rendered.is_none()) {
             let id = definition.object.id();
             let has_loose_patch = all.loose_patches.contains(&PatchTarget::exactly(id));
-            if has_loose_patch || all.flux_patches.iter().any(|target| target.covers(id)) {
+            if has_loose_patch || all.deployers_patches.iter().any(|target| target.covers(id)) {
                 definition.doubt = Some(Doubt::Patched);
             }
         }
@@ -132,6 +132,6 @@ impl Collection {
         self.unchecked.append(&mut other.unchecked);
         self.failures.append(&mut other.failures);
         self.loose_patches.append(&mut other.loose_patches);
-        self.flux_patches.append(&mut other.flux_patches);
+        self.deployers_patches.append(&mut other.deployers_patches);
     }
 }

@@ -24,6 +24,18 @@ impl Deployer {
             _ => None,
         }
     }
+
+    /// The parts of the object that tell Kustomize what to change.
+    pub fn kustomize_settings(self, object: &Node) -> Vec<&Node> {
+        match self {
+            Self::FluxKustomization => Vec::from_iter(object.at("spec")),
+            Self::Application => {
+                let sources = object.at("spec.source").into_iter().chain(object.items_at("spec.sources"));
+                sources.filter_map(|source| source.at("kustomize")).collect()
+            }
+            Self::HelmRelease | Self::Generator => Vec::new(),
+        }
+    }
 }
 
 /// Such as "HelmRelease shop/app".

@@ -9,6 +9,8 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::kustomize::is_kustomization;
+use super::skip::{Skip, chart_of_template};
+use super::templating;
 use super::unchecked::{Cause, Unchecked};
 use crate::yaml::encoding::{self, Encoding};
 use crate::yaml::location::Remark;
@@ -92,6 +94,8 @@ pub struct Discovery {
 enum Found {
     File(SourceFile),
     Unreadable(io::Error),
+    /// Of manifests, in a file that is no YAML or JSON by its name.
+    Template,
     DanglingLink,
     /// With where it leads.
     LinkToFolder(PathBuf),
@@ -116,6 +120,7 @@ pub fn load(paths: &[PathBuf]) -> Discovery {
                 }
             }
             Found::Unreadable(error) => all.failures.push(remark(&format!("cannot read it: {error}"))),
+            Found::Template => all.unchecked.push(Cause::Template.of(remark(Skip::Template.reason()))),
             Found::DanglingLink => all.unchecked.push(Cause::Link.of(remark("it is a link that leads nowhere"))),
             Found::LinkToFolder(target) if given.contains(&target) => {}
             Found::LinkToFolder(_) => {
@@ -196,10 +201,23 @@ fn load_entry(entry: &ignore::DirEntry, folder: &Path, real_folder: &Path) -> Op
     } else {
         real_folder.join(path.strip_prefix(folder).ok()?)
     };
-    if !is_manifest(path) || !(entry.file_type()?.is_file() || real_path.is_file()) {
+    if !(entry.file_type()?.is_file() || real_path.is_file()) {
+        return None;
+    }
+    if is_template(path) {
+        return Some(Found::Template);
+    }
+    if !is_manifest(path) {
         return None;
     }
     Some(SourceFile::open_at(path, Some(real_path)).map(|file| SourceFile { found_in_folder: true, ..file }).into())
+}
+
+fn is_template(path: &Path) -> bool {
+    let has_objects = || SourceFile::open(path).is_ok_and(|file| file.text.contains("apiVersion"));
+    // A chart is listed as a whole.
+    let is_on_its_own = || chart_of_template(path).is_none();
+    templating::is_helmfile(path) || (templating::has_template_name(path) && is_on_its_own() && has_objects())
 }
 
 pub fn top_of_repository(path: &Path) -> Option<&Path> {

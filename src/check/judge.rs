@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use self::secrets::Lack;
 use super::cluster_external_secret::{NO_NAMESPACE, copy_to_namespaces};
 use super::collect::Collection;
 use super::definition::{Definition, Doubt};
@@ -65,17 +66,38 @@ pub fn judge(files: &[SourceFile], rendering: &Rendering, default_namespace: &st
     }
     let clusters: Vec<_> =
         by_cluster.into_values().map(|definitions| Cluster::new(definitions, policy, files, &mut judgement)).collect();
-    let mut findings = Vec::new();
+    let (mut findings, mut undefined) = (Vec::new(), Vec::new());
     for cluster in &clusters {
         let doubtful_secrets = duplicates::doubtful_secrets(&cluster.definitions);
-        Judge { files, cluster, policy, doubtful_secrets, judgement: &mut judgement, findings: &mut findings }.run();
+        let judge =
+            Judge { files, cluster, policy, doubtful_secrets, judgement: &mut judgement, findings: &mut findings };
+        undefined.extend(judge.run());
     }
+    judgement.account_for_undefined(undefined, files);
 
     let definitions = clusters.iter().flat_map(|cluster| &cluster.definitions);
     judgement.findings = locate::locate(files, definitions, findings, &reloader.decode_options.keys);
     judgement.skipped.sort();
     judgement.skipped.dedup();
     judgement
+}
+
+impl Judgement {
+    /// A Secret that has no consumer in one root, and that a workload of another root lacks, may well be deployed with it.
+    fn account_for_undefined(&mut self, undefined: Vec<Lack>, files: &[SourceFile]) {
+        let unconsumed = self.managed_secrets.iter().filter(|secret| secret.consumers == 0);
+        let unconsumed: HashMap<_, _> = unconsumed.map(|secret| (&secret.id, &secret.file)).collect();
+        for Lack { workload, secret } in undefined {
+            if let Some(file) = unconsumed.get(&secret) {
+                let (id, name) = (workload.object.id(), &secret.name);
+                let message =
+                    format!("{id}: Secret {name} comes from {file}, and nothing in sight deploys the two together");
+                self.unchecked.push(Cause::Uncertain.of(workload.place.remark(files, message)));
+            } else {
+                self.undefined.insert(secret);
+            }
+        }
+    }
 }
 
 fn empty_index(policy: &Arc<Policy>) -> Index {
@@ -128,7 +150,8 @@ struct Judge<'a, 'out> {
 }
 
 impl<'a> Judge<'a, '_> {
-    fn run(mut self) {
+    /// Gives the references to Secrets that this cluster does not define.
+    fn run(mut self) -> Vec<Lack<'a>> {
         let definitions = &self.cluster.definitions;
         let varying = duplicates::secrets_with_varying_consumers(definitions);
         let mut index = empty_index(self.policy);
@@ -161,7 +184,7 @@ impl<'a> Judge<'a, '_> {
                 }
             }
         }
-        self.account_for_secrets(&index);
+        self.account_for_secrets(&index)
     }
 
     /// Assesses a Secret or an ExternalSecret as if it had no other consumer.
@@ -247,11 +270,10 @@ impl<'a> Judge<'a, '_> {
         })
     }
 
-    fn account_for_secrets(&mut self, index: &Index) {
+    fn account_for_secrets(&mut self, index: &Index) -> Vec<Lack<'a>> {
         let managed = secrets::managed(&self.cluster.definitions, index);
         let missing = secrets::missing(&self.cluster.definitions, &managed, index);
-        self.judgement.undefined.extend(missing.undefined);
-        for (workload, secret) in missing.ambiguous {
+        for Lack { workload, secret } in missing.ambiguous {
             let (id, name) = (workload.object.id(), secret.name);
             let message = format!("{id}: Secret {name} is ambiguous, as only one of the two has a namespace; pass -n");
             self.note_unchecked(Cause::Uncertain, workload, message);
@@ -260,5 +282,6 @@ impl<'a> Judge<'a, '_> {
             let Remark { file, line, .. } = definition.place.remark(self.files, "");
             self.judgement.managed_secrets.push(SecretInSight { id, file, line, consumers });
         }
+        missing.undefined
     }
 }

@@ -46,11 +46,11 @@ impl PatchTarget {
         patch.has_entry(&changes).then(|| Self { kind: kind.to_owned(), name: name.to_owned() })
     }
 
-    /// The inline patches and common annotations in the spec of a Flux Kustomization.
-    pub fn of_flux(spec: &Node, keys: &AnnotationKeys) -> Vec<Self> {
-        let mut patches =
-            Vec::from_iter(spec.at("commonMetadata.annotations").and_then(|map| Self::of(map, None, keys)));
-        for patch in spec.items_at("patches") {
+    /// The inline patches and common annotations among the Kustomize settings of Flux or Argo CD.
+    pub fn of_settings(settings: &Node, keys: &AnnotationKeys) -> Vec<Self> {
+        let annotations = settings.at("commonMetadata.annotations").or(settings.at("commonAnnotations"));
+        let mut patches = Vec::from_iter(annotations.and_then(|map| Self::of(map, None, keys)));
+        for patch in settings.items_at("patches") {
             read::objects(patch.text_at("patch"), |body| patches.extend(Self::of(body, patch.at("target"), keys)));
         }
         patches

@@ -7,7 +7,7 @@ use crate::yaml::node::Node;
 
 /// What is wrong with a document that is of no kind of ours as it stands.
 pub fn describe(document: &Node) -> Option<String> {
-    let (kind_key, name) = loosely(document, "kind")?;
+    let Some((kind_key, name)) = loosely(document, "kind") else { return without_kind(document) };
     let (version_key, api_version) = loosely(document, "apiVersion").unwrap_or(("apiVersion", ""));
     let is_meant = |kind: &Kind| is_near(name, kind.name()) && is_near_group(group_of(api_version), kind.info().group);
     let kind = Kind::ALL.iter().copied().filter(|&kind| kind != Kind::Pod).find(is_meant)?;
@@ -26,6 +26,13 @@ pub fn describe(document: &Node) -> Option<String> {
         quote(name),
         quote(api_version)
     ))
+}
+
+fn without_kind(document: &Node) -> Option<String> {
+    let group = group_of(document.at("apiVersion")?.scalar()?);
+    let is_ours = Kind::ALL.iter().any(|kind| kind.info().group == group);
+    (is_ours && document.at("metadata.name").is_some())
+        .then(|| "it has an apiVersion and a name, and no kind".to_owned())
 }
 
 /// The key as it is spelt, and its value.

@@ -94,6 +94,9 @@ impl Reader<'_> {
             for fault in faults {
                 let remark = file.remark(Some(fault.at), fault.message);
                 match fault.kind {
+                    FaultKind::Ignored if hides_an_object(&file.text[fault.at..]) => {
+                        found.unchecked.push(Cause::Uncertain.of(remark));
+                    }
                     FaultKind::Ignored => found.skipped.push(remark),
                     FaultKind::Syntax | FaultKind::Foreign | FaultKind::Limit => found.failures.push(remark),
                 }
@@ -101,7 +104,11 @@ impl Reader<'_> {
         }
         if self.rendering.rendered_files.contains(&number) {
             // Its objects are judged in the output. A syntax error is still its own.
-            return Collection { failures: found.failures, flux_patches: found.flux_patches, ..Collection::default() };
+            return Collection {
+                failures: found.failures,
+                deployers_patches: found.deployers_patches,
+                ..Collection::default()
+            };
         }
         found
     }
@@ -184,8 +191,8 @@ impl Reader<'_> {
         let node = document.node;
         let is_followed = match self.input {
             Input::File { number, .. } => {
-                if let (Deployer::FluxKustomization, Some(spec)) = (deployer, node.at("spec")) {
-                    found.flux_patches.extend(PatchTarget::of_flux(spec, &self.decode_options.keys));
+                for settings in deployer.kustomize_settings(node) {
+                    found.deployers_patches.extend(PatchTarget::of_settings(settings, &self.decode_options.keys));
                 }
                 self.rendering.followed_files.contains(&number)
             }
@@ -262,6 +269,11 @@ impl Reader<'_> {
             Input::Rendered(output) => BTreeSet::from([first_set([own, &output.namespace])]),
         }
     }
+}
+
+/// Whether what kubectl ignores, up to the next separator, looks like an object.
+fn hides_an_object(rest: &str) -> bool {
+    rest.split("\n---").next().is_some_and(|ignored| ignored.contains("apiVersion"))
 }
 
 /// ESO's own templates are in double braces too, and the evaluator knows about those.

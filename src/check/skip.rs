@@ -50,13 +50,12 @@ impl Skip {
         let text = &file.text;
         let fault = faults.iter().find(|fault| fault.kind != FaultKind::Ignored)?;
         let is_foreign = fault.kind == FaultKind::Foreign || text.starts_with('%');
+        let is_named_and_too_large = fault.kind == FaultKind::Limit && !file.found_in_folder;
         if fault.kind != FaultKind::Limit && is_template(file, fault) {
             Some(Self::Template)
         } else if is_foreign && file.found_in_folder && !text.contains("apiVersion") {
             Some(Self::NoObject)
-        } else if fault.kind == FaultKind::Limit && !file.found_in_folder {
-            None
-        } else if may_be_manifest(text) || file.path.as_deref().is_none_or(is_kustomization) {
+        } else if is_named_and_too_large || may_be_manifest(text) || file.path.as_deref().is_none_or(is_kustomization) {
             None
         } else {
             Some(Self::Unparsed)

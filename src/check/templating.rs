@@ -1,6 +1,19 @@
 //! Tells a syntax error that comes of an unrendered template from a mistake. A template's whole file is skipped, so a
 //! mistake that passed for one would hide its findings.
 
+use std::path::Path;
+
+const EXTENSIONS: [&str; 9] = ["j2", "jinja", "jinja2", "tmpl", "tpl", "gotmpl", "template", "envsubst", "jsonnet"];
+
+pub fn has_template_name(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    EXTENSIONS.iter().any(|known| extension == *known)
+}
+
+pub fn is_helmfile(path: &Path) -> bool {
+    ["helmfile.yaml", "helmfile.yml", "helmfile.yaml.gotmpl"].iter().any(|name| path.ends_with(name))
+}
+
 /// Whether templating explains a fault at this offset, on the line that starts at that one.
 pub fn explains(text: &str, line_start: usize, at: usize) -> bool {
     let line = text[line_start..].lines().next().unwrap_or_default();

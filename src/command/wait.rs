@@ -81,7 +81,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let clearance = watcher.until_clear(deadline).await?;
 
     let assessment = Assessment { unchecked: clearance.unseen.clone(), ..Assessment::default() };
-    let wait = Wait::new(clearance);
+    let wait = Wait::new(clearance, since);
     let status = match wait.verdict {
         Verdict::Clear => 0,
         Verdict::Held => 1,

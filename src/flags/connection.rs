@@ -26,7 +26,8 @@ pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<
             anyhow::bail!("the kubeconfig is not valid; try kubectl config view")
         }
         Err(error) => {
-            return Config::incluster().ok().filter(|_| !is_chosen).context(error).context("no cluster to connect to");
+            let in_cluster = if is_chosen { None } else { Config::incluster().ok() };
+            return in_cluster.context(error).context("no cluster to connect to");
         }
     };
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };

@@ -10,7 +10,7 @@ use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
-use crate::model::resource::remote_key::Remote;
+use crate::model::resource::remote_key::{Fetch, Remote};
 
 #[derive(Clone, Debug)]
 pub enum Question {
@@ -42,6 +42,8 @@ pub struct Matched {
     pub searched: BTreeSet<Id>,
     /// The ExternalSecrets that match and write no Secret, so that what they fetch cannot be followed.
     pub without_secret: BTreeSet<Id>,
+    /// The ExternalSecrets that fetch what was asked about at a pinned version, each with the first such fetch.
+    pub pinned: BTreeMap<Id, Fetch>,
 }
 
 /// How a copy differs from its source.
@@ -76,6 +78,9 @@ pub fn matching(index: &Index, question: &Question, namespace: &str) -> Matched 
                     }
                     Some(name) => matched.searched.insert(Id::new(Kind::Secret, &writer.id.namespace, name)),
                 };
+                if let Some(fetch) = pinned_fetch(writer, question) {
+                    matched.pinned.insert(writer.id.clone(), fetch.clone());
+                }
                 if !matches!(question, Question::Secret(_)) {
                     matched.writers.insert(writer.id.clone());
                 }
@@ -104,6 +109,14 @@ fn fetches(writer: &ExternalSecret, question: &Question) -> Fetches {
         }
     }
     answer
+}
+
+fn pinned_fetch<'a>(writer: &'a ExternalSecret, question: &Question) -> Option<&'a Fetch> {
+    let is_asked_about = |fetch: &Fetch| match question {
+        Question::RemoteKey { key, .. } => fetch.remote == Remote::RemoteKey(key.as_str().into()),
+        Question::Secret(_) | Question::ExternalSecret(_) => true,
+    };
+    writer.fetches.iter().find(|fetch| fetch.pinned_version.is_some() && is_asked_about(fetch))
 }
 
 /// Providers differ in whether the expression sees the path, and tags cannot be known, so this errs towards yes.

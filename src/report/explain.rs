@@ -236,7 +236,8 @@ fn describe_pod(pod: &PodAge, secret: &Explained, now: Timestamp) -> String {
     let state = format!("{}{}", pod.freshness.name(), if pod.draining { ", terminating" } else { "" });
     let detail = match (pod.started, pod.evidence.change_time().or(secret.last_change), pod.evidence) {
         (Some(started), Some(change), evidence)
-            if evidence == Evidence::StartedAfterChange || evidence.change_time().is_some() =>
+            if evidence == Evidence::StartedAfterChange
+                || (evidence.change_time().is_some() && !matches!(evidence, Evidence::MountedBeforeWrite(_))) =>
         {
             let lead = started.duration_since(change);
             let side = if lead.is_negative() { "before" } else { "after" };

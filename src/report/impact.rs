@@ -24,7 +24,7 @@ pub(super) fn render(page: &mut Page, impacts: &[Impact]) {
 /// `None` for a workload that already restarts, and has nothing to mind.
 pub(super) fn describe(workload: &RestartedWorkload) -> Option<String> {
     let mut notes = Vec::from_iter(workload.is_new.then_some("new"));
-    notes.extend(workload.marks.iter().map(|caution| match caution {
+    notes.extend(workload.cautions.iter().map(|caution| match caution {
         Caution::SingleReplica => "single replica",
         Caution::Recreate => "Recreate",
         Caution::StatefulSet => "StatefulSet",

@@ -187,6 +187,9 @@ pub fn refusal(name: &str, refusal: &Refusal) -> String {
         Refusal::CannotBeForced { writer, setting } => {
             format!("ExternalSecret {} cannot be forced to sync, as it has {setting}", writer.name)
         }
+        Refusal::Pinned(writer) => {
+            format!("ExternalSecret {} pins a version of the remote key; set that to the new one", writer.name)
+        }
         Refusal::ManagedBy(producer) => format!(
             "{producer} manages Secret {name}; rotate it there, and then run secretwire restart with its --secrets"
         ),

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::text::{API_READERS, Page};
 use super::{Origin, Report};
-use crate::model::clearance::{Blocker, Clearance, FollowedSecret, Verdict};
+use crate::model::clearance::{Blocker, Clearance, FollowedSecret, Since, Verdict};
 use crate::model::findings::fix::Fix;
 use crate::model::text::{count, span};
 
@@ -19,21 +19,17 @@ pub struct Wait {
 }
 
 impl Wait {
-    pub fn new(clearance: Clearance) -> Self {
+    pub fn new(clearance: Clearance, since: Since) -> Self {
         let mut caveats = Vec::new();
         let sources = || clearance.secrets.iter().filter(|secret| secret.copy_of.is_none());
-        match clearance.since {
-            None => caveats.push(
+        if !matches!(since, Since::Given(_)) {
+            caveats.push(
                 "If the provider has a newer value than the Secret, pass --since with the time that it got it."
                     .to_owned(),
-            ),
-            Some(since)
-                if clearance.verdict() == Verdict::Clear
-                    && sources().all(|secret| secret.last_change < Some(since)) =>
-            {
-                caveats.push("No data has changed since the time given. If that time is right, the provider gave ESO the same value as before.".to_owned());
-            }
-            Some(_) => {}
+            );
+        } else if clearance.verdict() == Verdict::Clear && sources().all(|secret| secret.last_change < clearance.since)
+        {
+            caveats.push("No data has changed since the time given. If that time is right, the provider gave ESO the same value as before.".to_owned());
         }
         caveats.push(API_READERS.to_owned());
         Self { verdict: clearance.verdict(), clearance, caveats }

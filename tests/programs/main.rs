@@ -78,6 +78,7 @@ fn main() -> ExitCode {
             render::layouts::helm_releases_with_their_names_namespaces_and_values,
             render::layouts::a_post_renderer_counts_and_values_that_no_manifest_gives_withhold_the_verdict,
             render::layouts::applications_of_a_chart_a_kustomization_and_a_folder,
+            render::layouts::a_chart_is_rendered_with_argos_override_files_for_a_cluster_that_has_eso,
             render::layouts::roots_are_clusters_of_their_own_until_flux_or_argo_joins_them,
             render::layouts::two_flux_clusters_share_a_folder_with_their_own_variables,
             render::safety::a_failed_render_has_the_programs_own_message_and_hides_no_other,

@@ -1,6 +1,6 @@
 //! Accounts for Secrets: those that nothing in sight consumes, and those that nothing in sight defines.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::secret_id;
 use crate::check::definition::Definition;
@@ -38,12 +38,17 @@ pub fn managed<'a>(definitions: &'a [Definition], index: &Index) -> Vec<ManagedS
     secrets
 }
 
+/// A workload, and a Secret that it references and its cluster does not define.
+pub struct Lack<'a> {
+    pub workload: &'a Definition,
+    pub secret: Id,
+}
+
 #[derive(Default)]
 pub struct Missing<'a> {
-    /// The Secrets that a workload references and no manifest defines.
-    pub undefined: BTreeSet<Id>,
-    /// Each workload with a Secret that a manifest may well define, in a namespace that one of the two does not name.
-    pub ambiguous: Vec<(&'a Definition, Id)>,
+    pub undefined: Vec<Lack<'a>>,
+    /// A manifest may well define these, in a namespace that one of the two does not name.
+    pub ambiguous: Vec<Lack<'a>>,
 }
 
 pub fn missing<'a>(definitions: &'a [Definition], managed: &[ManagedSecret], index: &Index) -> Missing<'a> {
@@ -58,9 +63,9 @@ pub fn missing<'a>(definitions: &'a [Definition], managed: &[ManagedSecret], ind
             secret_names(&workload.object).filter(|name| !index.namespace(&id.namespace).secret(name).is_known())
         {
             if namespaces.get(&**name).is_some_and(|namespaces| id.namespace.is_empty() || namespaces.contains("")) {
-                missing.ambiguous.push((workload, secret_id(id, name)));
+                missing.ambiguous.push(Lack { workload, secret: secret_id(id, name) });
             } else {
-                missing.undefined.insert(secret_id(id, name));
+                missing.undefined.push(Lack { workload, secret: secret_id(id, name) });
             }
         }
     }

@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use globset::Glob;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::job::{Build, Chart, Job, Obstacle, Release, RemoteChart, Target, Values, first_set, items, scalar, text};
 use super::repository::Repository;
-use crate::check::discover::is_manifest;
+use crate::check::discover::{SourceFile, is_manifest};
 use crate::check::{kustomize, skip};
+use crate::yaml::read;
 
 /// One or more for each of its sources.
 pub fn application(object: &Value, repository: &Repository) -> Vec<Result<Target, Obstacle>> {
@@ -71,6 +73,7 @@ impl Application<'_> {
         }
         self.repository.ensure_is_this(url)?;
         let folder = self.repository.resolve(&self.repository.top, path)?;
+        let source = &self.with_overrides(source, &folder)?;
         // An explicit kind of source comes before what the folder holds.
         let has_kustomization = kustomize::file_in(&folder).is_some();
         if source["directory"].as_object().is_some_and(|settings| settings.values().any(|value| *value != false)) {
@@ -82,6 +85,21 @@ impl Application<'_> {
         } else {
             files_in(&folder, &Value::Null)
         }
+    }
+
+    /// Files in the source's folder override its settings. Argo CD's Image Updater writes them.
+    fn with_overrides(&self, source: &Value, folder: &Path) -> Result<Value, Obstacle> {
+        let mut source = source.clone();
+        for name in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", self.name)] {
+            let Ok(path) = self.repository.resolve(folder, &name) else { continue };
+            let faults = read::objects(&SourceFile::open(&path)?.text, |overrides| {
+                json_patch::merge(&mut source, &Value::deserialize(overrides).unwrap_or_default());
+            });
+            if let Some(fault) = faults.first() {
+                return Err(Obstacle::failed(format!("{name} does not parse: {}", fault.message)));
+            }
+        }
+        Ok(source)
     }
 
     fn build(&self, folder: &Path, settings: &Value) -> Result<Job, Obstacle> {

@@ -8,6 +8,7 @@ use super::charts::{self, Charts};
 use super::job::{Build, Obstacle, Release, Values};
 use super::manifests::Manifests;
 use super::{Options, kustomize, program};
+use crate::model::resource::kind::Kind;
 
 pub fn template(release: &Release, charts: &Charts, scratch: &Path, options: &Options) -> Result<Manifests, Obstacle> {
     let folder = tempfile::tempdir_in(scratch)?;
@@ -21,6 +22,11 @@ pub fn template(release: &Release, charts: &Charts, scratch: &Path, options: &Op
     let mut command = charts::helm(folder);
     // A schema may refer to others by URL, which Helm would fetch.
     command.args(["template", "--skip-schema-validation"]);
+    // Some charts render their ExternalSecrets only for a cluster that has ESO.
+    let eso = Kind::ExternalSecret.info();
+    for version in eso.versions.iter().map(|version| eso.api_version(version)) {
+        command.arg(format!("--api-versions={version},{version}/{}", Kind::ExternalSecret));
+    }
     if !release.namespace.is_empty() {
         command.arg(format!("--namespace={}", release.namespace));
     }

@@ -6,7 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::repository::Repository;
 use crate::check::discover::SourceFile;
 use crate::model::text::shorten;
-use crate::yaml::node::Node;
+use crate::yaml::node::{Node, Value};
 use crate::yaml::read;
 
 const MAX_MESSAGE_BYTES: usize = 500;
@@ -43,7 +43,8 @@ fn secret_values(files: &[SourceFile]) -> Vec<String> {
             .lines()
             .filter_map(|line| line.split_once([':', '=']))
             .map(|(_, value)| value.trim().trim_matches(['"', '\'']));
-        values.extend(inner.chain([value]).filter(|value| value.len() >= MIN_VALUE_BYTES).map(str::to_owned));
+        values.extend(inner.chain([value]).map(str::to_owned));
+        read::objects(value, |document| add_scalars(document, &mut values));
     };
     for file in files.iter().filter(|file| file.text.contains("Secret") || file.text.contains("secretGenerator")) {
         read::objects(&file.text, |object| {
@@ -61,6 +62,16 @@ fn secret_values(files: &[SourceFile]) -> Vec<String> {
             }
         });
     }
+    values.retain(|value| value.len() >= MIN_VALUE_BYTES);
     values.sort_by_key(|value| std::cmp::Reverse(value.len()));
     values
+}
+
+/// A program may print a scalar of several lines in part, or with its line breaks escaped.
+fn add_scalars(node: &Node, values: &mut Vec<String>) {
+    values.extend(node.scalar().iter().flat_map(|text| text.lines()).map(|line| line.trim().to_owned()));
+    if let Value::List(items) = &node.value {
+        items.iter().for_each(|item| add_scalars(item, values));
+    }
+    node.entries().iter().for_each(|entry| add_scalars(&entry.value, values));
 }

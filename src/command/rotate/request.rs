@@ -71,6 +71,10 @@ impl RotationRequest {
             if matches!(self.question, Question::RemoteKey { .. }) {
                 // Another writer of the same Secret may have a generator, which a forced sync would rotate too.
                 secret.writers.retain(|writer| matched.writers.contains(&writer.id));
+                if let Some(writer) = secret.writers.iter().find(|writer| matched.pinned.contains_key(&writer.id)) {
+                    renewals.refused.push((id.clone(), Refusal::Pinned(writer.id.clone())));
+                    continue;
+                }
             }
             match SecretRenewal::plan(&self.session.api, &secret, values).await? {
                 Ok(renewal) => renewals.possible.push(renewal),

@@ -31,7 +31,7 @@ pub struct RestartedWorkload {
     pub id: Id,
     /// A rotation does not restart it today.
     pub is_new: bool,
-    pub marks: Vec<Caution>,
+    pub cautions: Vec<Caution>,
 }
 
 /// Why a restart may cost more than usual, or gain less.
@@ -61,8 +61,8 @@ pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now:
             impact.today += usize::from(restarts_today);
             if wiring::pairing_afterwards(workload, &on_workload, secret, &cx).restarts() {
                 impact.afterwards += 1;
-                let marks = cautions(workload, &secret.name);
-                impact.workloads.push(RestartedWorkload { id: workload.id.clone(), is_new: !restarts_today, marks });
+                let cautions = cautions(workload, &secret.name);
+                impact.workloads.push(RestartedWorkload { id: workload.id.clone(), is_new: !restarts_today, cautions });
             }
         }
     }
@@ -122,7 +122,7 @@ mod tests {
             impacts.iter().map(|impact| (&*impact.secret.name, impact.today, impact.afterwards)).collect();
         assert_eq!(counts, [("db", 1, 3), ("api", 0, 1), ("matched", 0, 1)]);
         let of_db: Vec<_> =
-            impacts[0].workloads.iter().map(|workload| (workload.is_new, &workload.marks[..])).collect();
+            impacts[0].workloads.iter().map(|workload| (workload.is_new, &workload.cautions[..])).collect();
         use Caution::*;
         assert_eq!(of_db, [(false, &[][..]), (true, &[SingleReplica, Recreate]), (true, &[StatefulSet, OnlyFiles])]);
     }

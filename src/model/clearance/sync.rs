@@ -5,7 +5,10 @@ use jiff::Timestamp;
 use super::{Blocker, FollowedSecret, Inquiry, Since, State};
 use crate::model::findings::fix::Fix;
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
+use crate::model::resource::pod_spec::KeysRead;
+use crate::model::resource::remote_key::Fetch;
 use crate::model::resource::secret::SecretWithWriters;
+use crate::model::staleness::history::History;
 use crate::model::staleness::stamp::whole_second;
 
 pub(super) fn blockers(followed: &FollowedSecret, since: Option<Timestamp>, inquiry: &Inquiry) -> Vec<Blocker> {
@@ -34,9 +37,27 @@ pub(super) fn blockers(followed: &FollowedSecret, since: Option<Timestamp>, inqu
                 Fix::ForceSync { writer: writer.id.clone(), flags: inquiry.connection.to_owned() }
             };
             blockers.push(Blocker::new(&writer.id, State::NotSynced, &id.name, message, fix));
+        } else if let (Some(since), Some(fetch)) = (since, inquiry.matched.pinned.get(&writer.id))
+            && last_change_by(fetch, writer, &secret, inquiry.now) < Some(since)
+        {
+            let message = format!("it fetches {fetch}, and that data has not changed since {since}");
+            blockers.push(Blocker::new(&writer.id, State::NotSynced, &id.name, message, Fix::MovePin));
         }
     }
     blockers
+}
+
+/// The last change of the keys that a fetch is written to. Where those cannot be named, that of any key.
+fn last_change_by(
+    fetch: &Fetch,
+    writer: &ExternalSecret,
+    secret: &SecretWithWriters,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    let are_named = !fetch.into.is_empty() && fetch.into.iter().all(|key| writer.data_keys.contains(key));
+    let keys = if are_named { KeysRead::named(fetch.into.iter().map(|key| &**key)) } else { KeysRead::All };
+    let history = History::of(secret.stored.as_ref()?, now)?;
+    history.changes(&keys).into_iter().map(|(_, change)| change.time()).max()
 }
 
 fn never_rewrites(writer: &ExternalSecret, secret: &SecretWithWriters) -> bool {
@@ -67,7 +88,9 @@ fn why_behind(
         return Some(format!("Secret {} is immutable, and was made before {since}", secret.name));
     }
     match writer.synced_at {
-        Some(time) if time >= since => failure.filter(|_| !matches!(inquiry.since, Since::Given(_))),
+        // It got the value that the user asks about, whatever has gone wrong since.
+        Some(time) if time >= since && matches!(inquiry.since, Since::Given(_)) => None,
+        Some(time) if time >= since => failure,
         _ if failure.is_some() => failure,
         Some(time) => {
             Some(format!("it last synced at {time}, and the provider may have got the new value as late as {since}"))

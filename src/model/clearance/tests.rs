@@ -94,3 +94,29 @@ fn a_sync_that_cannot_have_brought_the_new_value_does_not_count() {
     assert_eq!(about_db(&[rotated("db", 0), failing]), "Held, not-synced db");
     assert_eq!(ask(&db, since, &[rotated("db", 0)]), "Held, not-synced db");
 }
+
+#[test]
+fn a_sync_of_a_pinned_version_counts_only_once_its_own_keys_have_changed() {
+    let pinned = |version: Value| {
+        let entry = json!({"secretKey": "password", "remoteRef": {"key": "prod/db", "version": version}});
+        synced("db", 150).with(json!({"spec": {"data": [entry]}}))
+    };
+    let changed = |key: &str| {
+        let stamp = json!({"changedAt": at(120), "bound": at(120), "keys": {key: at(120)}, "otherKeys": {"noLaterThan": at(0)}});
+        secret("db", "eso").written(120).stamped(Some(&stamp.to_string()))
+    };
+    let table = [
+        (json!("3"), rotated("db", 0), "Held, not-synced db"),
+        (json!(3), rotated("db", 0), "Held, not-synced db"),
+        (json!("AWSPREVIOUS"), changed("user"), "Held, not-synced db"),
+        (json!("4"), changed("password"), "Clear"),
+        (json!("latest"), rotated("db", 0), "Clear"),
+        (json!("AWSCURRENT"), rotated("db", 0), "Clear"),
+    ];
+    for (version, stored, expected) in table {
+        for question in [Question::RemoteKey { key: "prod/db".into(), store: None }, Question::Secret("db".into())] {
+            let objects = [stored.clone(), pinned(version.clone())];
+            assert_eq!(ask(&question, Since::Given(at(100)), &objects), expected, "{version}");
+        }
+    }
+}

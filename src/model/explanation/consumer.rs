@@ -70,7 +70,7 @@ fn as_list<S: Serializer>(keys: &KeysRead, serializer: S) -> Result<S::Ok, S::Er
 
 impl Consumer {
     pub fn of(group: &PodGroup, secret: &SecretWithWriters, last_rollout: Option<String>, cx: &Context) -> Self {
-        let (pairing, restarts, reason) = fate(group, secret, cx);
+        let Fate { pairing, restarts, reason } = fate(group, secret, cx);
         let uses = group.pods.iter().flat_map(|pod| &pod.secret_uses).filter(|used| used.secret == secret.name);
         let reference = group.workload.and_then(|workload| workload.reference(&secret.name));
         let keys = KeysRead::union(uses.map(|used| &used.keys).chain(reference.map(|reference| &reference.keys)));
@@ -80,9 +80,19 @@ impl Consumer {
     }
 }
 
-/// The pairing, whether a rotation does restart the pods, and why.
-fn fate(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> (Pairing, bool, String) {
-    let unseen = |reason: &str| (Pairing::Unpaired(Gap::UnseenReference), false, reason.to_owned());
+/// Whether a rotation does restart the pods, and why.
+struct Fate {
+    pairing: Pairing,
+    restarts: bool,
+    reason: String,
+}
+
+fn fate(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> Fate {
+    let unseen = |reason: &str| Fate {
+        pairing: Pairing::Unpaired(Gap::UnseenReference),
+        restarts: false,
+        reason: reason.to_owned(),
+    };
     let Some(workload) = group.workload else {
         return match group.id.kind {
             Kind::Pod => unseen("it has no controller, so nothing restarts it"),
@@ -96,8 +106,10 @@ fn fate(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> (Pairing,
     }
     let reason = reason(&pair, pairing, cx);
     match hindrance(workload, secret, cx) {
-        Some(hindrance) if pairing.restarts() => (pairing, false, format!("paired by {reason}, but {hindrance}")),
-        _ => (pairing, pairing.restarts(), reason),
+        Some(hindrance) if pairing.restarts() => {
+            Fate { pairing, restarts: false, reason: format!("paired by {reason}, but {hindrance}") }
+        }
+        _ => Fate { pairing, restarts: pairing.restarts(), reason },
     }
 }
 

@@ -90,7 +90,7 @@ codes! {
     DoubleRestart: "double-restart", "DoubleRestart", Warning, Warning, double_restart::check;
     ImmutableSecret: "immutable-secret", "ImmutableSecret", Warning, Warning, immutable_secret::check;
     BadAccept: "bad-accept", "BadAccept", Warning, Warning, acceptance::bad_accept;
-    RunsJob: "runs-job", "RunsJob", Warning, Event, runs_job::check;
+    RunsJob: "runs-job", "RunsJob", Warning, Report, runs_job::check;
     NoReloader: "no-reloader", "NoReloader", Error, Report, no_reloader::check;
     SyncFailing: "sync-failing", "SyncFailing", Warning, Event, sync_failing::check;
     Stale: "stale", "Stale", Error, Event, stale::stale;

@@ -109,6 +109,7 @@ pub enum Fix {
     /// For an ExternalSecret that never rewrites its Secret.
     Recreate(Id),
     WriteSecret(Id),
+    MovePin,
     AwaitCopy,
     Wait,
     GiveReason,
@@ -217,6 +218,7 @@ impl fmt::Display for Fix {
             Self::Restart { .. } | Self::ForceSync { .. } => write!(f, "run {}", self.command().unwrap_or_default()),
             Self::Recreate(secret) => write!(f, "delete {secret}, so that ESO makes it again"),
             Self::WriteSecret(secret) => write!(f, "give {secret} the new value, or pass an earlier --since"),
+            Self::MovePin => f.write_str("set its version to the new one, or remove that field"),
             Self::AwaitCopy => f.write_str("let Reflector copy the source, or Flagger promote the canary"),
             Self::Wait => f.write_str("wait"),
             Self::ReplacePods(restraint) => write!(f, "replace its pods yourself, as {restraint}"),

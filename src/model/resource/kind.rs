@@ -1,4 +1,4 @@
-//! The table of kinds. Everything that differs from one kind of workload to another is read from it.
+//! The table of kinds. A workload whose spec and status are shaped like a built-in one needs only a row here.
 
 use std::fmt;
 

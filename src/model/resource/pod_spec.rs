@@ -30,7 +30,7 @@ pub enum KeysRead {
 }
 
 impl KeysRead {
-    fn named<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn named<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
         Self::Named(BTreeSet::from_iter(keys).into_iter().map(Into::into).collect())
     }
 
@@ -62,6 +62,10 @@ pub enum Delivery {
     SubPath,
     /// As files that the kubelet keeps up to date.
     RefreshedFiles,
+    /// As files of an init container that runs to its end, and so never reads them again.
+    InitFiles,
+    /// A volume's driver is given it when the pod is set up.
+    Driver,
 }
 
 pub struct Read<'a> {
@@ -90,6 +94,7 @@ pub struct Container {
     pub env: OrEmpty<Variables>,
     env_from: List<EnvFrom>,
     volume_mounts: List<Mount>,
+    restart_policy: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -162,6 +167,11 @@ impl Container {
 }
 
 impl Volume {
+    fn driver_secrets(&self) -> impl Iterator<Item = &str> {
+        let names = self.csi.iter().flat_map(|driver| [&driver.secret_ref.name, &driver.secret_name]);
+        names.map(|name| name.as_str()).filter(|name| !name.is_empty())
+    }
+
     fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
         self.secret.iter().chain(self.projected.sources.iter().filter_map(|source| source.secret.as_ref()))
     }
@@ -214,10 +224,8 @@ impl PodSpec {
                 }
             }
         }
-        for driver in self.volumes.iter().filter_map(|volume| volume.csi.as_ref()) {
-            for name in [&driver.secret_ref.name, &driver.secret_name] {
-                found.entry(name).or_default();
-            }
+        for name in self.volumes.iter().flat_map(Volume::driver_secrets) {
+            found.entry(name).or_default();
         }
         for secret in self.all_containers().flat_map(Container::variables) {
             let (seen, keys) = found.entry(&secret.name).or_default();
@@ -248,6 +256,11 @@ impl PodSpec {
         self.all_containers().chain(self.ephemeral_containers.iter())
     }
 
+    /// A sidecar is an init container too, but it keeps running.
+    fn ends_before_the_others(&self, container: &Container) -> bool {
+        *container.restart_policy != "Always" && self.init_containers.iter().any(|init| std::ptr::eq(init, container))
+    }
+
     /// One entry for each Secret that a container reads and each way in which it gets it.
     pub fn read_by<'a>(&'a self, container: &'a Container) -> Vec<Read<'a>> {
         let mut found = BTreeMap::<(&str, Delivery), Vec<KeysRead>>::new();
@@ -256,10 +269,21 @@ impl PodSpec {
         }
         for mount in container.volume_mounts.iter() {
             let has_sub_path = !mount.sub_path.is_empty() || !mount.sub_path_expr.is_empty();
-            let delivery = if has_sub_path { Delivery::SubPath } else { Delivery::RefreshedFiles };
-            for secret in self.volumes.iter().filter(|volume| *volume.name == *mount.name).flat_map(Volume::secrets) {
-                if let Some(keys) = secret.keys_through(mount) {
-                    found.entry((&secret.name, delivery)).or_default().push(keys);
+            let delivery = if has_sub_path {
+                Delivery::SubPath
+            } else if self.ends_before_the_others(container) {
+                Delivery::InitFiles
+            } else {
+                Delivery::RefreshedFiles
+            };
+            for volume in self.volumes.iter().filter(|volume| *volume.name == *mount.name) {
+                for secret in volume.secrets() {
+                    if let Some(keys) = secret.keys_through(mount) {
+                        found.entry((&secret.name, delivery)).or_default().push(keys);
+                    }
+                }
+                for name in volume.driver_secrets() {
+                    found.entry((name, Delivery::Driver)).or_default().push(KeysRead::All);
                 }
             }
         }

@@ -1,21 +1,29 @@
 //! What an ExternalSecret fetches, and from which store.
 
 use std::fmt;
+use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::json::{List, OrEmpty, Text};
+
+/// What providers call the version that follows each rotation.
+const NEWEST_VERSION: [&str; 5] = ["", "0", "latest", "latest_enabled", "AWSCURRENT"];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Fetch {
     pub store: Box<str>,
     #[serde(flatten)]
     pub remote: Remote,
+    /// Present when it asks for one version, so that a sync does not bring a newer one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pinned_version: Option<Box<str>>,
     /// The keys that it is fetched into. Empty where the provider's answer names them.
     pub into: Vec<Box<str>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Remote {
     RemoteKey(Box<str>),
@@ -32,6 +40,9 @@ impl fmt::Display for Fetch {
             Remote::RemoteKey(key) => write!(f, "remote key {key}")?,
             Remote::Find { path, .. } if path.is_empty() => f.write_str("the results of a search")?,
             Remote::Find { path, .. } => write!(f, "the results of a search under {path}")?,
+        }
+        if let Some(version) = &self.pinned_version {
+            write!(f, " at version {version}")?;
         }
         if !self.store.is_empty() {
             write!(f, " from store {}", self.store)?;
@@ -52,6 +63,7 @@ pub struct RawFetch {
     #[serde(alias = "extract")]
     remote_ref: OrEmpty<RemoteRef>,
     find: Option<Find>,
+    rewrite: List<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,20 +77,27 @@ pub struct SourceRef {
 #[serde(default)]
 pub struct StoreRef {
     name: Text,
+    kind: Text,
 }
 
+/// A manifest may have a bare number for the key, the property or the version.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct RemoteRef {
-    /// A manifest may have a bare number here.
-    key: serde_json::Value,
+    key: Value,
+    property: Value,
+    version: Value,
+    decoding_strategy: Text,
+    metadata_policy: Text,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Find {
     path: Text,
     name: OrEmpty<FindName>,
+    tags: Value,
+    decoding_strategy: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,25 +106,85 @@ struct FindName {
     regexp: Text,
 }
 
+impl RawFetch {
+    /// `None` for a generator.
+    fn remote(&self) -> Option<Remote> {
+        match &self.find {
+            Some(find) => {
+                Some(Remote::Find { path: find.path.as_str().into(), regexp: find.name.regexp.as_str().into() })
+            }
+            None => Some(Remote::RemoteKey(self.remote_ref.key.as_str()?.into())),
+        }
+    }
+
+    fn store<'a>(&'a self, default_store: &'a StoreRef) -> &'a StoreRef {
+        let own = &self.source_ref.store_ref;
+        if own.name.is_empty() { default_store } else { own }
+    }
+
+    fn pinned_version(&self) -> Option<Box<str>> {
+        let version = match &self.remote_ref.version {
+            Value::String(text) => text.clone(),
+            Value::Number(number) => number.to_string(),
+            _ => return None,
+        };
+        (!NEWEST_VERSION.contains(&version.as_str())).then(|| version.into())
+    }
+
+    /// All that decides which data it gets, with a default the same as no value. `None` for a generator.
+    pub fn origin<'a>(&'a self, default_store: &'a StoreRef) -> Option<impl Hash + 'a> {
+        let (store, reference) = (self.store(default_store), &self.remote_ref);
+        let decoding = self.find.as_ref().map_or(&reference.decoding_strategy, |find| &find.decoding_strategy);
+        Some(DataOrigin {
+            store: &store.name,
+            is_cluster_store: *store.kind == "ClusterSecretStore",
+            remote: self.remote()?,
+            tags: self.find.as_ref().map(|find| &find.tags),
+            property: &reference.property,
+            pinned_version: self.pinned_version(),
+            decoding: if decoding.is_empty() { "None" } else { decoding },
+            fetches_metadata: *reference.metadata_policy == "Fetch",
+            rewrite: &self.rewrite,
+        })
+    }
+}
+
+#[derive(Hash)]
+struct DataOrigin<'a> {
+    store: &'a str,
+    is_cluster_store: bool,
+    remote: Remote,
+    tags: Option<&'a Value>,
+    property: &'a Value,
+    pinned_version: Option<Box<str>>,
+    decoding: &'a str,
+    fetches_metadata: bool,
+    rewrite: &'a [Value],
+}
+
+impl Fetch {
+    fn can_absorb(&self, next: &Self) -> bool {
+        self.store == next.store
+            && self.remote == next.remote
+            && self.pinned_version == next.pinned_version
+            && self.into.is_empty() == next.into.is_empty()
+    }
+}
+
 /// Entries that read one remote key, as for several of its properties, make one fetch.
 pub fn fetches(default_store: &StoreRef, data: &List<RawFetch>, data_from: &List<RawFetch>) -> Box<[Fetch]> {
     let mut fetches = Vec::<Fetch>::new();
     for entry in data.iter().chain(data_from.iter()) {
-        let remote = match (&entry.find, entry.remote_ref.key.as_str()) {
-            (Some(find), _) => {
-                Remote::Find { path: find.path.as_str().into(), regexp: find.name.regexp.as_str().into() }
-            }
-            (None, Some(key)) => Remote::RemoteKey(key.into()),
-            (None, None) => continue,
+        let Some(remote) = entry.remote() else { continue };
+        let fetch = Fetch {
+            store: entry.store(default_store).name.as_str().into(),
+            remote,
+            pinned_version: entry.pinned_version(),
+            into: if entry.secret_key.is_empty() { Vec::new() } else { vec![entry.secret_key.as_str().into()] },
         };
-        let own_store = &entry.source_ref.store_ref.name;
-        let store = if own_store.is_empty() { &default_store.name } else { own_store }.as_str();
-        let into = (!entry.secret_key.is_empty()).then(|| entry.secret_key.as_str().into());
         match fetches.last_mut() {
-            Some(last) if *last.store == *store && last.remote == remote && last.into.is_empty() == into.is_none() => {
-                last.into.extend(into)
-            }
-            _ => fetches.push(Fetch { store: store.into(), remote, into: Vec::from_iter(into) }),
+            Some(last) if last.can_absorb(&fetch) => last.into.extend(fetch.into),
+            _ => fetches.push(fetch),
         }
     }
     fetches.into()

@@ -38,6 +38,8 @@ pub enum Refusal {
         writer: Id,
         setting: &'static str,
     },
+    /// This ExternalSecret asks for one version of the remote key, so no sync brings a newer one.
+    Pinned(Id),
     /// With the name of the program that manages the Secret.
     ManagedBy(&'static str),
     /// The Secret has ESO's markers, and no ExternalSecret writes it.

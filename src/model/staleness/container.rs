@@ -60,6 +60,8 @@ pub enum Evidence {
     StartedTooClose(Timestamp),
     /// It started after the change, in a pod whose files the kubelet may not have updated by then.
     StartedOnOldFiles(Timestamp),
+    /// Some drivers keep the credential with which they mounted a volume, and some read it again.
+    MountedBeforeWrite(Timestamp),
     /// Its kubelet may have given it a cached copy of an earlier, immutable Secret of this name.
     MayHaveCachedCopy,
     SecretIsMissing,
@@ -81,6 +83,7 @@ impl Evidence {
             | Self::StartedBeforeRefresh(_)
             | Self::StartedTooClose(_)
             | Self::StartedOnOldFiles(_)
+            | Self::MountedBeforeWrite(_)
             | Self::MayHaveCachedCopy => Freshness::PossiblyStale,
         }
     }
@@ -94,6 +97,7 @@ impl Evidence {
             | Self::MayNotRereadFiles(time)
             | Self::StartedBeforeRefresh(time)
             | Self::StartedTooClose(time)
+            | Self::MountedBeforeWrite(time)
             | Self::StartedOnOldFiles(time) => Some(time),
             _ => None,
         }
@@ -122,6 +126,9 @@ impl Evidence {
             }
             Self::StartedOnOldFiles(time) => {
                 format!("may have started before its kubelet updated the files of Secret {secret}, written at {time}")
+            }
+            Self::MountedBeforeWrite(time) => {
+                format!("has a volume whose driver may have been given Secret {secret} before its write at {time}")
             }
             Self::MayHaveCachedCopy => {
                 format!("may have been given its kubelet's copy of an earlier, immutable Secret {secret}")
@@ -182,10 +189,16 @@ impl SecretChange {
         let Some(started) = used.started.filter(|&started| !is_in_the_future(started, self.now)) else {
             return Evidence::NoRecordOfStart;
         };
-        let has_live_files = used.delivery == Delivery::RefreshedFiles && !self.may_be_cached;
-        let rereads = pod.annotations.reloads_files() || workload.is_some_and(Workload::reloads_files);
+        let has_live_files =
+            matches!(used.delivery, Delivery::RefreshedFiles | Delivery::InitFiles) && !self.may_be_cached;
+        // An annotation on a pod template speaks only for the pods that were made from that template.
+        let is_annotated =
+            pod.annotations.reloads_files() || workload.is_some_and(|workload| workload.annotations.reloads_files());
+        let rereads = is_annotated && used.delivery == Delivery::RefreshedFiles;
         let mut evidence = self.by_start(workload, pod, used, started, change);
-        if has_live_files && evidence != Evidence::StartedAfterChange {
+        if used.delivery == Delivery::Driver && evidence != Evidence::StartedAfterChange {
+            evidence = Evidence::MountedBeforeWrite(change.time());
+        } else if has_live_files && evidence != Evidence::StartedAfterChange {
             let until = change.time().saturating_add(FILE_REFRESH).unwrap_or(Timestamp::MAX);
             evidence = match change {
                 _ if rereads && self.now < until => Evidence::AwaitsFiles { until },
@@ -225,7 +238,7 @@ impl SecretChange {
         if lead > CLOSE_CALL || (is_creation && !lead.is_negative()) || (is_made_after && lead > -CLOCK_SKEW) {
             let had_older_files =
                 used.delivery != Delivery::Variables && !is_made_after && (used.is_restarted || !is_creation);
-            if had_older_files && lead < FILE_REFRESH {
+            if had_older_files && (lead < FILE_REFRESH || used.delivery == Delivery::Driver) {
                 return Evidence::StartedOnOldFiles(time);
             }
             return Evidence::StartedAfterChange;

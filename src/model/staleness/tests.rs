@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::model::fixture::{Fixture, World, at, deployment, pod, secret};
+use crate::model::fixture::{Fixture, World, annotations, at, deployment, pod, secret};
+use crate::model::wiring::Plan;
 
 /// A Secret whose data changed at second 100, by a stamp.
 fn rotated() -> Fixture {
@@ -102,5 +103,48 @@ fn a_container_that_starts_in_an_older_pod_may_get_its_older_files() {
         assert_eq!(verdict([original.clone(), app(), waited.clone()]), "");
         waited.1["status"]["containerStatuses"][0]["restartCount"] = json!(1);
         assert_eq!(verdict([original, app(), waited]), "possibly-stale");
+    }
+}
+
+#[test]
+fn reloads_files_speaks_only_for_containers_that_still_run_in_pods_that_it_was_said_of() {
+    let reloads = "secretwire.dev/reloads-files";
+    let mounting = json!({"name": "reader", "volumeMounts": [{"name": "v"}]});
+    let spec = |containers: &str, restart_policy: &str| {
+        let mut spec =
+            json!({"containers": [{"name": "main"}], "volumes": [{"name": "v", "secret": {"secretName": "db"}}]});
+        spec[containers] = json!([mounting]);
+        spec[containers][0]["restartPolicy"] = json!(restart_policy);
+        spec
+    };
+    let judge = |on_workload, on_template, on_pod, spec: Value| {
+        let app = deployment(on_workload, on_template, &[]).with(json!({"spec": {"template": {"spec": spec}}}));
+        let status = json!([{"name": "reader", "state": {"running": {"startedAt": at(-900)}}}]);
+        let pod = pod(-900, -900).with(json!({
+            "metadata": {"annotations": annotations(on_pod)}, "spec": spec, "status": {"containerStatuses": status},
+        }));
+        let stamp = json!({"changedAt": at(-300), "bound": at(-300)}).to_string();
+        let rotated = secret("db", "eso match").written(-300).stamped(Some(&stamp));
+        let is_wired = matches!(World::new([rotated.clone()]).plan(&app), Some(Plan::Wire { .. }));
+        (verdict([rotated, app, pod]), is_wired)
+    };
+    assert_eq!(judge(reloads, "", "", spec("containers", "")), (String::new(), false));
+    assert_eq!(judge("", reloads, reloads, spec("containers", "")), (String::new(), false));
+    assert_eq!(judge("", reloads, "", spec("containers", "")), ("possibly-stale".into(), false));
+    assert_eq!(judge(reloads, "", "", spec("initContainers", "Always")), (String::new(), false));
+    assert_eq!(judge(reloads, "", "", spec("initContainers", "")), ("possibly-stale".into(), true));
+}
+
+#[test]
+fn a_driver_may_keep_the_secret_with_which_it_mounted_a_volume() {
+    let volumes = [
+        json!({"name": "v", "csi": {"nodePublishSecretRef": {"name": "db"}}}),
+        json!({"name": "v", "azureFile": {"secretName": "db"}}),
+    ];
+    for volume in volumes {
+        let spec = json!({"containers": [{"name": "main", "volumeMounts": [{"name": "v"}]}], "volumes": [volume]});
+        for (created, started, expected) in [(0, 0, "possibly-stale"), (0, 280, "possibly-stale"), (101, 110, "")] {
+            assert_eq!(verdict([rotated(), app(), pod(created, started).with(json!({"spec": spec}))]), expected);
+        }
     }
 }

@@ -77,6 +77,7 @@ fn a_near_miss_of_one_of_our_types_is_listed_and_another_type_is_not() {
         ("apiVersion: apps/v1", "apiVersion: v1"),
         ("apiVersion: apps/v1", "apiversion: apps/v1"),
         ("apiVersion: apps/v1\n", ""),
+        ("kind: Deployment\n", ""),
         ("external-secrets.io", "externalsecrets.io"),
     ] {
         assert_eq!(groups(&beside_an_object(&SHOP.replace(right, wrong)).ok()), ["near-miss 1"], "{wrong}");
@@ -86,6 +87,30 @@ fn a_near_miss_of_one_of_our_types_is_listed_and_another_type_is_not() {
     {
         assert_eq!(groups(&beside_an_object(&object(version, kind, "a", "b").to_string()).ok()), NONE, "{kind}");
     }
+}
+
+#[test]
+fn objects_that_only_another_program_would_read_are_listed() {
+    let dir = tree(&[
+        ("secret.yaml", halves().0),
+        ("app.yaml.j2", SHOP),
+        ("app.gotmpl", SHOP),
+        ("helmfile.yaml", "releases: [{name: a, chart: b}]\n"),
+        ("nginx.conf.j2", "listen {{ port }};"),
+    ]);
+    assert_eq!(groups(&check(&dir, ". -o json").ok()), ["template 3"]);
+    for hidden in [SHOP.replace('\n', "\r"), SHOP.replace("\n---", "\n...")] {
+        assert_eq!(groups(&beside_an_object(&hidden)), ["uncertain 1"]);
+    }
+}
+
+#[test]
+fn an_applications_kustomize_settings_withhold_a_verdict() {
+    let source = json!({"path": ".", "kustomize": {"commonAnnotations": {SEARCH: "true", MATCH: "true"}}});
+    let application =
+        object("argoproj.io/v1alpha1", "Application", "argocd", "a").with(json!({"spec": {"source": source}}));
+    let report = check(&tree(&[("shop.yaml", SHOP), ("argo.json", &application.to_string())]), ". -o json").ok();
+    assert_eq!(groups(&report), ["application 1", "patched 2"]);
 }
 
 #[test]

@@ -149,6 +149,7 @@ pub fn roots_are_clusters_of_their_own_until_flux_or_argo_joins_them() {
     };
     let (apart, together) = ((0, 1), (2, 0));
     assert_eq!(outcome(), apart);
+    assert_has(&unchecked(&repo.render(""))[0], &["shop/app: Secret db comes from secrets/db.yaml"]);
 
     let folders = ["secrets", "apps"];
     repo.objects("cluster.yaml", &folders.map(|name| flux_kustomization(name, json!({"path": name}))));
@@ -179,4 +180,18 @@ pub fn two_flux_clusters_share_a_folder_with_their_own_variables() {
     let report = repo.render("--strict");
     assert_eq!(subjects(&report), ["shop app", "shop app", "shop dev-db", "shop prod-db"]);
     assert_eq!((report.code, &report.json()["summary"]["consumers_judged"]), (Some(1), &json!(2)));
+}
+
+pub fn a_chart_is_rendered_with_argos_override_files_for_a_cluster_that_has_eso() {
+    let repo = Repo::new();
+    write_chart(&repo.dir, "charts/web", "1.0.0");
+    let gated = external_secret("shop", "gated");
+    let condition = r#"{{ if .Capabilities.APIVersions.Has "external-secrets.io/v1/ExternalSecret" }}"#;
+    repo.write("charts/web/templates/gated.yaml", &format!("{condition}\n{gated}\n{{{{ end }}}}"));
+    repo.write("charts/web/.argocd-source.yaml", "helm: {releaseName: all, valuesObject: {secret: for-all}}\n");
+    repo.write("charts/web/.argocd-source-one.yaml", "helm: {releaseName: own}\n");
+    repo.objects("apps.yaml", &[application("one", "shop", json!({"path": "charts/web"}))]);
+    let report = repo.render("");
+    assert_eq!(subjects(&report), ["shop for-all", "shop own-web"]);
+    assert_eq!(report.json()["summary"]["secrets_without_consumer"], 1);
 }

@@ -95,9 +95,10 @@ pub fn no_plugin_runs_and_no_name_becomes_an_option() {
 pub fn a_programs_message_shows_no_secrets_data() {
     let repo = Repo::new();
     write_chart(&repo.dir, "charts/web", "1.0.0");
-    repo.write("charts/web/templates/fail.yaml", "{{ fail (print \"bad password \" .Values.password) }}");
-    let values =
-        object("v1", "Secret", "shop", "v").with(json!({"data": {"values.yaml": base64("password: hunter2")}}));
+    repo.write("charts/web/templates/fail.yaml", "{{ fail (print \"bad password \" .Values.password .Values.more) }}");
+    let text =
+        "password: hunter2 # old\nmore:\n- hunter5\n- {a: hunter6, b: \"hunter\\x37\"}\n- |\n  hunter8\n  hunter9\n";
+    let values = object("v1", "Secret", "shop", "v").with(json!({"data": {"values.yaml": base64(text)}}));
     let release = local_release("shop", "a", json!({"valuesFrom": [{"kind": "Secret", "name": "v"}]}));
     repo.objects("release.yaml", &[release, values]);
     repo.write("literal/kustomization.yaml", "secretGenerator: [{name: a, literals: [hunter3]}]\n");

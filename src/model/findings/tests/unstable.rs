@@ -84,8 +84,28 @@ fn writers_conflict_where_one_undoes_the_other_whichever_comes_first() {
         let template = json!({"mergePolicy": "Merge", "data": {"url": text}});
         with_spec(of("Merge", data), json!({"target": {"template": template}}))
     };
+    let fetching = |mut reference: Value| {
+        reference["key"] = json!("x");
+        with_spec(of("Merge", ""), json!({"data": [{"secretKey": "a", "remoteRef": reference}]}))
+    };
+    let finding = |entry: Value| with_spec(of("Orphan", ""), json!({"dataFrom": [entry]}));
+    let from_store = |kind| with_spec(of("Merge", "a=x"), json!({"secretStoreRef": {"name": "vault", "kind": kind}}));
     let conflict = "conflicting-writers";
     let table = [
+        (fetching(json!({"property": "user"})), fetching(json!({"property": "password"})), conflict, false),
+        (fetching(json!({})), fetching(json!({"version": 3})), conflict, false),
+        (fetching(json!({})), fetching(json!({"decodingStrategy": "Base64"})), conflict, false),
+        (fetching(json!({})), fetching(json!({"metadataPolicy": "Fetch"})), conflict, false),
+        (fetching(json!({})), fetching(json!({"decodingStrategy": "None", "version": "latest"})), "", true),
+        (from_store("SecretStore"), from_store("ClusterSecretStore"), conflict, false),
+        (from_store("SecretStore"), from_store(""), "", true),
+        (
+            finding(json!({"find": {"tags": {"a": "1"}}})),
+            finding(json!({"find": {"tags": {"a": "2"}}})),
+            conflict,
+            false,
+        ),
+        (finding(json!({"find": {}})), finding(json!({"find": {}, "rewrite": [{"regexp": {}}]})), conflict, false),
         (of("Orphan", "a=x"), of("Orphan", "b=y"), conflict, false),
         (of("Orphan", "a=x"), of("Merge", "b=y"), conflict, false),
         (of("Orphan", "a=x"), of("Orphan", "a=x b=y"), conflict, false),

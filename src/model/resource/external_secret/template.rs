@@ -35,6 +35,9 @@ const UNREPEATABLE: [&str; 26] = [
 const DATE_FORMATTERS: [&str; 5] = ["date", "dateInZone", "date_in_zone", "htmlDate", "htmlDateInZone"];
 /// The methods of Go's `time.Time` whose result stays the same all day.
 const PARTS_OF_A_DATE: [&str; 5] = ["Year", "Month", "Day", "YearDay", "Weekday"];
+/// Those whose result does not.
+const PARTS_OF_A_TIME: [&str; 9] =
+    ["Hour", "Minute", "Second", "Nanosecond", "Unix", "UnixMilli", "UnixMicro", "UnixNano", "String"];
 const DATE_PARSERS: [&str; 5] = ["toDate", "mustToDate", "atoi", "int", "int64"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,17 +53,19 @@ enum Token<'a> {
     Name(&'a str),
     /// The last field or method in a word such as `.password` or `now.UTC.Format`.
     Field(&'a str),
+    Variable(&'a str),
     Quoted(&'a str),
 }
 
 /// The first of the calls whose result lasts least.
 pub fn unrepeatable_call(template: &str) -> Option<UnrepeatableCall> {
     let actions = actions(template);
-    let parses_date =
-        DATE_PARSERS.iter().any(|parser| actions.iter().flatten().any(|token| *token == Token::Name(parser)));
+    let keeps_parsed_date = actions.iter().any(|action| keeps_result(action) && calls_date_parser(action));
     let mut calls = Vec::new();
     for action in &actions {
-        let date_lasts = if formats_only_a_day(action) { SignedDuration::from_hours(24) } else { SignedDuration::ZERO };
+        let parses_date = keeps_parsed_date || calls_date_parser(action);
+        let is_daily = formats_only_a_day(action) || is_used_only_as_a_day(action, &actions);
+        let date_lasts = if is_daily { SignedDuration::from_hours(24) } else { SignedDuration::ZERO };
         for token in action {
             let is_called = |function: &&str| *token == Token::Name(function);
             let call = match UNREPEATABLE.into_iter().chain(DATE_FORMATTERS).find(is_called) {
@@ -78,6 +83,22 @@ pub fn unrepeatable_call(template: &str) -> Option<UnrepeatableCall> {
     calls.into_iter().min_by_key(|call| call.lasts)
 }
 
+fn calls_date_parser(action: &[Token]) -> bool {
+    DATE_PARSERS.iter().any(|parser| action.contains(&Token::Name(parser)))
+}
+
+/// Whether later actions can use its result, through a variable or as the dot.
+fn keeps_result(action: &[Token]) -> bool {
+    matches!(action.first(), Some(Token::Variable(_) | Token::Name("with")))
+}
+
+/// Whether the action is like `$t := now`, and every use of the variable formats only a day.
+fn is_used_only_as_a_day(action: &[Token], actions: &[Vec<Token>]) -> bool {
+    let [variable @ Token::Variable(_), Token::Name("now"), ..] = action else { return false };
+    let uses: Vec<_> = actions.iter().filter(|other| *other != action && other.contains(variable)).collect();
+    !uses.is_empty() && uses.iter().all(|other| formats_only_a_day(other))
+}
+
 /// Whether the action formats a date, and never with a time of day.
 fn formats_only_a_day(action: &[Token]) -> bool {
     let mut formats = false;
@@ -87,7 +108,8 @@ fn formats_only_a_day(action: &[Token]) -> bool {
             Token::Name(name) if DATE_FORMATTERS.contains(&name) => is_layout_of_a_day(action.get(n + 1)),
             Token::Field("Format") => is_layout_of_a_day(action.get(n + 1)),
             Token::Field(method) if PARTS_OF_A_DATE.contains(&method) => true,
-            Token::Name("unixEpoch") | Token::Field("Unix" | "Hour" | "Minute" | "Second") => false,
+            Token::Field(method) if PARTS_OF_A_TIME.contains(&method) => false,
+            Token::Name("unixEpoch") => false,
             _ => continue,
         };
         if !is_only_a_day {
@@ -135,6 +157,8 @@ fn read_action(mut rest: &str) -> Option<(Vec<Token<'_>>, &str)> {
             if first.is_alphabetic() {
                 // `now.Unix` calls `now`.
                 tokens.push(Token::Name(word.split('.').next()?));
+            } else if first == '$' {
+                tokens.push(Token::Variable(word.split('.').next()?));
             }
             tokens.extend(word.rsplit_once('.').map(|(_, field)| Token::Field(field)));
             rest = after;
@@ -232,6 +256,11 @@ mod tests {
             (r#"{{ now.Year }} {{ now.UTC.Format "2006-01-02" }}"#, Some(24)),
             (r#"{{ now.Format "15:04" }}"#, Some(0)),
             (r#"{{ print now.Day now.Unix }}"#, Some(0)),
+            (r#"{{ print now.Year now.UnixNano }}"#, Some(0)),
+            (r#"{{ .port | int }} {{ .expiry | date "15:04" }}"#, Some(0)),
+            (r#"{{ $t := toDate "2006" .expiry }}{{ date "15:04" $t }}"#, None),
+            (r#"{{ $t := now }}{{ $t | date "2006-01-02" }} {{ $t.Year }}"#, Some(24)),
+            (r#"{{ $t := now }}{{ $t.Year }} {{ $t }}"#, Some(0)),
             (r#"{{ now | date "2006-01-02" }} {{ bcrypt .a }}"#, Some(0)),
         ];
         for (template, hours) in table {

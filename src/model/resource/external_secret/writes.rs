@@ -5,7 +5,6 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use super::Spec;
 use super::template::{UnrepeatableCall, unrepeatable_call};
-use crate::model::resource::remote_key::{self, Fetch};
 
 /// Stands for the part of a spec that makes some data. Equal parts make equal data. It never leaves the process.
 type Recipe = u64;
@@ -93,12 +92,13 @@ fn inputs(template: &str, origins: &BTreeMap<Key, Recipe>) -> Option<Recipe> {
 /// Where each fetched key comes from.
 fn origins(spec: &Spec) -> BTreeMap<Key, Recipe> {
     let mut origins = BTreeMap::new();
-    for Fetch { store, remote, into } in remote_key::fetches(&spec.secret_store_ref, &spec.data, &spec.data_from) {
-        let origin = recipe((store, serde_json::json!(remote)));
-        if into.is_empty() {
+    for entry in spec.data.iter().chain(spec.data_from.iter()) {
+        let Some(origin) = entry.origin(&spec.secret_store_ref) else { continue };
+        if entry.secret_key.is_empty() {
             origins.insert(None, recipe((origins.get(&None), origin)));
+        } else {
+            origins.insert(Some(entry.secret_key.as_str().into()), recipe(origin));
         }
-        origins.extend(into.into_iter().map(|key| (Some(key), origin)));
     }
     origins
 }
