@@ -9,6 +9,7 @@
 pub mod audit;
 pub mod check;
 pub mod explain;
+mod format;
 mod github;
 mod html;
 mod impact;
@@ -27,9 +28,9 @@ pub mod wait;
 
 use std::collections::BTreeSet;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 
+pub use self::format::Format;
 use crate::model::assessment::{Assessment, Counts, Draining, Patch};
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::code::Severity;
@@ -105,10 +106,10 @@ pub enum Details {
     Explain(explain::Explain),
     Check(check::Check),
     Restart(restart::Restarts),
-    Rotate(rotate::Rotation),
+    Rotate(rotate::RotationReport),
     Unwire(unwire::Unwire),
     Verify(verify::Verify),
-    Wait(wait::Wait),
+    Wait(wait::WaitReport),
 }
 
 impl Report {
@@ -170,33 +171,6 @@ impl Report {
             (Details::Check(check), Format::Sarif | Format::Github) => check::render_fixes(check),
             _ => String::new(),
         }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Format {
-    Text,
-    Json,
-    Sarif,
-    Github,
-    Html,
-}
-
-impl Format {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Text => "text",
-            Self::Json => "json",
-            Self::Sarif => "sarif",
-            Self::Github => "github",
-            Self::Html => "html",
-        }
-    }
-
-    /// The parser for the `-o` of a command that offers these formats.
-    pub fn one_of(offered: &'static [Self]) -> impl TypedValueParser<Value = Self> {
-        PossibleValuesParser::new(offered.iter().map(|format| format.name()))
-            .try_map(|name| offered.iter().copied().find(|format| format.name() == name).ok_or("no such format"))
     }
 }
 

@@ -11,7 +11,7 @@ use super::kustomize::{Kustomization, Kustomizations, PatchTarget, Transformatio
 use super::reader::{Input, Reader};
 use super::render::Rendering;
 use super::skip::{self, Skip};
-use super::unchecked::{Cause, Unchecked};
+use super::unchecked::{Unchecked, UncheckedCause};
 use crate::model::resource::object::DecodeOptions;
 use crate::yaml::location::Remark;
 use crate::yaml::read::{self, FaultKind};
@@ -85,14 +85,14 @@ impl Collection {
         let mut charts = BTreeMap::new();
         for file in given() {
             if let Some(chart) = skip::installable_chart(file) {
-                charts.insert(chart, Cause::Chart.of(file.remark(None, "a Helm chart that is not rendered")));
+                charts.insert(chart, UncheckedCause::Chart.of(file.remark(None, "a Helm chart that is not rendered")));
             } else if let Some(chart) = file.path.as_deref().and_then(skip::chart_of_template)
                 && !declared.contains(chart.join("Chart.yaml").as_path())
                 && Skip::of_file(file) == Some(Skip::HelmTemplate)
             {
                 let remark =
                     file.remark(None, "a template of a chart whose Chart.yaml is not among the paths to check");
-                charts.entry(chart).or_insert(Cause::Elsewhere.of(remark));
+                charts.entry(chart).or_insert(UncheckedCause::Elsewhere.of(remark));
             }
         }
         charts.retain(|chart, _| !rendering.attempted_charts.contains(*chart));
@@ -103,13 +103,14 @@ impl Collection {
         let missing = kustomization.included.iter().filter(|path| !paths.contains(path.as_path()));
         for name in missing.filter_map(|path| path.file_name()) {
             let message = format!("it includes {}, which is not among the paths to check", name.display());
-            self.unchecked.push(Cause::Elsewhere.of(file.remark(None, message)));
+            self.unchecked.push(UncheckedCause::Elsewhere.of(file.remark(None, message)));
         }
         if kustomization.has_remote_resources || kustomization.names_other_url {
-            self.unchecked.push(Cause::FetchNeeded.of(file.remark(None, "it names something by a URL")));
+            self.unchecked.push(UncheckedCause::FetchNeeded.of(file.remark(None, "it names something by a URL")));
         }
         if !kustomization.helm_charts.is_empty() {
-            self.unchecked.push(Cause::ChartInKustomization.of(file.remark(None, "its helmCharts are not rendered")));
+            self.unchecked
+                .push(UncheckedCause::ChartInKustomization.of(file.remark(None, "its helmCharts are not rendered")));
         }
     }
 
@@ -117,7 +118,7 @@ impl Collection {
     fn skip_patch(&mut self, file: &SourceFile) {
         for fault in read::objects(&file.text, |_| {}).into_iter().filter(|fault| fault.kind != FaultKind::Ignored) {
             if skip::is_template(file, &fault) {
-                self.unchecked.push(Cause::Template.of(file.remark(None, Skip::Template.reason())));
+                self.unchecked.push(UncheckedCause::Template.of(file.remark(None, Skip::Template.reason())));
             } else {
                 self.failures.push(file.remark(Some(fault.at), fault.message));
             }

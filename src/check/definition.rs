@@ -40,7 +40,7 @@ pub struct Rendered {
 
 /// Which file, and which object in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Origin {
+pub struct DocumentId {
     pub file: usize,
     pub ordinal: usize,
 }
@@ -48,7 +48,7 @@ pub struct Origin {
 /// What a finding points at: the object's own text, or else that of what renders it.
 #[derive(Clone)]
 pub struct Place {
-    pub origin: Origin,
+    pub origin: DocumentId,
     /// The offset in the file at which it begins.
     pub at: usize,
     pub spans: Arc<Spans>,
@@ -57,7 +57,7 @@ pub struct Place {
 impl Place {
     /// For a file that is no object of ours, such as a template.
     pub fn of_span(file: usize, span: Range<usize>) -> Self {
-        Self { origin: Origin { file, ordinal: 0 }, at: span.start, spans: Arc::new(Spans::only(span)) }
+        Self { origin: DocumentId { file, ordinal: 0 }, at: span.start, spans: Arc::new(Spans::only(span)) }
     }
 
     pub fn remark(&self, files: &[SourceFile], message: impl Into<String>) -> Remark {

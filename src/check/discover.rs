@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::kustomize::is_kustomization;
 use super::skip::{Skip, chart_of_template};
 use super::templating;
-use super::unchecked::{Cause, Unchecked};
+use super::unchecked::{Unchecked, UncheckedCause};
 use crate::yaml::encoding::{self, Encoding};
 use crate::yaml::location::Remark;
 
@@ -84,7 +84,7 @@ fn read_limited(input: impl Read, size: u64) -> io::Result<Vec<u8>> {
 }
 
 #[derive(Default)]
-pub struct Discovery {
+pub struct FoundFiles {
     /// Each once, and in a steady order.
     pub files: Vec<SourceFile>,
     pub failures: Vec<Remark>,
@@ -107,9 +107,9 @@ impl From<io::Result<SourceFile>> for Found {
     }
 }
 
-pub fn load(paths: &[PathBuf]) -> Discovery {
+pub fn load(paths: &[PathBuf]) -> FoundFiles {
     let given = GivenPaths::of(paths);
-    let (mut all, mut seen) = (Discovery::default(), HashSet::new());
+    let (mut all, mut seen) = (FoundFiles::default(), HashSet::new());
     for (path, found) in paths.iter().flat_map(|path| load_path(path)) {
         let remark = |message: &str| Remark { file: name_of(&path), line: 0, message: message.to_owned() };
         match found {
@@ -120,11 +120,14 @@ pub fn load(paths: &[PathBuf]) -> Discovery {
                 }
             }
             Found::Unreadable(error) => all.failures.push(remark(&format!("cannot read it: {error}"))),
-            Found::Template => all.unchecked.push(Cause::Template.of(remark(Skip::Template.reason()))),
-            Found::DanglingLink => all.unchecked.push(Cause::Link.of(remark("it is a link that leads nowhere"))),
+            Found::Template => all.unchecked.push(UncheckedCause::Template.of(remark(Skip::Template.reason()))),
+            Found::DanglingLink => {
+                all.unchecked.push(UncheckedCause::Link.of(remark("it is a link that leads nowhere")))
+            }
             Found::LinkToFolder(target) if given.contains(&target) => {}
             Found::LinkToFolder(_) => {
-                all.unchecked.push(Cause::Link.of(remark("it is a link to a folder; name that too, to check it")));
+                all.unchecked
+                    .push(UncheckedCause::Link.of(remark("it is a link to a folder; name that too, to check it")));
             }
         }
     }

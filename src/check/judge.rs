@@ -16,7 +16,7 @@ use super::discover::SourceFile;
 use super::locate::{self, LocatedFinding};
 use super::produced_secret;
 use super::render::Rendering;
-use super::unchecked::{Cause, Unchecked};
+use super::unchecked::{Unchecked, UncheckedCause};
 use crate::model::assessment::Assessment;
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::code::Code;
@@ -92,7 +92,7 @@ impl Judgement {
                 let (id, name) = (workload.object.id(), &secret.name);
                 let message =
                     format!("{id}: Secret {name} comes from {file}, and nothing in sight deploys the two together");
-                self.unchecked.push(Cause::Uncertain.of(workload.place.remark(files, message)));
+                self.unchecked.push(UncheckedCause::Uncertain.of(workload.place.remark(files, message)));
             } else {
                 self.undefined.insert(secret);
             }
@@ -230,7 +230,7 @@ impl<'a> Judge<'a, '_> {
             }
         }
         for line in assessment.unchecked {
-            self.note_unchecked(Cause::Uncertain, definition, line);
+            self.note_unchecked(UncheckedCause::Uncertain, definition, line);
         }
 
         let is_covered_workload = self.policy.workloads.contains(&id.kind);
@@ -241,7 +241,7 @@ impl<'a> Judge<'a, '_> {
         };
         match doubt {
             Some((subject, doubt)) => {
-                let cause = if doubt == Doubt::Patched { Cause::Patched } else { Cause::Uncertain };
+                let cause = if doubt == Doubt::Patched { UncheckedCause::Patched } else { UncheckedCause::Uncertain };
                 self.note_unchecked(cause, definition, format!("{subject}: {}", doubt.reason()));
             }
             None => self.judgement.assessment.counts += assessment.counts,
@@ -251,7 +251,7 @@ impl<'a> Judge<'a, '_> {
         }
     }
 
-    fn note_unchecked(&mut self, cause: Cause, definition: &Definition, message: String) {
+    fn note_unchecked(&mut self, cause: UncheckedCause, definition: &Definition, message: String) {
         self.judgement.unchecked.push(cause.of(definition.place.remark(self.files, message)));
     }
 
@@ -276,7 +276,7 @@ impl<'a> Judge<'a, '_> {
         for Lack { workload, secret } in missing.ambiguous {
             let (id, name) = (workload.object.id(), secret.name);
             let message = format!("{id}: Secret {name} is ambiguous, as only one of the two has a namespace; pass -n");
-            self.note_unchecked(Cause::Uncertain, workload, message);
+            self.note_unchecked(UncheckedCause::Uncertain, workload, message);
         }
         for secrets::ManagedSecret { id, definition, consumers } in managed {
             let Remark { file, line, .. } = definition.place.remark(self.files, "");

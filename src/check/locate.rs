@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-use super::definition::{Definition, Origin};
+use super::definition::{Definition, DocumentId};
 use super::discover::SourceFile;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
@@ -75,7 +75,7 @@ pub fn locate<'a>(
 fn unwanted_additions<'a>(
     definitions: impl Iterator<Item = &'a Definition>,
     findings: &[(&Definition, Finding)],
-) -> HashMap<Origin, Vec<Code>> {
+) -> HashMap<DocumentId, Vec<Code>> {
     let found: HashSet<_> =
         findings.iter().map(|(definition, finding)| (std::ptr::from_ref(*definition), finding.code)).collect();
     let mut unwanted = HashMap::<_, Vec<_>>::new();

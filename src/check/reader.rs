@@ -8,14 +8,14 @@ use serde::Deserialize;
 
 use super::cluster_external_secret::NamespaceSelection;
 use super::collect::Collection;
-use super::definition::{Definition, Doubt, Origin, Place, Rendered, UNRENDERED_CLUSTER};
+use super::definition::{Definition, DocumentId, Doubt, Place, Rendered, UNRENDERED_CLUSTER};
 use super::deployer::{self, Deployer};
 use super::discover::SourceFile;
 use super::kustomize::{PatchTarget, Transformations};
 use super::render::{Output, Rendering};
 use super::skip::Skip;
 use super::spans::{self, KnownAnnotation, Spans};
-use super::unchecked::Cause;
+use super::unchecked::UncheckedCause;
 use super::{near_miss, produced_secret};
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
@@ -71,7 +71,7 @@ impl Reader<'_> {
             Input::Rendered(output) => {
                 for fault in faults.iter().filter(|fault| fault.kind != FaultKind::Ignored) {
                     let message = format!("{}: its output does not parse: {}", output.by, fault.message);
-                    found.unchecked.push(Cause::RenderFailed.of(output.place.remark(self.files, message)));
+                    found.unchecked.push(UncheckedCause::RenderFailed.of(output.place.remark(self.files, message)));
                 }
                 return found;
             }
@@ -84,10 +84,10 @@ impl Reader<'_> {
             let remark = file.remark(None, skip.reason());
             found = Collection { skipped: vec![remark.clone()], ..Collection::default() };
             match skip {
-                Skip::Template => found.unchecked.push(Cause::Template.of(remark)),
-                Skip::Unparsed => {
-                    found.unchecked.push(Cause::Unparsed.of(file.remark(Some(faults[0].at), &faults[0].message)))
-                }
+                Skip::Template => found.unchecked.push(UncheckedCause::Template.of(remark)),
+                Skip::Unparsed => found
+                    .unchecked
+                    .push(UncheckedCause::Unparsed.of(file.remark(Some(faults[0].at), &faults[0].message))),
                 _ => {}
             }
         } else {
@@ -95,7 +95,7 @@ impl Reader<'_> {
                 let remark = file.remark(Some(fault.at), fault.message);
                 match fault.kind {
                     FaultKind::Ignored if hides_an_object(&file.text[fault.at..]) => {
-                        found.unchecked.push(Cause::Uncertain.of(remark));
+                        found.unchecked.push(UncheckedCause::Uncertain.of(remark));
                     }
                     FaultKind::Ignored => found.skipped.push(remark),
                     FaultKind::Syntax | FaultKind::Foreign | FaultKind::Limit => found.failures.push(remark),
@@ -153,7 +153,7 @@ impl Reader<'_> {
             Ok(object) => found.definitions.extend(self.definitions(document, &object)),
             Err(_) => {
                 let message = format!("a field of this {kind} has the wrong type");
-                found.unchecked.push(Cause::Uncertain.of(self.remark(document, &message)));
+                found.unchecked.push(UncheckedCause::Uncertain.of(self.remark(document, &message)));
             }
         }
     }
@@ -164,18 +164,20 @@ impl Reader<'_> {
         // Only these could have had a finding. An encrypted Secret is no managed one.
         let matters = kind.is_some_and(|kind| kind != Kind::Secret) || Deployer::of(document.node).is_some();
         match skip {
-            Skip::Template if matters || kind.is_some() => found.unchecked.push(Cause::Template.of(remark.clone())),
-            Skip::Encrypted if matters => found.unchecked.push(Cause::Encrypted.of(remark.clone())),
-            Skip::Partial if is_rendered => found.unchecked.push(Cause::Uncertain.of(remark.clone())),
+            Skip::Template if matters || kind.is_some() => {
+                found.unchecked.push(UncheckedCause::Template.of(remark.clone()))
+            }
+            Skip::Encrypted if matters => found.unchecked.push(UncheckedCause::Encrypted.of(remark.clone())),
+            Skip::Partial if is_rendered => found.unchecked.push(UncheckedCause::Uncertain.of(remark.clone())),
             Skip::Partial => {
                 found.loose_patches.extend(PatchTarget::of(document.node, None, &self.decode_options.keys))
             }
             Skip::NoObject if kind.is_none() || document.node.entry("apiVersion").is_none() => {
                 self.note_near_miss(document, found)
             }
-            Skip::NoObject if matters => {
-                found.unchecked.push(Cause::Uncertain.of(self.remark(document, "it has a kind, and no metadata.name")))
-            }
+            Skip::NoObject if matters => found
+                .unchecked
+                .push(UncheckedCause::Uncertain.of(self.remark(document, "it has a kind, and no metadata.name"))),
             _ => {}
         }
         found.skipped.push(remark);
@@ -183,7 +185,7 @@ impl Reader<'_> {
 
     fn note_near_miss(&self, document: Document, found: &mut Collection) {
         if let Some(message) = near_miss::describe(document.node) {
-            found.unchecked.push(Cause::NearMiss.of(self.remark(document, &message)));
+            found.unchecked.push(UncheckedCause::NearMiss.of(self.remark(document, &message)));
         }
     }
 
@@ -199,12 +201,12 @@ impl Reader<'_> {
             Input::Rendered(_) => true,
         };
         let (cause, what) = match deployer {
-            Deployer::Generator => (Cause::Template, "only its controller renders it"),
+            Deployer::Generator => (UncheckedCause::Template, "only its controller renders it"),
             _ if is_followed => return,
-            Deployer::HelmRelease => (Cause::HelmRelease, "its chart is not rendered"),
-            Deployer::Application => (Cause::Application, "its source is not rendered"),
+            Deployer::HelmRelease => (UncheckedCause::HelmRelease, "its chart is not rendered"),
+            Deployer::Application => (UncheckedCause::Application, "its source is not rendered"),
             Deployer::FluxKustomization if self.has_folder(node.text_at("spec.path")) => return,
-            Deployer::FluxKustomization => (Cause::Elsewhere, "its path is not among the paths to check"),
+            Deployer::FluxKustomization => (UncheckedCause::Elsewhere, "its path is not among the paths to check"),
         };
         found.unchecked.push(cause.of(self.remark(document, &format!("{}: {what}", deployer::describe(node)))));
     }
@@ -221,7 +223,7 @@ impl Reader<'_> {
         let is_producer = spans.secret_annotations_path.is_some();
         let (cluster, place, rendered, mut doubt) = match &self.input {
             Input::File { number, transformations } => {
-                let origin = Origin { file: *number, ordinal: document.ordinal };
+                let origin = DocumentId { file: *number, ordinal: document.ordinal };
                 let is_patched = transformations.patches.iter().any(|target| target.covers(object.id()));
                 let place = Place { origin, at: node.span.start, spans: Arc::new(spans) };
                 (UNRENDERED_CLUSTER, place, None, is_patched.then_some(Doubt::Patched))

@@ -31,7 +31,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::job::{Build, Job, Release};
+use self::job::{Build, Release, RenderJob};
 use self::redact::Redactor;
 use self::repository::Repository;
 use self::runner::Runner;
@@ -111,22 +111,25 @@ fn roots(repository: &mut Repository) -> Vec<Tree> {
     let mut roots = Vec::new();
     for (number, file) in repository.files.iter().enumerate().filter(|(_, file)| file.is_given) {
         let Some(path) = file.path.as_deref() else {
-            roots.push((number, Job::Stream(number)));
+            roots.push((number, RenderJob::Stream(number)));
             continue;
         };
         let folder = path.parent().unwrap_or(path);
         if let Some(chart) = skip::installable_chart(file) {
             if !in_helm_charts.contains(&chart.to_owned()) {
-                roots.push((number, Job::Helm(Release::with_defaults(chart, &repository.options.default_namespace))));
+                roots.push((
+                    number,
+                    RenderJob::Helm(Release::with_defaults(chart, &repository.options.default_namespace)),
+                ));
             }
         } else if included.contains(path) || is_in_a_chart(path, &charts) || kustomizations.is_patch(path) {
             continue;
         } else if let Some(kustomization) = kustomizations.in_file(path) {
             if !kustomization.is_component {
-                roots.push((number, Job::Kustomize(Build::of_folder(folder))));
+                roots.push((number, RenderJob::Kustomize(Build::of_folder(folder))));
             }
         } else {
-            roots.push((number, Job::File(path.to_owned())));
+            roots.push((number, RenderJob::File(path.to_owned())));
         }
     }
     roots.into_iter().map(|(number, job)| Tree::new(Part::root(job, &repository.files[number], number))).collect()

@@ -4,13 +4,13 @@ use crate::yaml::location::Remark;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Unchecked {
-    pub cause: Cause,
+    pub cause: UncheckedCause,
     pub remark: Remark,
 }
 
 /// Reports list them in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
+pub enum UncheckedCause {
     RenderFailed,
     Chart,
     HelmRelease,
@@ -37,7 +37,7 @@ pub enum Remedy {
     None,
 }
 
-impl Cause {
+impl UncheckedCause {
     pub fn of(self, remark: Remark) -> Unchecked {
         Unchecked { cause: self, remark }
     }

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::api::{Api, Result, Url};
 use super::cache::Cache;
 use super::retry;
-use crate::model::reloader::access::{Access, Question, ServiceAccount};
+use crate::model::reloader::access::{Access, AccessQuestion, ServiceAccount};
 use crate::model::resource::kind::Kind;
 
 const CONCURRENCY: usize = 8;
@@ -21,7 +21,7 @@ const MAX_IN_ROUND: usize = 8;
 const FIRST_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_INTERVAL: Duration = Duration::from_secs(60);
 
-async fn may(api: &Api, question: &Question, verb: &str, group: &str, resource: &str) -> Result<bool> {
+async fn may(api: &Api, question: &AccessQuestion, verb: &str, group: &str, resource: &str) -> Result<bool> {
     let ServiceAccount { namespace: home, name } = &question.account;
     let review = json!({"spec": {
         "user": format!("system:serviceaccount:{home}:{name}"),
@@ -34,7 +34,7 @@ async fn may(api: &Api, question: &Question, verb: &str, group: &str, resource: 
     Ok(answer["status"]["allowed"] == true)
 }
 
-async fn ask(api: &Api, question: &Question) -> Result<Access> {
+async fn ask(api: &Api, question: &AccessQuestion) -> Result<Access> {
     // Reloader has patched since v1.4.3, and made full updates before.
     let can_act = may(api, question, "watch", "", question.watched).await?
         && (may(api, question, "patch", "apps", "deployments").await?
@@ -42,7 +42,7 @@ async fn ask(api: &Api, question: &Question) -> Result<Access> {
     Ok(if can_act { Access::Allowed } else { Access::Denied })
 }
 
-async fn ask_all(api: &Api, questions: Vec<Question>) -> Vec<(Question, Result<Access>)> {
+async fn ask_all(api: &Api, questions: Vec<AccessQuestion>) -> Vec<(AccessQuestion, Result<Access>)> {
     let answers = futures::stream::iter(questions).map(|question| async move {
         let answer = ask(api, &question).await;
         (question, answer)
@@ -51,7 +51,7 @@ async fn ask_all(api: &Api, questions: Vec<Question>) -> Vec<(Question, Result<A
 }
 
 /// For a command, whose user may well have no right to ask.
-pub async fn ask_once(api: &Api, questions: Vec<Question>) -> BTreeMap<Question, Access> {
+pub async fn ask_once(api: &Api, questions: Vec<AccessQuestion>) -> BTreeMap<AccessQuestion, Access> {
     let answers = ask_all(api, questions).await.into_iter();
     answers.map(|(question, answer)| (question, answer.unwrap_or(Access::Presumed))).collect()
 }
@@ -65,7 +65,7 @@ struct Asked {
 /// Keeps the answers in the index up to date. An answer stands for as long as there is no newer one.
 pub async fn follow(api: Api, cache: Arc<Cache>) {
     cache.listed_once(Kind::Deployment).await;
-    let mut asked = BTreeMap::<Question, Asked>::new();
+    let mut asked = BTreeMap::<AccessQuestion, Asked>::new();
     let mut given = BTreeMap::new();
     // Readiness waits for these alone, or someone who kept raising new questions could put it off for ever.
     let mut awaited = cache.read().access_questions();
@@ -101,7 +101,7 @@ pub async fn follow(api: Api, cache: Arc<Cache>) {
     }
 }
 
-fn fair_share(due: Vec<&Question>) -> Vec<Question> {
+fn fair_share(due: Vec<&AccessQuestion>) -> Vec<AccessQuestion> {
     let mut taken = HashMap::<&str, usize>::new();
     let mut share = Vec::new();
     for question in due {

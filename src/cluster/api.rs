@@ -93,13 +93,13 @@ pub fn optional<T>(result: Result<T>) -> Result<Option<T>> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Status {
+pub struct ApiStatus {
     pub code: u16,
     pub reason: String,
     pub message: String,
 }
 
-impl Status {
+impl ApiStatus {
     fn into_error(self, head: &http::response::Parts) -> Error {
         let message = [self.message, self.reason].into_iter().find(|text| !text.is_empty());
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -217,7 +217,7 @@ impl Api {
         if head.status.is_success() {
             return Ok(body);
         }
-        let mut status: Status = serde_json::from_slice(&collect(body).await?).unwrap_or_default();
+        let mut status: ApiStatus = serde_json::from_slice(&collect(body).await?).unwrap_or_default();
         // A refused write may be quoted back, by the API server or by another webhook.
         if method != Method::GET && url.0.contains("/secrets") && !is_plain_refusal(&status) {
             status.message = match status.message.split_once(" denied the request") {
@@ -232,7 +232,7 @@ impl Api {
     pub async fn create_with_warnings(&self, url: &Url, object: &Value) -> Result<(Vec<String>, Result<()>)> {
         let (head, body) = self.send(&Method::POST, url, JSON, Some(object)).await?.into_parts();
         let warnings = warnings(&head.headers);
-        let status: Status = serde_json::from_slice(&collect(body).await?).unwrap_or_default();
+        let status: ApiStatus = serde_json::from_slice(&collect(body).await?).unwrap_or_default();
         Ok((warnings, if head.status.is_success() { Ok(()) } else { Err(status.into_error(&head)) }))
     }
 
@@ -275,7 +275,7 @@ fn warnings(headers: &http::HeaderMap) -> Vec<String> {
 }
 
 /// RBAC's refusal, or one of the API server's own that never quotes the object.
-fn is_plain_refusal(status: &Status) -> bool {
+fn is_plain_refusal(status: &ApiStatus) -> bool {
     status.message.contains(" is forbidden: User ")
         || ["NotFound", "Conflict", "AlreadyExists"].contains(&&*status.reason)
 }

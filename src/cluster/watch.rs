@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use self::rereads::Rereads;
-use super::api::{self, Api, Error, JSON, METADATA, Result, Status};
+use super::api::{self, Api, ApiStatus, Error, JSON, METADATA, Result};
 use super::cache::Cache;
 use super::discovery;
 use super::list::{self, Item, Listed, Query, Versioned};
@@ -204,7 +204,7 @@ impl Feed {
         let json = event.object.get().as_bytes();
         match event.r#type {
             "ERROR" => {
-                let Status { code, message, .. } = serde_json::from_slice(json)?;
+                let ApiStatus { code, message, .. } = serde_json::from_slice(json)?;
                 return Err(Error::Status { code, message, retry_after: Duration::ZERO });
             }
             "BOOKMARK" => {}

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
-use crate::check::discover::{self, Discovery, GivenPaths, SourceFile};
+use crate::check::discover::{self, FoundFiles, GivenPaths, SourceFile};
 use crate::check::judge::{Judgement, judge};
 use crate::check::render::{self, Rendering};
 use crate::check::unchecked::{Remedy, Unchecked};
@@ -20,7 +20,7 @@ use crate::flags::values::parse_duration;
 use crate::model::policy::{Inject, Policy};
 use crate::model::scope::Scope;
 use crate::model::text::{count, shell_word};
-use crate::report::check::{Check, ManagedSecret, UncheckedGroup};
+use crate::report::check::{Check, ReportedSecret, UncheckedGroup};
 use crate::report::{Details, Format, Origin, Report, ReportedAcceptance, ReportedFinding, terminal};
 use crate::yaml::location::Remark;
 
@@ -88,7 +88,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         namespace,
     };
     let origin = Origin { generated_at: Timestamp::now(), cluster: String::new(), scope: Scope::of(&checker.policy) };
-    let Discovery { mut files, mut failures, mut unchecked } = discover::load(&args.paths);
+    let FoundFiles { mut files, mut failures, mut unchecked } = discover::load(&args.paths);
     let given_files = files.len();
     let mut judgement = checker.judge(&mut files)?;
     let mut fixes = fix::Fixes::default();
@@ -117,7 +117,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         skipped: judgement.skipped,
         unchecked_groups: checker.groups(&unchecked, &args.paths, &args.rendering),
         managed_secrets: managed_secrets
-            .map(|secret| ManagedSecret {
+            .map(|secret| ReportedSecret {
                 id: secret.id,
                 file: secret.file,
                 line: secret.line,

@@ -30,7 +30,7 @@ use crate::model::scope::Scope;
 use crate::model::staleness::Freshness;
 use crate::model::text::count;
 use crate::report::remainder::Course;
-use crate::report::restart::{Choice, Ending, Restarts};
+use crate::report::restart::{Choice, RestartEnding, Restarts};
 use crate::report::terminal::LiveText;
 use crate::report::{Details, Report};
 
@@ -103,7 +103,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         output.update(&Report { unchecked: unchecked.clone(), ..report });
     };
     if args.consent.dry_run || (planned.is_empty() && beyond_plan.passing().next().is_none()) {
-        restarts.ending = Some(Ending { fresh: None, remainder: beyond_plan });
+        restarts.ending = Some(RestartEnding { fresh: None, remainder: beyond_plan });
         show(&restarts);
         return Ok(if args.consent.dry_run || restarts.is_whole() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
@@ -138,7 +138,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     };
     let left: BTreeSet<_> = fleet.left().into_iter().chain(remainder.holders()).collect();
     let fresh = planned.iter().filter(|id| !left.contains(id)).count();
-    restarts.ending = Some(Ending { fresh: (!planned.is_empty()).then_some(fresh), remainder });
+    restarts.ending = Some(RestartEnding { fresh: (!planned.is_empty()).then_some(fresh), remainder });
     show(&restarts);
     Ok(if restarts.is_whole() { ExitCode::SUCCESS } else { unfinished(&fleet) })
 }

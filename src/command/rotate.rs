@@ -38,7 +38,7 @@ use crate::model::restart::remainder::Remainder;
 use crate::model::restart::renewal::Renewed;
 use crate::model::staleness::history::History;
 use crate::report::remainder::names;
-use crate::report::rotate::{Ending, Rotation};
+use crate::report::rotate::{RotationEnding, RotationReport};
 use crate::report::terminal::{LiveText, complain};
 use crate::report::{Details, Report};
 
@@ -80,16 +80,17 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let planned: Vec<_> = renewals.iter().map(|renewal| (&renewal.plan.id, &renewal.plan.renewal)).collect();
     let with_coverage =
         |flags: &str| request.command("rotate", &format!("{}{flags}{}", args.values.repeated(), pacing.repeated()));
-    let mut rotation = Rotation {
+    let mut rotation = RotationReport {
         place: session.place(),
         wider_command: session.wider_coverage(&request.policy).await.map(|flags| with_coverage(&flags)),
         secrets: renewals.iter().map(|renewal| renewal.plan.clone()).collect(),
         refused,
         consumers: consumers::plan(&planned, index, now),
-        ..Rotation::default()
+        ..RotationReport::default()
     };
     let mut output = LiveText::default();
-    let mut show = |rotation: &Rotation| output.update(&Report::without_findings(Details::Rotate(rotation.clone())));
+    let mut show =
+        |rotation: &RotationReport| output.update(&Report::without_findings(Details::Rotate(rotation.clone())));
     show(&rotation);
     if args.consent.dry_run {
         return Ok(ExitCode::SUCCESS);
@@ -145,7 +146,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     };
 
     let left = fleet.left().into_iter().chain(remainder.holders()).chain(not_renewed(&rotation));
-    let ending = Ending { left: left.cloned().collect::<BTreeSet<_>>(), remainder };
+    let ending = RotationEnding { left: left.cloned().collect::<BTreeSet<_>>(), remainder };
     rotation.ending = Some(ending.clone());
     show(&rotation);
     if ending.is_clear() {
@@ -173,19 +174,19 @@ async fn take_up_new_match(api: &Api, renewed: &[(Id, Renewed)], index: &mut Ind
 }
 
 /// The consumers that need new pods, and whose pods we leave alone.
-fn beyond_reach(rotation: &Rotation) -> impl Iterator<Item = &Id> {
+fn beyond_reach(rotation: &RotationReport) -> impl Iterator<Item = &Id> {
     let others = rotation.consumers.others.iter();
     others.filter(|(_, reason)| matches!(reason, NoRollout::NotOurs | NoRollout::CheckDisabled)).map(|(id, _)| id)
 }
 
 /// The Secrets that may still have the old data.
-fn not_renewed(rotation: &Rotation) -> impl Iterator<Item = &Id> {
+fn not_renewed(rotation: &RotationReport) -> impl Iterator<Item = &Id> {
     let behind = rotation.renewed.iter().filter(|(_, end)| matches!(end, Renewed::NotSynced | Renewed::Failed(_)));
     behind.map(|(id, _)| id).chain(rotation.refused.iter().map(|(id, _)| id))
 }
 
 /// The history of each Secret that changed. `index` is from before the change.
-fn seen_changes(rotation: &Rotation, index: &Index, now: Timestamp) -> BTreeMap<Id, History> {
+fn seen_changes(rotation: &RotationReport, index: &Index, now: Timestamp) -> BTreeMap<Id, History> {
     let mut seen = BTreeMap::new();
     for (planned, (id, renewed)) in rotation.secrets.iter().zip(&rotation.renewed) {
         if let Renewed::Changed(change) = renewed {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use self::diagnose::Installed;
+use self::diagnose::WebhookConfigurations;
 use self::probe::Answers;
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut show = |verify: &Verify| output.update(&Report::without_findings(Details::Verify(verify.clone())));
     let mut verify = Verify { namespace: session.namespace.clone(), ..Verify::default() };
 
-    let installed = Installed::read(&session.api).await;
+    let installed = WebhookConfigurations::read(&session.api).await;
     let Answers { probes, off } = probe::all(&session.api, &session.namespace, installed.workload_kind()).await?;
     verify.probes = probes.iter().map(|(_, probe)| probe.clone()).collect();
     verify.off = off;
@@ -75,7 +75,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// The first webhook that was missed is diagnosed. With none missed, one that could not be checked is an error.
-async fn conclude(session: &Session, installed: &Installed, probes: &[(Stage, Probe)]) -> Result<Conclusion> {
+async fn conclude(
+    session: &Session,
+    installed: &WebhookConfigurations,
+    probes: &[(Stage, Probe)],
+) -> Result<Conclusion> {
     let Session { api, namespace, .. } = session;
     let mut unchecked = 0;
     for (stage, probe) in probes {

@@ -21,7 +21,7 @@ use crate::model::holders::{self, Question};
 use crate::model::policy::{Inject, Policy};
 use crate::model::resource::kind::Kind;
 use crate::model::staleness::stamp::whole_second;
-use crate::report::wait::{self, Wait};
+use crate::report::wait::{self, WaitReport};
 use crate::report::{Details, Format, Report, terminal};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -81,7 +81,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let clearance = watcher.until_clear(deadline).await?;
 
     let assessment = Assessment { unchecked: clearance.unseen.clone(), ..Assessment::default() };
-    let wait = Wait::new(clearance, since);
+    let wait = WaitReport::new(clearance, since);
     let status = match wait.verdict {
         Verdict::Clear => 0,
         Verdict::Held => 1,

@@ -74,7 +74,7 @@ pub struct FollowedSecret {
 pub struct Blocker {
     #[serde(flatten)]
     pub id: Id,
-    pub state: State,
+    pub state: BlockerState,
     pub secret: Arc<str>,
     pub pods: Vec<Arc<str>>,
     pub keys: Vec<Box<str>>,
@@ -84,7 +84,7 @@ pub struct Blocker {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
+pub enum BlockerState {
     NotSynced,
     LaggingCopy,
     Stale,
@@ -104,7 +104,7 @@ pub enum Verdict {
     Unknown,
 }
 
-impl State {
+impl BlockerState {
     pub fn name(self) -> &'static str {
         match self {
             Self::NotSynced => "not-synced",
@@ -118,7 +118,7 @@ impl State {
     }
 }
 
-impl Serialize for State {
+impl Serialize for BlockerState {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
     }
@@ -129,7 +129,7 @@ fn in_words<S: Serializer>(fix: &Fix, serializer: S) -> Result<S::Ok, S::Error> 
 }
 
 impl Blocker {
-    fn new(id: &Id, state: State, secret: &Arc<str>, message: String, fix: Fix) -> Self {
+    fn new(id: &Id, state: BlockerState, secret: &Arc<str>, message: String, fix: Fix) -> Self {
         Self { id: id.clone(), state, secret: secret.clone(), pods: Vec::new(), keys: Vec::new(), message, fix }
     }
 }
@@ -221,7 +221,7 @@ fn lagging(copy: &Id, source: &Id, lag: &Lag) -> Option<Blocker> {
     let message = format!("it is a copy of {source}, and lags in {}", some_of(&lag.keys));
     Some(Blocker {
         keys: lag.keys.clone(),
-        ..Blocker::new(copy, State::LaggingCopy, &copy.name, message, Fix::AwaitCopy)
+        ..Blocker::new(copy, BlockerState::LaggingCopy, &copy.name, message, Fix::AwaitCopy)
     })
 }
 

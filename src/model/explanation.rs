@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use self::consumer::Consumer;
-use self::keys::Key;
+use self::keys::ExplainedKey;
 use crate::model::policy::Context;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
@@ -40,7 +40,7 @@ pub struct Explained {
     /// Whether its data differs from that Secret's. `None` when they were not compared.
     pub lags: Option<bool>,
     pub external_secrets: Vec<Writer>,
-    pub keys: Vec<Key>,
+    pub keys: Vec<ExplainedKey>,
     pub consumers: Vec<Consumer>,
 }
 

@@ -10,7 +10,7 @@ use crate::model::findings::evaluate;
 use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
 use crate::model::policy::{Context, Inject, Policy, Validate};
-use crate::model::reloader::access::{Access, Question};
+use crate::model::reloader::access::{Access, AccessQuestion};
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
@@ -168,7 +168,7 @@ impl World {
     }
 
     /// Answers each question about the rights of a Reloader.
-    pub fn with_access(mut self, answer: impl Fn(&Question) -> Access) -> Self {
+    pub fn with_access(mut self, answer: impl Fn(&AccessQuestion) -> Access) -> Self {
         let questions = self.index.access_questions();
         self.index.set_access(questions.iter().map(|question| (question.clone(), answer(question))).collect());
         self

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use crate::model::index::compared_writes::ComparedWrite;
 use crate::model::index::namespace::{EMPTY, Namespace};
 use crate::model::policy::{Context, Inject, Policy, Visibility};
-use crate::model::reloader::access::{Access, Question};
+use crate::model::reloader::access::{Access, AccessQuestion};
 use crate::model::reloader::discovery::Discovery;
 use crate::model::reloader::{Reach, Reloader};
 use crate::model::resource::id::Id;
@@ -164,12 +164,12 @@ impl Index {
     }
 
     /// What must be known of the Reloaders found, before they count.
-    pub fn access_questions(&self) -> BTreeSet<Question> {
+    pub fn access_questions(&self) -> BTreeSet<AccessQuestion> {
         self.discovery.questions(&self.policy.reloader)
     }
 
     /// Replaces all the answers, and gives the objects to look at again.
-    pub fn set_access(&mut self, answers: BTreeMap<Question, Access>) -> BTreeSet<Id> {
+    pub fn set_access(&mut self, answers: BTreeMap<AccessQuestion, Access>) -> BTreeSet<Id> {
         self.discovery.set_answers(answers);
         self.reconsider_reloaders()
     }

@@ -11,13 +11,13 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 const MAX_COMPARED: usize = 16;
 
 pub struct Instability<'a> {
-    pub cause: Cause<'a>,
+    pub cause: ChangeCause<'a>,
     /// The time from one needless change to the next. `None` when no schedule brings one.
     pub period: Option<SignedDuration>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Cause<'a> {
+pub enum ChangeCause<'a> {
     Template {
         writer: &'a ExternalSecret,
         function: &'static str,
@@ -66,14 +66,14 @@ pub fn looping_keys(secret: &SecretWithWriters) -> Vec<Key> {
     let mut keys = Vec::new();
     for instability in instabilities(secret).iter().filter(|instability| instability.is_loop()) {
         match instability.cause {
-            Cause::Template { writer, .. } => {
+            ChangeCause::Template { writer, .. } => {
                 keys.extend(writer.writes.unrepeatable.iter().map(|(key, _)| key.clone()))
             }
-            Cause::Overwriting([first, second]) => {
+            ChangeCause::Overwriting([first, second]) => {
                 keys.extend(first.writes.overwritten(&second.writes).cloned());
                 keys.extend(second.writes.overwritten(&first.writes).cloned());
             }
-            Cause::Refused(_) => {}
+            ChangeCause::Refused(_) => {}
         }
     }
     keys
@@ -92,7 +92,7 @@ fn of_template(writer: &ExternalSecret) -> Vec<Instability<'_>> {
     let calls = writer.writes.unrepeatable.iter();
     calls
         .map(|(_, call)| Instability {
-            cause: Cause::Template { writer, function: call.function },
+            cause: ChangeCause::Template { writer, function: call.function },
             period: Some(interval.max(call.lasts)),
         })
         .collect()
@@ -102,7 +102,7 @@ fn of_pair<'a>(first: &'a ExternalSecret, second: &'a ExternalSecret, has_owner:
     let keys: Vec<_> =
         first.writes.overwritten(&second.writes).chain(second.writes.overwritten(&first.writes)).collect();
     if is_owner(first) || is_owner(second) {
-        let cause = Cause::Refused([first, second]);
+        let cause = ChangeCause::Refused([first, second]);
         return Some(Instability { cause, period: None });
     }
     if has_owner || keys.is_empty() {
@@ -110,5 +110,5 @@ fn of_pair<'a>(first: &'a ExternalSecret, second: &'a ExternalSecret, has_owner:
     }
     // Each refresh of the slower one changes the data, and the faster one changes it back.
     let period = first.refresh_interval().zip(second.refresh_interval()).map(|(a, b)| a.max(b) / 2);
-    Some(Instability { cause: Cause::Overwriting([first, second]), period })
+    Some(Instability { cause: ChangeCause::Overwriting([first, second]), period })
 }

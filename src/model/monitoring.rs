@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use self::cause::Cause;
+use self::cause::DoubtCause;
 use crate::model::findings::acceptance::Evaluation;
 use crate::model::findings::case::Case;
 use crate::model::findings::code::Code;
@@ -41,7 +41,7 @@ pub struct OldData {
     pub code: Code,
     /// The first change that we saw its pods to lack.
     pub since: Timestamp,
-    pub cause: Option<Cause>,
+    pub cause: Option<DoubtCause>,
 }
 
 /// What a workload's pods have come to hold of one Secret.

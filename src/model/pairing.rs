@@ -20,7 +20,7 @@ pub enum Pairing {
     OptedOut(OptOut),
     Unpaired(Gap),
     /// The workload has `search`, and we cannot tell whether the Secret has `match`.
-    Unknown(Doubt),
+    Unknown(PairingDoubt),
 }
 
 /// Why Reloader leaves a workload running although nobody asked it to.
@@ -42,7 +42,7 @@ pub enum Gap {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Doubt {
+pub enum PairingDoubt {
     /// The Secret does not exist yet, and ESO will render its annotations from a template.
     RenderedByEso,
     /// Secrets cannot be listed, and no ExternalSecret gives this one `match`.
@@ -126,9 +126,9 @@ impl<'a> Pair<'a> {
         } else if !only_lacks_match {
             Pairing::Unpaired(self.gap_on_workload())
         } else if cx.is_hidden(self.secret) {
-            Pairing::Unknown(Doubt::SecretHidden)
+            Pairing::Unknown(PairingDoubt::SecretHidden)
         } else if self.secret.has_unknown_annotations() {
-            Pairing::Unknown(Doubt::RenderedByEso)
+            Pairing::Unknown(PairingDoubt::RenderedByEso)
         } else if would_loop(self.secret) {
             Pairing::Unpaired(Gap::UnstableData)
         } else {

@@ -22,7 +22,7 @@ pub struct Check {
     /// All that the report lists as unchecked, by cause.
     pub unchecked_groups: Vec<UncheckedGroup>,
     /// Once for each cluster that has it.
-    pub managed_secrets: Vec<ManagedSecret>,
+    pub managed_secrets: Vec<ReportedSecret>,
     /// The Secrets that a workload references and no manifest defines.
     pub undefined_secrets: BTreeSet<Id>,
     /// How many annotations `--fix` added, or in a dry run would add.
@@ -55,7 +55,7 @@ impl UncheckedGroup {
 }
 
 #[derive(Serialize)]
-pub struct ManagedSecret {
+pub struct ReportedSecret {
     #[serde(flatten)]
     pub id: Id,
     pub file: String,
@@ -65,7 +65,7 @@ pub struct ManagedSecret {
 }
 
 impl Check {
-    pub(super) fn without_consumer(&self) -> impl Iterator<Item = &ManagedSecret> {
+    pub(super) fn without_consumer(&self) -> impl Iterator<Item = &ReportedSecret> {
         self.managed_secrets.iter().filter(|secret| secret.consumers == 0)
     }
 
@@ -109,7 +109,7 @@ pub(super) fn render(page: &mut Page, report: &Report, check: &Check) {
     if check.verbose {
         page.section("Skipped", &check.skipped);
         page.section("Not defined, and so not checked", &check.undefined_secrets);
-        let describe = |secret: &ManagedSecret| format!("{}:{}: {}", secret.file, secret.line, secret.id);
+        let describe = |secret: &ReportedSecret| format!("{}:{}: {}", secret.file, secret.line, secret.id);
         page.section("No consumer in sight", check.without_consumer().map(describe));
     }
 

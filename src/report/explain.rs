@@ -6,7 +6,7 @@ use super::text::{API_READERS, Page};
 use super::{Report, table};
 use crate::model::explanation::Explained;
 use crate::model::explanation::consumer::{Consumer, PodAge};
-use crate::model::explanation::keys::Key;
+use crate::model::explanation::keys::ExplainedKey;
 use crate::model::pairing::Pairing;
 use crate::model::resource::id::Id;
 use crate::model::resource::pod_spec::KeysRead;
@@ -200,7 +200,7 @@ fn keys(secret: &Explained, now: Timestamp) -> Option<Tree> {
     (is_by_key && !children.is_empty()).then(|| Tree { label: "keys".to_owned(), children })
 }
 
-fn describe_key(key: &Key, now: Timestamp) -> String {
+fn describe_key(key: &ExplainedKey, now: Timestamp) -> String {
     let names = |ids: &[Id]| some_of(ids.iter().map(|id| format!("{} {}", id.kind, id.name)));
     let mut facts = Vec::from_iter(key.changed_at.map(|time| format!("changed {}", ago(time, now))));
     facts.push(if key.read_by.is_empty() {

@@ -30,7 +30,7 @@ pub struct Restarts {
     pub left_unready: Vec<Id>,
     pub course: Course,
     /// `None` until the end.
-    pub ending: Option<Ending>,
+    pub ending: Option<RestartEnding>,
 }
 
 /// Which workloads the user asked for.
@@ -43,7 +43,7 @@ pub enum Choice {
 }
 
 #[derive(Clone)]
-pub struct Ending {
+pub struct RestartEnding {
     /// How many of the stale workloads are now fresh. `None` when no restart was tried.
     pub fresh: Option<usize>,
     pub remainder: Remainder,
@@ -52,7 +52,8 @@ pub struct Ending {
 impl Restarts {
     /// Whether it has ended with everything that it answers for shown to be fresh.
     pub fn is_whole(&self) -> bool {
-        let is_whole = |ending: &Ending| ending.remainder.is_empty() && ending.fresh.unwrap_or(0) == self.stale.len();
+        let is_whole =
+            |ending: &RestartEnding| ending.remainder.is_empty() && ending.fresh.unwrap_or(0) == self.stale.len();
         self.ending.as_ref().is_some_and(is_whole)
     }
 }
@@ -61,7 +62,7 @@ pub(super) fn render(page: &mut Page, report: &Report, restarts: &Restarts) {
     render_plan(page, restarts);
     page.section("Not checked", &report.unchecked);
     restarts.course.render(page);
-    let Some(Ending { fresh, remainder }) = &restarts.ending else { return };
+    let Some(RestartEnding { fresh, remainder }) = &restarts.ending else { return };
     if let Some(fresh) = fresh {
         page.line(format!("{fresh} of {} now fresh.", count(restarts.stale.len(), "workload")));
     }

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use super::remainder::{Course, NOT_OURS, render_remainder, render_wider_command};
 use super::text::{API_READERS, Page};
 use crate::model::resource::id::Id;
-use crate::model::restart::consumers::{Consumer, Consumers, Expectation, NoRollout};
+use crate::model::restart::consumers::{Consumers, Expectation, FollowedConsumer, NoRollout};
 use crate::model::restart::remainder::Remainder;
 use crate::model::restart::renewal::{GivenKey, Refusal, Renewal, Renewed};
 use crate::model::restart::sync_windows::Syncing;
 use crate::model::text::some_of;
 
 #[derive(Clone, Default)]
-pub struct Rotation {
+pub struct RotationReport {
     /// Where it looked, such as "namespace shop".
     pub place: String,
     /// The same command with the coverage of the installed secretwire, where that covers more.
@@ -25,7 +25,7 @@ pub struct Rotation {
     pub renewed: Vec<(Id, Renewed)>,
     pub course: Course,
     /// `None` until the end.
-    pub ending: Option<Ending>,
+    pub ending: Option<RotationEnding>,
 }
 
 #[derive(Clone)]
@@ -39,19 +39,19 @@ pub struct PlannedSecret {
 }
 
 #[derive(Clone)]
-pub struct Ending {
+pub struct RotationEnding {
     pub remainder: Remainder,
     /// Every Secret and consumer that was not shown to be fresh.
     pub left: BTreeSet<Id>,
 }
 
-impl Ending {
+impl RotationEnding {
     pub fn is_clear(&self) -> bool {
         self.left.is_empty() && self.remainder.is_empty()
     }
 }
 
-pub(super) fn render(page: &mut Page, rotation: &Rotation) {
+pub(super) fn render(page: &mut Page, rotation: &RotationReport) {
     for secret in &rotation.secrets {
         render_plan(page, secret);
     }
@@ -93,7 +93,7 @@ pub(super) fn render(page: &mut Page, rotation: &Rotation) {
 }
 
 /// Such as "password in Secret db".
-fn rotated_data(rotation: &Rotation) -> String {
+fn rotated_data(rotation: &RotationReport) -> String {
     match (&rotation.secrets[..], rotation.refused.len()) {
         ([PlannedSecret { id, renewal: Renewal::Write(keys), .. }], _) => {
             format!("{} in Secret {}", some_of(keys), id.name)
@@ -148,7 +148,7 @@ fn render_consumers(page: &mut Page, consumers: &Consumers) {
     page.section("Consumers", lines.iter().map(|(id, text)| format!("{id}: {text}")));
 }
 
-fn expectation(consumer: &Consumer) -> String {
+fn expectation(consumer: &FollowedConsumer) -> String {
     let text = match &consumer.expectation {
         Expectation::KeepsOldData(reason) => return format!("will keep the old data, as {reason}"),
         Expectation::ReloaderRestarts => "Reloader will restart it",

@@ -10,7 +10,7 @@ use crate::model::findings::fix::Fix;
 use crate::model::text::{count, span};
 
 #[derive(Serialize)]
-pub struct Wait {
+pub struct WaitReport {
     pub verdict: Verdict,
     #[serde(flatten)]
     pub clearance: Clearance,
@@ -18,7 +18,7 @@ pub struct Wait {
     pub caveats: Vec<String>,
 }
 
-impl Wait {
+impl WaitReport {
     pub fn new(clearance: Clearance, since: Since) -> Self {
         let mut caveats = Vec::new();
         let sources = || clearance.secrets.iter().filter(|secret| secret.copy_of.is_none());
@@ -36,7 +36,7 @@ impl Wait {
     }
 }
 
-pub(super) fn render(page: &mut Page, report: &Report, wait: &Wait) {
+pub(super) fn render(page: &mut Page, report: &Report, wait: &WaitReport) {
     let Some(Origin { generated_at, scope, .. }) = &report.origin else { return };
     let Clearance { secrets, pods, blockers, .. } = &wait.clearance;
     for secret in secrets {

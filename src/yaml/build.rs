@@ -25,7 +25,7 @@ struct Size {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Collection {
+pub enum CollectionKind {
     List,
     BlockMap,
     FlowMap,
@@ -35,7 +35,7 @@ pub enum Collection {
 struct OpenCollection {
     start: usize,
     anchor: Option<Rc<str>>,
-    collection: Collection,
+    collection: CollectionKind,
     /// A map's are keys and values in turn.
     children: Vec<Node>,
     size: Size,
@@ -69,7 +69,7 @@ impl<'a> Builder<'a> {
         self.held = 0;
     }
 
-    pub fn open(&mut self, start: usize, anchor: Option<String>, collection: Collection) -> Result<(), Fault> {
+    pub fn open(&mut self, start: usize, anchor: Option<String>, collection: CollectionKind) -> Result<(), Fault> {
         self.check_depth(start, 1)?;
         self.open.push(OpenCollection {
             start,
@@ -84,9 +84,9 @@ impl<'a> Builder<'a> {
     pub fn close(&mut self, end: usize) -> Result<(), Fault> {
         let Some(OpenCollection { start, anchor, collection, children, size }) = self.open.pop() else { return Ok(()) };
         let value = match collection {
-            Collection::List => Value::List(children.into()),
-            Collection::BlockMap => Value::Map { entries: entries(children)?.into(), flow: false },
-            Collection::FlowMap => Value::Map { entries: entries(children)?.into(), flow: true },
+            CollectionKind::List => Value::List(children.into()),
+            CollectionKind::BlockMap => Value::Map { entries: entries(children)?.into(), flow: false },
+            CollectionKind::FlowMap => Value::Map { entries: entries(children)?.into(), flow: true },
         };
         self.define(
             Node { value, span: start..end, anchor },
@@ -166,8 +166,8 @@ impl<'a> Builder<'a> {
     /// Whether the innermost open collection is the document's `items`, and no alias can ask for it later.
     fn is_in_items(&self) -> bool {
         let [root, list] = &self.open[..] else { return false };
-        root.collection != Collection::List
-            && list.collection == Collection::List
+        root.collection != CollectionKind::List
+            && list.collection == CollectionKind::List
             && list.anchor.is_none()
             && root.children.last().and_then(Node::scalar) == Some("items")
     }

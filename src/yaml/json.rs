@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 
-use super::build::{Builder, Collection, resolve};
+use super::build::{Builder, CollectionKind, resolve};
 use super::node::Value;
 use super::read::Fault;
 
@@ -26,8 +26,8 @@ fn tokenize(text: &str, mut at: usize, builder: &mut Builder) -> Result<(), Faul
         let start = at;
         at += 1;
         match byte {
-            b'{' => builder.open(start, None, Collection::FlowMap)?,
-            b'[' => builder.open(start, None, Collection::List)?,
+            b'{' => builder.open(start, None, CollectionKind::FlowMap)?,
+            b'[' => builder.open(start, None, CollectionKind::List)?,
             b'}' | b']' => builder.close(at)?,
             b'"' => {
                 let mut strings = serde_json::Deserializer::from_str(&text[start..]).into_iter::<String>();

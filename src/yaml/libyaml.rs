@@ -9,7 +9,7 @@ use std::sync::Once;
 
 use libyaml_safer::{EventData, MappingStyle, Parser, ScalarStyle, SequenceStyle};
 
-use super::build::{Builder, Collection, resolve};
+use super::build::{Builder, CollectionKind, resolve};
 use super::node::Value;
 use super::read::{Fault, FaultKind};
 
@@ -71,13 +71,13 @@ fn parse(text: &str, document: Range<usize>, builder: &mut Builder) -> Result<()
             }
             EventData::SequenceStart { anchor, style, .. } => {
                 flow_depth += usize::from(style == SequenceStyle::Flow);
-                builder.open(span.start, anchor, Collection::List)?
+                builder.open(span.start, anchor, CollectionKind::List)?
             }
             EventData::MappingStart { anchor, style: MappingStyle::Flow, .. } => {
                 flow_depth += 1;
-                builder.open(span.start, anchor, Collection::FlowMap)?
+                builder.open(span.start, anchor, CollectionKind::FlowMap)?
             }
-            EventData::MappingStart { anchor, .. } => builder.open(span.start, anchor, Collection::BlockMap)?,
+            EventData::MappingStart { anchor, .. } => builder.open(span.start, anchor, CollectionKind::BlockMap)?,
             EventData::SequenceEnd | EventData::MappingEnd => {
                 // Nothing in block style can be inside flow style.
                 flow_depth = flow_depth.saturating_sub(1);

@@ -6,14 +6,17 @@ use globset::Glob;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::job::{Build, Chart, Job, Obstacle, Release, RemoteChart, Target, Values, first_set, items, scalar, text};
+use super::job::{
+    Build, Chart, DeployedSource, Release, RemoteChart, RenderFailure, RenderJob, Values, first_set, items, scalar,
+    text,
+};
 use super::repository::Repository;
 use crate::check::discover::{SourceFile, is_manifest};
 use crate::check::{kustomize, skip};
 use crate::yaml::read;
 
 /// One or more for each of its sources.
-pub fn application(object: &Value, repository: &Repository) -> Vec<Result<Target, Obstacle>> {
+pub fn application(object: &Value, repository: &Repository) -> Vec<Result<DeployedSource, RenderFailure>> {
     let spec = &object["spec"];
     let sources = match items(&spec["sources"]) {
         [] => std::slice::from_ref(&spec["source"]),
@@ -29,8 +32,12 @@ pub fn application(object: &Value, repository: &Repository) -> Vec<Result<Target
         "" | "in-cluster" | "https://kubernetes.default.svc" => None,
         other => Some(other.to_owned()),
     };
-    let target =
-        |job| Target { job, namespace: application.namespace.to_owned(), cluster: cluster.clone(), doubt: None };
+    let target = |job| DeployedSource {
+        job,
+        namespace: application.namespace.to_owned(),
+        cluster: cluster.clone(),
+        doubt: None,
+    };
     let mut targets = Vec::new();
     for source in sources {
         match application.jobs(source) {
@@ -49,10 +56,10 @@ struct Application<'a> {
 }
 
 impl Application<'_> {
-    fn jobs(&self, source: &Value) -> Result<Vec<Job>, Obstacle> {
+    fn jobs(&self, source: &Value) -> Result<Vec<RenderJob>, RenderFailure> {
         let (url, path, chart) = (text(&source["repoURL"]), text(&source["path"]), text(&source["chart"]));
         if !source["plugin"].is_null() {
-            return Err(Obstacle::failed("it is rendered by a plugin, and secretwire runs none"));
+            return Err(RenderFailure::failed("it is rendered by a plugin, and secretwire runs none"));
         }
         if let Some((repository, name)) = remote_chart(url, chart) {
             let chart = RemoteChart {
@@ -68,7 +75,7 @@ impl Application<'_> {
             return if source["ref"].is_string() {
                 Ok(Vec::new())
             } else {
-                Err(Obstacle::failed("it has no path and no chart"))
+                Err(RenderFailure::failed("it has no path and no chart"))
             };
         }
         self.repository.ensure_is_this(url)?;
@@ -88,7 +95,7 @@ impl Application<'_> {
     }
 
     /// Files in the source's folder override its settings. Argo CD's Image Updater writes them.
-    fn with_overrides(&self, source: &Value, folder: &Path) -> Result<Value, Obstacle> {
+    fn with_overrides(&self, source: &Value, folder: &Path) -> Result<Value, RenderFailure> {
         let mut source = source.clone();
         for name in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", self.name)] {
             let Ok(path) = self.repository.resolve(folder, &name) else { continue };
@@ -96,13 +103,13 @@ impl Application<'_> {
                 json_patch::merge(&mut source, &Value::deserialize(overrides).unwrap_or_default());
             });
             if let Some(fault) = faults.first() {
-                return Err(Obstacle::failed(format!("{name} does not parse: {}", fault.message)));
+                return Err(RenderFailure::failed(format!("{name} does not parse: {}", fault.message)));
             }
         }
         Ok(source)
     }
 
-    fn build(&self, folder: &Path, settings: &Value) -> Result<Job, Obstacle> {
+    fn build(&self, folder: &Path, settings: &Value) -> Result<RenderJob, RenderFailure> {
         let mut build = Build::of_folder(folder).with_fields_of(settings);
         build.set("namespace", text(&settings["namespace"]));
         if settings["commonAnnotations"].is_object() {
@@ -115,11 +122,11 @@ impl Application<'_> {
                 Err(obstacle) => return Err(obstacle),
             }
         }
-        Ok(Job::Kustomize(build))
+        Ok(RenderJob::Kustomize(build))
     }
 
     /// From the weakest to the strongest: files, `values` or else `valuesObject`, parameters.
-    fn release(&self, chart: Chart, settings: &Value) -> Result<Job, Obstacle> {
+    fn release(&self, chart: Chart, settings: &Value) -> Result<RenderJob, RenderFailure> {
         let name = first_set(&[text(&settings["releaseName"]), self.name]);
         let mut release = Release::new(chart, name, first_set(&[text(&settings["namespace"]), self.namespace]));
         let is_optional = settings["ignoreMissingValueFiles"] == true;
@@ -139,21 +146,22 @@ impl Application<'_> {
             release.values.push(Values::Set { key, value, is_string });
         }
         if !items(&settings["fileParameters"]).is_empty() {
-            return Err(Obstacle::failed("secretwire does not follow fileParameters"));
+            return Err(RenderFailure::failed("secretwire does not follow fileParameters"));
         }
-        Ok(Job::Helm(release))
+        Ok(RenderJob::Helm(release))
     }
 
     /// `None` for an optional file that is not there.
-    fn values_file(&self, chart: &Chart, path: &str, is_optional: bool) -> Result<Option<Values>, Obstacle> {
+    fn values_file(&self, chart: &Chart, path: &str, is_optional: bool) -> Result<Option<Values>, RenderFailure> {
         if path.contains("://") {
-            return Err(Obstacle::failed("one of its values files is a URL, which secretwire does not fetch"));
+            return Err(RenderFailure::failed("one of its values files is a URL, which secretwire does not fetch"));
         }
         let from_other_source = path.strip_prefix('$').and_then(|rest| rest.split_once('/'));
         let found = match (from_other_source, chart) {
             (Some((name, path)), _) => {
                 let source = self.sources.iter().find(|source| source["ref"] == name);
-                let source = source.ok_or_else(|| Obstacle::failed(format!("it has no source with the ref {name}")))?;
+                let source =
+                    source.ok_or_else(|| RenderFailure::failed(format!("it has no source with the ref {name}")))?;
                 self.repository.ensure_is_this(text(&source["repoURL"]))?;
                 self.repository.resolve(&self.repository.top, path)
             }
@@ -177,12 +185,12 @@ fn remote_chart<'a>(url: &'a str, chart: &'a str) -> Option<(String, &'a str)> {
     Some((if url.contains("://") { url.to_owned() } else { format!("oci://{url}") }, chart))
 }
 
-fn files_in(folder: &Path, settings: &Value) -> Result<Vec<Job>, Obstacle> {
+fn files_in(folder: &Path, settings: &Value) -> Result<Vec<RenderJob>, RenderFailure> {
     let glob = |field: &str| match text(&settings[field]) {
         "" => Ok(None),
         pattern => Glob::new(pattern)
             .map(|glob| Some(glob.compile_matcher()))
-            .map_err(|error| Obstacle::failed(error.to_string())),
+            .map_err(|error| RenderFailure::failed(error.to_string())),
     };
     let (include, exclude) = (glob("include")?, glob("exclude")?);
     let mut walker = ignore::WalkBuilder::new(folder);
@@ -198,10 +206,10 @@ fn files_in(folder: &Path, settings: &Value) -> Result<Vec<Job>, Obstacle> {
             continue;
         }
         if path.extension().is_some_and(|extension| extension == "jsonnet") {
-            return Err(Obstacle::failed("its folder holds Jsonnet, which secretwire does not render"));
+            return Err(RenderFailure::failed("its folder holds Jsonnet, which secretwire does not render"));
         }
         if is_manifest(&path) {
-            jobs.push(Job::File(path.canonicalize()?));
+            jobs.push(RenderJob::File(path.canonicalize()?));
         }
     }
     Ok(jobs)

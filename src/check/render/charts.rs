@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::job::{Chart, Obstacle, RemoteChart};
+use super::job::{Chart, RemoteChart, RenderFailure};
 use super::{Options, program};
 use crate::check::discover::SourceFile;
 use crate::check::skip::is_chart;
@@ -18,7 +18,7 @@ use crate::yaml::read;
 /// Ends a circle of dependencies.
 const MAX_DEPENDENCY_DEPTH: usize = 8;
 
-type Found = Result<PathBuf, Obstacle>;
+type Found = Result<PathBuf, RenderFailure>;
 
 pub struct Charts<'a> {
     options: &'a Options,
@@ -57,7 +57,7 @@ impl<'a> Charts<'a> {
         }
         let wanted = format!("chart {} {}", remote.name, remote.version);
         let versions: Vec<_> = supplied_copies(remote, self.options).into_iter().map(|copy| copy.version).collect();
-        Err(Obstacle::fetch_needed(match versions[..] {
+        Err(RenderFailure::fetch_needed(match versions[..] {
             [] => format!("{} needs --chart-dir or --pull", wanted.trim_end()),
             _ => format!("{} needs --pull, as --chart-dir has {}", wanted.trim_end(), versions.join(" and ")),
         }))
@@ -68,7 +68,7 @@ impl<'a> Charts<'a> {
         // Helm would take anything else for a path on this machine.
         let is_plain = |step: &str| step.starts_with(char::is_alphanumeric);
         if !name.split('/').all(is_plain) {
-            return Err(Obstacle::failed(format!("{name} is no name of a chart")));
+            return Err(RenderFailure::failed(format!("{name} is no name of a chart")));
         }
         let folder = tempfile::tempdir_in(&self.scratch)?.keep();
         let mut command = helm(&folder);
@@ -84,12 +84,14 @@ impl<'a> Charts<'a> {
             Some(("https" | "http", _)) => command.arg(format!("--repo={repository}")).arg("--").arg(name),
             _ => {
                 let message = format!("chart {name} needs --chart-dir, as no manifest gives an HTTP or OCI URL for it");
-                return Err(Obstacle::elsewhere(message));
+                return Err(RenderFailure::elsewhere(message));
             }
         };
         program::run(command, &folder, self.options)?;
         let mut unpacked = entries(&folder.join("pulled")).into_iter();
-        unpacked.find(|path| is_chart(path)).ok_or_else(|| Obstacle::failed(format!("helm pulled no chart {name}")))
+        unpacked
+            .find(|path| is_chart(path))
+            .ok_or_else(|| RenderFailure::failed(format!("helm pulled no chart {name}")))
     }
 
     /// Makes `copy` a chart of links to this one's files, with the dependencies that it lacks. `helm dependency build`
@@ -100,7 +102,7 @@ impl<'a> Charts<'a> {
 
     fn stage_at_depth(&self, chart: &Path, copy: &Path, depth: usize) -> Found {
         if depth > MAX_DEPENDENCY_DEPTH {
-            return Err(Obstacle::failed(format!("its dependencies are over {MAX_DEPENDENCY_DEPTH} levels deep")));
+            return Err(RenderFailure::failed(format!("its dependencies are over {MAX_DEPENDENCY_DEPTH} levels deep")));
         }
         if !chart.is_dir() {
             return Ok(chart.to_owned());
@@ -120,7 +122,7 @@ impl<'a> Charts<'a> {
                     .canonicalize()
                     .ok()
                     .filter(|path| is_chart(path))
-                    .ok_or_else(|| Obstacle::failed(format!("its dependency {path} is no chart")))?,
+                    .ok_or_else(|| RenderFailure::failed(format!("its dependency {path} is no chart")))?,
                 None => self.find(&Chart::Remote(dependency))?,
             };
             if found.is_dir() {

@@ -7,10 +7,11 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::job::{
-    Build, Chart, Job, Obstacle, Release, RemoteChart, Target, Values, Variables, first_set, items, scalar, text,
+    Build, Chart, DeployedSource, Release, RemoteChart, RenderFailure, RenderJob, Substitutions, Values, first_set,
+    items, scalar, text,
 };
 use super::repository::Repository;
-use super::tree::Surroundings;
+use super::tree::Referents;
 use crate::check::definition::Doubt;
 use crate::check::discover::SourceFile;
 use crate::check::kustomize;
@@ -21,9 +22,9 @@ const MAX_RELEASE_NAME: usize = 53;
 pub fn kustomization(
     object: &Value,
     namespace: &str,
-    around: &Surroundings,
+    around: &Referents,
     repository: &mut Repository,
-) -> Result<Target, Obstacle> {
+) -> Result<DeployedSource, RenderFailure> {
     let spec = &object["spec"];
     repository.ensure_is_this(source_url(&spec["sourceRef"], namespace, around))?;
     let folder = repository.resolve(&repository.top, text(&spec["path"]))?;
@@ -45,7 +46,12 @@ pub fn kustomization(
     let own_namespace = repository.kustomizations.get(&folder).map_or("", |own| &own.namespace);
     build.set("namespace", first_set(&[text(&spec["targetNamespace"]), own_namespace]));
     add_common_annotations(&mut build, spec);
-    Ok(Target { job: Job::Kustomize(build), namespace: String::new(), cluster: cluster(spec, namespace), doubt: None })
+    Ok(DeployedSource {
+        job: RenderJob::Kustomize(build),
+        namespace: String::new(),
+        cluster: cluster(spec, namespace),
+        doubt: None,
+    })
 }
 
 /// Where a folder has no kustomization, Flux makes one of the manifests and kustomizations below it.
@@ -77,9 +83,9 @@ fn add_common_annotations(build: &mut Build, spec: &Value) {
     }
 }
 
-fn variables(post_build: &Value, namespace: &str, around: &Surroundings) -> Option<Variables> {
+fn variables(post_build: &Value, namespace: &str, around: &Referents) -> Option<Substitutions> {
     post_build.as_object()?;
-    let mut variables = Variables { are_complete: true, ..Variables::default() };
+    let mut variables = Substitutions { are_complete: true, ..Substitutions::default() };
     for reference in items(&post_build["substituteFrom"]) {
         // A Secret's values would show in names, and so in the report.
         let config_map = match text(&reference["kind"]) {
@@ -104,22 +110,22 @@ fn cluster(spec: &Value, namespace: &str) -> Option<String> {
     Some(format!("{namespace}/{}", Value::from(config.clone())))
 }
 
-fn source_spec<'a>(reference: &Value, namespace: &str, around: &Surroundings<'a>) -> &'a Value {
+fn source_spec<'a>(reference: &Value, namespace: &str, around: &Referents<'a>) -> &'a Value {
     let namespace = first_set(&[text(&reference["namespace"]), namespace]);
     around.source(text(&reference["kind"]), namespace, text(&reference["name"])).unwrap_or(&Value::Null)
 }
 
 /// Empty where no manifest gives the source.
-fn source_url<'a>(reference: &Value, namespace: &str, around: &Surroundings<'a>) -> &'a str {
+fn source_url<'a>(reference: &Value, namespace: &str, around: &Referents<'a>) -> &'a str {
     text(&source_spec(reference, namespace, around)["url"])
 }
 
 pub fn helm_release(
     object: &Value,
     namespace: &str,
-    around: &Surroundings,
+    around: &Referents,
     repository: &Repository,
-) -> Result<Target, Obstacle> {
+) -> Result<DeployedSource, RenderFailure> {
     let spec = &object["spec"];
     let name = match (text(&spec["releaseName"]), text(&spec["targetNamespace"]), text(&object["metadata"]["name"])) {
         ("", "", own) => own.to_owned(),
@@ -154,8 +160,8 @@ pub fn helm_release(
     let mut annotations = Build::default();
     add_common_annotations(&mut annotations, spec);
     release.post_renderers = patches.chain([annotations]).filter(|build| !build.fields.is_empty()).collect();
-    Ok(Target {
-        job: Job::Helm(release),
+    Ok(DeployedSource {
+        job: RenderJob::Helm(release),
         namespace: target_namespace.to_owned(),
         cluster: cluster(spec, namespace),
         doubt,
@@ -166,13 +172,13 @@ pub fn helm_release(
 fn from_chart_spec(
     spec: &Value,
     namespace: &str,
-    around: &Surroundings,
+    around: &Referents,
     repository: &Repository,
     release: impl Fn(Chart) -> Release,
-) -> Result<Release, Obstacle> {
+) -> Result<Release, RenderFailure> {
     let (name, reference) = (text(&spec["chart"]), &spec["sourceRef"]);
     if name.is_empty() {
-        return Err(Obstacle::elsewhere("no manifest names its chart in a form that Flux 2 takes".to_owned()));
+        return Err(RenderFailure::elsewhere("no manifest names its chart in a form that Flux 2 takes".to_owned()));
     }
     let source = source_spec(reference, namespace, around);
     let files: Vec<_> = items(&spec["valuesFiles"]).iter().chain(spec.get("valuesFile")).map(text).collect();
@@ -198,10 +204,10 @@ fn from_chart_spec(
     Ok(release)
 }
 
-fn oci_chart(reference: &Value, source: &Value) -> Result<Chart, Obstacle> {
+fn oci_chart(reference: &Value, source: &Value) -> Result<Chart, RenderFailure> {
     let Some((repository, name)) = text(&source["url"]).rsplit_once('/') else {
         let (kind, name) = (text(&reference["kind"]), text(&reference["name"]));
-        return Err(Obstacle::elsewhere(format!("no manifest gives the URL of {kind} {name}")));
+        return Err(RenderFailure::elsewhere(format!("no manifest gives the URL of {kind} {name}")));
     };
     let version = first_set(&[&scalar(&source["ref"]["semver"]), &scalar(&source["ref"]["tag"])]).to_owned();
     let (repository, name) = (repository.to_owned(), name.to_owned());
@@ -209,7 +215,7 @@ fn oci_chart(reference: &Value, source: &Value) -> Result<Chart, Obstacle> {
 }
 
 /// `None` where no manifest gives them. The cluster may have them all the same, even if they are optional.
-fn referenced_values(reference: &Value, namespace: &str, around: &Surroundings) -> Option<Values> {
+fn referenced_values(reference: &Value, namespace: &str, around: &Referents) -> Option<Values> {
     let kind = text(&reference["kind"]);
     let object = around.get(kind, namespace, text(&reference["name"]))?;
     let key = first_set(&[text(&reference["valuesKey"]), "values.yaml"]);

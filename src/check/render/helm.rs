@@ -5,12 +5,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::charts::{self, Charts};
-use super::job::{Build, Obstacle, Release, Values};
+use super::job::{Build, Release, RenderFailure, Values};
 use super::manifests::Manifests;
 use super::{Options, kustomize, program};
 use crate::model::resource::kind::Kind;
 
-pub fn template(release: &Release, charts: &Charts, scratch: &Path, options: &Options) -> Result<Manifests, Obstacle> {
+pub fn template(
+    release: &Release,
+    charts: &Charts,
+    scratch: &Path,
+    options: &Options,
+) -> Result<Manifests, RenderFailure> {
     let folder = tempfile::tempdir_in(scratch)?;
     let folder = folder.path();
     let chart = charts.find(&release.chart)?;
@@ -50,7 +55,7 @@ pub fn template(release: &Release, charts: &Charts, scratch: &Path, options: &Op
 }
 
 /// Helm reads a file's name as a list, or as a URL, so each file is copied to `folder` under a plain `name`.
-fn values_option(values: &Values, chart: &Path, folder: &Path, name: &str) -> Result<Option<OsString>, Obstacle> {
+fn values_option(values: &Values, chart: &Path, folder: &Path, name: &str) -> Result<Option<OsString>, RenderFailure> {
     let content = match values {
         Values::Set { key, value, is_string } => {
             let option = if *is_string { "--set-string" } else { "--set" };
@@ -65,7 +70,7 @@ fn values_option(values: &Values, chart: &Path, folder: &Path, name: &str) -> Re
         Values::FileInChart { path, is_optional } => match chart.join(path).canonicalize() {
             Ok(file) if file.starts_with(chart) => fs::read(file)?,
             _ if *is_optional => return Ok(None),
-            _ => return Err(Obstacle::failed(format!("the chart's folder has no values file {path}"))),
+            _ => return Err(RenderFailure::failed(format!("the chart's folder has no values file {path}"))),
         },
     };
     fs::write(folder.join(name), content)?;

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use crate::check::definition::Doubt;
-use crate::check::unchecked::Cause;
+use crate::check::unchecked::UncheckedCause;
 
 /// Its paths have no links in them.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Job {
+pub enum RenderJob {
     /// A file that is applied as it is.
     File(PathBuf),
     /// Standard input or a pipe, by its place in the list of files.
@@ -19,7 +19,7 @@ pub enum Job {
     Helm(Release),
 }
 
-impl Job {
+impl RenderJob {
     /// The files and folders that it names.
     pub fn inputs(&self) -> Vec<PathBuf> {
         match self {
@@ -40,7 +40,7 @@ pub struct Build {
     pub fields: Map<String, Value>,
     /// Flux lets a kustomization name files outside its own folder.
     pub may_load_any_file: bool,
-    pub variables: Option<Variables>,
+    pub variables: Option<Substitutions>,
 }
 
 impl Build {
@@ -78,7 +78,7 @@ impl Build {
 
 /// What Flux substitutes into a build's output.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Variables {
+pub struct Substitutions {
     pub values: BTreeMap<String, String>,
     /// Otherwise the cluster may have more, and no default can be trusted.
     pub are_complete: bool,
@@ -158,8 +158,8 @@ pub enum Values {
 }
 
 /// What one source of a deployer comes to.
-pub struct Target {
-    pub job: Job,
+pub struct DeployedSource {
+    pub job: RenderJob,
     /// For objects that have none.
     pub namespace: String,
     /// A name for the cluster that it goes to, unless that is the deployer's own.
@@ -169,26 +169,26 @@ pub struct Target {
 
 /// Why something was not rendered.
 #[derive(Clone)]
-pub struct Obstacle {
-    pub cause: Cause,
+pub struct RenderFailure {
+    pub cause: UncheckedCause,
     pub message: String,
 }
 
-impl Obstacle {
+impl RenderFailure {
     pub fn failed(message: impl Into<String>) -> Self {
-        Self { cause: Cause::RenderFailed, message: message.into() }
+        Self { cause: UncheckedCause::RenderFailed, message: message.into() }
     }
 
     pub fn fetch_needed(message: String) -> Self {
-        Self { cause: Cause::FetchNeeded, message }
+        Self { cause: UncheckedCause::FetchNeeded, message }
     }
 
     pub fn elsewhere(message: String) -> Self {
-        Self { cause: Cause::Elsewhere, message }
+        Self { cause: UncheckedCause::Elsewhere, message }
     }
 }
 
-impl From<std::io::Error> for Obstacle {
+impl From<std::io::Error> for RenderFailure {
     fn from(error: std::io::Error) -> Self {
         Self::failed(error.to_string())
     }

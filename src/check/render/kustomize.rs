@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::job::{Build, Obstacle};
+use super::job::{Build, RenderFailure};
 use super::manifests::Manifests;
 use super::{Options, program, substitute};
 use crate::yaml::node::Node;
@@ -15,7 +15,7 @@ use crate::yaml::read;
 const ORIGIN: &str = "config.kubernetes.io/origin";
 
 /// `scratch` has no links in its path.
-pub fn build(build: &Build, scratch: &Path, options: &Options) -> Result<Manifests, Obstacle> {
+pub fn build(build: &Build, scratch: &Path, options: &Options) -> Result<Manifests, RenderFailure> {
     let folder = tempfile::tempdir_in(scratch)?;
     let folder = folder.path();
     let entries = |paths: &[PathBuf]| -> Value { paths.iter().map(|path| relative(folder, path)).collect() };
@@ -48,10 +48,10 @@ pub fn relative(from: &Path, to: &Path) -> Value {
 }
 
 /// Neither runs a plugin without a flag that allows it.
-fn command() -> Result<Command, Obstacle> {
+fn command() -> Result<Command, RenderFailure> {
     let mut choices = [("kustomize", "build"), ("kubectl", "kustomize")].into_iter();
     let Some((name, verb)) = choices.find(|(name, _)| program::is_installed(name)) else {
-        return Err(Obstacle::failed("neither kustomize nor kubectl is on PATH"));
+        return Err(RenderFailure::failed("neither kustomize nor kubectl is on PATH"));
     };
     let mut command = Command::new(name);
     // A user's kuberc may add flags of its own.
@@ -71,10 +71,10 @@ fn origin(object: &Node) -> Option<String> {
 }
 
 /// Kustomize repeats a long preamble for each level that it went through, ours among them.
-fn innermost_cause(obstacle: Obstacle) -> Obstacle {
+fn innermost_cause(obstacle: RenderFailure) -> RenderFailure {
     let program = obstacle.message.split(':').next().unwrap_or_default();
     match obstacle.message.rsplit_once("recursed accumulation of ") {
-        Some((_, cause)) => Obstacle::failed(format!("{program}: {cause}")),
+        Some((_, cause)) => RenderFailure::failed(format!("{program}: {cause}")),
         None => obstacle,
     }
 }

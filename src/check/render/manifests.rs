@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::job::Obstacle;
+use super::job::RenderFailure;
 use crate::check::deployer::{self, Deployer};
 use crate::model::resource::json::group_of;
 use crate::yaml::node::Node;
@@ -16,7 +16,7 @@ pub struct Manifests {
     pub text: Arc<str>,
     pub documents: Vec<Manifest>,
     /// What a build went without, each with the kustomization that names it.
-    pub left_out: Vec<(PathBuf, Obstacle)>,
+    pub left_out: Vec<(PathBuf, RenderFailure)>,
 }
 
 pub struct Manifest {

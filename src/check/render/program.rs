@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use super::Options;
-use super::job::Obstacle;
+use super::job::RenderFailure;
 use crate::check::interrupt;
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
@@ -18,20 +18,20 @@ pub fn is_installed(program: &str) -> bool {
 }
 
 /// Gives what it printed. `folder` is a temporary one.
-pub fn run(mut command: Command, folder: &Path, options: &Options) -> Result<String, Obstacle> {
+pub fn run(mut command: Command, folder: &Path, options: &Options) -> Result<String, RenderFailure> {
     let program = command.get_program().to_string_lossy().into_owned();
     // Files need no thread to drain them, and a grandchild that holds one open does not keep us waiting.
     let (mut output, mut errors) = (tempfile::tempfile_in(folder)?, tempfile::tempfile_in(folder)?);
     command.current_dir(folder).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?);
     command.env("TMPDIR", folder).env("KUBECONFIG", "/dev/null");
     let mut child = command.spawn().map_err(|error| match error.kind() {
-        ErrorKind::NotFound => Obstacle::failed(format!("{program} is not on PATH")),
-        _ => Obstacle::failed(format!("cannot run {program}: {error}")),
+        ErrorKind::NotFound => RenderFailure::failed(format!("{program} is not on PATH")),
+        _ => RenderFailure::failed(format!("cannot run {program}: {error}")),
     })?;
     let status = wait(&mut child, [&output, &errors], options.timeout).map_err(|reason| {
         let _ = child.kill();
         let _ = child.wait();
-        Obstacle::failed(format!("{program} was stopped, as {reason}"))
+        RenderFailure::failed(format!("{program} was stopped, as {reason}"))
     })?;
     if status.success() {
         return Ok(read(&mut output, MAX_OUTPUT_BYTES)?);
@@ -40,7 +40,7 @@ pub fn run(mut command: Command, folder: &Path, options: &Options) -> Result<Str
     // Warnings come first.
     let error =
         said.find("Error: ").into_iter().chain(said.find("error: ")).min().map_or(said.trim(), |at| said[at..].trim());
-    Err(Obstacle::failed(if error.is_empty() {
+    Err(RenderFailure::failed(if error.is_empty() {
         format!("{program} ended with {status}")
     } else {
         format!("{program}: {error}")

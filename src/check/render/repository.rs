@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::job::{Chart, Job, Obstacle};
+use super::job::{Chart, RenderFailure, RenderJob};
 use super::trace::WrittenObject;
 use super::{Options, charts};
 use crate::check::discover::{SourceFile, top_of_repository};
@@ -69,7 +69,7 @@ impl<'a> Repository<'a> {
 
     /// Forks and mirrors keep a repository's name and change the rest of its URL, so only names are compared. Where
     /// either is unknown, it is taken to be this repository.
-    pub fn ensure_is_this(&self, url: &str) -> Result<(), Obstacle> {
+    pub fn ensure_is_this(&self, url: &str) -> Result<(), RenderFailure> {
         if url.is_empty()
             || url.contains("${")
             || self.remotes.is_empty()
@@ -77,49 +77,51 @@ impl<'a> Repository<'a> {
         {
             return Ok(());
         }
-        Err(Obstacle::elsewhere(format!("its source is the repository {}; run check there", repository_name(url))))
+        Err(RenderFailure::elsewhere(format!("its source is the repository {}; run check there", repository_name(url))))
     }
 
     /// What a deployer's path means. A path that begins with a slash starts from the top too.
-    pub fn resolve(&self, from: &Path, path: &str) -> Result<PathBuf, Obstacle> {
+    pub fn resolve(&self, from: &Path, path: &str) -> Result<PathBuf, RenderFailure> {
         let joined = if path.starts_with('/') { self.top.join(path.trim_start_matches('/')) } else { from.join(path) };
         match joined.canonicalize() {
             Ok(real) if real.starts_with(&self.top) => Ok(real),
-            _ => Err(Obstacle::elsewhere(format!("{path} is not in this repository"))),
+            _ => Err(RenderFailure::elsewhere(format!("{path} is not in this repository"))),
         }
     }
 
     /// Reads the kustomizations that a job will build, which may lie outside the paths to check.
-    pub fn prepare(&mut self, job: &Job) {
+    pub fn prepare(&mut self, job: &RenderJob) {
         match job {
-            Job::Kustomize(_) => job.inputs().iter().for_each(|path| self.kustomizations.load(path, self.keys)),
-            Job::File(path) => drop(self.number_of(path)),
-            Job::Stream(_) | Job::Helm(_) => {}
+            RenderJob::Kustomize(_) => job.inputs().iter().for_each(|path| self.kustomizations.load(path, self.keys)),
+            RenderJob::File(path) => drop(self.number_of(path)),
+            RenderJob::Stream(_) | RenderJob::Helm(_) => {}
         }
     }
 
     /// The files and folders that a job's objects come from.
-    pub fn read_by(&self, job: &Job) -> Vec<PathBuf> {
+    pub fn read_by(&self, job: &RenderJob) -> Vec<PathBuf> {
         match job {
-            Job::Kustomize(_) => self.kustomizations.closure(&job.inputs()).into_iter().map(Path::to_owned).collect(),
-            Job::Helm(_) => self.charts_of(job),
-            Job::File(_) | Job::Stream(_) => job.inputs(),
+            RenderJob::Kustomize(_) => {
+                self.kustomizations.closure(&job.inputs()).into_iter().map(Path::to_owned).collect()
+            }
+            RenderJob::Helm(_) => self.charts_of(job),
+            RenderJob::File(_) | RenderJob::Stream(_) => job.inputs(),
         }
     }
 
     /// The charts on this machine that a job renders.
-    pub fn charts_of(&self, job: &Job) -> Vec<PathBuf> {
+    pub fn charts_of(&self, job: &RenderJob) -> Vec<PathBuf> {
         match job {
-            Job::Kustomize(build) => {
+            RenderJob::Kustomize(build) => {
                 let inputs = build.inputs();
                 let kustomizations = self.kustomizations.reached_from(&inputs);
                 kustomizations.into_iter().flat_map(|each| &each.helm_charts).flatten().cloned().collect()
             }
-            Job::Helm(release) => match &release.chart {
+            RenderJob::Helm(release) => match &release.chart {
                 Chart::Local(folder) => vec![folder.clone()],
                 Chart::Remote(remote) => Vec::from_iter(charts::supplied(remote, self.options)),
             },
-            Job::File(_) | Job::Stream(_) => Vec::new(),
+            RenderJob::File(_) | RenderJob::Stream(_) => Vec::new(),
         }
     }
 

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use tempfile::TempDir;
 
 use super::charts::Charts;
-use super::job::{Job, Obstacle};
+use super::job::{RenderFailure, RenderJob};
 use super::manifests::Manifests;
 use super::repository::Repository;
 use super::{Options, helm, staging};
@@ -23,7 +23,7 @@ pub struct Runner<'a> {
     charts: Charts<'a>,
     /// It shows only when standard error is a terminal.
     progress: ProgressBar,
-    results: HashMap<Job, Result<Manifests, Obstacle>>,
+    results: HashMap<RenderJob, Result<Manifests, RenderFailure>>,
 }
 
 impl<'a> Runner<'a> {
@@ -41,15 +41,15 @@ impl<'a> Runner<'a> {
         Ok(Self { options, _temporary: temporary, scratch, charts, progress, results: HashMap::new() })
     }
 
-    pub fn run<'j>(&mut self, jobs: impl Iterator<Item = &'j Job>, repository: &mut Repository) {
+    pub fn run<'j>(&mut self, jobs: impl Iterator<Item = &'j RenderJob>, repository: &mut Repository) {
         let new: HashSet<_> = jobs.filter(|job| !self.results.contains_key(job)).collect();
         for job in &new {
             repository.prepare(job);
         }
         let repository = &*repository;
-        let runs_a_program = |job: &Job| matches!(job, Job::Kustomize(_) | Job::Helm(_));
+        let runs_a_program = |job: &RenderJob| matches!(job, RenderJob::Kustomize(_) | RenderJob::Helm(_));
         self.progress.inc_length(new.iter().filter(|job| runs_a_program(job)).count() as u64);
-        let run = |job: &Job| {
+        let run = |job: &RenderJob| {
             let result = self.run_one(job, repository);
             self.progress.inc(u64::from(runs_a_program(job)));
             (job.clone(), result)
@@ -58,18 +58,18 @@ impl<'a> Runner<'a> {
         self.results.extend(results);
     }
 
-    fn run_one(&self, job: &Job, repository: &Repository) -> Result<Manifests, Obstacle> {
+    fn run_one(&self, job: &RenderJob, repository: &Repository) -> Result<Manifests, RenderFailure> {
         if interrupt::is_pending() {
-            return Err(Obstacle::failed("secretwire was interrupted"));
+            return Err(RenderFailure::failed("secretwire was interrupted"));
         }
         match job {
-            Job::Stream(number) => Ok(Manifests::parse(&repository.files[*number].text, |_| None)),
-            Job::File(path) => match repository.text_of(path) {
+            RenderJob::Stream(number) => Ok(Manifests::parse(&repository.files[*number].text, |_| None)),
+            RenderJob::File(path) => match repository.text_of(path) {
                 Some(text) => Ok(Manifests::parse(text, |_| Some(path.clone()))),
-                None => Err(Obstacle::failed(format!("cannot read {}", path.display()))),
+                None => Err(RenderFailure::failed(format!("cannot read {}", path.display()))),
             },
-            Job::Kustomize(build) => staging::build(build, repository, &self.charts, &self.scratch),
-            Job::Helm(release) => helm::template(release, &self.charts, &self.scratch, self.options),
+            RenderJob::Kustomize(build) => staging::build(build, repository, &self.charts, &self.scratch),
+            RenderJob::Helm(release) => helm::template(release, &self.charts, &self.scratch, self.options),
         }
     }
 
@@ -91,7 +91,7 @@ impl<'a> Runner<'a> {
     }
 
     /// The job has been run.
-    pub fn result(&self, job: &Job) -> &Result<Manifests, Obstacle> {
+    pub fn result(&self, job: &RenderJob) -> &Result<Manifests, RenderFailure> {
         &self.results[job]
     }
 

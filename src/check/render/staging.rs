@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::charts::Charts;
-use super::job::{Build, Chart, Obstacle, Release, RemoteChart, Values, first_set, items, scalar, text};
+use super::job::{Build, Chart, Release, RemoteChart, RenderFailure, Values, first_set, items, scalar, text};
 use super::manifests::Manifests;
 use super::repository::Repository;
 use super::{helm, kustomize};
@@ -22,11 +22,16 @@ use crate::check::kustomize::{INCLUDE_FIELDS, Kustomization, is_url};
 use crate::yaml::read;
 
 /// Builds in the repository itself where it can.
-pub fn build(build: &Build, repository: &Repository, charts: &Charts, scratch: &Path) -> Result<Manifests, Obstacle> {
+pub fn build(
+    build: &Build,
+    repository: &Repository,
+    charts: &Charts,
+    scratch: &Path,
+) -> Result<Manifests, RenderFailure> {
     let options = repository.options;
     let inputs = build.inputs();
     if !options.pull && repository.kustomizations.needs_fetch(&inputs) {
-        return Err(Obstacle::fetch_needed("a kustomization names a URL, which needs --pull".to_owned()));
+        return Err(RenderFailure::fetch_needed("a kustomization names a URL, which needs --pull".to_owned()));
     }
     let kustomizations = repository.kustomizations.reached_from(&inputs);
     if kustomizations.iter().all(|each| each.helm_charts.is_empty() && (options.pull || !each.has_remote_resources)) {
@@ -50,7 +55,7 @@ pub fn build(build: &Build, repository: &Repository, charts: &Charts, scratch: &
     let mut manifests =
         kustomize::build(&staged, scratch, options).map_err(|failure| match stage.left_out.first() {
             // A patch may have lost its target.
-            Some((_, first)) => Obstacle { message: format!("{}; {}", first.message, failure.message), ..*first },
+            Some((_, first)) => RenderFailure { message: format!("{}; {}", first.message, failure.message), ..*first },
             None => failure,
         })?;
     for manifest in &mut manifests.documents {
@@ -69,7 +74,7 @@ struct Stage<'a> {
     scratch: &'a Path,
     /// By the file that holds a chart's output, the kustomization that asked for it.
     sources: HashMap<PathBuf, PathBuf>,
-    left_out: Vec<(PathBuf, Obstacle)>,
+    left_out: Vec<(PathBuf, RenderFailure)>,
 }
 
 impl Stage<'_> {
@@ -101,12 +106,12 @@ impl Stage<'_> {
         Ok(())
     }
 
-    fn rewrite(&mut self, kustomization: &Kustomization) -> Result<(), Obstacle> {
+    fn rewrite(&mut self, kustomization: &Kustomization) -> Result<(), RenderFailure> {
         let (file, folder) = (&kustomization.file, kustomization.folder());
         let mut content = None;
         read::objects(&SourceFile::open(file)?.text, |root| content = Value::deserialize(root).ok());
         let Some(Value::Object(mut content)) = content else {
-            return Err(Obstacle::failed(format!("{} is no kustomization", file.display())));
+            return Err(RenderFailure::failed(format!("{} is no kustomization", file.display())));
         };
         for field in INCLUDE_FIELDS {
             if let Some(Value::Array(names)) = content.get_mut(field) {
@@ -141,7 +146,7 @@ impl Stage<'_> {
     /// The entry that includes the same thing in the tree. `None` for one that is left out.
     fn include(&mut self, kustomization: &Kustomization, name: &str) -> Option<Value> {
         if is_url(name) && !self.repository.options.pull {
-            let obstacle = Obstacle::fetch_needed("it includes a URL, which needs --pull".to_owned());
+            let obstacle = RenderFailure::fetch_needed("it includes a URL, which needs --pull".to_owned());
             self.left_out.push((kustomization.file.clone(), obstacle));
             return None;
         }
@@ -161,7 +166,7 @@ fn release(
     local: Option<&Path>,
     kustomization: &Kustomization,
     repository: &Repository,
-) -> Result<Release, Obstacle> {
+) -> Result<Release, RenderFailure> {
     let chart = match local {
         Some(folder) => Chart::Local(folder.to_owned()),
         None => Chart::Remote(RemoteChart {

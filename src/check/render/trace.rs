@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Trace;
-use super::job::Job;
+use super::job::RenderJob;
 use super::manifests::{Manifest, Manifests};
 use super::repository::Repository;
 use super::tree::Part;
-use crate::check::definition::{Origin, Place};
+use crate::check::definition::{DocumentId, Place};
 use crate::check::kustomize::is_kustomization;
 use crate::check::spans::{self, Spans};
 use crate::yaml::read;
@@ -26,14 +26,14 @@ pub fn all(part: &Part, manifests: &Manifests, repository: &mut Repository) -> V
     for (ordinal, manifest) in manifests.documents.iter().enumerate() {
         let file = manifest.file.as_ref().and_then(|path| repository.number_of(path));
         places.push(match (&part.job, file) {
-            (&Job::Stream(file), _) | (Job::File(_), Some(file)) => {
+            (&RenderJob::Stream(file), _) | (RenderJob::File(_), Some(file)) => {
                 Some(objects_in(file, repository)[ordinal].place.clone())
             }
-            (Job::Kustomize(_), Some(file)) if is_from_chart(manifest) => {
+            (RenderJob::Kustomize(_), Some(file)) if is_from_chart(manifest) => {
                 Some(at_only_line(file, &repository.files[file].text, "helmCharts:"))
             }
-            (Job::Kustomize(_), Some(file)) => source_of(manifest, objects_in(file, repository)).cloned(),
-            (Job::Helm(_), Some(file)) => {
+            (RenderJob::Kustomize(_), Some(file)) => source_of(manifest, objects_in(file, repository)).cloned(),
+            (RenderJob::Helm(_), Some(file)) => {
                 Some(at_only_line(file, &repository.files[file].text, &format!("kind: {}", manifest.kind)))
             }
             (_, None) => None,
@@ -45,7 +45,7 @@ pub fn all(part: &Part, manifests: &Manifests, repository: &mut Repository) -> V
         *uses.entry(place.origin).or_default() += 1;
     }
     let trace = |(place, manifest): (Option<Place>, &Manifest)| match place {
-        Some(place) if matches!(part.job, Job::Helm(_)) || is_from_chart(manifest) => {
+        Some(place) if matches!(part.job, RenderJob::Helm(_)) || is_from_chart(manifest) => {
             Trace { place, is_editable: false }
         }
         Some(place) => Trace { is_editable: uses[&place.origin] == 1, place },
@@ -65,7 +65,7 @@ fn objects_in<'r>(file: usize, repository: &'r mut Repository) -> &'r [WrittenOb
         let mut objects = Vec::new();
         read::objects(text, |node| {
             let spans = Arc::new(Spans::of(node, &spans::known_annotations(node, keys), text));
-            let place = Place { origin: Origin { file, ordinal: objects.len() }, at: node.span.start, spans };
+            let place = Place { origin: DocumentId { file, ordinal: objects.len() }, at: node.span.start, spans };
             let [kind, name, namespace] =
                 ["kind", "metadata.name", "metadata.namespace"].map(|path| node.text_at(path).to_owned());
             objects.push(WrittenObject { kind, name, namespace, place });

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::job::{Job, Obstacle, Target, first_set};
+use super::job::{DeployedSource, RenderFailure, RenderJob, first_set};
 use super::manifests::Manifest;
 use super::repository::Repository;
 use super::runner::Runner;
@@ -22,10 +22,10 @@ const MAX_DEPTH: usize = 10;
 pub struct Tree {
     pub parts: Vec<Part>,
     /// The deployers that could not be followed: where each is, its name, and why.
-    pub obstacles: Vec<(Place, Arc<str>, Obstacle)>,
+    pub obstacles: Vec<(Place, Arc<str>, RenderFailure)>,
     root: Root,
     /// What its parts render, and for where.
-    seen: HashSet<(Job, String, Option<String>)>,
+    seen: HashSet<(RenderJob, String, Option<String>)>,
 }
 
 enum Root {
@@ -38,7 +38,7 @@ enum Root {
 
 /// One job's objects, in one cluster.
 pub struct Part {
-    pub job: Job,
+    pub job: RenderJob,
     pub namespace: String,
     /// `None` for the root's own.
     pub cluster: Option<String>,
@@ -60,16 +60,16 @@ enum Stage {
 }
 
 impl Part {
-    pub fn root(job: Job, file: &SourceFile, number: usize) -> Self {
+    pub fn root(job: RenderJob, file: &SourceFile, number: usize) -> Self {
         let folder =
             Path::new(&file.name).parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let by = match job {
-            Job::Kustomize(_) => format!("kustomization {}", folder.display()),
-            Job::Helm(_) => format!("chart {}", folder.display()),
-            Job::File(_) | Job::Stream(_) => file.name.clone(),
+            RenderJob::Kustomize(_) => format!("kustomization {}", folder.display()),
+            RenderJob::Helm(_) => format!("chart {}", folder.display()),
+            RenderJob::File(_) | RenderJob::Stream(_) => file.name.clone(),
         };
         let mut first_key = 0..0;
-        if matches!(job, Job::Kustomize(_) | Job::Helm(_)) {
+        if matches!(job, RenderJob::Kustomize(_) | RenderJob::Helm(_)) {
             read::objects(&file.text, |root| {
                 first_key = root.entries().first().map_or(0..0, |entry| entry.key_span.clone())
             });
@@ -89,7 +89,7 @@ impl Part {
 
     /// Whether it is a file that nothing deploys, which is judged as it is written.
     pub fn is_loose_file(&self) -> bool {
-        self.depth == 0 && matches!(self.job, Job::File(_) | Job::Stream(_))
+        self.depth == 0 && matches!(self.job, RenderJob::File(_) | RenderJob::Stream(_))
     }
 }
 
@@ -156,7 +156,7 @@ fn without_deployed_roots(trees: Vec<Tree>, repository: &Repository) -> Vec<Tree
 impl Tree {
     pub fn new(root: Part) -> Self {
         let kind = match (&root.job, root.job.inputs().pop()) {
-            (Job::File(_), Some(path)) => Root::File(path),
+            (RenderJob::File(_), Some(path)) => Root::File(path),
             (_, Some(path)) => Root::Folder(path),
             (_, None) => Root::Loose,
         };
@@ -195,7 +195,7 @@ impl Tree {
         if manifests.documents.iter().all(|manifest| manifest.deployer.is_none()) {
             return Vec::new();
         }
-        let surroundings = Surroundings { parts: &self.parts, cluster: &part.cluster, runner };
+        let surroundings = Referents { parts: &self.parts, cluster: &part.cluster, runner };
         let mut children = Vec::new();
         for (manifest, trace) in manifests.documents.iter().zip(trace::all(part, manifests, repository)) {
             // An encrypted one is reported where it is read.
@@ -213,10 +213,11 @@ impl Tree {
                 _ => continue,
             };
             for target in targets {
-                let too_deep = || Obstacle::failed(format!("it is deployed through over {MAX_DEPTH} other objects"));
+                let too_deep =
+                    || RenderFailure::failed(format!("it is deployed through over {MAX_DEPTH} other objects"));
                 let (by, place) = (by.clone(), trace.place.clone());
                 match if part.depth < MAX_DEPTH { target } else { Err(too_deep()) } {
-                    Ok(Target { job, namespace, cluster, doubt }) => {
+                    Ok(DeployedSource { job, namespace, cluster, doubt }) => {
                         let (cluster, doubt) = (cluster.or(part.cluster.clone()), doubt.or(part.doubt));
                         children.push(Part {
                             job,
@@ -238,13 +239,13 @@ impl Tree {
 }
 
 /// The objects that a deployer can refer to.
-pub struct Surroundings<'a> {
+pub struct Referents<'a> {
     parts: &'a [Part],
     cluster: &'a Option<String>,
     runner: &'a Runner<'a>,
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> Referents<'a> {
     /// An object in the deployer's cluster. One with no namespace is taken to be in any.
     pub fn get(&self, kind: &str, namespace: &str, name: &str) -> Option<&'a Value> {
         self.parts.iter().filter(|part| part.cluster == *self.cluster).find_map(|part| {

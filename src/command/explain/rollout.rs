@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::cluster::api::{self, Api};
 use crate::cluster::history;
 use crate::model::resource::kind::RestartMethod;
-use crate::model::resource::revision::{self, Cause};
+use crate::model::resource::revision::{self, RolloutCause};
 use crate::model::resource::workload::Workload;
 use crate::model::text::span;
 
@@ -22,12 +22,12 @@ pub async fn last_rollout(api: &Api, workload: &Workload, now: Timestamp) -> api
     }
     let cause = match revision::last_cause(&revisions) {
         None => return Ok("unknown, as no earlier revision is kept".to_owned()),
-        Some(Cause::Rollback) => return Ok("a rollback".to_owned()),
-        Some(Cause::Creation) => "its creation".to_owned(),
-        Some(Cause::Reloader) => "Reloader".to_owned(),
-        Some(Cause::Secretwire) => "secretwire".to_owned(),
-        Some(Cause::Kubectl) => "kubectl rollout restart".to_owned(),
-        Some(Cause::Other) => {
+        Some(RolloutCause::Rollback) => return Ok("a rollback".to_owned()),
+        Some(RolloutCause::Creation) => "its creation".to_owned(),
+        Some(RolloutCause::Reloader) => "Reloader".to_owned(),
+        Some(RolloutCause::Secretwire) => "secretwire".to_owned(),
+        Some(RolloutCause::Kubectl) => "kubectl rollout restart".to_owned(),
+        Some(RolloutCause::Other) => {
             format!("another change, such as a GitOps sync (last written by {})", manager_of(&json, "f:template"))
         }
     };

@@ -13,7 +13,7 @@ use crate::cluster::snapshot::Snapshot;
 use crate::command::session::Session;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
 use crate::model::resource::kind::Kind;
-use crate::model::resource::revision::{self, Cause};
+use crate::model::resource::revision::{self, RolloutCause};
 use crate::report::verify::CanaryResult;
 use crate::serve::listeners::shutdown;
 
@@ -57,7 +57,7 @@ pub async fn run(
     removed?;
 
     Ok(match reaction {
-        Some(Cause::Reloader) => CanaryResult::OnlyReloaderReacted,
+        Some(RolloutCause::Reloader) => CanaryResult::OnlyReloaderReacted,
         Some(_) => CanaryResult::SomethingElseReacted,
         None => CanaryResult::NothingReacted { timeout, likely_cause: why_no_reaction(snapshot, namespace) },
     })
@@ -77,7 +77,7 @@ fn why_no_reaction(snapshot: &Snapshot, namespace: &str) -> String {
 
 impl Canary<'_> {
     /// What changed the pod template, if anything did.
-    async fn rotate(&mut self, timeout: Duration) -> Result<Option<Cause>> {
+    async fn rotate(&mut self, timeout: Duration) -> Result<Option<RolloutCause>> {
         let mut secret = managed_secret();
         // Reloader is often told to select by this label of ESO's.
         secret["metadata"]["labels"]["reconcile.external-secrets.io/managed"] = "true".into();
@@ -95,7 +95,7 @@ impl Canary<'_> {
 
         sleep(QUIET).await;
         if self.template().await? != *original {
-            return Ok(Some(Cause::Other));
+            return Ok(Some(RolloutCause::Other));
         }
         self.api.patch(&self.secrets.clone().join(&self.name), &json!({"stringData": {"canary": "after"}})).await?;
         let started = Instant::now();
@@ -109,7 +109,7 @@ impl Canary<'_> {
         let mut changed = self.template().await?;
         let traces = revision::take_restart_traces(&mut changed.clone());
         let is_alone = traces.secretwire.is_empty() && traces.kubectl.is_empty();
-        Ok(Some(if is_alone { revision::cause(original.clone(), changed.take()) } else { Cause::Other }))
+        Ok(Some(if is_alone { revision::cause(original.clone(), changed.take()) } else { RolloutCause::Other }))
     }
 
     /// Leaves the annotation to injection where that is at work, so that the whole chain is proved.

@@ -15,7 +15,7 @@ use crate::model::resource::selector::{Labels, Selector};
 use crate::report::verify::Miss;
 
 /// Our webhook configurations, each `None` where it does not exist.
-pub struct Installed {
+pub struct WebhookConfigurations {
     mutating: api::Result<Option<Value>>,
     validating: api::Result<Option<Value>>,
 }
@@ -24,7 +24,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-impl Installed {
+impl WebhookConfigurations {
     pub async fn read(api: &Api) -> Self {
         let [mutating, validating] = installation::webhook_configurations().map(|url| url.join(NAME));
         Self { mutating: optional(api.get(&mutating).await), validating: optional(api.get(&validating).await) }

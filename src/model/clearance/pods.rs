@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Blocker, FollowedSecret, State};
+use super::{Blocker, BlockerState, FollowedSecret};
 use crate::model::findings::fix::Fix;
 use crate::model::findings::remedy;
 use crate::model::index::Index;
@@ -48,7 +48,7 @@ pub(super) fn of(followed: &FollowedSecret, seen: Option<&History>, index: &Inde
 
 /// The running and draining pods of one group that may hold older data.
 pub fn blockers(group: &PodGroup, holding: &Holding, cx: &Context) -> Vec<Blocker> {
-    let states = [State::Stale, State::PossiblyStale, State::Draining, State::Refreshing];
+    let states = [BlockerState::Stale, BlockerState::PossiblyStale, BlockerState::Draining, BlockerState::Refreshing];
     states.into_iter().filter_map(|state| in_state(state, group, holding, cx)).collect()
 }
 
@@ -60,18 +60,18 @@ pub fn unjudged(holding: &Holding) -> Vec<String> {
         .collect()
 }
 
-fn state_of(judged: &JudgedPod) -> Option<State> {
+fn state_of(judged: &JudgedPod) -> Option<BlockerState> {
     match judged.freshness() {
         Freshness::Fresh => None,
-        _ if judged.pod.draining => Some(State::Draining),
+        _ if judged.pod.draining => Some(BlockerState::Draining),
         Freshness::Unchecked => None,
-        Freshness::Refreshing => Some(State::Refreshing),
-        Freshness::PossiblyStale => Some(State::PossiblyStale),
-        Freshness::Stale => Some(State::Stale),
+        Freshness::Refreshing => Some(BlockerState::Refreshing),
+        Freshness::PossiblyStale => Some(BlockerState::PossiblyStale),
+        Freshness::Stale => Some(BlockerState::Stale),
     }
 }
 
-fn in_state(state: State, group: &PodGroup, holding: &Holding, cx: &Context) -> Option<Blocker> {
+fn in_state(state: BlockerState, group: &PodGroup, holding: &Holding, cx: &Context) -> Option<Blocker> {
     let pods: Vec<_> = holding.pods.iter().filter(|judged| state_of(judged) == Some(state)).collect();
     let example = pods.iter().max_by_key(|judged| judged.evidence.change_time())?;
     let names: Vec<_> = pods.iter().map(|judged| judged.pod.id.name.clone()).collect();
@@ -79,9 +79,13 @@ fn in_state(state: State, group: &PodGroup, holding: &Holding, cx: &Context) -> 
         [only] => format!("pod {only}"),
         _ => format!("each of {} ({})", count(names.len(), "pod"), some_of(&names)),
     };
-    let terminating = if state == State::Draining { " is terminating, and" } else { "" };
+    let terminating = if state == BlockerState::Draining { " is terminating, and" } else { "" };
     let message = format!("{who}{terminating} {}", example.evidence.describe(&holding.secret.name));
-    let fix = if matches!(state, State::Draining | State::Refreshing) { Fix::Wait } else { remedy(group, holding, cx) };
+    let fix = if matches!(state, BlockerState::Draining | BlockerState::Refreshing) {
+        Fix::Wait
+    } else {
+        remedy(group, holding, cx)
+    };
     let keys: BTreeSet<_> = pods.iter().flat_map(|judged| &judged.keys).cloned().collect();
     Some(Blocker {
         pods: names,
@@ -101,5 +105,5 @@ fn starting(group: &PodGroup, secret: &FollowedSecret, now: Timestamp) -> Option
     }
     let message =
         format!("{} may have started just before Secret {name} changed, and not have reported it yet", some_of(&pods));
-    Some(Blocker { pods, ..Blocker::new(group.id, State::Starting, name, message, Fix::Wait) })
+    Some(Blocker { pods, ..Blocker::new(group.id, BlockerState::Starting, name, message, Fix::Wait) })
 }

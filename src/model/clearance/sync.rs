@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Blocker, FollowedSecret, Inquiry, Since, State};
+use super::{Blocker, BlockerState, FollowedSecret, Inquiry, Since};
 use crate::model::findings::fix::Fix;
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
 use crate::model::resource::pod_spec::KeysRead;
@@ -20,7 +20,7 @@ pub(super) fn blockers(followed: &FollowedSecret, since: Option<Timestamp>, inqu
         return match since {
             Some(since) if followed.copy_of.is_none() && followed.last_change < Some(since) => {
                 let message = format!("no ExternalSecret writes it, and its data has not changed since {since}");
-                vec![Blocker::new(id, State::NotSynced, &id.name, message, Fix::WriteSecret(id.clone()))]
+                vec![Blocker::new(id, BlockerState::NotSynced, &id.name, message, Fix::WriteSecret(id.clone()))]
             }
             _ => Vec::new(),
         };
@@ -36,12 +36,12 @@ pub(super) fn blockers(followed: &FollowedSecret, since: Option<Timestamp>, inqu
             } else {
                 Fix::ForceSync { writer: writer.id.clone(), flags: inquiry.connection.to_owned() }
             };
-            blockers.push(Blocker::new(&writer.id, State::NotSynced, &id.name, message, fix));
+            blockers.push(Blocker::new(&writer.id, BlockerState::NotSynced, &id.name, message, fix));
         } else if let (Some(since), Some(fetch)) = (since, inquiry.matched.pinned.get(&writer.id))
             && last_change_by(fetch, writer, &secret, inquiry.now) < Some(since)
         {
             let message = format!("it fetches {fetch}, and that data has not changed since {since}");
-            blockers.push(Blocker::new(&writer.id, State::NotSynced, &id.name, message, Fix::MovePin));
+            blockers.push(Blocker::new(&writer.id, BlockerState::NotSynced, &id.name, message, Fix::MovePin));
         }
     }
     blockers

@@ -13,7 +13,7 @@ use crate::model::resource::secret::SecretWithWriters;
 use crate::model::staleness::history::History;
 
 #[derive(Serialize)]
-pub struct Key {
+pub struct ExplainedKey {
     pub name: Box<str>,
     /// Present when admission saw this key change.
     pub changed_at: Option<Timestamp>,
@@ -22,7 +22,7 @@ pub struct Key {
     pub needless_restarts: Vec<Id>,
 }
 
-pub(super) fn of(secret: &SecretWithWriters, consumers: &[Consumer], now: Timestamp) -> Vec<Key> {
+pub(super) fn of(secret: &SecretWithWriters, consumers: &[Consumer], now: Timestamp) -> Vec<ExplainedKey> {
     let stored = secret.stored.as_deref();
     let changes = stored.and_then(|stored| History::of(stored, now)).map(|history| history.keys).unwrap_or_default();
     let mut names: BTreeSet<_> = changes.keys().chain(secret.writers.iter().flat_map(|w| &w.data_keys)).collect();
@@ -36,7 +36,7 @@ pub(super) fn of(secret: &SecretWithWriters, consumers: &[Consumer], now: Timest
     }
     let describe = |name: &str| {
         let (readers, others): (Vec<_>, Vec<_>) = consumers.iter().partition(|consumer| consumer.keys.includes(name));
-        Key {
+        ExplainedKey {
             name: name.into(),
             changed_at: changes.get(name).copied(),
             read_by: readers.iter().map(|reader| reader.id.clone()).collect(),

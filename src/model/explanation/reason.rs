@@ -1,7 +1,7 @@
 //! Why a rotation restarts a workload or misses it, in words.
 
 use crate::model::findings::no_reloader;
-use crate::model::pairing::{Doubt, Gap, Obstacle, OptOut, Pair, Pairing};
+use crate::model::pairing::{Gap, Obstacle, OptOut, Pair, Pairing, PairingDoubt};
 use crate::model::policy::{Context, ReloaderSearch};
 use crate::model::reloader::rules::{Rule, WatchedType};
 use crate::model::resource::annotations::{Annotation, Annotations};
@@ -30,10 +30,10 @@ pub fn reason(pair: &Pair, pairing: Pairing, cx: &Context) -> String {
         Pairing::Restarts(rule) => describe_rule(pair, rule),
         Pairing::OptedOut(opt_out) => describe_opt_out(pair, opt_out, cx),
         Pairing::Unpaired(gap) => describe_gap(pair, gap, cx),
-        Pairing::Unknown(Doubt::SecretHidden) => {
+        Pairing::Unknown(PairingDoubt::SecretHidden) => {
             "the workload has search; whether the Secret has match is unknown, as you may not list Secrets".to_owned()
         }
-        Pairing::Unknown(Doubt::RenderedByEso) => {
+        Pairing::Unknown(PairingDoubt::RenderedByEso) => {
             "the workload has search; whether the Secret gets match is unknown until ESO renders its annotations"
                 .to_owned()
         }

@@ -6,7 +6,7 @@ use super::finding::Finding;
 use super::fix::Fix;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::producer::Producer;
-use crate::model::resource::restarter::Restarter;
+use crate::model::resource::restarter::OtherRestarter;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 
@@ -25,10 +25,10 @@ pub fn check(case: &Case) -> Vec<Finding> {
     findings
 }
 
-fn acts_on(restarter: Restarter, workload: &Workload, secret: &SecretWithWriters) -> bool {
+fn acts_on(restarter: OtherRestarter, workload: &Workload, secret: &SecretWithWriters) -> bool {
     match restarter {
-        Restarter::Wave => workload.consumes(&secret.name),
-        Restarter::VaultSecretsOperator => {
+        OtherRestarter::Wave => workload.consumes(&secret.name),
+        OtherRestarter::VaultSecretsOperator => {
             secret.stored.as_ref().is_some_and(|stored| stored.producers.has(Producer::VaultSecretsOperator))
         }
     }

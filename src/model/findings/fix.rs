@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::model::reloader::rules::Place;
+use crate::model::reloader::rules::AnnotationMap;
 use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
-use crate::model::resource::restarter::{Restarter, WAVE_ANNOTATION};
+use crate::model::resource::restarter::{OtherRestarter, WAVE_ANNOTATION};
 use crate::model::resource::workload::RolloutBlock;
 use crate::model::staleness::Restraint;
 use crate::model::text::quote;
@@ -34,7 +34,7 @@ pub enum Fix {
     ListSecrets {
         key: String,
         secrets: Vec<Arc<str>>,
-        place: Place,
+        place: AnnotationMap,
         list_exists: bool,
     },
     SetToTrue {
@@ -70,7 +70,7 @@ pub enum Fix {
     },
     /// `key` is that of the exclude list.
     KeepOneRestarter {
-        other: Restarter,
+        other: OtherRestarter,
         key: String,
         secret: Arc<str>,
     },
@@ -166,7 +166,7 @@ impl fmt::Display for Fix {
             }
             Self::AnnotateSource { key, source } => write!(f, "add {key}: \"true\" to {source}"),
             Self::ListSecrets { key, secrets, place, list_exists } => {
-                let map = if *place == Place::Template { "the pod template" } else { place.path() };
+                let map = if *place == AnnotationMap::Template { "the pod template" } else { place.path() };
                 let names = secrets.join(",");
                 if *list_exists {
                     write!(f, "add {names} to {key} in {map}")
@@ -192,8 +192,10 @@ impl fmt::Display for Fix {
             Self::KeepOneRestarter { other, key, secret } => {
                 write!(f, "add {secret} to {key}, or ")?;
                 match other {
-                    Restarter::Wave => write!(f, "remove Wave's {WAVE_ANNOTATION}"),
-                    Restarter::VaultSecretsOperator => f.write_str("take the workload out of rolloutRestartTargets"),
+                    OtherRestarter::Wave => write!(f, "remove Wave's {WAVE_ANNOTATION}"),
+                    OtherRestarter::VaultSecretsOperator => {
+                        f.write_str("take the workload out of rolloutRestartTargets")
+                    }
                 }
             }
             Self::Unblock(block) => f.write_str(match block {

@@ -4,7 +4,7 @@ use super::case::{Case, SecretSource, WiredWorkload};
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::{Destination, Fix};
-use crate::model::reloader::rules::{AnnotationMaps, Place, WatchedType};
+use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, WatchedType};
 use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::kind::Kind;
 
@@ -68,7 +68,7 @@ fn on_workload(case: &Case, wired: &WiredWorkload) -> Vec<Finding> {
                     .push(Finding::new(case.object.id(), Code::Misplaced, message, Fix::Remove { key }).at(annotation));
             }
             Some(ReadFrom::WorkloadMetadata | ReadFrom::MetadataOf(_)) if is_lost_on_template => {
-                let to = Destination::Path(Place::Metadata.path());
+                let to = Destination::Path(AnnotationMap::Metadata.path());
                 findings.push(does_nothing(case, annotation, "on a pod template", to));
             }
             _ => {}

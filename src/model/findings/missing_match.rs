@@ -7,7 +7,7 @@ use super::fix::Fix;
 use crate::model::instability::would_loop;
 use crate::model::pairing::{Gap, Pair, Pairing, obstacle, wants_restarts};
 use crate::model::policy::Context;
-use crate::model::reloader::rules::Place;
+use crate::model::reloader::rules::AnnotationMap;
 use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::id::Id;
 use crate::model::resource::secret::SecretWithWriters;
@@ -67,13 +67,13 @@ pub(super) fn add_match<'a>(secret: &'a SecretWithWriters, cx: &Context) -> Opti
         Some(writer) => (&writer.id, writer.annotations_path(), writer.annotation_source()),
         None => {
             let stored = secret.stored.as_ref()?;
-            (&stored.id, Place::Metadata.path(), stored.annotation_source.as_deref().cloned())
+            (&stored.id, AnnotationMap::Metadata.path(), stored.annotation_source.as_deref().cloned())
         }
     };
     let key = cx.key(Annotation::Match).to_owned();
     let fix = match source {
         Some(source) => Fix::AnnotateSource { key, source },
-        None if path == Place::Metadata.path() => Fix::Annotate { object: subject.clone(), key },
+        None if path == AnnotationMap::Metadata.path() => Fix::Annotate { object: subject.clone(), key },
         None => Fix::AddAnnotation { key, path },
     };
     Some((subject, fix))

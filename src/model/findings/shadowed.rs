@@ -4,7 +4,7 @@ use super::case::Case;
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::{Destination, Fix};
-use crate::model::reloader::rules::{AnnotationMaps, Place, WatchedType};
+use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, WatchedType};
 use crate::model::resource::annotations::Annotation;
 
 pub fn check(case: &Case) -> Vec<Finding> {
@@ -31,5 +31,5 @@ fn is_lost(maps: AnnotationMaps, annotation: Annotation, watched: WatchedType) -
     let (place, _) = maps.read_for(watched);
     let is_repeated = maps.metadata.get(annotation) == maps.template.get(annotation);
     let is_implied = maps.template.flag(annotation) == Some(true) && maps.has_auto_for(watched);
-    place == Place::Metadata && watched.annotations().contains(&annotation) && !is_repeated && !is_implied
+    place == AnnotationMap::Metadata && watched.annotations().contains(&annotation) && !is_repeated && !is_implied
 }

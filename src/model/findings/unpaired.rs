@@ -5,7 +5,7 @@ use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
 use crate::model::pairing::{Gap, Obstacle, Pair, Pairing};
-use crate::model::reloader::rules::{Place, WatchedType};
+use crate::model::reloader::rules::{AnnotationMap, WatchedType};
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::secret::SecretWithWriters;
 
@@ -15,7 +15,7 @@ pub fn missing_search(case: &Case) -> Vec<Finding> {
     for (secret, pairing) in &wired.pairings {
         if *pairing == Pairing::Unpaired(Gap::NoSearch) {
             let message = format!("nothing restarts it when Secret {} rotates", secret.name);
-            let fix = Fix::AddAnnotation { key: case.key(Annotation::Search), path: Place::Metadata.path() };
+            let fix = Fix::AddAnnotation { key: case.key(Annotation::Search), path: AnnotationMap::Metadata.path() };
             findings.push(Finding::new(&wired.workload.id, Code::MissingSearch, message, fix).about(&secret.name));
         }
     }

@@ -6,7 +6,7 @@ use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
 use super::missing_match::{add_match, depends_on_match};
-use crate::model::instability::{Cause, Instability, instabilities};
+use crate::model::instability::{ChangeCause, Instability, instabilities};
 use crate::model::pairing::{Pair, secret_opt_out};
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::external_secret::ExternalSecret;
@@ -36,18 +36,18 @@ fn with_code(case: &Case, code: Code) -> Vec<Finding> {
     findings
 }
 
-fn code_of(cause: Cause) -> Code {
+fn code_of(cause: ChangeCause) -> Code {
     match cause {
-        Cause::Template { .. } => Code::UnstableData,
-        Cause::Overwriting(_) | Cause::Refused(_) => Code::ConflictingWriters,
+        ChangeCause::Template { .. } => Code::UnstableData,
+        ChangeCause::Overwriting(_) | ChangeCause::Refused(_) => Code::ConflictingWriters,
     }
 }
 
 /// The first is the finding's subject.
-fn writers<'a>(cause: &'a Cause) -> &'a [&'a ExternalSecret] {
+fn writers<'a>(cause: &'a ChangeCause) -> &'a [&'a ExternalSecret] {
     match cause {
-        Cause::Template { writer, .. } => std::slice::from_ref(writer),
-        Cause::Overwriting(both) | Cause::Refused(both) => both,
+        ChangeCause::Template { writer, .. } => std::slice::from_ref(writer),
+        ChangeCause::Overwriting(both) | ChangeCause::Refused(both) => both,
     }
 }
 
@@ -82,16 +82,16 @@ fn may_restart_someone(secret: &SecretWithWriters, case: &Case) -> bool {
 fn finding(instability: &Instability, secret: &SecretWithWriters, case: &Case) -> Finding {
     let name = &secret.name;
     let (mut message, mut fix) = match instability.cause {
-        Cause::Template { function, .. } => {
+        ChangeCause::Template { function, .. } => {
             let period = span(instability.period.unwrap_or_default());
             (format!("{function} in the template changes Secret {name} every {period}"), Fix::AvoidFunction(function))
         }
-        Cause::Overwriting([first, second]) => {
+        ChangeCause::Overwriting([first, second]) => {
             let (first, second) = (&first.id.name, &second.id.name);
             let message = format!("ExternalSecrets {first} and {second} overwrite each other's data in Secret {name}");
             (message, Fix::SeparateWriters([first.clone(), second.clone()]))
         }
-        Cause::Refused([first, second]) => {
+        ChangeCause::Refused([first, second]) => {
             let (first, second) = (&first.id.name, &second.id.name);
             let message = format!(
                 "ExternalSecrets {first} and {second} both target Secret {name}, and ESO lets only its owner write it"

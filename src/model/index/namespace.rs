@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::compared_writes::ComparedWrites;
-use super::pods::{Key, Owned, PodGroup, Pods, key_of};
+use super::pods::{GroupKey, Owned, PodGroup, Pods, key_of};
 use super::recent_writes::RecentWrites;
 use crate::model::resource::annotations::Annotations;
 use crate::model::resource::id::Id;
@@ -27,11 +27,11 @@ pub struct Namespace {
     pub labels: Option<Arc<Labels>>,
     /// Only for a report, whose findings may be about the Namespace object.
     pub annotations: Option<Annotations>,
-    objects: BTreeMap<Key, Object>,
+    objects: BTreeMap<GroupKey, Object>,
     /// By Secret name, the workloads that reference it.
-    consumers: BTreeMap<Arc<str>, Vec<Key>>,
+    consumers: BTreeMap<Arc<str>, Vec<GroupKey>>,
     /// By Secret name, the ExternalSecrets that write it.
-    writers: BTreeMap<Arc<str>, Vec<Key>>,
+    writers: BTreeMap<Arc<str>, Vec<GroupKey>>,
     /// Only those that read some Secret are kept.
     pods: Pods,
     /// The names of immutable Secrets that were deleted, for as long as some pod uses them.
@@ -224,7 +224,7 @@ impl Namespace {
         self.replace((object.id().kind, object.id().name.clone()), Some(object));
     }
 
-    pub(super) fn replace(&mut self, key: Key, new: Option<Object>) -> Option<Object> {
+    pub(super) fn replace(&mut self, key: GroupKey, new: Option<Object>) -> Option<Object> {
         if key.0 == Kind::Secret && new.is_none() && self.has_immutable(&key.1) {
             self.once_immutable.insert(key.1.clone());
         }
@@ -249,7 +249,7 @@ impl Namespace {
         old
     }
 
-    fn link(&mut self, key: Key, object: Object) {
+    fn link(&mut self, key: GroupKey, object: Object) {
         match &object {
             Object::Pod(pod) if pod.secrets().next().is_none() => return,
             Object::Pod(pod) => self.pods.insert(pod),
@@ -260,7 +260,7 @@ impl Namespace {
         self.objects.insert(key, object);
     }
 
-    fn unlink(&mut self, key: &Key, object: &Object) {
+    fn unlink(&mut self, key: &GroupKey, object: &Object) {
         match object {
             Object::Pod(pod) => self.pods.remove(pod),
             Object::Workload(_) => secret_names(object).for_each(|name| remove_link(&mut self.consumers, name, key)),
@@ -273,7 +273,7 @@ impl Namespace {
 }
 
 /// Links stay sorted, so that the order in which objects arrived shows in no answer.
-fn add_link(links: &mut BTreeMap<Arc<str>, Vec<Key>>, secret: &Arc<str>, key: &Key) {
+fn add_link(links: &mut BTreeMap<Arc<str>, Vec<GroupKey>>, secret: &Arc<str>, key: &GroupKey) {
     let keys = links.entry(secret.clone()).or_default();
     keys.insert(keys.partition_point(|other| other < key), key.clone());
 }

@@ -9,7 +9,7 @@ use crate::model::resource::object::Object;
 use crate::model::resource::pod::Pod;
 use crate::model::resource::workload::Workload;
 
-pub(super) type Key = (Kind, Arc<str>);
+pub(super) type GroupKey = (Kind, Arc<str>);
 
 /// The pods that are judged together.
 pub struct PodGroup<'a> {
@@ -29,14 +29,14 @@ pub(super) struct Owned {
 
 #[derive(Debug, Default)]
 pub(super) struct Pods {
-    pub by_owner: BTreeMap<Key, Owned>,
+    pub by_owner: BTreeMap<GroupKey, Owned>,
     /// For the kinds that own pods through ReplicaSets.
-    pub by_workload: BTreeMap<Key, Vec<Arc<Pod>>>,
+    pub by_workload: BTreeMap<GroupKey, Vec<Arc<Pod>>>,
     /// By Secret name, how many of each owner's containers read it or wait to.
-    by_secret: BTreeMap<Arc<str>, BTreeMap<Key, usize>>,
+    by_secret: BTreeMap<Arc<str>, BTreeMap<GroupKey, usize>>,
 }
 
-pub(super) fn key_of(id: &Id) -> Key {
+pub(super) fn key_of(id: &Id) -> GroupKey {
     (id.kind, id.name.clone())
 }
 

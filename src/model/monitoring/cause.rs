@@ -7,7 +7,7 @@ use crate::model::staleness::holding::Holding;
 
 /// From the most to the least alarming.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
+pub enum DoubtCause {
     /// The Secret was created after the pod started.
     Recreated,
     /// The webhook saw the data change, and may not stamp the Secret.
@@ -20,7 +20,7 @@ pub enum Cause {
     Metadata,
 }
 
-impl Cause {
+impl DoubtCause {
     pub fn name(self) -> &'static str {
         match self {
             Self::Recreated => "recreated",
@@ -33,33 +33,33 @@ impl Cause {
 }
 
 /// `None` where the doubt is of another sort, as whether a program rereads its files.
-pub(super) fn of(holding: &Holding, case: &Case, earlier: Option<Cause>) -> Option<Cause> {
+pub(super) fn of(holding: &Holding, case: &Case, earlier: Option<DoubtCause>) -> Option<DoubtCause> {
     holding.staying().filter_map(|judged| of_pod(judged, holding, case, earlier)).min()
 }
 
-fn of_pod(judged: &JudgedPod, holding: &Holding, case: &Case, earlier: Option<Cause>) -> Option<Cause> {
+fn of_pod(judged: &JudgedPod, holding: &Holding, case: &Case, earlier: Option<DoubtCause>) -> Option<DoubtCause> {
     let (secret, started) = (&holding.secret, judged.secret_use.started?);
     let written = match judged.evidence {
-        Evidence::StartedBeforeCreation(_) => return Some(Cause::Recreated),
+        Evidence::StartedBeforeCreation(_) => return Some(DoubtCause::Recreated),
         // A rolling restart does not end the doubt about an immutable Secret that was made again.
-        Evidence::MayHaveCachedCopy => return earlier.filter(|&cause| cause == Cause::Recreated),
+        Evidence::MayHaveCachedCopy => return earlier.filter(|&cause| cause == DoubtCause::Recreated),
         Evidence::StartedBeforeWrite(time) if !would_loop(secret) => time,
         _ => return None,
     };
     if secret.stored.as_ref()?.created > Some(started) {
-        return Some(Cause::Recreated);
+        return Some(DoubtCause::Recreated);
     }
     if let Some(compared) = case.namespace.compared_writes.get(&secret.name) {
         let uses = || judged.pod.secret_uses.iter().filter(|used| used.secret == secret.name);
         let lacks = |key, time| uses().any(|used| used.keys.includes(key) && used.started < Some(time));
         if compared.changed_keys.iter().any(|(key, &time)| time <= written && lacks(key, time)) {
-            return Some(Cause::Changed);
+            return Some(DoubtCause::Changed);
         }
         if compared.left_data_alone(started, written) {
-            return Some(Cause::Metadata);
+            return Some(DoubtCause::Metadata);
         }
     }
     // Where injection is off, a stamp from an earlier phase falls behind at every write.
     let is_missed = case.cx.inject && holding.change.as_ref()?.has_missed_write();
-    Some(if is_missed { Cause::MissedWrite } else { Cause::Unknown })
+    Some(if is_missed { DoubtCause::MissedWrite } else { DoubtCause::Unknown })
 }

@@ -91,7 +91,7 @@ fn an_accepted_finding_has_no_series_is_still_healed_and_is_looked_at_when_its_t
 
 #[test]
 fn the_cause_of_a_doubt_is_told_from_what_was_seen() {
-    let cause = |world: World| look_at(&world, &ObjectState::default()).state.old_data[0].cause.map(Cause::name);
+    let cause = |world: World| look_at(&world, &ObjectState::default()).state.old_data[0].cause.map(DoubtCause::name);
     let stamped_before = json!({"noLaterThan": at(-900), "bound": at(-900)}).to_string();
     let missed = || db(-900, -60).stamped(Some(&stamped_before));
     let warn_only = || world("inject=off", db(-900, -60));

@@ -1,6 +1,6 @@
 //! What in a workload's own annotations stands in the way of pairing it.
 
-use crate::model::reloader::rules::{AnnotationMaps, Place, WatchedType};
+use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, WatchedType};
 use crate::model::resource::annotations::{Annotation, Annotations, looks_true};
 use crate::model::resource::workload::Workload;
 
@@ -40,10 +40,12 @@ fn obstacle_in(metadata: &Annotations, template: &Annotations) -> Option<Obstacl
         return None;
     }
     WatchedType::ALL.into_iter().find_map(|watched| match maps.read_for(watched) {
-        (Place::Template, template) => {
+        (AnnotationMap::Template, template) => {
             // Where only other types read it, the template's `search` is replaced by ours and nothing is lost.
             let replaced = |annotation| {
-                annotation == Annotation::Search && template.is_set(annotation) && secret_place == Place::Metadata
+                annotation == Annotation::Search
+                    && template.is_set(annotation)
+                    && secret_place == AnnotationMap::Metadata
             };
             watched
                 .annotations()
@@ -51,7 +53,7 @@ fn obstacle_in(metadata: &Annotations, template: &Annotations) -> Option<Obstacl
                 .find(|&annotation| template.has(annotation) && !replaced(annotation))
                 .map(Obstacle::Hides)
         }
-        (Place::Metadata, metadata) => {
+        (AnnotationMap::Metadata, metadata) => {
             (metadata.flag(watched.auto()) == Some(false)).then_some(Obstacle::Overrides(watched.auto()))
         }
     })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 /// Whether a service account may watch for changes and patch Deployments in one namespace, or in all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Question {
+pub struct AccessQuestion {
     pub account: ServiceAccount,
     /// Empty for all namespaces.
     pub namespace: String,

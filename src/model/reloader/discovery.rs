@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Declared;
-use super::access::{Access, Question};
+use super::access::{Access, AccessQuestion};
 use super::installation::{Installation, Standing};
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
@@ -14,7 +14,7 @@ const MAX_QUESTIONS: usize = 1000;
 #[derive(Default)]
 pub struct Discovery {
     found: BTreeMap<Id, Installation>,
-    answers: BTreeMap<Question, Access>,
+    answers: BTreeMap<AccessQuestion, Access>,
 }
 
 impl Discovery {
@@ -29,12 +29,12 @@ impl Discovery {
         self.found.insert(id.clone(), installation.clone()) != Some(installation)
     }
 
-    pub fn questions(&self, declared: &Declared) -> BTreeSet<Question> {
+    pub fn questions(&self, declared: &Declared) -> BTreeSet<AccessQuestion> {
         self.claims(declared).into_iter().flat_map(|(_, questions)| questions).collect()
     }
 
     /// Each Reloader that must be checked, with the questions that its namespace has room for.
-    fn claims(&self, declared: &Declared) -> Vec<(&Installation, Vec<Question>)> {
+    fn claims(&self, declared: &Declared) -> Vec<(&Installation, Vec<AccessQuestion>)> {
         let mut room_by_home = BTreeMap::<&str, usize>::new();
         let mut claims = Vec::new();
         for found in self.found.values().filter(|found| !declared.vouches_for(&found.id)) {
@@ -46,7 +46,7 @@ impl Discovery {
         claims
     }
 
-    pub fn set_answers(&mut self, answers: BTreeMap<Question, Access>) {
+    pub fn set_answers(&mut self, answers: BTreeMap<AccessQuestion, Access>) {
         self.answers = answers;
     }
 
@@ -66,7 +66,7 @@ impl Discovery {
         installations
     }
 
-    fn standing(&self, question: &Question) -> Option<Standing> {
+    fn standing(&self, question: &AccessQuestion) -> Option<Standing> {
         let home = &*question.account.namespace;
         match self.answers.get(question)? {
             Access::Allowed => Some(Standing::Believed),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::access::{Question, ServiceAccount};
+use super::access::{AccessQuestion, ServiceAccount};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, is_valid_key, parse_bool};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -81,11 +81,11 @@ impl Installation {
     }
 
     /// One for each namespace that it names. One that names none lists the whole cluster, so it needs the right to.
-    pub fn questions(&self) -> impl Iterator<Item = Question> {
+    pub fn questions(&self) -> impl Iterator<Item = AccessQuestion> {
         let account = ServiceAccount { namespace: self.id.namespace.clone(), name: self.service_account.clone() };
         let watched = if self.ignores_secrets { "configmaps" } else { "secrets" };
         let namespaces = self.namespaces.iter().cloned().chain(self.is_cluster_wide().then(String::new));
-        namespaces.map(move |namespace| Question { account: account.clone(), namespace, watched })
+        namespaces.map(move |namespace| AccessQuestion { account: account.clone(), namespace, watched })
     }
 
     /// `namespaces` are those of some of its questions.

@@ -36,12 +36,12 @@ impl WatchedType {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
+pub enum AnnotationMap {
     Metadata,
     Template,
 }
 
-impl Place {
+impl AnnotationMap {
     pub fn path(self) -> &'static str {
         match self {
             Self::Metadata => "metadata.annotations",
@@ -77,11 +77,11 @@ pub struct AnnotationMaps<'a> {
 
 impl<'a> AnnotationMaps<'a> {
     /// Reloader reads one map and never merges: the metadata, if it has any key for this type with any value.
-    pub fn read_for(self, watched: WatchedType) -> (Place, &'a Annotations) {
+    pub fn read_for(self, watched: WatchedType) -> (AnnotationMap, &'a Annotations) {
         if watched.annotations().iter().any(|&annotation| self.metadata.has(annotation)) {
-            (Place::Metadata, self.metadata)
+            (AnnotationMap::Metadata, self.metadata)
         } else {
-            (Place::Template, self.template)
+            (AnnotationMap::Template, self.template)
         }
     }
 

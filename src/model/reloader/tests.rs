@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::access::{Access, Question};
+use super::access::{Access, AccessQuestion};
 use super::*;
 use crate::model::findings::no_reloader;
 use crate::model::fixture::{Fixture, World, at, deployment, external_secret, policy, reloader, secret};
@@ -22,13 +22,13 @@ fn stopped(reloader: &Fixture) -> Fixture {
 }
 
 /// The accounts in `tools` may act anywhere, and any other in its own namespace.
-fn rbac(question: &Question) -> Access {
+fn rbac(question: &AccessQuestion) -> Access {
     let home = &*question.account.namespace;
     if home == "tools" || home == question.namespace { Access::Allowed } else { Access::Denied }
 }
 
 /// With an ExternalSecret `db`.
-fn cluster(reloaders: impl IntoIterator<Item = Fixture>, answer: impl Fn(&Question) -> Access) -> World {
+fn cluster(reloaders: impl IntoIterator<Item = Fixture>, answer: impl Fn(&AccessQuestion) -> Access) -> World {
     reloaders.into_iter().fold(World::new([external_secret("db", "")]), World::with).with_access(answer)
 }
 

@@ -5,14 +5,14 @@ use crate::model::resource::json::Metadata;
 pub const WAVE_ANNOTATION: &str = "wave.pusher.com/update-on-config-change";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Restarter {
+pub enum OtherRestarter {
     /// It acts on every Secret that the workload consumes.
     Wave,
     /// It acts on its own Secrets, and shows only once it has restarted the workload.
     VaultSecretsOperator,
 }
 
-impl Restarter {
+impl OtherRestarter {
     pub fn find(workload: &Metadata, pod_template: &Metadata) -> Box<[Self]> {
         let mut found = Vec::new();
         if workload.annotations.value(WAVE_ANNOTATION) == Some("true") {

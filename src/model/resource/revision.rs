@@ -33,7 +33,7 @@ impl Revision {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cause {
+pub enum RolloutCause {
     Creation,
     Reloader,
     Secretwire,
@@ -82,28 +82,28 @@ fn drop_if_empty(parent: Option<&mut Value>, key: &str) {
 }
 
 /// What turned one template into the other.
-pub fn cause(mut old: Value, mut new: Value) -> Cause {
+pub fn cause(mut old: Value, mut new: Value) -> RolloutCause {
     let (before, after) = (take_restart_traces(&mut old), take_restart_traces(&mut new));
     // A trace that only went away was removed by someone else, as a GitOps sync does.
     let gained = |before: &[Value], after: &[Value]| after.iter().any(|trace| !before.contains(trace));
     if old != new {
-        Cause::Other
+        RolloutCause::Other
     } else if gained(&before.reloader, &after.reloader) {
-        Cause::Reloader
+        RolloutCause::Reloader
     } else if gained(&before.secretwire, &after.secretwire) {
-        Cause::Secretwire
+        RolloutCause::Secretwire
     } else if gained(&before.kubectl, &after.kubectl) {
-        Cause::Kubectl
+        RolloutCause::Kubectl
     } else {
-        Cause::Other
+        RolloutCause::Other
     }
 }
 
 /// For revisions in order from the newest.
-pub fn last_cause(revisions: &[Revision]) -> Option<Cause> {
+pub fn last_cause(revisions: &[Revision]) -> Option<RolloutCause> {
     match revisions {
-        [only] if only.number <= 1 => Some(Cause::Creation),
-        [new, old, ..] if new.created < old.created => Some(Cause::Rollback),
+        [only] if only.number <= 1 => Some(RolloutCause::Creation),
+        [new, old, ..] if new.created < old.created => Some(RolloutCause::Rollback),
         [new, old, ..] => Some(cause(old.template.clone(), new.template.clone())),
         _ => None,
     }
@@ -121,16 +121,16 @@ mod tests {
         let annotated = |key: &str| json!({"metadata": {"annotations": {key: "1"}}, "spec": plain["spec"]});
         let reloaded = |image: &str| json!({"metadata": {}, "spec": {"containers": [{"image": image, "env": [{"name": "STAKATER_DB_SECRET"}]}]}});
         let table = [
-            (reloaded("a"), Cause::Reloader),
-            (reloaded("b"), Cause::Other),
-            (annotated(RELOADER_ANNOTATION), Cause::Reloader),
-            (annotated("secretwire.dev/restarted-at"), Cause::Secretwire),
-            (annotated(KUBECTL_ANNOTATION), Cause::Kubectl),
-            (annotated("checksum/config"), Cause::Other),
+            (reloaded("a"), RolloutCause::Reloader),
+            (reloaded("b"), RolloutCause::Other),
+            (annotated(RELOADER_ANNOTATION), RolloutCause::Reloader),
+            (annotated("secretwire.dev/restarted-at"), RolloutCause::Secretwire),
+            (annotated(KUBECTL_ANNOTATION), RolloutCause::Kubectl),
+            (annotated("checksum/config"), RolloutCause::Other),
         ];
         for (new, expected) in table {
             assert_eq!(cause(plain.clone(), new.clone()), expected, "{new}");
-            assert_eq!(cause(new, plain.clone()), Cause::Other);
+            assert_eq!(cause(new, plain.clone()), RolloutCause::Other);
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::model::resource::object::DecodeOptions;
 use crate::model::resource::pod_spec::{PodSpec, Reference};
 use crate::model::resource::progress::{Progress, Status};
 use crate::model::resource::reloader_container::ReloaderContainer;
-use crate::model::resource::restarter::Restarter;
+use crate::model::resource::restarter::OtherRestarter;
 use crate::model::resource::rollout_strategy::RolloutStrategy;
 
 /// Reloader resumes a paused Deployment from a timer, and this allows for the timer being late.
@@ -37,7 +37,7 @@ pub struct Workload {
     /// Its strategy stops every pod before it starts the new ones.
     pub recreates: bool,
     /// Programs other than Reloader that restart it when a Secret changes.
-    pub other_restarters: Box<[Restarter]>,
+    pub other_restarters: Box<[OtherRestarter]>,
     /// The controller that owns it, as `Kind/name`.
     pub owner: Option<Box<str>>,
     /// The key of an annotation in which an operator keeps a hash of its inputs.
@@ -184,7 +184,7 @@ impl Workload {
             needs_promotion: spec.strategy.needs_promotion(),
             replicas: spec.replicas,
             recreates: spec.strategy.recreates(),
-            other_restarters: Restarter::find(metadata, &template.metadata),
+            other_restarters: OtherRestarter::find(metadata, &template.metadata),
             annotations,
             input_hash: keys.find(|key| is_input_hash(key)).map(|key| key.as_str().into()),
             borrows_template: spec.workload_ref.is_some(),

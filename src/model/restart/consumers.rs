@@ -24,7 +24,7 @@ const SHORT_HEAD_START: SignedDuration = SignedDuration::from_secs(5);
 
 /// A workload whose rollout is followed.
 #[derive(Clone)]
-pub struct Consumer {
+pub struct FollowedConsumer {
     pub target: Target,
     pub expectation: Expectation,
     /// How long to leave it to Reloader.
@@ -61,7 +61,7 @@ pub enum NoRollout {
 
 #[derive(Clone, Default)]
 pub struct Consumers {
-    pub followed: Vec<Consumer>,
+    pub followed: Vec<FollowedConsumer>,
     pub others: Vec<(Id, NoRollout)>,
 }
 
@@ -92,7 +92,7 @@ fn plan_one(
     rotations: &[(&Id, &Renewal)],
     index: &Index,
     cx: &Context,
-) -> Result<Consumer, NoRollout> {
+) -> Result<FollowedConsumer, NoRollout> {
     let secret = |id: &Id| index.namespace(&id.namespace).secret(&id.name);
     let secrets: Vec<_> = rotations.iter().map(|(id, _)| secret(id)).collect();
     let is_affected = rotations.iter().any(|(id, renewal)| match renewal {
@@ -123,7 +123,7 @@ fn plan_one(
     // A Secret that ESO writes is Reloader's to act on, as at any other sync.
     let we_write = rotations.iter().all(|(_, renewal)| matches!(renewal, Renewal::Write(_)));
     let is_covered = cx.policy.covers(workload) && cx.policy.in_scope(cx.namespace, cx.labels);
-    Ok(Consumer {
+    Ok(FollowedConsumer {
         target,
         expectation,
         head_start,
@@ -173,8 +173,12 @@ fn rereads_all(workload: &Workload, secrets: &[SecretWithWriters]) -> bool {
 }
 
 /// The consumers that there is something to follow for, now that it is known what became of each Secret.
-pub fn after_renewal(mut consumers: Vec<Consumer>, results: &[(Id, Renewed)], index: &Index) -> Vec<Consumer> {
-    for Consumer { target, .. } in &mut consumers {
+pub fn after_renewal(
+    mut consumers: Vec<FollowedConsumer>,
+    results: &[(Id, Renewed)],
+    index: &Index,
+) -> Vec<FollowedConsumer> {
+    for FollowedConsumer { target, .. } in &mut consumers {
         let Some(group) = pod_group(index, &target.id) else { continue };
         for (secret, renewed) in results.iter().filter(|(secret, _)| secret.namespace == group.id.namespace) {
             match renewed {

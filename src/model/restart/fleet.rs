@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::consumers::Consumer;
+use super::consumers::FollowedConsumer;
 use super::observation::{Observation, Target};
 use super::state::{self, Outcome, PatchResult, Restart, State, Wait, WhenIdle};
 use crate::model::index::Index;
@@ -72,8 +72,8 @@ impl Fleet {
     }
 
     /// For the consumers of a Secret that has just changed.
-    pub fn to_follow(consumers: Vec<Consumer>, limits: Limits, now: Timestamp) -> Self {
-        let member = |consumer: Consumer| {
+    pub fn to_follow(consumers: Vec<FollowedConsumer>, limits: Limits, now: Timestamp) -> Self {
+        let member = |consumer: FollowedConsumer| {
             let when_idle = WhenIdle::GiveUpAt(now + consumer.head_start);
             let wait = Wait { when_idle, was_ready: consumer.was_ready, deadline: limits.deadline(now) };
             let stage = Stage::LeftToReloader { state: State::Waiting(wait), may_restart: consumer.may_restart };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::model::clearance::{self, Blocker, Clearance, State};
+use crate::model::clearance::{self, Blocker, BlockerState, Clearance};
 use crate::model::findings::fix::Fix;
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
@@ -53,7 +53,9 @@ impl Remainder {
                     || undertaking.threshold < Freshness::Stale
                     || last_change(undertaking.before) != last_change(index);
                 let blockers = clearance::pods::blockers(&group, holding, &cx).into_iter();
-                remainder.blockers.extend(blockers.filter(|found| doubt_counts || found.state != State::PossiblyStale));
+                remainder
+                    .blockers
+                    .extend(blockers.filter(|found| doubt_counts || found.state != BlockerState::PossiblyStale));
                 if is_planned && holding.change.is_some() {
                     remainder.unseen.extend(clearance::pods::unjudged(holding));
                 }

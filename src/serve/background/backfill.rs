@@ -21,7 +21,7 @@ use crate::model::staleness::stamp::{self, Condition};
 use crate::model::wiring::contest::Contests;
 use crate::model::wiring::{self, Plan};
 
-pub enum Failure {
+pub enum PatchFailure {
     Api(api::Error),
     NotAdmitted,
     /// The webhook was called, and decided otherwise: a replica with other settings answers, as in a rolling update.
@@ -31,7 +31,7 @@ pub enum Failure {
     Contested,
 }
 
-impl Failure {
+impl PatchFailure {
     pub fn label(&self) -> &'static str {
         match self {
             Self::Api(error) if error.is(409) => "conflict",
@@ -53,13 +53,13 @@ impl Failure {
     }
 }
 
-impl From<api::Error> for Failure {
+impl From<api::Error> for PatchFailure {
     fn from(error: api::Error) -> Self {
         Self::Api(error)
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for PatchFailure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Api(error) => error.fmt(f),
@@ -128,7 +128,12 @@ fn owners_version(object: &Value, cache: &Cache, id: &Id) -> u64 {
     hasher.finish()
 }
 
-pub async fn backfill(api: &Api, cache: &Cache, contests: &Mutex<Contests>, id: &Id) -> Result<Option<Done>, Failure> {
+pub async fn backfill(
+    api: &Api,
+    cache: &Cache,
+    contests: &Mutex<Contests>,
+    id: &Id,
+) -> Result<Option<Done>, PatchFailure> {
     let decode = |json: &Value| Object::decode(id.kind, json, &cache.decode_options.borrow()).map_err(api::Error::from);
     let needed_by = |object: &Object| in_context(cache, id, |namespace, cx| Needed::of(object, namespace, cx));
     let indexed = cache.read().get(id).cloned();
@@ -140,7 +145,7 @@ pub async fn backfill(api: &Api, cache: &Cache, contests: &Mutex<Contests>, id: 
     let Some(needed) = needed_by(&object) else { return Ok(None) };
     let owners_version = owners_version(&before, cache, id);
     if needed.plan.as_ref().is_some_and(|plan| !contests.lock().allows(id, owners_version, plan, Timestamp::now())) {
-        return Err(Failure::Contested);
+        return Err(PatchFailure::Contested);
     }
     let in_place_of_admission = helm_labels::annotations_for(&object, &before, &cache.read(), Timestamp::now());
 
@@ -152,11 +157,11 @@ pub async fn backfill(api: &Api, cache: &Cache, contests: &Mutex<Contests>, id: 
             None => write::readmit(api, &url, &before, dry_run).await?,
         };
         if dry_run && write::differ_in_content(&before, &after) {
-            return Err(Failure::WouldChangeContent);
+            return Err(PatchFailure::WouldChangeContent);
         }
         if needed_by(&decode(&after)?).is_some_and(|still| still.plan == needed.plan) {
             let was_called = write::reaches_webhook(api, &url).await.unwrap_or(false);
-            return Err(if was_called { Failure::OtherSettings } else { Failure::NotAdmitted });
+            return Err(if was_called { PatchFailure::OtherSettings } else { PatchFailure::NotAdmitted });
         }
     }
     if needed.plan.is_some() {

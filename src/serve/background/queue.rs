@@ -13,12 +13,12 @@ use crate::model::resource::id::Id;
 const URGENT_JOBS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Job {
+pub enum QueuedWork {
     Backfill(Id),
     Record { event: Box<Event>, recurs: bool },
 }
 
-impl Job {
+impl QueuedWork {
     fn namespace(&self) -> &Arc<str> {
         match self {
             Self::Backfill(id) => &id.namespace,
@@ -40,12 +40,12 @@ pub enum Lane {
 struct RoundRobin {
     /// Each namespace that has jobs, the next to be served first.
     turns: VecDeque<Arc<str>>,
-    jobs: HashMap<Arc<str>, VecDeque<Job>>,
+    jobs: HashMap<Arc<str>, VecDeque<QueuedWork>>,
     len: usize,
 }
 
 impl RoundRobin {
-    fn push(&mut self, job: Job) {
+    fn push(&mut self, job: QueuedWork) {
         let jobs = self.jobs.entry(job.namespace().clone()).or_default();
         if jobs.is_empty() {
             self.turns.push_back(job.namespace().clone());
@@ -54,17 +54,17 @@ impl RoundRobin {
         self.len += 1;
     }
 
-    fn pop(&mut self) -> Option<Job> {
+    fn pop(&mut self) -> Option<QueuedWork> {
         self.take_turn(0)
     }
 
     /// The oldest job of the namespace that has the most.
-    fn pop_from_fullest(&mut self) -> Option<Job> {
+    fn pop_from_fullest(&mut self) -> Option<QueuedWork> {
         let fullest = (0..self.turns.len()).rev().max_by_key(|&turn| self.jobs[&self.turns[turn]].len())?;
         self.take_turn(fullest)
     }
 
-    fn take_turn(&mut self, turn: usize) -> Option<Job> {
+    fn take_turn(&mut self, turn: usize) -> Option<QueuedWork> {
         let namespace = self.turns.remove(turn)?;
         let jobs = self.jobs.get_mut(&namespace)?;
         let job = jobs.pop_front()?;
@@ -82,11 +82,11 @@ impl RoundRobin {
 struct Lanes {
     /// A job that moves to a more urgent lane leaves a copy behind, which is passed over.
     jobs: [RoundRobin; 3],
-    queued: HashMap<Job, Lane>,
+    queued: HashMap<QueuedWork, Lane>,
 }
 
 impl Lanes {
-    fn put(&mut self, lane: Lane, job: Job) {
+    fn put(&mut self, lane: Lane, job: QueuedWork) {
         self.queued.insert(job.clone(), lane);
         let jobs = &mut self.jobs[lane as usize];
         jobs.push(job);
@@ -108,7 +108,7 @@ pub struct Queue {
 
 impl Queue {
     /// A job that is already queued moves only to a more urgent lane.
-    pub fn push(&self, lane: Lane, job: Job) {
+    pub fn push(&self, lane: Lane, job: QueuedWork) {
         let mut lanes = self.lanes.lock();
         if lanes.queued.get(&job).is_none_or(|&held| lane < held) {
             lanes.put(lane, job);
@@ -118,15 +118,15 @@ impl Queue {
 
     /// Queues an Event about something that happened once.
     pub fn report(&self, event: Event) {
-        self.push(Lane::Report, Job::Record { event: Box::new(event), recurs: false });
+        self.push(Lane::Report, QueuedWork::Record { event: Box::new(event), recurs: false });
     }
 
-    fn try_pop(&self) -> Option<Job> {
+    fn try_pop(&self) -> Option<QueuedWork> {
         let Lanes { jobs, queued } = &mut *self.lanes.lock();
         std::iter::from_fn(|| jobs.iter_mut().find_map(RoundRobin::pop)).find(|job| queued.remove(job).is_some())
     }
 
-    pub async fn pop(&self) -> Job {
+    pub async fn pop(&self) -> QueuedWork {
         loop {
             match self.try_pop() {
                 Some(job) => return job,
@@ -143,11 +143,11 @@ mod tests {
     use super::*;
     use crate::model::resource::kind::Kind;
 
-    fn job(namespace: &str, name: impl ToString) -> Job {
-        Job::Backfill(Id::new(Kind::Deployment, namespace, &name.to_string()))
+    fn job(namespace: &str, name: impl ToString) -> QueuedWork {
+        QueuedWork::Backfill(Id::new(Kind::Deployment, namespace, &name.to_string()))
     }
 
-    fn drain(queue: &Queue) -> Vec<Job> {
+    fn drain(queue: &Queue) -> Vec<QueuedWork> {
         std::iter::from_fn(|| queue.try_pop()).collect()
     }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::backfill::Needed;
-use super::queue::{Job, Lane, Queue};
+use super::queue::{Lane, Queue, QueuedWork};
 use super::rotations::Rotations;
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
@@ -107,7 +107,7 @@ impl Reconciler {
         let namespace = index.namespace(&id.namespace);
         if self.backfill && Needed::of(object, namespace, &cx).is_some() {
             self.pending.insert(id.clone());
-            self.queue.push(lane, Job::Backfill(id.clone()));
+            self.queue.push(lane, QueuedWork::Backfill(id.clone()));
         }
         let secrets = namespace.secrets_of(object);
         let case = Case::new(object, &secrets, namespace, Audience::Reconciler, &cx);
@@ -121,7 +121,7 @@ impl Reconciler {
         }
         for finding in state.new_findings(&before) {
             let (event, recurs) = (Box::new(Event::of_finding(object, finding)), lane == Lane::Fresh);
-            self.queue.push(if recurs { Lane::Report } else { lane }, Job::Record { event, recurs });
+            self.queue.push(if recurs { Lane::Report } else { lane }, QueuedWork::Record { event, recurs });
         }
         self.store(id, state);
     }

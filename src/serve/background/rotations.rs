@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::queue::Queue;
 use crate::cluster::event::Event;
-use crate::model::clearance::{Clearance, State, Verdict};
+use crate::model::clearance::{BlockerState, Clearance, Verdict};
 use crate::model::index::Index;
 use crate::model::monitoring::rotation::{self, Proof, Rotation};
 use crate::model::resource::id::Id;
@@ -73,7 +73,7 @@ impl Rotations {
             } else if clearance
                 .blockers
                 .iter()
-                .any(|blocker| matches!(blocker.state, State::Refreshing | State::Starting))
+                .any(|blocker| matches!(blocker.state, BlockerState::Refreshing | BlockerState::Starting))
             {
                 self.stirred.insert(id.namespace.clone(), now);
             }

@@ -10,8 +10,8 @@ use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::backfill::{Failure, backfill};
-use super::queue::{Job, Lane, Queue};
+use super::backfill::{PatchFailure, backfill};
+use super::queue::{Lane, Queue, QueuedWork};
 use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
@@ -39,10 +39,10 @@ pub struct Worker {
 /// The jobs that have failed.
 #[derive(Default)]
 struct Retries {
-    failures: HashMap<Job, Streak>,
-    waiting: HashSet<Job>,
+    failures: HashMap<QueuedWork, Streak>,
+    waiting: HashSet<QueuedWork>,
     /// Those past our patience, oldest first.
-    parked: std::collections::VecDeque<(Instant, Job)>,
+    parked: std::collections::VecDeque<(Instant, QueuedWork)>,
 }
 
 /// The failures of one job since it last got through.
@@ -60,7 +60,7 @@ impl Streak {
     }
 
     /// Whether this is the failure to tell of. One with another grace has another cause, and starts the time afresh.
-    fn add(&mut self, failure: &Failure, now: Instant) -> bool {
+    fn add(&mut self, failure: &PatchFailure, now: Instant) -> bool {
         self.count = self.count.saturating_add(1);
         if failure.grace() != self.grace {
             (self.grace, self.since) = (failure.grace(), now);
@@ -96,12 +96,12 @@ impl Worker {
         }
     }
 
-    async fn attempt(&self, job: Job, delay: Duration) -> (Job, Result<(), Failure>) {
+    async fn attempt(&self, job: QueuedWork, delay: Duration) -> (QueuedWork, Result<(), PatchFailure>) {
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
         let outcome = match &job {
-            Job::Backfill(id) => backfill(&self.api, &self.cache, &self.contests, id).await.map(|changed| {
+            QueuedWork::Backfill(id) => backfill(&self.api, &self.cache, &self.contests, id).await.map(|changed| {
                 self.metrics.backfilled(if changed.is_some() { "changed" } else { "unchanged" });
                 if changed.as_ref().is_some_and(|done| done.missed_write) {
                     self.metrics.rotation_detected("afterwards");
@@ -109,19 +109,19 @@ impl Worker {
                 changed.and_then(|done| done.event).into_iter().for_each(|event| self.queue.report(event));
             }),
             // A namespace that is going away takes no Events, and needs none.
-            Job::Record { event, .. } if self.cache.read().subject(&event.subject).is_none() => Ok(()),
-            Job::Record { event, recurs } => event.record(&self.api, *recurs).await.map_err(Failure::Api),
+            QueuedWork::Record { event, .. } if self.cache.read().subject(&event.subject).is_none() => Ok(()),
+            QueuedWork::Record { event, recurs } => event.record(&self.api, *recurs).await.map_err(PatchFailure::Api),
         };
         (job, outcome)
     }
 
-    fn resume(&self, job: Job, lane: Lane, retries: &mut Retries) {
+    fn resume(&self, job: QueuedWork, lane: Lane, retries: &mut Retries) {
         retries.waiting.remove(&job);
         self.queue.push(lane, job);
     }
 
     /// When a parked job gets through, what held it up has probably ended for the others too.
-    fn succeeded(&self, job: &Job, retries: &mut Retries) {
+    fn succeeded(&self, job: &QueuedWork, retries: &mut Retries) {
         if retries.failures.remove(job).is_some_and(|streak| streak.count >= PATIENCE) {
             for (_, job) in std::mem::take(&mut retries.parked) {
                 self.resume(job, Lane::Backlog, retries);
@@ -130,13 +130,13 @@ impl Worker {
     }
 
     /// Gives the time to rest before the next attempt, unless the job is parked or already waiting.
-    fn failed(&self, job: &Job, failure: &Failure, retries: &mut Retries) -> Option<Duration> {
+    fn failed(&self, job: &QueuedWork, failure: &PatchFailure, retries: &mut Retries) -> Option<Duration> {
         let now = Instant::now();
         let streak = retries.failures.entry(job.clone()).or_insert_with(|| Streak::new(now));
         let is_news = streak.add(failure, now);
         let failures = streak.count;
         match job {
-            Job::Backfill(id) => {
+            QueuedWork::Backfill(id) => {
                 self.metrics.backfilled(failure.label());
                 if is_news {
                     tracing::warn!(object = %id, cause = %failure, "cannot change its annotations; still trying");
@@ -147,10 +147,10 @@ impl Worker {
                     });
                 }
             }
-            Job::Record { event, .. } if is_news => {
+            QueuedWork::Record { event, .. } if is_news => {
                 tracing::warn!(object = %event.subject, cause = %failure, "cannot record an Event; still trying");
             }
-            Job::Record { .. } => {}
+            QueuedWork::Record { .. } => {}
         }
         if !retries.waiting.insert(job.clone()) {
             return None;
@@ -163,7 +163,7 @@ impl Worker {
     }
 }
 
-async fn rest(job: Job, delay: Duration) -> Job {
+async fn rest(job: QueuedWork, delay: Duration) -> QueuedWork {
     tokio::time::sleep(delay).await;
     job
 }
@@ -173,7 +173,7 @@ mod tests {
     use super::*;
 
     /// The seconds at which a job is reported that fails once a second for an hour.
-    fn reported(failure_at: impl Fn(u64) -> Failure) -> Vec<u64> {
+    fn reported(failure_at: impl Fn(u64) -> PatchFailure) -> Vec<u64> {
         let start = Instant::now();
         let mut streak = Streak::new(start);
         (0..3600).filter(|&second| streak.add(&failure_at(second), start + Duration::from_secs(second))).collect()
@@ -181,13 +181,16 @@ mod tests {
 
     #[test]
     fn a_failure_is_reported_once_and_only_when_it_has_outlasted_its_grace() {
-        assert_eq!(reported(|_| Failure::WouldChangeContent), [4]);
-        assert_eq!(reported(|_| Failure::NotAdmitted), [10]);
-        assert_eq!(reported(|_| Failure::OtherSettings), [600]);
+        assert_eq!(reported(|_| PatchFailure::WouldChangeContent), [4]);
+        assert_eq!(reported(|_| PatchFailure::NotAdmitted), [10]);
+        assert_eq!(reported(|_| PatchFailure::OtherSettings), [600]);
     }
 
     #[test]
     fn a_call_that_is_lost_during_a_rolling_update_is_not_reported() {
-        assert_eq!(reported(|second| if second == 30 { Failure::NotAdmitted } else { Failure::OtherSettings }), [631]);
+        assert_eq!(
+            reported(|second| if second == 30 { PatchFailure::NotAdmitted } else { PatchFailure::OtherSettings }),
+            [631]
+        );
     }
 }

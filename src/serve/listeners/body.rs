@@ -22,7 +22,7 @@ const BUDGET_WAIT: Duration = Duration::from_secs(1);
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Refusal {
+pub enum BodyRefusal {
     TooLarge,
     TooIntricate,
     Busy,
@@ -30,7 +30,7 @@ pub enum Refusal {
     CutShort,
 }
 
-impl Refusal {
+impl BodyRefusal {
     /// Whether a sound review from a real API server can meet it.
     pub fn is_our_limit(self) -> bool {
         matches!(self, Self::TooLarge | Self::TooIntricate | Self::Busy)
@@ -40,7 +40,7 @@ impl Refusal {
 pub struct Received<'a> {
     /// The whole body, or after a refusal its beginning.
     pub bytes: Vec<u8>,
-    pub refusal: Option<Refusal>,
+    pub refusal: Option<BodyRefusal>,
     share: Option<SemaphorePermit<'a>>,
 }
 
@@ -61,8 +61,8 @@ impl Budget {
             // Closing on unread bytes resets the connection, and the client would never see the answer.
             // A review that only found no room has as long to arrive as any other.
             let patience = match refusal {
-                Refusal::Busy => READ_TIMEOUT,
-                Refusal::TooLarge => DISCARD_TIMEOUT,
+                BodyRefusal::Busy => READ_TIMEOUT,
+                BodyRefusal::TooLarge => DISCARD_TIMEOUT,
                 _ => return received,
             };
             let _ = timeout(patience, async { while let Some(Ok(_)) = body.frame().await {} }).await;
@@ -70,29 +70,29 @@ impl Budget {
         received
     }
 
-    async fn fill<'a>(&'a self, body: &mut Body, received: &mut Received<'a>) -> Result<(), Refusal> {
+    async fn fill<'a>(&'a self, body: &mut Body, received: &mut Received<'a>) -> Result<(), BodyRefusal> {
         let declared = body.size_hint().exact().map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
         let too_large = declared.is_some_and(|bytes| bytes > MAX_BYTES);
         let deadline = Instant::now() + if too_large { DISCARD_TIMEOUT } else { READ_TIMEOUT };
-        let late = if too_large { Refusal::TooLarge } else { Refusal::TooSlow };
+        let late = if too_large { BodyRefusal::TooLarge } else { BodyRefusal::TooSlow };
         received.bytes.reserve_exact(declared.unwrap_or(0).min(SMALL_BYTES));
         while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| late)? {
-            let Ok(data) = frame.map_err(|_| Refusal::CutShort)?.into_data() else { continue };
+            let Ok(data) = frame.map_err(|_| BodyRefusal::CutShort)?.into_data() else { continue };
             let size = received.bytes.len() + data.len();
             if size > MAX_BYTES || (too_large && size > HEAD_BYTES) {
                 received.bytes.extend(data.iter().take(HEAD_BYTES.saturating_sub(received.bytes.len())));
-                return Err(Refusal::TooLarge);
+                return Err(BodyRefusal::TooLarge);
             }
             if size > SMALL_BYTES && received.share.is_none() {
                 // The whole share is taken at once: bodies that each held a part could wait on one another.
                 let whole = declared.unwrap_or(MAX_BYTES);
                 let share = timeout(BUDGET_WAIT, self.0.acquire_many(whole as u32)).await;
-                received.share = Some(share.ok().and_then(Result::ok).ok_or(Refusal::Busy)?);
+                received.share = Some(share.ok().and_then(Result::ok).ok_or(BodyRefusal::Busy)?);
                 received.bytes.reserve_exact(whole - received.bytes.len());
             }
             received.bytes.extend_from_slice(&data);
         }
-        if has_too_many_values(&received.bytes) { Err(Refusal::TooIntricate) } else { Ok(()) }
+        if has_too_many_values(&received.bytes) { Err(BodyRefusal::TooIntricate) } else { Ok(()) }
     }
 }
 
@@ -135,7 +135,7 @@ mod tests {
                 std::io::Result::Ok(vec![b' '; SMALL_BYTES])
             });
         let full = Budget(Semaphore::new(0));
-        assert_eq!(full.read(Body::from_stream(frames)).await.refusal, Some(Refusal::Busy));
+        assert_eq!(full.read(Body::from_stream(frames)).await.refusal, Some(BodyRefusal::Busy));
         assert_eq!(sent.load(Relaxed), 8);
     }
 }

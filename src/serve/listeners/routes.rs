@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::{HeaderMap, StatusCode, header};
 
-use super::body::{Budget, Received, Refusal};
+use super::body::{BodyRefusal, Budget, Received};
 use crate::model::admission::Stage;
 use crate::model::admission::answer::{Answer, Decision};
 use crate::serve::webhook::{Webhook, response, review};
@@ -31,13 +31,13 @@ async fn handle(stage: Stage, State(shared): State<Arc<Shared>>, request: Reques
     let (head, body) = request.into_parts();
     let body = shared.budget.read(body).await;
     let parsed = match body.refusal {
-        Some(Refusal::TooLarge) => Err((StatusCode::PAYLOAD_TOO_LARGE, "the body is over 32 MiB".to_owned())),
-        Some(Refusal::TooIntricate) => {
+        Some(BodyRefusal::TooLarge) => Err((StatusCode::PAYLOAD_TOO_LARGE, "the body is over 32 MiB".to_owned())),
+        Some(BodyRefusal::TooIntricate) => {
             Err((StatusCode::PAYLOAD_TOO_LARGE, "the JSON has too many values, or is nested too deeply".to_owned()))
         }
-        Some(Refusal::Busy) => Err((StatusCode::SERVICE_UNAVAILABLE, "too many large reviews at once".to_owned())),
-        Some(Refusal::TooSlow) => Err((StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned())),
-        Some(Refusal::CutShort) => Err((StatusCode::BAD_REQUEST, "the body is cut short".to_owned())),
+        Some(BodyRefusal::Busy) => Err((StatusCode::SERVICE_UNAVAILABLE, "too many large reviews at once".to_owned())),
+        Some(BodyRefusal::TooSlow) => Err((StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned())),
+        Some(BodyRefusal::CutShort) => Err((StatusCode::BAD_REQUEST, "the body is cut short".to_owned())),
         None if !is_json(&head.headers) => {
             Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "the content type must be application/json".to_owned()))
         }
@@ -61,7 +61,7 @@ async fn handle(stage: Stage, State(shared): State<Arc<Shared>>, request: Reques
 fn refuse(status: StatusCode, cause: &str, body: &Received) -> (Decision, Response) {
     tracing::debug!(cause, "cannot read a review");
     // A real API server can meet our limits, and they must not fail its request under `failurePolicy: Fail`.
-    let our_limit = body.refusal.is_some_and(Refusal::is_our_limit);
+    let our_limit = body.refusal.is_some_and(BodyRefusal::is_our_limit);
     let decision = if our_limit { Decision::Unchecked } else { Decision::Invalid };
     let response = match review::salvage_uid(&body.bytes) {
         Some(uid) => {

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::issue::CertificateAndKey;
-use super::rotation::{Authorities, Rotation, Step};
+use super::rotation::{Authorities, CaRotation, Step};
 use super::serving::Serving;
 use crate::cluster::api::{self, Api, Url};
 use crate::cluster::installation::{self, NAME};
@@ -28,7 +28,7 @@ pub struct Authority {
     namespace: String,
     serving: Arc<Serving>,
     metrics: Arc<Metrics>,
-    rotation: Rotation,
+    rotation: CaRotation,
     hosts: Vec<String>,
 }
 
@@ -40,7 +40,14 @@ impl Authority {
         metrics: Arc<Metrics>,
         validity: Duration,
     ) -> Result<Self> {
-        Ok(Self { api, namespace, serving, metrics, rotation: Rotation::new(validity.try_into()?), hosts: Vec::new() })
+        Ok(Self {
+            api,
+            namespace,
+            serving,
+            metrics,
+            rotation: CaRotation::new(validity.try_into()?),
+            hosts: Vec::new(),
+        })
     }
 
     pub async fn run(mut self) {

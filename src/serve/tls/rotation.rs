@@ -91,7 +91,7 @@ pub enum Step {
 }
 
 /// One replica's part.
-pub struct Rotation {
+pub struct CaRotation {
     validity: SignedDuration,
     /// The CA of the certificate that this replica serves.
     pub serving: Option<String>,
@@ -99,7 +99,7 @@ pub struct Rotation {
     published: Option<(String, Timestamp)>,
 }
 
-impl Rotation {
+impl CaRotation {
     pub fn new(validity: SignedDuration) -> Self {
         Self { validity, serving: None, published: None }
     }

@@ -35,7 +35,7 @@ pub struct Request<'a, O = Sent<'a>> {
     #[serde(default)]
     pub dry_run: OrEmpty<bool>,
     #[serde(default)]
-    pub options: OrEmpty<Options>,
+    pub options: OrEmpty<RequestOptions>,
     #[serde(default)]
     pub user_info: OrEmpty<UserInfo>,
     pub object: Option<O>,
@@ -68,7 +68,7 @@ impl<'a> Sent<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Options {
+pub struct RequestOptions {
     pub field_manager: Text,
 }
 

@@ -57,7 +57,7 @@ fn a_rollout_that_does_not_become_ready_halts_the_rest() {
 fn our_restarts_wait_for_reloaders_and_do_not_follow_a_failure() {
     for (end, patched) in [(Progress::Settled, "bc"), (Progress::Failed, "")] {
         let mut apps = apps();
-        let consumer = |app: &App| Consumer {
+        let consumer = |app: &App| FollowedConsumer {
             target: app.target(),
             expectation: Expectation::Unpaired,
             head_start: SignedDuration::ZERO,

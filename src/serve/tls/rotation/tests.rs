@@ -24,7 +24,7 @@ fn chains(leaf: &CertificateAndKey, bundle: &str, now: Timestamp) -> bool {
 }
 
 struct Replica {
-    rotation: Rotation,
+    rotation: CaRotation,
     leaf: Option<CertificateAndKey>,
     /// A step that it has decided on and not yet written, with the versions that it read.
     decided: Option<(Step, usize, [usize; 2])>,
@@ -32,7 +32,7 @@ struct Replica {
 
 impl Replica {
     fn new() -> Self {
-        Self { rotation: Rotation::new(VALIDITY), leaf: None, decided: None }
+        Self { rotation: CaRotation::new(VALIDITY), leaf: None, decided: None }
     }
 }
 
