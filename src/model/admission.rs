@@ -24,6 +24,7 @@ use self::validating_call::ValidatingCall;
 use self::validation::PendingDenial;
 use crate::model::policy::Validate;
 use crate::model::resource::annotations::Annotation;
+use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
 use crate::model::wiring::Plan;
 
@@ -132,8 +133,9 @@ fn mutating_call_validates(object: &Object, plan: Option<&Plan>, around: &Surrou
     match around.validating_call {
         ValidatingCall::Follows => false,
         ValidatingCall::Skipped => true,
-        // The API server drops a warning that it already has, so giving one twice does no harm. An early denial could.
-        ValidatingCall::Unknown => around.validate_mode() != Validate::Deny,
+        // The API server drops a warning that it already has, so giving one twice does no harm. An early denial could,
+        // but a Secret is never denied.
+        ValidatingCall::Unknown => object.id().kind == Kind::Secret || around.validate_mode() != Validate::Deny,
     }
 }
 
