@@ -50,6 +50,19 @@ tests:
             exp_annotations:
               summary: "Secret db was written after Deployment shop/older started."
               description: "No replica saw whether its data changed. Run: secretwire explain secret/db -n shop"
+  - name: pods that cannot be judged are named
+    interval: 1m
+    input_series:
+      - {series: 'secretwire_unchecked_subject{pod="a", namespace="shop", kind="Deployment", name="api", secret="db", reason="secret-missing"}', values: 1x20}
+      - {series: 'secretwire_unchecked_subject{pod="b", namespace="shop", kind="Deployment", name="api", secret="db", reason="secret-missing"}', values: 1x20}
+    alert_rule_test:
+      - alertname: SecretwireUnchecked
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: api, secret: db, reason: secret-missing}
+            exp_annotations:
+              summary: "Deployment shop/api may run on old data of Secret db."
+              description: "Its pods cannot be judged (secret-missing). Run: secretwire audit -n shop"
   - name: wiring errors and failing syncs are named
     interval: 1m
     input_series:

@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         impact: (args.inject == Inject::On).then(|| impact::of(index, subjects(), now)),
         secrets,
         staleness_checked: index.visibility.pods && index.visibility.secrets,
-        next_steps: next_steps(&assessment, &session, &index.policy.flags),
+        next_steps: next_steps(&assessment, &session, &index.policy.flags, args.inject),
     };
     let report = Report::new(assessment, Details::Audit(audit)).with_origin(origin);
     terminal::print(&report, args.output);
@@ -76,7 +76,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// `coverage` holds the flags that make another command cover the same cluster, Secrets and workloads.
-fn next_steps(assessment: &Assessment, session: &Session, coverage: &str) -> Vec<NextStep> {
+fn next_steps(assessment: &Assessment, session: &Session, coverage: &str, inject: Inject) -> Vec<NextStep> {
     let flags = session.selection() + coverage;
     let findings = &assessment.findings;
     let has = |code| findings.iter().any(|finding| finding.code == code);
@@ -90,7 +90,7 @@ fn next_steps(assessment: &Assessment, session: &Session, coverage: &str) -> Vec
     if can_clear(Code::PossiblyStale) {
         suggest("Clear the possibly stale", format!("secretwire restart {flags} --possibly-stale"));
     }
-    if has(Code::MissingSearch) || has(Code::MissingMatch) {
+    if inject == Inject::Off && (has(Code::MissingSearch) || has(Code::MissingMatch)) {
         suggest("See what injection would fix", format!("secretwire audit {flags} --inject on"));
     }
     let example = findings.iter().find_map(|finding| Some((finding.secret.as_ref()?, &finding.subject.namespace)));

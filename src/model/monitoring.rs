@@ -5,12 +5,14 @@ pub mod cause;
 pub mod policy_report;
 pub mod rotation;
 pub mod series;
+pub mod unchecked;
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
 use self::cause::DoubtCause;
+use self::unchecked::UncheckedPods;
 use crate::model::findings::acceptance::Evaluation;
 use crate::model::findings::case::Case;
 use crate::model::findings::code::Code;
@@ -33,6 +35,7 @@ pub struct ObjectState {
     pub evaluation: Evaluation,
     /// One for each finding about old data, accepted or not.
     pub old_data: Vec<OldData>,
+    pub unchecked: Vec<UncheckedPods>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +65,7 @@ pub struct Look {
 
 impl ObjectState {
     pub fn is_empty(&self) -> bool {
-        self.evaluation.all().next().is_none()
+        self.evaluation.all().next().is_none() && self.unchecked.is_empty()
     }
 
     /// Those that are not accepted, and were not there before.
@@ -86,10 +89,18 @@ impl ObjectState {
 /// `before` is empty for an object that had no findings.
 pub fn look(case: &Case, before: &ObjectState) -> Look {
     let now = case.cx.now;
-    let mut state = ObjectState { uid: case.object.uid().into(), evaluation: evaluate(case), old_data: Vec::new() };
+    let mut state = ObjectState {
+        uid: case.object.uid().into(),
+        evaluation: evaluate(case),
+        old_data: Vec::new(),
+        unchecked: Vec::new(),
+    };
     let mut times = Vec::new();
     for holding in &case.holdings {
         let name = &holding.secret.name;
+        let was_in_doubt =
+            before.old_data_of(name).is_some() || before.unchecked.iter().any(|each| each.secret == *name);
+        state.unchecked.extend(UncheckedPods::of(holding, was_in_doubt));
         let is_about_it = |finding: &Finding| finding.code.is_about_old_data() && finding.secret.as_ref() == Some(name);
         let Some(code) = state.evaluation.all().find(|finding| is_about_it(finding)).map(|finding| finding.code) else {
             continue;

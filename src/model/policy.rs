@@ -155,6 +155,11 @@ impl Context<'_> {
         self.reloader.keys_in(self.namespace)
     }
 
+    /// The namespace's own mode, whatever `inject` takes it to be.
+    pub fn inject_mode(&self) -> Inject {
+        self.labels.map_or(self.policy.inject, |labels| self.policy.inject_in(labels))
+    }
+
     /// Whether the Secret may exist although the index lacks it.
     pub fn is_hidden(&self, secret: &SecretWithWriters) -> bool {
         secret.stored.is_none() && !self.visibility.secrets

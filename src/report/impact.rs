@@ -2,6 +2,7 @@
 
 use super::text::Page;
 use crate::model::assessment::impact::{Caution, Impact, RestartedWorkload};
+use crate::model::policy::INJECT_LABEL;
 
 pub(super) const TITLE: &str = "Workloads that a rotation restarts, today and after injection";
 
@@ -12,17 +13,24 @@ pub(super) fn render(page: &mut Page, impacts: &[Impact]) {
     } else {
         page.line("  today  after");
     }
-    for Impact { secret, today, afterwards, workloads } in impacts {
+    for impact in impacts {
+        let Impact { secret, today, afterwards, .. } = impact;
         page.paragraph(&format!("  {today:>5}  {afterwards:>5}  "), "                  ", secret);
-        for line in workloads.iter().filter_map(describe) {
+        for line in notes(impact) {
             page.paragraph("                  ", "                    ", line);
         }
     }
     page.blank_line();
 }
 
+pub(super) fn notes(impact: &Impact) -> impl Iterator<Item = String> {
+    let held_back =
+        impact.without_label.map(|count| format!("{count} without the namespace's label {INJECT_LABEL}=off"));
+    held_back.into_iter().chain(impact.workloads.iter().filter_map(describe))
+}
+
 /// `None` for a workload that already restarts, and has nothing to mind.
-pub(super) fn describe(workload: &RestartedWorkload) -> Option<String> {
+fn describe(workload: &RestartedWorkload) -> Option<String> {
     let mut notes = Vec::from_iter(workload.is_new.then_some("new"));
     notes.extend(workload.cautions.iter().map(|caution| match caution {
         Caution::SingleReplica => "single replica",

@@ -97,7 +97,8 @@ fn every_metric_that_an_alert_uses_is_exported() {
     let names: Vec<_> =
         regex::Regex::new("secretwire_[a-z_]+").unwrap().find_iter(&alerts).map(|name| name.as_str()).collect();
     // These have no series while all is well. `record.rs` and `tests/programs/reports.rs` read them.
-    let is_only_in_trouble = |name: &&str| name.contains("stale") || name.ends_with("left_out");
+    let is_only_in_trouble =
+        |name: &&str| ["stale", "unchecked_subject", "left_out"].iter().any(|part| name.contains(part));
     let names: Vec<_> = names.into_iter().filter(|name| !is_only_in_trouble(name)).collect();
     assert!(names.len() >= 7);
     assert_has(&SHARED.serve.ops("/metrics").1, &names);

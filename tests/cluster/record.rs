@@ -98,6 +98,16 @@ fn a_secret_that_is_made_again_has_that_as_its_cause_in_either_phase() {
 }
 
 #[test]
+fn deleting_the_secret_of_stale_pods_does_not_clear_them() {
+    let Stack { cluster, serve, .. } = &*STACK;
+    let (ns, _) = running(cluster, "");
+    rotate(cluster, &ns, "");
+    eventually("the series", || series(serve, "stale_since_timestamp_seconds", &ns, "state=\"stale\"") > 0.0);
+    cluster.delete(&secret(&ns, "db"));
+    eventually("its successor", || series(serve, "unchecked_subject", &ns, "reason=\"secret-missing\"") == 1.0);
+}
+
+#[test]
 fn with_no_stamp_a_change_of_data_is_told_from_an_edit_of_metadata() {
     let Stack { cluster, serve, .. } = &*STACK;
     let (ns, _) = running(cluster, "inject=off");
@@ -118,8 +128,8 @@ fn a_write_in_an_outage_keeps_its_cause_through_repair_and_restart() {
     for ns in [&stamped, &warn_only] {
         rotate(&stack.cluster, ns, "");
     }
-    for _ in 0..2 {
-        stack.restart("--log-format json");
+    for flags in ["", "--backfill off"] {
+        stack.restart(flags);
         let Stack { cluster, serve, .. } = &stack;
         eventually("the repair", || cluster.get(&secret(&stamped, "db")).annotation(STAMP).unwrap().contains("missed"));
         eventually("the causes", || {

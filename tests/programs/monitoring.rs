@@ -17,6 +17,8 @@ pub fn every_query_of_the_dashboard_has_data_and_the_alerts_name_their_objects()
     let odd = pod_template("odd", &["own"]).with(object("v1", "Pod", NS, "odd"));
     cluster.create(&managed_secret(NS, "own")).ok();
     shop::start_pod(cluster, &odd.with(json!({"metadata": {"ownerReferences": [owner]}})));
+    cluster.create(&external_secret(NS, "gone").annotated(MATCH, "true")).ok();
+    shop::start_pod(cluster, &pod_template("orphan", &["gone"]).with(object("v1", "Pod", NS, "orphan")));
     kubelet::let_time_pass();
     cluster.patch(&secret(NS, "own"), json!({"data": {"password": base64("second")}})).ok();
 
@@ -30,6 +32,7 @@ pub fn every_query_of_the_dashboard_has_data_and_the_alerts_name_their_objects()
     for (alert, expected, code) in [
         ("SecretwireStaleWorkloads", "a___1___b_/own checkout/db", "stale"),
         ("SecretwirePossiblyStale", "mailer/mail", "possibly-stale"),
+        ("SecretwireUnchecked", "orphan/gone", "does not exist"),
         ("SecretwireWiringErrors", "mailer/mail", "cannot-wire"),
         ("SecretwireSyncFailing", "mail/mail", "sync-failing"),
     ] {

@@ -21,6 +21,13 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} probably runs on old data of Secret {{ $labels.secret }}."
           description: "The Secret was made again, or changed with no stamp. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
+      - alert: SecretwireUnchecked
+        expr: max by (namespace, kind, name, secret, reason) (secretwire_unchecked_subject)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} may run on old data of Secret {{ $labels.secret }}."
+          description: "Its pods cannot be judged ({{ $labels.reason }}). Run: secretwire audit -n {{ $labels.namespace }}"
       - alert: SecretwireUnexplainedWrite
         # Only one replica gets each call, and its word counts for all.
         expr: >-
@@ -46,7 +53,7 @@ groups:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} cannot sync Secret {{ $labels.secret }}."
           description: "A rotation will not reach it. Run: secretwire explain externalsecret/{{ $labels.name }} -n {{ $labels.namespace }}"
       - alert: SecretwireTooManyToName
-        expr: max by (about) (secretwire_series_left_out{about!~"possibly-stale|unknown|metadata"})
+        expr: max by (about) (secretwire_series_left_out{about!~"possibly-stale|unknown|other-keys|metadata"})
         for: 15m
         labels: {severity: warning}
         annotations:

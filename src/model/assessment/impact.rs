@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::model::index::Index;
 use crate::model::pairing::Pair;
+use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
@@ -21,6 +22,9 @@ pub struct Impact {
     /// How many workloads a rotation restarts.
     pub today: usize,
     pub afterwards: usize,
+    /// Present where the namespace's label keeps injection off: what `afterwards` would be without that label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub without_label: Option<usize>,
     /// Those that it restarts afterwards.
     pub workloads: Vec<RestartedWorkload>,
 }
@@ -51,15 +55,23 @@ pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now:
         let Object::Workload(workload) = object else { continue };
         let cx = index.context_for_report(&workload.id.namespace, now);
         let secrets = index.namespace(cx.namespace).secrets_of(object);
-        let plan = if cx.inject { wiring::plan(object, &secrets, &cx) } else { None };
-        let on_workload = wiring::after(&workload.annotations, plan.as_ref());
+        let injecting = Context { inject: true, ..cx };
+        let on_wired_workload =
+            wiring::after(&workload.annotations, wiring::plan(object, &secrets, &injecting).as_ref());
+        let on_workload = if cx.inject { &on_wired_workload } else { &workload.annotations };
         for secret in secrets.iter().filter(|secret| secret.is_known() && !workload.deleting) {
             let id = Id::new(Kind::Secret, cx.namespace, &secret.name);
-            let empty = || Impact { secret: id.clone(), today: 0, afterwards: 0, workloads: Vec::new() };
+            let empty =
+                || Impact { secret: id.clone(), today: 0, afterwards: 0, without_label: None, workloads: Vec::new() };
             let impact = by_secret.entry(id.clone()).or_insert_with(empty);
             let restarts_today = Pair::new(workload, secret).pairing(&cx).restarts();
             impact.today += usize::from(restarts_today);
-            if wiring::pairing_afterwards(workload, &on_workload, secret, &cx).restarts() {
+            if !cx.inject {
+                let would_restart =
+                    wiring::pairing_afterwards(workload, &on_wired_workload, secret, &injecting).restarts();
+                *impact.without_label.get_or_insert(0) += usize::from(would_restart);
+            }
+            if wiring::pairing_afterwards(workload, on_workload, secret, &cx).restarts() {
                 impact.afterwards += 1;
                 let cautions = cautions(workload, &secret.name);
                 impact.workloads.push(RestartedWorkload { id: workload.id.clone(), is_new: !restarts_today, cautions });
@@ -97,6 +109,13 @@ mod tests {
 
     use super::*;
     use crate::model::fixture::{Fixture, World, at, deployment, namespace, secret};
+
+    #[test]
+    fn a_namespace_whose_label_keeps_injection_off_has_both_counts() {
+        let world = World::new([namespace("inject=off"), secret("db", "eso"), deployment("", "", &["db"])]);
+        let impact = &of(&world.index, world.index.subjects(), at(0))[0];
+        assert_eq!((impact.today, impact.afterwards, impact.without_label), (0, 0, Some(1)));
+    }
 
     #[test]
     fn secrets_come_largest_first_with_who_is_new_and_what_to_mind() {

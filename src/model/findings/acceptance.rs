@@ -38,7 +38,7 @@ impl Evaluation {
             annotations.filter(|annotations| names(annotations).any(|name| code_named(name) == Some(finding.code)));
         match terms.map(|annotations| (reason(annotations), until(annotations))) {
             Some((Some(_), Ok(Some(until)))) if until <= now => {
-                finding.message += &format!(" (accepted until {until})");
+                finding.message += &format!(" (its acceptance ended at {until})");
                 self.findings.push(finding);
             }
             Some((Some(reason), Ok(until))) => {

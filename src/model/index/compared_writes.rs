@@ -22,24 +22,30 @@ pub struct ComparedWrite {
 #[derive(Debug, Default)]
 pub struct ComparedWrites {
     pub changed_keys: BTreeMap<Box<str>, Timestamp>,
-    /// Every write after the first time, up to the second, left the data alone.
-    pub only_metadata: Option<(Timestamp, Timestamp)>,
+    /// Every write after the first time, up to the second, was seen, and its keys are in `changed_keys`.
+    unbroken: Option<(Timestamp, Timestamp)>,
 }
 
 impl ComparedWrites {
     pub fn note(&mut self, ComparedWrite { from, to, keys }: ComparedWrite) {
-        self.only_metadata = match self.only_metadata {
-            _ if !keys.is_empty() => None,
+        let new_keys = keys.iter().filter(|&key| !self.changed_keys.contains_key(key)).count();
+        let is_full = self.changed_keys.len() + new_keys > MAX_KEYS;
+        if is_full {
+            self.changed_keys.clear();
+        }
+        self.unbroken = match self.unbroken {
+            _ if is_full => None,
             Some((start, end)) if end >= from => Some((start, to)),
             _ => Some((from, to)),
         };
-        if self.changed_keys.len() + keys.len() > MAX_KEYS {
-            self.changed_keys.clear();
-        }
         self.changed_keys.extend(keys.into_iter().take(MAX_KEYS).map(|key| (key, to)));
     }
 
+    pub fn saw_every_write(&self, after: Timestamp, up_to: Timestamp) -> bool {
+        self.unbroken.is_some_and(|(start, end)| start <= after && up_to <= end)
+    }
+
     pub fn left_data_alone(&self, after: Timestamp, up_to: Timestamp) -> bool {
-        self.only_metadata.is_some_and(|(start, end)| start <= after && up_to <= end)
+        self.saw_every_write(after, up_to) && self.changed_keys.values().all(|&time| time <= after)
     }
 }

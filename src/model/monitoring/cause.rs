@@ -2,6 +2,7 @@
 
 use crate::model::findings::case::Case;
 use crate::model::instability::would_loop;
+use crate::model::policy::Inject;
 use crate::model::staleness::container::{Evidence, JudgedPod};
 use crate::model::staleness::holding::Holding;
 
@@ -16,6 +17,8 @@ pub enum DoubtCause {
     MissedWrite,
     /// It was written, and this replica does not know what changed.
     Unknown,
+    /// The webhook saw each write, and some changed keys that the pod does not read.
+    OtherKeys,
     /// The webhook saw each write leave the data alone.
     Metadata,
 }
@@ -27,6 +30,7 @@ impl DoubtCause {
             Self::Changed => "changed",
             Self::MissedWrite => "missed-write",
             Self::Unknown => "unknown",
+            Self::OtherKeys => "other-keys",
             Self::Metadata => "metadata",
         }
     }
@@ -58,8 +62,13 @@ fn of_pod(judged: &JudgedPod, holding: &Holding, case: &Case, earlier: Option<Do
         if compared.left_data_alone(started, written) {
             return Some(DoubtCause::Metadata);
         }
+        let first_start = uses().filter_map(|used| used.started).min()?;
+        let lacks_any = compared.changed_keys.iter().any(|(key, &time)| lacks(key, time));
+        if compared.saw_every_write(first_start, written) && !lacks_any {
+            return Some(DoubtCause::OtherKeys);
+        }
     }
     // Where injection is off, a stamp from an earlier phase falls behind at every write.
-    let is_missed = case.cx.inject && holding.change.as_ref()?.has_missed_write();
+    let is_missed = case.cx.inject_mode() == Inject::On && holding.change.as_ref()?.has_missed_write();
     Some(if is_missed { DoubtCause::MissedWrite } else { DoubtCause::Unknown })
 }

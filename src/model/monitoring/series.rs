@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::ObjectState;
+use super::unchecked::UncheckedPods;
 use crate::model::findings::code::Code;
 use crate::model::resource::id::Id;
 
@@ -14,6 +15,7 @@ pub enum NamedMetric {
     StaleSince,
     PossiblyStaleCause,
     FindingSubject,
+    UncheckedSubject,
 }
 
 impl NamedMetric {
@@ -21,7 +23,7 @@ impl NamedMetric {
     pub fn cap(self) -> usize {
         match self {
             Self::StaleSince => 1000,
-            Self::PossiblyStaleCause | Self::FindingSubject => 150,
+            Self::PossiblyStaleCause | Self::FindingSubject | Self::UncheckedSubject => 100,
         }
     }
 
@@ -31,6 +33,7 @@ impl NamedMetric {
             Self::StaleSince => "state",
             Self::PossiblyStaleCause => "cause",
             Self::FindingSubject => "code",
+            Self::UncheckedSubject => "reason",
         }
     }
 }
@@ -93,6 +96,9 @@ fn of<'a>(subject: &'a Id, state: &'a ObjectState) -> Vec<Series<'a>> {
                 add(NamedMetric::PossiblyStaleCause, cause.name(), 1, cause as u8);
             }
         }
+    }
+    for UncheckedPods { secret, reason } in &state.unchecked {
+        all.push(Series { metric: NamedMetric::UncheckedSubject, subject, secret, about: reason, value: 1, rank: 0 });
     }
     all
 }

@@ -4,7 +4,7 @@ use super::rotation::{self, Proof};
 use super::series::{self, NamedMetric};
 use super::*;
 use crate::model::findings::case::Audience;
-use crate::model::fixture::{Fixture, World, at, deployment, namespace, pod, secret};
+use crate::model::fixture::{Fixture, World, at, deployment, external_secret, namespace, pod, secret};
 use crate::model::index::compared_writes::ComparedWrite;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -72,6 +72,25 @@ fn only_new_pods_make_a_workload_fresh() {
 }
 
 #[test]
+fn pods_that_cannot_be_judged_keep_a_series_until_they_go() {
+    let id = id(Kind::Deployment, "app");
+    let about = |state: &ObjectState| Vec::from_iter(series::choose([(&id, state)]).kept.iter().map(|each| each.about));
+    let stale = look_at(&world("", changed(-60, "a")), &ObjectState::default()).state;
+    let mut deleted = world("", changed(-60, "a"));
+    deleted.index.remove(&Id::new(Kind::Secret, "shop", "db"));
+    let first = look_at(&deleted, &stale).state;
+    assert_eq!(about(&look_at(&deleted, &first).state), ["secret-missing"]);
+    assert!(policy_report::bodies([(&id, &first)]).is_empty());
+    // Nothing says that this one was ever managed. It may be an optional reference.
+    assert!(look_at(&deleted, &ObjectState::default()).state.is_empty());
+    let awaited = deleted.with(external_secret("db", "match"));
+    assert_eq!(about(&look_at(&awaited, &ObjectState::default()).state), ["secret-missing"]);
+
+    assert_eq!(about(&look_at(&world("", secret("db", "eso match")), &stale).state), ["no-record-of-writes"]);
+    assert!(look_at(&world("", changed(-60, "a")).with(pod(-10, -10)), &first).state.is_empty());
+}
+
+#[test]
 fn an_accepted_finding_has_no_series_is_still_healed_and_is_looked_at_when_its_time_ends() {
     let terms = format!(
         "secretwire.dev/accept=stale secretwire.dev/accept-reason=known secretwire.dev/accept-until={}",
@@ -95,6 +114,9 @@ fn the_cause_of_a_doubt_is_told_from_what_was_seen() {
     let stamped_before = json!({"noLaterThan": at(-900), "bound": at(-900)}).to_string();
     let missed = || db(-900, -60).stamped(Some(&stamped_before));
     let warn_only = || world("inject=off", db(-900, -60));
+    let variable = json!({"name": "B", "valueFrom": {"secretKeyRef": {"name": "db", "key": "b"}}});
+    let containers = json!({"spec": {"containers": [{"name": "main", "env": [variable]}]}});
+    let reads_b = || warn_only().with(pod(-500, -500).with(containers.clone()));
     let table = [
         (world("", db(-60, -60)), "recreated"),
         (world("inject=off", db(-70, -60)), "recreated"),
@@ -106,6 +128,10 @@ fn the_cause_of_a_doubt_is_told_from_what_was_seen() {
         (compared(warn_only(), &[(-900, -70, &[]), (-70, -60, &[])]), "metadata"),
         (compared(warn_only(), &[(-900, -600, &["a"]), (-600, -60, &[])]), "metadata"),
         (compared(warn_only(), &[(-70, -60, &[])]), "unknown"),
+        (compared(reads_b(), &[(-900, -60, &["a"])]), "other-keys"),
+        (compared(reads_b(), &[(-900, -70, &["b"]), (-70, -60, &["a"])]), "changed"),
+        (compared(reads_b(), &[(-70, -60, &["a"])]), "unknown"),
+        (compared(reads_b(), &[(-900, -60, &["b"]), (-60, -30, &["b"])]), "unknown"),
     ];
     for (n, (world, expected)) in table.into_iter().enumerate() {
         assert_eq!(cause(world), Some(expected), "row {n}");

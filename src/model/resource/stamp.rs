@@ -35,7 +35,7 @@ pub struct Stamp {
     /// When each of these keys was last changed, added or removed.
     #[serde(rename = "keys", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub keys: BTreeMap<Box<str>, Timestamp>,
-    /// The last change of the keys that are not listed.
+    /// The last change of the keys that are not listed. It also counts for a listed key whose own time is earlier.
     #[serde(rename = "otherKeys", default, skip_serializing_if = "Option::is_none")]
     pub other_keys: Option<Change>,
     /// The keys that are not listed may have changed in a write that the webhook missed.

@@ -16,6 +16,7 @@ const CLOCK_LEAD: SignedDuration = SignedDuration::from_mins(5);
 pub struct History {
     /// When each of these keys was seen to change.
     pub keys: BTreeMap<Box<str>, Timestamp>,
+    /// It also counts for a listed key whose own time is earlier, as after a missed write.
     pub other_keys: Change,
     /// Whether a later write that admission missed would show. If not, no container can be shown to be fresh.
     pub is_complete: bool,
@@ -50,8 +51,8 @@ impl History {
             // A bound that has gone back was edited, or its manager lost its last key. Either happened at some later time.
             Some(stamp) if stamp.bound > bound => Self { is_complete: false, ..Self::from_stamp(stamp) },
             Some(stamp) => {
-                let change = Change::NoLaterThan(bound?.max(stamp.change.time()));
-                Self { kubelet_cache: stamp.kubelet_cache, has_missed_write: true, ..Self::of_every_key(change) }
+                let other_keys = Change::NoLaterThan(bound?.max(stamp.change.time()));
+                Self { other_keys, has_missed_write: true, ..Self::from_stamp(stamp) }
             }
             None => Self::of_every_key(Change::NoLaterThan(bound?)),
         };
@@ -85,7 +86,8 @@ impl History {
         self.keys.extend(keys.into_iter().map(|key| (key, time)));
     }
 
-    /// The last change of each key that is read. `None` stands for those keys of the whole Secret that are not listed.
+    /// The last change of each key that is read, and any later write that may have changed it. `None` stands for those
+    /// keys of the whole Secret that are not listed.
     pub fn changes<'a>(&'a self, read: &'a KeysRead) -> Vec<(Option<&'a str>, Change)> {
         match read {
             KeysRead::All => {
@@ -93,8 +95,15 @@ impl History {
                 listed.chain([(None, self.other_keys)]).collect()
             }
             KeysRead::Named(keys) => {
-                let change_of = |key: &str| self.keys.get(key).map_or(self.other_keys, |&time| Change::At(time));
-                keys.iter().map(|key| (Some(&**key), change_of(key))).collect()
+                let mut changes = Vec::new();
+                for key in keys {
+                    let seen = self.keys.get(key).copied();
+                    if seen < Some(self.other_keys.time()) {
+                        changes.push((Some(&**key), self.other_keys));
+                    }
+                    changes.extend(seen.map(|time| (Some(&**key), Change::At(time))));
+                }
+                changes
             }
         }
     }

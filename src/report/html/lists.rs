@@ -71,12 +71,13 @@ fn finding(finding: &Finding) -> Markup {
 pub fn impact(report: &Report) -> Markup {
     let Details::Audit(audit) = &report.details else { return html! {} };
     let Some(impacts) = &audit.impact else { return html! {} };
-    let row = |Impact { secret, today, afterwards, workloads }: &Impact| {
+    let row = |each: &Impact| {
+        let Impact { secret, today, afterwards, .. } = each;
         html! {
             div.item.row.neutral {
                 div { b { (today) } " today, " b { (afterwards) } " afterwards " }
                 div { (text(secret)) " " }
-                div { @for line in workloads.iter().filter_map(impact::describe) { p { (text(line)) " " } } }
+                div { @for line in impact::notes(each) { p { (text(line)) " " } } }
             }
         }
     };

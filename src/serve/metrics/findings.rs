@@ -18,6 +18,7 @@ pub struct FindingGauges {
     stale_since: Gauges,
     causes: Gauges,
     subjects: Gauges,
+    unchecked: Gauges,
     left_out: Gauges,
 }
 
@@ -30,13 +31,14 @@ impl FindingGauges {
             stale_since: add(r, "stale_since_timestamp_seconds", "When the data changed that a workload lacks"),
             causes: add(r, "possibly_stale_cause", "Why a workload is possibly stale"),
             subjects: add(r, "finding_subject", "An object with a wiring error or a failing sync"),
+            unchecked: add(r, "unchecked_subject", "A workload whose pods cannot be judged"),
             left_out: add(r, "series_left_out", "Series that name an object, and that a cap left out"),
         }
     }
 
     pub fn refill(&self, states: &ByNamespace) {
-        let Self { findings, accepted, stale, stale_since, causes, subjects, left_out } = self;
-        for gauges in [findings, accepted, stale, stale_since, causes, subjects, left_out] {
+        let Self { findings, accepted, stale, stale_since, causes, subjects, unchecked, left_out } = self;
+        for gauges in [findings, accepted, stale, stale_since, causes, subjects, unchecked, left_out] {
             gauges.clear();
         }
         for (id, state) in states.values().flatten() {
@@ -61,6 +63,7 @@ impl FindingGauges {
                 NamedMetric::StaleSince => stale_since,
                 NamedMetric::PossiblyStaleCause => causes,
                 NamedMetric::FindingSubject => subjects,
+                NamedMetric::UncheckedSubject => unchecked,
             };
             let labels = [
                 ("namespace", &*subject.namespace),

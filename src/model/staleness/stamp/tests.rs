@@ -75,12 +75,17 @@ fn change_of(secret: &Secret, key: &str) -> Change {
 }
 
 #[test]
-fn each_key_keeps_its_own_time_until_a_write_is_missed() {
+fn each_key_keeps_its_own_time_and_a_missed_write_counts_for_all() {
     let rotated = write(&write(&version(Some(1), None), 5, data("a")), 9, data("b"));
     let changes = ["a", "b", "c"].map(|key| change_of(&rotated, key));
     assert_eq!(changes, [Change::At(at(5)), Change::At(at(9)), Change::NoLaterThan(at(1))]);
     let missed = version(Some(20), rotated.annotations.get(Annotation::Stamp));
-    assert_eq!(change_of(&missed, "a"), Change::NoLaterThan(at(20)));
+    // What was seen stays proof against older pods, before the stamp's repair and after it.
+    for secret in [write(&missed, 20, Write::Metadata), missed] {
+        let (history, read) = (History::of(&secret, at(99)).unwrap(), KeysRead::Named(["a".into()].into()));
+        assert_eq!(history.changes(&read), [(Some("a"), Change::NoLaterThan(at(20))), (Some("a"), Change::At(at(5)))]);
+        assert_eq!(history.latest(), Change::NoLaterThan(at(20)));
+    }
 }
 
 #[test]
