@@ -112,8 +112,8 @@ impl Feed {
         };
         // A page that was read twice could leave an object in `seen` that was deleted in between.
         let listed = list::views(&self.api.without_retries(), Query::new(self.kind, ""), decode_options, store).await?;
-        let known = self.cache.read().ids(self.kind);
-        for id in known.iter().filter(|id| !seen.contains(&hasher.hash_one(id))) {
+        let gone = self.cache.read().ids_where(self.kind, |id| !seen.contains(&hasher.hash_one(id)));
+        for id in &gone {
             self.remove(id);
         }
         self.cache.mark_listed(self.kind, decode_options);

@@ -4,6 +4,7 @@ pub mod compared_writes;
 pub mod namespace;
 pub mod pods;
 pub mod recent_writes;
+mod sharing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -65,12 +66,12 @@ impl Index {
         self.namespaces.keys().cloned().collect()
     }
 
-    pub fn ids(&self, kind: Kind) -> Vec<Id> {
+    pub fn ids_where(&self, kind: Kind, is_wanted: impl Fn(&Id) -> bool) -> Vec<Id> {
         if kind == Kind::Namespace {
             let labelled = self.namespaces.iter().filter(|(_, namespace)| namespace.labels.is_some());
-            return labelled.map(|(name, _)| Id::new(kind, "", name)).collect();
+            return labelled.map(|(name, _)| Id::new(kind, "", name)).filter(is_wanted).collect();
         }
-        self.objects().map(Object::id).filter(|id| id.kind == kind).cloned().collect()
+        self.objects().map(Object::id).filter(|id| id.kind == kind && is_wanted(id)).cloned().collect()
     }
 
     /// The context for decisions in a namespace, under its own modes. `None` when it is out of scope.
@@ -115,7 +116,9 @@ impl Index {
     }
 
     /// Stores a view, and gives the objects to look at again.
-    pub fn insert(&mut self, object: Object) -> BTreeSet<Id> {
+    pub fn insert(&mut self, mut object: Object) -> BTreeSet<Id> {
+        let namespace = self.namespace(&object.id().namespace);
+        sharing::share_with(namespace, &mut object);
         self.set(&object.id().clone(), Some(object))
     }
 

@@ -113,7 +113,7 @@ impl Namespace {
         self.pods_under(&workload.id)
     }
 
-    fn pods_under(&self, id: &Id) -> &[Arc<Pod>] {
+    pub(super) fn pods_under(&self, id: &Id) -> &[Arc<Pod>] {
         let key = key_of(id);
         self.pods
             .by_workload
@@ -274,7 +274,7 @@ impl Namespace {
 
 /// Links stay sorted, so that the order in which objects arrived shows in no answer.
 fn add_link(links: &mut BTreeMap<Arc<str>, Vec<GroupKey>>, secret: &Arc<str>, key: &GroupKey) {
-    let keys = links.entry(secret.clone()).or_default();
+    let keys = links.entry(secret.clone()).or_insert_with(|| Vec::with_capacity(1));
     keys.insert(keys.partition_point(|other| other < key), key.clone());
 }
 
@@ -290,7 +290,7 @@ fn remove_link<K: Ord, V: PartialEq>(links: &mut BTreeMap<K, Vec<V>>, key: &K, g
 /// The Secrets that an object references, writes or is.
 pub fn secret_names(object: &Object) -> impl Iterator<Item = &Arc<str>> {
     let (references, single) = match object {
-        Object::Workload(workload) => (workload.references.as_slice(), None),
+        Object::Workload(workload) => (&*workload.references, None),
         Object::Secret(secret) => (&[][..], Some(&secret.id.name)),
         Object::ExternalSecret(writer) => (&[][..], writer.target.as_ref()),
         Object::Namespace(_) | Object::Pod(_) | Object::PodOwner(_) => (&[][..], None),

@@ -28,7 +28,7 @@ pub struct Workload {
     pub template_annotations: Annotations,
     /// Annotations that were written as labels, on the workload or its pod template.
     pub mislabelled: Annotations,
-    pub references: Vec<Reference>,
+    pub references: Box<[Reference]>,
     pub rollout_block: Option<RolloutBlock>,
     /// A Rollout whose strategy keeps the old pods until someone promotes the new ones.
     pub needs_promotion: bool,
@@ -195,7 +195,7 @@ impl Workload {
             restarted_at: spec.restart_at.or_else(|| on_template.get(Annotation::RestartedAt)?.parse().ok()),
             template_annotations: on_template,
             mislabelled,
-            references: template.spec.references(),
+            references: template.spec.references().into(),
             owner: metadata.controller().map(|owner| format!("{}/{}", *owner.kind, *owner.name).into()),
             reloader: reloader.map(Box::new),
             annotation_bytes: metadata.annotations.bytes(),
