@@ -159,8 +159,12 @@ pub fn run(length: Duration) {
             *expected.entry(series).or_default() += 1;
         }
         let agrees = |serve: &Serve| {
+            // Only a replica that saw the changes can count them.
+            let restarts_often =
+                |(ns, _)| serve.metric(&format!(r#"findings{{namespace="{ns}",code="restarts-often"}}"#));
+            let visible_to_audit = serve.metric("findings{") - NAMESPACES.map(restarts_often).iter().sum::<f64>();
             expected.iter().all(|(series, &count)| serve.metric(series) == count as f64)
-                && serve.metric("findings{") == expected.values().sum::<usize>() as f64
+                && visible_to_audit == expected.values().sum::<usize>() as f64
                 && serve.metric("backfill_pending") == 0.0
         };
         assert!(findings.iter().any(|finding| finding["code"] == "cannot-wire"));
