@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::runtime::Builder;
 
 use crate::command::{audit, certs, check, completions, explain, restart, rotate, serve, unwire, verify, wait};
-use crate::report::terminal::{self, complain};
+use crate::report::terminal::{self, Printer, complain};
 
 /// Pairs rotating Secrets with the workloads that Reloader must restart.
 #[derive(Parser)]
@@ -69,24 +69,27 @@ fn dispatch() -> Result<ExitCode> {
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
-        match self {
+        let mut printer = Printer::default();
+        let report = match self {
             Self::Audit(args) => block_on(audit::run(args)),
             Self::Explain(args) => block_on(explain::run(args)),
             Self::Wait(args) => block_on(wait::run(args)),
-            Self::Restart(args) => block_on(restart::run(args)),
-            Self::Rotate(args) => block_on(rotate::run(args)),
-            Self::Serve(args) => run_on(&mut for_server(), serve::run(*args)),
             Self::Check(args) => check::run(args),
-            Self::Certs(args) => certs::run(&args),
-            Self::Verify(args) => block_on(verify::run(args)),
-            Self::Unwire(args) => block_on(unwire::run(args)),
-            Self::Completions(args) => completions::run(&args, Cli::command()),
-        }
+            Self::Restart(args) => block_on(restart::run(args, &mut printer)),
+            Self::Rotate(args) => block_on(rotate::run(args, &mut printer)),
+            Self::Verify(args) => block_on(verify::run(args, &mut printer)),
+            Self::Unwire(args) => block_on(unwire::run(args, &mut printer)),
+            // These judge nothing, and so have no report.
+            Self::Serve(args) => return run_on(&mut for_server(), serve::run(*args)),
+            Self::Certs(args) => return certs::run(&args),
+            Self::Completions(args) => return completions::run(&args, Cli::command()),
+        };
+        Ok(printer.finish(&report?))
     }
 }
 
 /// On one thread, since handing each piece of a long list to another costs more than reading it.
-fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     run_on(&mut Builder::new_current_thread(), command)
 }
 
@@ -97,7 +100,7 @@ fn for_server() -> Builder {
     builder
 }
 
-fn run_on(builder: &mut Builder, command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+fn run_on<T>(builder: &mut Builder, command: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(command);
     runtime.shutdown_background();

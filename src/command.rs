@@ -1,15 +1,15 @@
-//! One module for each command, and what they share: a `session` with the cluster, and the wait to `settle`.
+//! One module for each command, and what they share: a `session` with the cluster, and the loop in which they `poll` it.
 
 pub mod audit;
 pub mod certs;
 pub mod check;
 pub mod completions;
 pub mod explain;
+mod poll;
 pub mod restart;
 pub mod rotate;
 pub mod serve;
 mod session;
-mod settle;
 pub mod unwire;
 pub mod verify;
 pub mod wait;

@@ -8,5 +8,5 @@ pub mod fail_on;
 pub mod inherited;
 pub mod pacing;
 pub mod resource;
-pub mod secrets;
+pub mod secret_query;
 pub mod values;

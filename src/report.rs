@@ -8,13 +8,14 @@
 
 pub mod audit;
 pub mod check;
+mod exit;
 pub mod explain;
 mod format;
 mod github;
 mod html;
 mod impact;
 mod json;
-pub mod remainder;
+pub mod leftovers;
 pub mod restart;
 pub mod rotate;
 mod sarif;
@@ -30,12 +31,13 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+pub use self::exit::{Exit, Status};
 pub use self::format::Format;
-use crate::model::assessment::{Assessment, Counts, Draining, Patch};
+use crate::model::answers::audit::{AuditResult, Counts, Draining, Patch};
+use crate::model::answers::scope::Scope;
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
-use crate::model::scope::Scope;
 use crate::model::text::count;
 use crate::yaml::location::{Location, Remark};
 
@@ -52,6 +54,8 @@ pub struct Report {
     /// The files that could not be read or written.
     pub failures: Vec<Remark>,
     pub details: Details,
+    pub format: Format,
+    pub exit: Exit,
 }
 
 pub struct Origin {
@@ -102,7 +106,7 @@ impl ReportedAcceptance {
 
 /// What only one command has to say.
 pub enum Details {
-    Audit(audit::Audit),
+    Audit(audit::AuditReport),
     Explain(explain::Explain),
     Check(check::Check),
     Restart(restart::Restarts),
@@ -113,30 +117,54 @@ pub enum Details {
 }
 
 impl Report {
-    pub fn new(assessment: Assessment, details: Details) -> Self {
-        let mut findings = Vec::from_iter(assessment.findings);
+    pub fn new(result: AuditResult, details: Details) -> Self {
+        let mut findings = Vec::from_iter(result.findings);
         findings.sort_by_key(|finding| !finding.code.is_about_old_data());
         let in_cluster = |accepted| ReportedAcceptance { accepted, file: String::new(), line: 0 };
         Self {
             origin: None,
-            accepted: assessment.accepted.into_iter().map(in_cluster).collect(),
-            draining: assessment.draining,
+            accepted: result.accepted.into_iter().map(in_cluster).collect(),
+            draining: result.draining,
             findings: findings.into_iter().map(|finding| ReportedFinding { finding, location: None }).collect(),
-            counts: assessment.counts,
-            patches: assessment.patches,
-            unchecked: assessment.unchecked,
+            counts: result.counts,
+            patches: result.patches,
+            unchecked: result.unchecked,
             failures: Vec::new(),
             details,
+            format: Format::Text,
+            exit: Exit::default(),
         }
+    }
+
+    pub fn in_format(self, format: Format) -> Self {
+        Self { format, ..self }
+    }
+
+    pub fn with_exit(self, exit: impl Into<Exit>) -> Self {
+        Self { exit: exit.into(), ..self }
     }
 
     pub fn with_origin(self, origin: Origin) -> Self {
         Self { origin: Some(origin), ..self }
     }
 
+    /// Ends in failure for a finding of this severity or a higher one, and with `strict` in an error for anything unchecked.
+    pub fn failing_on(self, least: Option<Severity>, strict: bool) -> Self {
+        let unchecked = self.unchecked.len();
+        let exit = if !self.failures.is_empty() {
+            Status::Error.into()
+        } else if strict && unchecked > 0 {
+            Status::Error.because(format!("{} went unchecked, and --strict was given", count(unchecked, "thing")))
+        } else {
+            let fails = |finding: &Finding| least.is_some_and(|least| finding.code.severity() >= least);
+            Status::success_if(!self.findings().any(fails)).into()
+        };
+        Self { exit, ..self }
+    }
+
     /// For a command that judges no object.
     pub fn without_findings(details: Details) -> Self {
-        Self::new(Assessment::default(), details)
+        Self::new(AuditResult::default(), details)
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
@@ -155,8 +183,8 @@ impl Report {
     }
 
     /// What goes to standard output.
-    fn render(&self, format: Format, screen: Screen) -> String {
-        match format {
+    fn render(&self, screen: Screen) -> String {
+        match self.format {
             Format::Text => text::render(self, screen),
             Format::Json => json::render(self),
             Format::Sarif => sarif::render(self),
@@ -166,8 +194,8 @@ impl Report {
     }
 
     /// What the format has no room for, and so goes to standard error.
-    fn render_remainder(&self, format: Format) -> String {
-        match (&self.details, format) {
+    fn render_for_stderr(&self) -> String {
+        match (&self.details, self.format) {
             (Details::Check(check), Format::Sarif | Format::Github) => check::render_fixes(check),
             _ => String::new(),
         }

@@ -93,12 +93,16 @@ fn is_impure(Use { module, path }: &Use) -> bool {
         || hides_names
 }
 
-/// The imports that lie on a circle among the model's top-level modules.
-fn circular(uses: &[Use]) -> Vec<&Use> {
-    fn edge(Use { module, path }: &Use) -> Option<(&str, &str)> {
-        let (from, to) = (segment(module, 2)?, segment(path, 2)?);
-        (is_within(module, "crate::model") && is_within(path, "crate::model") && from != to).then_some((from, to))
-    }
+/// No circle may run among the modules that stand directly in one of these.
+const WITHOUT_CIRCLES: [&str; 2] = ["crate::model", "crate::check::render"];
+
+/// The imports that lie on a circle among a folder's top-level modules.
+fn circular<'a>(uses: &'a [Use], folder: &str) -> Vec<&'a Use> {
+    let depth = folder.split("::").count();
+    let edge = |Use { module, path }: &'a Use| {
+        let (from, to) = (segment(module, depth)?, segment(path, depth)?);
+        (is_within(module, folder) && is_within(path, folder) && from != to).then_some((from, to))
+    };
     let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
     for (from, to) in uses.iter().filter_map(edge) {
         imports.entry(from).or_default().insert(to);
@@ -120,7 +124,8 @@ fn breaches(read: &dyn Fn(&str) -> Option<String>) -> BTreeSet<String> {
     let describe = |rule: &'static str| move |Use { module, path }: &Use| format!("{rule}: {module} uses {path}");
     let wrong_way = uses.iter().filter(|each| runs_the_wrong_way(each)).map(describe("wrong way"));
     let impure = uses.iter().filter(|each| is_impure(each)).map(describe("impure"));
-    wrong_way.chain(impure).chain(circular(&uses).into_iter().map(describe("circle"))).collect()
+    let circles = WITHOUT_CIRCLES.iter().flat_map(|folder| circular(&uses, folder)).map(describe("circle"));
+    wrong_way.chain(impure).chain(circles).collect()
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use self::secrets::Lack;
+use self::secrets::UndefinedSecret;
 use super::cluster_external_secret::{NO_NAMESPACE, copy_to_namespaces};
 use super::collect::Collection;
 use super::definition::{Definition, Doubt};
@@ -17,7 +17,7 @@ use super::locate::{self, LocatedFinding};
 use super::produced_secret;
 use super::render::Rendering;
 use super::unchecked::{Unchecked, UncheckedCause};
-use crate::model::assessment::Assessment;
+use crate::model::answers::audit::AuditResult;
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
@@ -36,7 +36,7 @@ pub struct Judgement {
     /// Each with its object's file and line.
     pub accepted: BTreeSet<(Accepted, String, usize)>,
     /// Only its counts and its patches are filled in.
-    pub assessment: Assessment,
+    pub result: AuditResult,
     pub objects: usize,
     pub skipped: Vec<Remark>,
     pub unchecked: Vec<Unchecked>,
@@ -84,10 +84,10 @@ pub fn judge(files: &[SourceFile], rendering: &Rendering, default_namespace: &st
 
 impl Judgement {
     /// A Secret that has no consumer in one root, and that a workload of another root lacks, may well be deployed with it.
-    fn account_for_undefined(&mut self, undefined: Vec<Lack>, files: &[SourceFile]) {
+    fn account_for_undefined(&mut self, undefined: Vec<UndefinedSecret>, files: &[SourceFile]) {
         let unconsumed = self.managed_secrets.iter().filter(|secret| secret.consumers == 0);
         let unconsumed: HashMap<_, _> = unconsumed.map(|secret| (&secret.id, &secret.file)).collect();
-        for Lack { workload, secret } in undefined {
+        for UndefinedSecret { workload, secret } in undefined {
             if let Some(file) = unconsumed.get(&secret) {
                 let (id, name) = (workload.object.id(), &secret.name);
                 let message =
@@ -151,7 +151,7 @@ struct Judge<'a, 'out> {
 
 impl<'a> Judge<'a, '_> {
     /// Gives the references to Secrets that this cluster does not define.
-    fn run(mut self) -> Vec<Lack<'a>> {
+    fn run(mut self) -> Vec<UndefinedSecret<'a>> {
         let definitions = &self.cluster.definitions;
         let varying = duplicates::secrets_with_varying_consumers(definitions);
         let mut index = empty_index(self.policy);
@@ -167,20 +167,20 @@ impl<'a> Judge<'a, '_> {
                 let object = &definition.object;
                 let gives_varying_secret = !matches!(object, Object::Workload(_))
                     && secret_names(object).any(|name| varying.contains(&secret_id(object.id(), name)));
-                let assessment = if gives_varying_secret {
+                let result = if gives_varying_secret {
                     self.assess_with_consumer(object, None, &index)
                 } else {
-                    Assessment::of(&index, [object], Timestamp::now())
+                    AuditResult::of(&index, [object], Timestamp::now())
                 };
-                self.record(definition, assessment);
+                self.record(definition, result);
             }
         }
         for neighbours in duplicates::neighbours(definitions, &varying, self.files) {
             for consumer in neighbours.consumers {
                 for definition in &neighbours.definitions {
-                    let Assessment { findings, accepted, .. } =
+                    let AuditResult { findings, accepted, .. } =
                         self.assess_with_consumer(&definition.object, Some(consumer), &index);
-                    self.record(definition, Assessment { findings, accepted, ..Assessment::default() });
+                    self.record(definition, AuditResult { findings, accepted, ..AuditResult::default() });
                 }
             }
         }
@@ -188,7 +188,7 @@ impl<'a> Judge<'a, '_> {
     }
 
     /// Assesses a Secret or an ExternalSecret as if it had no other consumer.
-    fn assess_with_consumer(&self, object: &Object, consumer: Option<&Object>, whole: &Index) -> Assessment {
+    fn assess_with_consumer(&self, object: &Object, consumer: Option<&Object>, whole: &Index) -> AuditResult {
         let namespace = &object.id().namespace;
         let mut index = empty_index(self.policy);
         for secret in whole.namespace(namespace).secrets_of(object) {
@@ -200,21 +200,21 @@ impl<'a> Judge<'a, '_> {
         for other in self.cluster.namespaces.get(namespace).into_iter().chain(consumer) {
             index.load(other.clone());
         }
-        Assessment::of(&index, [object], Timestamp::now())
+        AuditResult::of(&index, [object], Timestamp::now())
     }
 
-    fn record(&mut self, definition: &'a Definition, assessment: Assessment) {
+    fn record(&mut self, definition: &'a Definition, result: AuditResult) {
         let id = definition.object.id();
         // The API server refuses a value that is not a string, so that cannot be accepted.
         self.findings.extend(definition.unquoted.iter().map(|finding| (definition, finding.clone())));
-        for accepted in assessment.accepted {
+        for accepted in result.accepted {
             if !self.is_guess(&accepted.finding, definition) {
                 let Remark { file, line, .. } = definition.place.remark(self.files, "");
                 self.judgement.accepted.insert((accepted, file, line));
             }
         }
         let mut has_guess = false;
-        for finding in assessment.findings {
+        for finding in result.findings {
             let is_about_unquoted = definition.unquoted.iter().any(|other| other.annotation == finding.annotation);
             if finding.code == Code::BadValue && is_about_unquoted {
                 continue;
@@ -229,7 +229,7 @@ impl<'a> Judge<'a, '_> {
                 self.findings.push((definition, finding));
             }
         }
-        for line in assessment.unchecked {
+        for line in result.unchecked {
             self.note_unchecked(UncheckedCause::Uncertain, definition, line);
         }
 
@@ -244,10 +244,10 @@ impl<'a> Judge<'a, '_> {
                 let cause = if doubt == Doubt::Patched { UncheckedCause::Patched } else { UncheckedCause::Uncertain };
                 self.note_unchecked(cause, definition, format!("{subject}: {}", doubt.reason()));
             }
-            None => self.judgement.assessment.counts += assessment.counts,
+            None => self.judgement.result.counts += result.counts,
         }
         if !has_guess {
-            self.judgement.assessment.patches.extend(assessment.patches);
+            self.judgement.result.patches.extend(result.patches);
         }
     }
 
@@ -270,10 +270,10 @@ impl<'a> Judge<'a, '_> {
         })
     }
 
-    fn account_for_secrets(&mut self, index: &Index) -> Vec<Lack<'a>> {
+    fn account_for_secrets(&mut self, index: &Index) -> Vec<UndefinedSecret<'a>> {
         let managed = secrets::managed(&self.cluster.definitions, index);
         let missing = secrets::missing(&self.cluster.definitions, &managed, index);
-        for Lack { workload, secret } in missing.ambiguous {
+        for UndefinedSecret { workload, secret } in missing.ambiguous {
             let (id, name) = (workload.object.id(), secret.name);
             let message = format!("{id}: Secret {name} is ambiguous, as only one of the two has a namespace; pass -n");
             self.note_unchecked(UncheckedCause::Uncertain, workload, message);

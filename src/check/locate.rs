@@ -44,7 +44,7 @@ pub fn locate<'a>(
     for (definition, finding) in findings {
         let (origin, rendered) = (definition.place.origin, definition.rendered.as_ref());
         let subject = rendered.map(|_| finding.subject.clone());
-        let key = (origin, subject, finding.code, finding.annotation, finding.occasion());
+        let key = (origin, subject, finding.code, finding.annotation, finding.distinguisher());
         let obstacle = if rendered.is_some_and(|rendered| !rendered.is_editable) {
             Some("it cannot be placed for certain in what renders the object")
         } else if unwanted.get(&origin).is_some_and(|codes| codes.contains(&finding.code)) {

@@ -16,8 +16,11 @@ mod helm;
 mod job;
 mod kustomize;
 mod manifests;
+mod options;
+mod part;
 mod program;
 mod redact;
+mod referents;
 mod repository;
 mod runner;
 mod staging;
@@ -29,30 +32,20 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use self::job::{Build, Release, RenderJob};
+pub use self::options::Options;
+use self::part::Part;
 use self::redact::Redactor;
 use self::repository::Repository;
 use self::runner::Runner;
-use self::tree::{Part, Tree};
+use self::trace::Trace;
+use self::tree::Tree;
 use super::definition::{Doubt, Place, UNRENDERED_CLUSTER};
 use super::discover::SourceFile;
 use super::unchecked::Unchecked;
 use super::{interrupt, skip};
 use crate::model::resource::annotations::AnnotationKeys;
-
-pub struct Options {
-    /// The files and folders to check.
-    pub paths: Vec<PathBuf>,
-    pub default_namespace: String,
-    /// Folders with no links in their paths.
-    pub chart_dirs: Vec<PathBuf>,
-    pub pull: bool,
-    pub kube_version: Option<String>,
-    /// For each run of a program.
-    pub timeout: Duration,
-}
 
 /// Files are given by their place in the list of files. The default is that of a run without `--render`.
 #[derive(Default)]
@@ -77,14 +70,6 @@ pub struct Output {
     pub place: Place,
     /// One for each document.
     pub traces: Vec<Trace>,
-}
-
-/// Where a rendered object comes from.
-#[derive(Clone)]
-pub struct Trace {
-    pub place: Place,
-    /// Whether that is the object's own text, and every render of it was seen.
-    pub is_editable: bool,
 }
 
 /// Files that findings may point at, and that are not among those given, are added to `files`.

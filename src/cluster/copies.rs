@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::api::{Api, JSON, Result, Url};
 use super::list;
-use crate::model::holders::Lag;
+use crate::model::credential::secrets::Lag;
 use crate::model::resource::id::Id;
 use crate::model::resource::json::OrEmpty;
 

@@ -19,32 +19,32 @@ pub struct Event {
     reason: String,
     message: String,
     /// Tells it from others with the same subject and reason.
-    occasion: String,
+    distinguisher: String,
 }
 
 impl Event {
-    pub fn normal(subject: &Object, reason: &str, message: &str, occasion: &str) -> Self {
+    pub fn normal(subject: &Object, reason: &str, message: &str, distinguisher: &str) -> Self {
         Self {
             subject: subject.id().clone(),
             uid: subject.uid().to_owned(),
             warning: false,
             reason: reason.to_owned(),
             message: shorten(message, 1024),
-            occasion: occasion.to_owned(),
+            distinguisher: distinguisher.to_owned(),
         }
     }
 
-    pub fn warning(subject: &Object, reason: &str, message: &str, occasion: &str) -> Self {
-        Self { warning: true, ..Self::normal(subject, reason, message, occasion) }
+    pub fn warning(subject: &Object, reason: &str, message: &str, distinguisher: &str) -> Self {
+        Self { warning: true, ..Self::normal(subject, reason, message, distinguisher) }
     }
 
     pub fn of_finding(subject: &Object, finding: &Finding) -> Self {
-        let event = Self::normal(subject, finding.code.event_reason(), &finding.sentence(), &finding.occasion());
+        let event = Self::normal(subject, finding.code.event_reason(), &finding.sentence(), &finding.distinguisher());
         Self { warning: finding.code.severity() >= Severity::Warning, ..event }
     }
 
     fn name(&self) -> String {
-        let identity = format!("{}\n{}\n{}", self.uid, self.reason, self.occasion);
+        let identity = format!("{}\n{}\n{}", self.uid, self.reason, self.distinguisher);
         format!("secretwire.{}", short_digest(&identity))
     }
 

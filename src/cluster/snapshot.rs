@@ -17,6 +17,7 @@ use crate::model::policy::{Policy, ReloaderSearch, Visibility};
 use crate::model::resource::data_keys::Presence;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::object::{DecodeOptions, Object};
 
 /// For more Secrets than this, one list is cheaper.
@@ -37,8 +38,7 @@ pub struct Snapshot {
 
 pub struct SnapshotRequest<'a> {
     pub api: &'a Api,
-    /// Empty for all namespaces.
-    pub namespace: &'a str,
+    pub namespace: &'a Namespaces,
     /// A label selector, or empty.
     pub labels: &'a str,
     pub kinds: Vec<Kind>,
@@ -60,7 +60,7 @@ impl Snapshot {
             .await?;
             let mut questions = Vec::from_iter(snapshot.lock().index.access_questions());
             questions.retain(|question| {
-                request.namespace.is_empty() || question.namespace.is_empty() || question.namespace == request.namespace
+                request.namespace.is_all() || question.namespace.is_all() || question.namespace == *request.namespace
             });
             let answers = access_review::ask_once(request.api, questions).await;
             snapshot.lock().index.set_access(answers);
@@ -73,7 +73,7 @@ impl Snapshot {
         if !request.labels.is_empty() {
             let mut selected = HashSet::new();
             for &kind in request.kinds.iter().filter(|&&kind| !snapshot.hidden.contains(&kind)) {
-                let query = Query { labels: request.labels, ..Query::new(kind, request.namespace) };
+                let query = Query { labels: request.labels, ..Query::new(kind, request.namespace.api_name()) };
                 list::views(request.api, query, &decode_options, |item| {
                     selected.extend(item.ok().map(|object| selected_by(&object).clone()))
                 })
@@ -87,8 +87,7 @@ impl Snapshot {
             reloader: if snapshot.searched_everywhere { ReloaderSearch::Complete } else { ReloaderSearch::Partial },
         };
         request.progress.finish_and_clear();
-        let namespace = request.namespace;
-        if !namespace.is_empty()
+        if let Namespaces::One(namespace) = request.namespace
             && !snapshot.hidden.contains(&Kind::Namespace)
             && snapshot.index.namespace(namespace).labels.is_none()
         {
@@ -98,7 +97,7 @@ impl Snapshot {
     }
 
     /// Reads the Secrets of which some workload requires a key that their metadata does not vouch for.
-    pub async fn read_keys(&mut self, api: &Api, namespace: &str) -> Result<()> {
+    pub async fn read_keys(&mut self, api: &Api, namespace: &Namespaces) -> Result<()> {
         let mut wanted = BTreeSet::new();
         for object in self.index.objects().filter(|object| self.selects(object.id())) {
             let Object::Workload(workload) = object else { continue };
@@ -113,7 +112,7 @@ impl Snapshot {
         let whole = |namespace| Query { with_keys: true, ..Query::new(Kind::Secret, namespace) };
         let queries = match wanted.len() {
             0..=MAX_SINGLE_READS => wanted.iter().map(|id| Query { name: &id.name, ..whole(&id.namespace) }).collect(),
-            _ => vec![whole(namespace)],
+            _ => vec![whole(namespace.api_name())],
         };
         let decode_options = self.index.reloader.decode_options.clone();
         let index = Mutex::new(&mut self.index);
@@ -126,7 +125,8 @@ impl Snapshot {
     }
 
     /// The selected objects. A namespace that was asked for by name is covered even if it is out of scope.
-    pub fn objects(&self, is_named: bool) -> impl Iterator<Item = &Object> {
+    pub fn objects(&self, asked: &Namespaces) -> impl Iterator<Item = &Object> + use<'_> {
+        let is_named = !asked.is_all();
         let in_scope = move |name: &str| {
             is_named || self.index.policy.in_scope(name, self.index.namespace(name).labels.as_deref())
         };
@@ -159,11 +159,7 @@ impl SnapshotRequest<'_> {
             self.progress.inc(1);
             let mut snapshot = snapshot.lock();
             match item {
-                Ok(object)
-                    if self.namespace.is_empty()
-                        || kind == Kind::Namespace
-                        || *object.id().namespace == *self.namespace =>
-                {
+                Ok(object) if kind == Kind::Namespace || self.namespace.contains(&object.id().namespace) => {
                     snapshot.index.discover(&object);
                     snapshot.index.load(object);
                 }
@@ -171,15 +167,15 @@ impl SnapshotRequest<'_> {
                 Err(unreadable) => snapshot.note_gap(kind, format!("{}: {}", unreadable.id, unreadable.cause)),
             }
         };
-        if kind == Kind::Deployment && !self.namespace.is_empty() {
+        if kind == Kind::Deployment && !self.namespace.is_all() {
             match list::views(self.api, Query::new(kind, ""), decode_options, store).await {
                 Err(error) if error.is(403) => snapshot.lock().searched_everywhere = false,
                 listed => return listed.map(drop).context("cannot list deployments"),
             }
         }
         let query = match kind {
-            Kind::Namespace => Query { name: self.namespace, ..Query::new(kind, "") },
-            _ => Query::new(kind, self.namespace),
+            Kind::Namespace => Query { name: self.namespace.api_name(), ..Query::new(kind, "") },
+            _ => Query::new(kind, self.namespace.api_name()),
         };
         let is_forbidden = match list::views(self.api, query, decode_options, store).await {
             Ok(Some(_)) => return Ok(()),

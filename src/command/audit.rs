@@ -1,7 +1,6 @@
 //! `secretwire audit`
 
 use std::collections::BTreeMap;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -10,14 +9,14 @@ use crate::command::session::{Inherited, Session};
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::fail_on::FailOn;
 use crate::flags::inherited::GivenCoverage;
-use crate::model::assessment::{Assessment, impact, left_out};
-use crate::model::explanation::topic::Topic;
+use crate::model::answers::audit::{AuditResult, impact, left_out};
+use crate::model::answers::explain::objects::ObjectsToExplain;
 use crate::model::findings::code::Code;
 use crate::model::findings::fix::Fix;
 use crate::model::policy::Inject;
 use crate::model::resource::kind::Kind;
-use crate::report::audit::{Audit, NextStep};
-use crate::report::{Details, Format, Report, terminal};
+use crate::report::audit::{AuditReport, NextStep};
+use crate::report::{Details, Format, Report};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +37,7 @@ pub struct Args {
     coverage: GivenCoverage,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args) -> Result<Report> {
     let session = Session::open(&args.cluster, &args.selection).await?;
     let is_default = |kind: &Kind| kind.is_covered_by_default();
     let others = Kind::with_pod_template().filter(|kind| !is_default(kind));
@@ -46,39 +45,38 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut snapshot = session.full_snapshot(policy, others).await?;
     snapshot.read_keys(&session.api, &session.namespace).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
-    let subjects = || snapshot.objects(!session.namespace.is_empty());
+    let subjects = || snapshot.objects(&session.namespace);
     let mut origin = session.origin(&index.policy, from_installation, now);
-    let mut assessment = Assessment::of(index, subjects(), now);
-    assessment.unchecked.extend(snapshot.unchecked.iter().cloned());
-    assessment.unchecked.extend(left_out::unmanaged_changes(index, subjects(), now));
-    if session.namespace.is_empty() {
+    let mut result = AuditResult::of(index, subjects(), now);
+    result.unchecked.extend(snapshot.unchecked.iter().cloned());
+    result.unchecked.extend(left_out::unmanaged_changes(index, subjects(), now));
+    if session.namespace.is_all() {
         let skipped = left_out::skipped_namespaces(index);
-        assessment.unchecked.extend(skipped.unchecked);
+        result.unchecked.extend(skipped.unchecked);
         origin.scope.skipped_namespaces = skipped.names;
     }
     if !session.labels.is_empty() && subjects().next().is_none() {
-        assessment.unchecked.insert(format!("everything, as nothing has the labels {}", session.labels));
+        result.unchecked.insert(format!("everything, as nothing has the labels {}", session.labels));
     }
 
     let mut secrets = Vec::new();
     if args.output == Format::Html {
-        secrets = Topic::of_users(index, subjects()).explain(&BTreeMap::new(), &BTreeMap::new(), now);
+        secrets = ObjectsToExplain::of_users(index, subjects()).explain(&BTreeMap::new(), &BTreeMap::new(), now);
     }
-    let audit = Audit {
+    let audit = AuditReport {
         impact: (args.inject == Inject::On).then(|| impact::of(index, subjects(), now)),
         secrets,
         staleness_checked: index.visibility.pods && index.visibility.secrets,
-        next_steps: next_steps(&assessment, &session, &index.policy.flags, args.inject),
+        next_steps: next_steps(&result, &session, &index.policy.flags, args.inject),
     };
-    let report = Report::new(assessment, Details::Audit(audit)).with_origin(origin);
-    terminal::print(&report, args.output);
-    args.fail_on.status(report.findings(), report.unchecked.len())
+    let report = Report::new(result, Details::Audit(audit)).with_origin(origin);
+    Ok(report.in_format(args.output).failing_on(args.fail_on.least_severity(), args.fail_on.strict))
 }
 
 /// `coverage` holds the flags that make another command cover the same cluster, Secrets and workloads.
-fn next_steps(assessment: &Assessment, session: &Session, coverage: &str, inject: Inject) -> Vec<NextStep> {
+fn next_steps(result: &AuditResult, session: &Session, coverage: &str, inject: Inject) -> Vec<NextStep> {
     let flags = session.selection() + coverage;
-    let findings = &assessment.findings;
+    let findings = &result.findings;
     let has = |code| findings.iter().any(|finding| finding.code == code);
     let can_clear = |code| findings.iter().any(|f| f.code == code && matches!(f.fix, Fix::Restart { .. }));
 
@@ -97,7 +95,7 @@ fn next_steps(assessment: &Assessment, session: &Session, coverage: &str, inject
     if let Some((secret, namespace)) = example {
         suggest("Trace one Secret", format!("secretwire explain secret/{secret} -n {namespace}{coverage}"));
     }
-    if assessment.counts.total() == 0 && !session.namespace.is_empty() {
+    if result.counts.total() == 0 && !session.namespace.is_all() {
         suggest("Look at every namespace", format!("secretwire audit -A{coverage}"));
     }
     steps

@@ -3,7 +3,6 @@
 mod fix;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,11 +16,11 @@ use crate::check::unchecked::{Remedy, Unchecked};
 use crate::flags::coverage::Coverage;
 use crate::flags::fail_on::FailOn;
 use crate::flags::values::parse_duration;
+use crate::model::answers::scope::Scope;
 use crate::model::policy::{Inject, Policy};
-use crate::model::scope::Scope;
 use crate::model::text::{count, shell_word};
 use crate::report::check::{Check, ReportedSecret, UncheckedGroup};
-use crate::report::{Details, Format, Origin, Report, ReportedAcceptance, ReportedFinding, terminal};
+use crate::report::{Details, Format, Origin, Report, ReportedAcceptance, ReportedFinding};
 use crate::yaml::location::Remark;
 
 #[derive(clap::Args)]
@@ -76,7 +75,7 @@ struct RenderFlags {
     render_timeout: Duration,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Report> {
     ensure!(
         !args.fix || args.inject == Inject::Off,
         "--fix adds what injection would, so it cannot go with --inject on"
@@ -108,7 +107,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     unchecked.sort();
     unchecked.dedup();
-    judgement.assessment.unchecked = unchecked.iter().map(|each| each.remark.to_string()).collect();
+    judgement.result.unchecked = unchecked.iter().map(|each| each.remark.to_string()).collect();
 
     let managed_secrets = judgement.managed_secrets.into_iter();
     let check = Check {
@@ -135,15 +134,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .findings
         .into_iter()
         .map(|each| ReportedFinding { finding: each.finding, location: Some(each.location) });
-    let report = Report::new(judgement.assessment, Details::Check(check)).with_origin(origin);
+    let report = Report::new(judgement.result, Details::Check(check)).with_origin(origin);
     let accepted =
         judgement.accepted.into_iter().map(|(accepted, file, line)| ReportedAcceptance { accepted, file, line });
     let report = Report { findings: findings.collect(), accepted: accepted.collect(), failures, ..report };
-    terminal::print(&report, args.output);
-    if !report.failures.is_empty() {
-        return Ok(ExitCode::from(2));
-    }
-    args.fail_on.status(report.findings(), report.unchecked.len())
+    Ok(report.in_format(args.output).failing_on(args.fail_on.least_severity(), args.fail_on.strict))
 }
 
 impl RenderFlags {

@@ -3,7 +3,6 @@
 mod rollout;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
@@ -16,14 +15,14 @@ use crate::flags::cluster::ClusterFlags;
 use crate::flags::fail_on::FailOn;
 use crate::flags::inherited::GivenCoverage;
 use crate::flags::resource::Resource;
-use crate::flags::secrets::{self, SecretFlags};
-use crate::model::explanation::topic::Topic;
+use crate::flags::secret_query::{self, SecretFlags};
+use crate::model::answers::explain::objects::ObjectsToExplain;
 use crate::model::policy::Inject;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::workload::Workload;
 use crate::report::explain::Explain;
-use crate::report::{Details, Format, Report, terminal};
+use crate::report::{Details, Format, Report};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,14 +43,14 @@ pub struct Args {
     coverage: GivenCoverage,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args) -> Result<Report> {
     let session = Session::open(&args.cluster, &args.secrets.selection()).await?;
     let Inherited { mut policy, from_installation } = session.inherit(&args.coverage, Inject::Off).await?;
     let workload = args.resource.as_ref().filter(|resource| resource.kind.is_wirable());
-    let workload = workload.map(|resource| Id::new(resource.kind, &session.namespace, &resource.name));
+    let workload = workload.map(|resource| Id::new(resource.kind, session.namespace.api_name(), &resource.name));
     if let Some(id) = &workload {
         ensure!(
-            !session.namespace.is_empty(),
+            !session.namespace.is_all(),
             "-A is for Secrets and remote keys; name the workload's namespace with -n"
         );
         if !policy.workloads.contains(&id.kind) {
@@ -64,34 +63,37 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let (index, now) = (&snapshot.index, Timestamp::now());
 
     let (mut asked, mut wait_command) = (workload.as_ref().map(Id::to_string).unwrap_or_default(), None);
-    let topic = match &workload {
-        Some(id) => Topic::of_workload(index, id).with_context(|| format!("there is no {id} that you may list"))?,
+    let to_explain = match &workload {
+        Some(id) => {
+            ObjectsToExplain::of_workload(index, id).with_context(|| format!("there is no {id} that you may list"))?
+        }
         None => {
             let question = args.secrets.question(args.resource.as_ref())?;
             asked = question.to_string();
-            let arguments = format!("{} {}{}", secrets::repeated(&question), session.selection(), session.connection);
+            let arguments =
+                format!("{} {}{}", secret_query::repeated(&question), session.selection(), session.connection);
             wait_command = Some(format!("secretwire wait {arguments}"));
-            let topic = Topic::of_secrets(index, &question, &session.namespace);
-            topic.with_context(|| format!("there is no {question} that you may list in {}", session.place()))?
+            let to_explain = ObjectsToExplain::of_secrets(index, &question, &session.namespace);
+            to_explain.with_context(|| format!("there is no {question} that you may list in {}", session.namespace))?
         }
     };
-    let lags = copies::compare(&session.api, &topic.copies).await.context("cannot compare a Secret with its copies")?;
-    let rollouts = last_rollouts(&session.api, topic.workloads(), now).await;
-    let mut assessment = topic.assess(now);
-    assessment.unchecked.extend(snapshot.unchecked.iter().cloned());
+    let lags =
+        copies::compare(&session.api, &to_explain.copies).await.context("cannot compare a Secret with its copies")?;
+    let rollouts = last_rollouts(&session.api, to_explain.workloads(), now).await;
+    let mut result = to_explain.audit(now);
+    result.unchecked.extend(snapshot.unchecked.iter().cloned());
 
     let explain = Explain {
         question: asked,
         staleness_checked: index.visibility.pods && index.visibility.secrets,
-        secrets: topic.explain(&rollouts, &lags, now),
+        secrets: to_explain.explain(&rollouts, &lags, now),
         workload,
         wait_command,
         now,
     };
     let origin = session.origin(&index.policy, from_installation, now);
-    let report = Report::new(assessment, Details::Explain(explain)).with_origin(origin);
-    terminal::print(&report, args.output);
-    args.fail_on.status(report.findings(), report.unchecked.len())
+    let report = Report::new(result, Details::Explain(explain)).with_origin(origin);
+    Ok(report.in_format(args.output).failing_on(args.fail_on.least_severity(), args.fail_on.strict))
 }
 
 async fn last_rollouts(api: &Api, workloads: Vec<&Workload>, now: Timestamp) -> BTreeMap<Id, String> {

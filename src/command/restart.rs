@@ -1,13 +1,13 @@
 //! `secretwire restart`
 
 use std::collections::BTreeSet;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
+use tokio::time::Instant;
 
-use super::settle::{interrupted, settle, unfinished};
+use super::poll::poll;
 use crate::cluster::snapshot::Snapshot;
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
@@ -16,7 +16,9 @@ use crate::flags::coverage::Coverage;
 use crate::flags::pacing::Pacing;
 use crate::flags::resource::Resource;
 use crate::flags::values::parse_duration;
-use crate::model::assessment::{Assessment, left_out};
+use crate::model::answers::audit::{AuditResult, left_out};
+use crate::model::answers::leftovers::{Leftovers, RestartScope};
+use crate::model::answers::scope::Scope;
 use crate::model::index::Index;
 use crate::model::policy::{Inject, Policy};
 use crate::model::resource::id::Id;
@@ -24,15 +26,13 @@ use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::resource::workload::Workload;
 use crate::model::restart::fleet::Fleet;
-use crate::model::restart::remainder::{Remainder, Undertaking};
 use crate::model::restart::selection;
-use crate::model::scope::Scope;
 use crate::model::staleness::Freshness;
 use crate::model::text::count;
-use crate::report::remainder::Course;
+use crate::report::leftovers::{RolloutLog, interrupted, unfinished};
 use crate::report::restart::{Choice, RestartEnding, Restarts};
-use crate::report::terminal::LiveText;
-use crate::report::{Details, Report};
+use crate::report::terminal::Printer;
+use crate::report::{Details, Report, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,9 +67,9 @@ fn workload(text: &str) -> Result<Resource, String> {
     }
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let session = Session::open(&args.cluster, &args.selection).await?;
-    let id = |resource: &Resource| Id::new(resource.kind, &session.namespace, &resource.name);
+    let id = |resource: &Resource| Id::new(resource.kind, session.namespace.api_name(), &resource.name);
     let named: BTreeSet<_> = args.workloads_by_name.iter().map(id).collect();
     let mut policy = args.coverage.for_command(Inject::Off)?;
     for id in &named {
@@ -92,20 +92,19 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut fleet = Fleet::to_restart(targets, request.pacing.limits(args.timeout));
     restarts.left_unready = fleet.adopt_unready_restarts(&snapshot.index, now).iter().cloned().collect();
     // Who holds old data that no restart of ours will take from it.
-    let mut beyond_plan = request.remainder(&snapshot, &[], &snapshot.index);
+    let mut beyond_plan = request.leftovers(&snapshot, &[], &snapshot.index);
     beyond_plan.blockers.retain(|blocker| !planned.contains(&blocker.id));
     restarts.not_ours = beyond_plan.holders().filter(|id| !id.kind.is_wirable()).cloned().collect();
     restarts.not_ours.dedup();
 
-    let mut output = LiveText::default();
-    let mut show = |restarts: &Restarts| {
-        let report = Report::without_findings(Details::Restart(restarts.clone()));
-        output.update(&Report { unchecked: unchecked.clone(), ..report });
+    let report = |restarts: &Restarts| Report {
+        unchecked: unchecked.clone(),
+        ..Report::without_findings(Details::Restart(restarts.clone()))
     };
-    if args.consent.dry_run || (planned.is_empty() && beyond_plan.passing().next().is_none()) {
-        restarts.ending = Some(RestartEnding { fresh: None, remainder: beyond_plan });
-        show(&restarts);
-        return Ok(if args.consent.dry_run || restarts.is_whole() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    let mut show = |restarts: &Restarts| printer.update(&report(restarts));
+    if args.consent.dry_run || (planned.is_empty() && beyond_plan.is_final()) {
+        restarts.ending = Some(RestartEnding { fresh: None, leftovers: beyond_plan });
+        return Ok(report(&restarts).with_exit(Status::success_if(args.consent.dry_run || restarts.is_whole())));
     }
     show(&restarts);
     if !planned.is_empty() {
@@ -117,30 +116,32 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut last_seen = beyond_plan;
     let restart_and_settle = async {
         let tell = |news| {
-            restarts.course.outcomes.extend(news);
+            restarts.log.outcomes.extend(news);
             show(&restarts);
         };
         restarter.run(&mut fleet, tell).await;
-        let look = async || Ok(request.remainder(&request.read().await?, &planned, &snapshot.index));
-        let waiting = |remainder: &Remainder| {
-            last_seen = remainder.clone();
-            restarts.course.note_wait(remainder);
+        let look = async || Ok(request.leftovers(&request.read().await?, &planned, &snapshot.index));
+        let waiting = |leftovers: &Leftovers| {
+            last_seen = leftovers.clone();
+            restarts.log.note_wait(leftovers);
             show(&restarts);
         };
-        settle(args.timeout, look, waiting).await.context("cannot check who still holds old data")
+        let settled = poll(Instant::now() + args.timeout, look, Leftovers::is_final, waiting).await;
+        settled.context("cannot check who still holds old data")
     };
-    let remainder = tokio::select! {
-        remainder = restart_and_settle => remainder?,
+    let leftovers = tokio::select! {
+        leftovers = restart_and_settle => leftovers?,
         Ok(()) = tokio::signal::ctrl_c() => {
             let command = request.command(&format!("{}{}", request.policy.flags, request.session.connection));
-            return Ok(interrupted(fleet.left().into_iter().chain(last_seen.holders()), &[command]));
+            let left = fleet.left().into_iter().chain(last_seen.holders());
+            return Ok(report(&restarts).with_exit(interrupted(left, &[command])));
         }
     };
-    let left: BTreeSet<_> = fleet.left().into_iter().chain(remainder.holders()).collect();
+    let left: BTreeSet<_> = fleet.left().into_iter().chain(leftovers.holders()).collect();
     let fresh = planned.iter().filter(|id| !left.contains(id)).count();
-    restarts.ending = Some(RestartEnding { fresh: (!planned.is_empty()).then_some(fresh), remainder });
-    show(&restarts);
-    Ok(if restarts.is_whole() { ExitCode::SUCCESS } else { unfinished(&fleet) })
+    restarts.ending = Some(RestartEnding { fresh: (!planned.is_empty()).then_some(fresh), leftovers });
+    let status = if restarts.is_whole() { Status::Success } else { unfinished(fleet.has_failed_requests()) };
+    Ok(report(&restarts).with_exit(status))
 }
 
 /// What the user asked to have restarted.
@@ -167,7 +168,7 @@ impl RestartRequest {
     }
 
     fn objects<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Object> {
-        let selected = snapshot.objects(!self.session.namespace.is_empty());
+        let selected = snapshot.objects(&self.session.namespace);
         selected.filter(|object| self.named.is_empty() || self.named.contains(object.id()))
     }
 
@@ -178,18 +179,18 @@ impl RestartRequest {
         })
     }
 
-    fn remainder(&self, snapshot: &Snapshot, planned: &[Id], before: &Index) -> Remainder {
-        let undertaking = Undertaking { threshold: self.threshold, planned, before };
-        Remainder::of_restart(&snapshot.index, self.objects(snapshot), &undertaking, Timestamp::now())
+    fn leftovers(&self, snapshot: &Snapshot, planned: &[Id], before: &Index) -> Leftovers {
+        let scope = RestartScope { threshold: self.threshold, planned, before };
+        Leftovers::of_restart(&snapshot.index, self.objects(snapshot), &scope, Timestamp::now())
     }
 
     /// Also gives what could not be checked.
     async fn plan(&self, snapshot: &Snapshot, dry_run: bool, now: Timestamp) -> (Restarts, BTreeSet<String>) {
         let Self { session, policy, .. } = self;
-        let Assessment { counts, mut unchecked, .. } = Assessment::of(&snapshot.index, self.objects(snapshot), now);
+        let AuditResult { counts, mut unchecked, .. } = AuditResult::of(&snapshot.index, self.objects(snapshot), now);
         unchecked.extend(snapshot.unchecked.iter().cloned());
         let mut scope = Scope { namespace: session.namespace.clone(), ..Scope::of(policy) };
-        if session.namespace.is_empty() {
+        if session.namespace.is_all() {
             let skipped = left_out::skipped_namespaces(&snapshot.index);
             unchecked.extend(skipped.unchecked);
             scope.skipped_namespaces = skipped.names;
@@ -214,7 +215,7 @@ impl RestartRequest {
             not_ours: Vec::new(),
             left_out: if self.threshold == Freshness::Stale { counts.possibly_stale } else { 0 },
             left_unready: Vec::new(),
-            course: Course::default(),
+            log: RolloutLog::default(),
             ending: None,
         };
         (restarts, unchecked)

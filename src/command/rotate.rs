@@ -1,22 +1,22 @@
 //! `secretwire rotate`
 
-mod renew;
+mod apply;
 mod request;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
 
-use self::renew::Renewer;
-use self::request::{Renewals, RotationRequest};
+use self::apply::Rotator;
+use self::request::{RotationRequest, Rotations};
 use self::values::ValueFlags;
+use super::poll::poll;
 use super::restart::as_arguments;
-use super::settle::{interrupted, settle, unfinished};
 use crate::cluster::api::Api;
 use crate::command::session::Session;
 use crate::flags::cluster::ClusterFlags;
@@ -24,8 +24,9 @@ use crate::flags::consent::Consent;
 use crate::flags::coverage::Coverage;
 use crate::flags::pacing::Pacing;
 use crate::flags::resource::Resource;
-use crate::flags::secrets::SecretFlags;
+use crate::flags::secret_query::SecretFlags;
 use crate::flags::values::parse_duration;
+use crate::model::answers::leftovers::Leftovers;
 use crate::model::index::Index;
 use crate::model::policy::Inject;
 use crate::model::resource::annotations::Annotation;
@@ -34,12 +35,11 @@ use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::restart::consumers::{self, NoRollout};
 use crate::model::restart::fleet::Fleet;
-use crate::model::restart::remainder::Remainder;
-use crate::model::restart::renewal::Renewed;
+use crate::model::restart::rotation::RotationResult;
 use crate::model::staleness::history::History;
-use crate::report::remainder::names;
+use crate::report::leftovers::{interrupted, names, unfinished};
 use crate::report::rotate::{RotationEnding, RotationReport};
-use crate::report::terminal::{LiveText, complain};
+use crate::report::terminal::Printer;
 use crate::report::{Details, Report};
 
 #[derive(clap::Args)]
@@ -64,7 +64,7 @@ pub struct Args {
     coverage: Coverage,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     if args.resource.as_ref().is_some_and(|resource| !matches!(resource.kind, Kind::Secret | Kind::ExternalSecret)) {
         bail!("only a Secret or an ExternalSecret can be rotated");
     }
@@ -74,95 +74,95 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let (session, pacing) = (&request.session, &args.pacing);
     let mut snapshot = request.read().await?;
     let (index, matched) = (&snapshot.index, request.matching(&snapshot)?);
-    let Renewals { possible: renewals, refused } = request.renewals(&snapshot, &matched, &args.values).await?;
+    let Rotations { possible: rotations, refused } = request.rotations(&snapshot, &matched, &args.values).await?;
 
     let now = Timestamp::now();
-    let planned: Vec<_> = renewals.iter().map(|renewal| (&renewal.plan.id, &renewal.plan.renewal)).collect();
+    let planned: Vec<_> = rotations.iter().map(|planned| (&planned.plan.id, &planned.plan.method)).collect();
     let with_coverage =
         |flags: &str| request.command("rotate", &format!("{}{flags}{}", args.values.repeated(), pacing.repeated()));
     let mut rotation = RotationReport {
-        place: session.place(),
+        place: session.namespace.to_string(),
         wider_command: session.wider_coverage(&request.policy).await.map(|flags| with_coverage(&flags)),
-        secrets: renewals.iter().map(|renewal| renewal.plan.clone()).collect(),
+        secrets: rotations.iter().map(|planned| planned.plan.clone()).collect(),
         refused,
         consumers: consumers::plan(&planned, index, now),
         ..RotationReport::default()
     };
-    let mut output = LiveText::default();
-    let mut show =
-        |rotation: &RotationReport| output.update(&Report::without_findings(Details::Rotate(rotation.clone())));
-    show(&rotation);
+    let report = |rotation: &RotationReport| Report::without_findings(Details::Rotate(rotation.clone()));
     if args.consent.dry_run {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(report(&rotation));
     }
-    let question = if renewals.len() == 1 { "it".to_owned() } else { format!("these {} Secrets", renewals.len()) };
+    let mut show = |rotation: &RotationReport| printer.update(&report(rotation));
+    show(&rotation);
+    let question = if rotations.len() == 1 { "it".to_owned() } else { format!("these {} Secrets", rotations.len()) };
     args.consent.ask(&format!("Rotate {question}?"))?;
 
     let mut interrupts = signal(SignalKind::interrupt()).context("cannot listen for Ctrl-C")?;
     let wait_command = request.command("wait", &session.connection);
     let field_manager = &pacing.field_manager;
-    let renewer = Renewer { api: &session.api, field_manager, timeout: args.timeout, wait_command: &wait_command };
-    rotation.renewed = tokio::select! {
-        renewed = renewer.carry_out(&renewals) => renewed?,
+    let rotator = Rotator { api: &session.api, field_manager, timeout: args.timeout, wait_command: &wait_command };
+    rotation.results = tokio::select! {
+        results = rotator.carry_out(&rotations) => results?,
         // A write is one request. It is seen through, because what finishes the job depends on whether it was applied.
         _ = interrupts.recv(), if !args.values.are_given() => {
             let secrets = rotation.secrets.iter().map(|secret| &secret.id);
             let consumers = rotation.consumers.followed.iter().map(|consumer| &consumer.target.id);
             let left = secrets.chain(consumers).chain(beyond_reach(&rotation));
-            return Ok(interrupted(left, &[with_coverage(&index.policy.flags)]));
+            return Ok(report(&rotation).with_exit(interrupted(left, &[with_coverage(&index.policy.flags)])));
         }
     };
     show(&rotation);
 
     let seen = seen_changes(&rotation, index, now);
-    take_up_new_match(&session.api, &rotation.renewed, &mut snapshot.index).await;
+    take_up_new_match(&session.api, &rotation.results, &mut snapshot.index).await;
     let index = &snapshot.index;
-    let followed = consumers::after_renewal(consumers::plan(&planned, index, now).followed, &rotation.renewed, index);
+    let followed = consumers::after_rotation(consumers::plan(&planned, index, now).followed, &rotation.results, index);
     let mut fleet = Fleet::to_follow(followed, pacing.limits(args.timeout), Timestamp::now());
     fleet.adopt_unready_restarts(index, now);
     let restarter = pacing.restarter(session.api.clone(), index.reloader.decode_options.clone());
     let mut holders: Vec<_> = beyond_reach(&rotation).cloned().collect();
     let follow_and_settle = async {
         let tell = |news| {
-            rotation.course.outcomes.extend(news);
+            rotation.log.outcomes.extend(news);
             show(&rotation);
         };
         restarter.run(&mut fleet, tell).await;
-        let waiting = |remainder: &Remainder| {
-            holders = remainder.holders().cloned().collect();
-            rotation.course.note_wait(remainder);
+        let waiting = |leftovers: &Leftovers| {
+            holders = leftovers.holders().cloned().collect();
+            rotation.log.note_wait(leftovers);
             show(&rotation);
         };
-        let settled = settle(args.timeout, async || request.remainder(&matched, &seen).await, waiting).await;
+        let look = async || request.leftovers(&matched, &seen).await;
+        let settled = poll(Instant::now() + args.timeout, look, Leftovers::is_final, waiting).await;
         settled.with_context(|| format!("cannot check who still holds old data; run {wait_command}"))
     };
-    let remainder = tokio::select! {
-        remainder = follow_and_settle => remainder?,
+    let leftovers = tokio::select! {
+        leftovers = follow_and_settle => leftovers?,
         _ = interrupts.recv() => {
             let mut commands = restart_commands(&fleet.left(), &format!("{}{}", index.policy.flags, pacing.repeated()));
             commands.push(wait_command);
-            return Ok(interrupted(fleet.left().into_iter().chain(&holders).chain(not_renewed(&rotation)), &commands));
+            let left = fleet.left().into_iter().chain(&holders).chain(not_rotated(&rotation));
+            return Ok(report(&rotation).with_exit(interrupted(left, &commands)));
         }
     };
 
-    let left = fleet.left().into_iter().chain(remainder.holders()).chain(not_renewed(&rotation));
-    let ending = RotationEnding { left: left.cloned().collect::<BTreeSet<_>>(), remainder };
+    let left = fleet.left().into_iter().chain(leftovers.holders()).chain(not_rotated(&rotation));
+    let ending = RotationEnding { left: left.cloned().collect::<BTreeSet<_>>(), leftovers };
     rotation.ending = Some(ending.clone());
-    show(&rotation);
     if ending.is_clear() {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(report(&rotation));
     }
     let left = if ending.left.is_empty() { "what could not be judged".to_owned() } else { names(&ending.left) };
-    complain(&format!("not shown to be fresh: {left}. To see when that changes, run: {wait_command}"));
-    let has_failed = rotation.renewed.iter().any(|(_, renewed)| matches!(renewed, Renewed::Failed(_)));
-    Ok(if has_failed { ExitCode::from(2) } else { unfinished(&fleet) })
+    let message = format!("not shown to be fresh: {left}. To see when that changes, run: {wait_command}");
+    let has_failed = rotation.results.iter().any(|(_, results)| matches!(results, RotationResult::Failed(_)));
+    Ok(report(&rotation).with_exit(unfinished(has_failed || fleet.has_failed_requests()).because(message)))
 }
 
 /// The webhook may add `match` in the very write that rotates, and Reloader acts on that. If this read fails, a consumer
 /// is only given no time to restart, and is reported as left behind.
-async fn take_up_new_match(api: &Api, renewed: &[(Id, Renewed)], index: &mut Index) {
+async fn take_up_new_match(api: &Api, results: &[(Id, RotationResult)], index: &mut Index) {
     let has_match = |object: &Object| object.annotations().is_some_and(|found| found.is_set(Annotation::Match));
-    for (id, _) in renewed.iter().filter(|(_, renewed)| matches!(renewed, Renewed::Changed(_))) {
+    for (id, _) in results.iter().filter(|(_, results)| matches!(results, RotationResult::Changed(_))) {
         if !index.get(id).is_some_and(has_match)
             && let Ok(Some((_, json))) = api.find(id).await
             && let Ok(secret) = Object::decode(Kind::Secret, &json, &index.reloader.decode_options)
@@ -180,19 +180,20 @@ fn beyond_reach(rotation: &RotationReport) -> impl Iterator<Item = &Id> {
 }
 
 /// The Secrets that may still have the old data.
-fn not_renewed(rotation: &RotationReport) -> impl Iterator<Item = &Id> {
-    let behind = rotation.renewed.iter().filter(|(_, end)| matches!(end, Renewed::NotSynced | Renewed::Failed(_)));
+fn not_rotated(rotation: &RotationReport) -> impl Iterator<Item = &Id> {
+    let behind =
+        rotation.results.iter().filter(|(_, end)| matches!(end, RotationResult::NotSynced | RotationResult::Failed(_)));
     behind.map(|(id, _)| id).chain(rotation.refused.iter().map(|(id, _)| id))
 }
 
 /// The history of each Secret that changed. `index` is from before the change.
 fn seen_changes(rotation: &RotationReport, index: &Index, now: Timestamp) -> BTreeMap<Id, History> {
     let mut seen = BTreeMap::new();
-    for (planned, (id, renewed)) in rotation.secrets.iter().zip(&rotation.renewed) {
-        if let Renewed::Changed(change) = renewed {
+    for (planned, (id, results)) in rotation.secrets.iter().zip(&rotation.results) {
+        if let RotationResult::Changed(change) = results {
             let stored = index.namespace(&id.namespace).secret(&id.name).stored;
             let before = stored.and_then(|stored| History::of(&stored, now));
-            seen.insert(id.clone(), change.history(&planned.renewal, before));
+            seen.insert(id.clone(), change.history(&planned.method, before));
         }
     }
     seen

@@ -12,16 +12,16 @@ use crate::cluster::installation::{self, Installed};
 use crate::cluster::snapshot::{Snapshot, SnapshotRequest};
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::inherited::GivenCoverage;
+use crate::model::answers::scope::Scope;
 use crate::model::policy::{Inject, Policy, Validate};
 use crate::model::resource::kind::Kind;
-use crate::model::scope::Scope;
+use crate::model::resource::namespaces::Namespaces;
 use crate::model::text::shell_word;
 use crate::report::Origin;
 
 pub struct Session {
     pub api: Api,
-    /// Empty for all namespaces.
-    pub namespace: String,
+    pub namespace: Namespaces,
     pub labels: String,
     /// The flags that chose the cluster.
     pub connection: String,
@@ -39,9 +39,9 @@ impl Session {
     pub async fn open(cluster: &ClusterFlags, selection: &Selection) -> Result<Self> {
         let config = cluster.config().await?;
         let namespace = match &cluster.namespace {
-            _ if selection.all_namespaces => String::new(),
-            Some(name) if !name.is_empty() => name.clone(),
-            _ => config.default_namespace.clone(),
+            _ if selection.all_namespaces => Namespaces::All,
+            Some(name) if !name.is_empty() => Namespaces::One(name.clone()),
+            _ => Namespaces::One(config.default_namespace.clone()),
         };
         let labels = selection.selector.clone().unwrap_or_default();
         // The address may have a user and a password before it.
@@ -108,20 +108,18 @@ impl Session {
         let snapshot = self.snapshot(policy, kinds).await?;
         let are_hidden = |kinds: &[Kind]| kinds.iter().all(|kind| snapshot.hidden.contains(kind));
         if are_hidden(&workloads) || are_hidden(&[Kind::Secret, Kind::ExternalSecret]) {
-            bail!("nothing can be checked in {}: {}", self.place(), Vec::from_iter(snapshot.unchecked).join("; "));
+            bail!("nothing can be checked in {}: {}", self.namespace, Vec::from_iter(snapshot.unchecked).join("; "));
         }
         Ok(snapshot)
     }
 
     /// The flags that choose the same objects in another command.
     pub fn selection(&self) -> String {
-        let place = if self.namespace.is_empty() { "-A".to_owned() } else { format!("-n {}", self.namespace) };
+        let place = match &self.namespace {
+            Namespaces::All => "-A".to_owned(),
+            Namespaces::One(name) => format!("-n {name}"),
+        };
         let labels = if self.labels.is_empty() { String::new() } else { format!(" -l {}", shell_word(&self.labels)) };
         format!("{place}{labels}")
-    }
-
-    /// Where it looked, for a message.
-    pub fn place(&self) -> String {
-        if self.namespace.is_empty() { "the cluster".to_owned() } else { format!("namespace {}", self.namespace) }
     }
 }

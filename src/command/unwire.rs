@@ -1,7 +1,6 @@
 //! `secretwire unwire`
 
 use std::collections::BTreeSet;
-use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use futures::StreamExt;
@@ -21,9 +20,9 @@ use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
 use crate::model::wiring::{self, marker};
-use crate::report::terminal::{LiveText, complain};
+use crate::report::terminal::{Printer, complain};
 use crate::report::unwire::{LostPairing, Unwire, UnwireProgress};
-use crate::report::{Details, Report};
+use crate::report::{Details, Report, Status};
 
 const CONCURRENCY: usize = 4;
 const ATTEMPTS: usize = 5;
@@ -47,7 +46,7 @@ pub struct Args {
     coverage: Coverage,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let session = Session::open(&args.cluster, &args.selection).await?;
     let kinds = Kind::wirable().chain([Kind::Secret]);
     let snapshot = session.snapshot(args.coverage.for_command(Inject::Off)?, kinds).await?;
@@ -64,33 +63,39 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let wider = session.wider_coverage(&snapshot.index.policy).await;
     let unwire = Unwire {
         wider_command: wider.map(|flags| format!("secretwire unwire {}{flags}", session.selection())),
-        place: session.place(),
+        place: session.namespace.to_string(),
         targets: targets.clone(),
         losses: lost_pairings(&snapshot),
         progress: UnwireProgress::Listed,
     };
-    let mut output = LiveText::default();
-    let mut show =
-        |progress| output.update(&Report::without_findings(Details::Unwire(Unwire { progress, ..unwire.clone() })));
+    let report = |progress| Report::without_findings(Details::Unwire(Unwire { progress, ..unwire.clone() }));
+    let mut show = |progress| printer.update(&report(progress));
     show(UnwireProgress::Listed);
 
     let total = targets.len();
     let refused = remove_all(&session.api, &targets, decode_options, Pass::DryRun).await;
     ensure!(refused == 0, "nothing was changed: {refused} of {total} objects cannot be unwired");
-    if args.consent.dry_run {
-        show(UnwireProgress::WouldUnwire);
-    } else if total > 0 {
+    let progress = if args.consent.dry_run {
+        UnwireProgress::WouldUnwire
+    } else if total == 0 {
+        UnwireProgress::Listed
+    } else {
         show(UnwireProgress::Unwiring);
         args.consent.ask(&format!("Remove secretwire's annotations from {total} objects?"))?;
         let failed = remove_all(&session.api, &targets, decode_options, Pass::Write).await;
         ensure!(failed == 0, "{failed} of {total} objects could not be unwired");
-        show(UnwireProgress::Unwired);
-    }
-    if snapshot.hidden.iter().any(|&kind| kind != Kind::Namespace) {
-        bail!("some objects may still be wired: {}", Vec::from_iter(snapshot.unchecked).join("; "));
-    }
-    ensure!(unclear.is_empty(), left_wired);
-    Ok(ExitCode::SUCCESS)
+        UnwireProgress::Unwired
+    };
+
+    let exit = if snapshot.hidden.iter().any(|&kind| kind != Kind::Namespace) {
+        let causes = Vec::from_iter(snapshot.unchecked).join("; ");
+        Status::Error.because(format!("some objects may still be wired: {causes}"))
+    } else if unclear.is_empty() {
+        Status::Success.into()
+    } else {
+        Status::Error.because(left_wired)
+    };
+    Ok(report(progress).with_exit(exit))
 }
 
 /// Reports each object that may have been wired under a key that nothing names any more. It must keep `wired`, so that

@@ -4,7 +4,6 @@ mod canary;
 mod diagnose;
 mod probe;
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -18,9 +17,9 @@ use crate::flags::coverage::Coverage;
 use crate::flags::values::parse_duration;
 use crate::model::admission::Stage;
 use crate::model::policy::Inject;
-use crate::report::terminal::LiveText;
+use crate::report::terminal::Printer;
 use crate::report::verify::{CanaryResult, Conclusion, Probe, ProbeResult, Verify};
-use crate::report::{Details, Report};
+use crate::report::{Details, Report, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,14 +37,15 @@ pub struct Args {
     coverage: Coverage,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let session = Session::open(&args.cluster, &Selection::default()).await?;
-    let mut output = LiveText::default();
-    let mut show = |verify: &Verify| output.update(&Report::without_findings(Details::Verify(verify.clone())));
-    let mut verify = Verify { namespace: session.namespace.clone(), ..Verify::default() };
+    let report = |verify: &Verify| Report::without_findings(Details::Verify(verify.clone()));
+    let mut show = |verify: &Verify| printer.update(&report(verify));
+    let namespace = session.namespace.api_name();
+    let mut verify = Verify { namespace: namespace.to_owned(), ..Verify::default() };
 
     let installed = WebhookConfigurations::read(&session.api).await;
-    let Answers { probes, off } = probe::all(&session.api, &session.namespace, installed.workload_kind()).await?;
+    let Answers { probes, off } = probe::all(&session.api, namespace, installed.workload_kind()).await?;
     verify.probes = probes.iter().map(|(_, probe)| probe.clone()).collect();
     verify.off = off;
     show(&verify);
@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if args.canary && args.consent.dry_run {
         verify.canary = Some(CanaryResult::DryRun);
     } else if args.canary {
-        args.consent.ask(&format!("Create a canary Secret and Deployment in {}?", session.place()))?;
+        args.consent.ask(&format!("Create a canary Secret and Deployment in {}?", session.namespace))?;
         let snapshot = session.snapshot(args.coverage.for_command(Inject::Off)?, []).await?;
         let mut note_not_injected = |key: &str| {
             verify.not_injected.push(key.to_owned());
@@ -64,14 +64,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let result = canary::run(&session, &snapshot, args.timeout, &mut note_not_injected).await?;
         verify.canary = Some(result);
     }
-    show(&verify);
-
     let canary_passed = match verify.canary {
         None | Some(CanaryResult::DryRun | CanaryResult::OnlyReloaderReacted) => true,
         Some(CanaryResult::SomethingElseReacted | CanaryResult::NothingReacted { .. }) => false,
     };
     let passed = canary_passed && verify.conclusion == Some(Conclusion::Called);
-    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(report(&verify).with_exit(Status::success_if(passed)))
 }
 
 /// The first webhook that was missed is diagnosed. With none missed, one that could not be checked is an error.
@@ -80,7 +78,7 @@ async fn conclude(
     installed: &WebhookConfigurations,
     probes: &[(Stage, Probe)],
 ) -> Result<Conclusion> {
-    let Session { api, namespace, .. } = session;
+    let (api, namespace) = (&session.api, session.namespace.api_name());
     let mut unchecked = 0;
     for (stage, probe) in probes {
         match &probe.result {

@@ -1,32 +1,29 @@
 //! `secretwire wait`
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
+use super::poll::poll;
 use crate::cluster::copies;
 use crate::command::session::{Inherited, Session};
 use crate::flags::cluster::ClusterFlags;
 use crate::flags::inherited::GivenCoverage;
 use crate::flags::resource::Resource;
-use crate::flags::secrets::SecretFlags;
+use crate::flags::secret_query::SecretFlags;
 use crate::flags::values::{parse_duration, parse_past_time};
-use crate::model::assessment::Assessment;
-use crate::model::clearance::{Clearance, Inquiry, Since, Verdict};
-use crate::model::holders::{self, Question};
+use crate::model::answers::audit::AuditResult;
+use crate::model::answers::wait::{Since, Verdict, WaitRequest, WaitResult};
+use crate::model::credential::secrets::{self, SecretQuery};
 use crate::model::policy::{Inject, Policy};
 use crate::model::resource::kind::Kind;
 use crate::model::staleness::stamp::whole_second;
 use crate::report::wait::{self, WaitReport};
-use crate::report::{Details, Format, Report, terminal};
+use crate::report::{Details, Format, Report, Status};
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-/// Between two looks it pauses this many times as long as the last one took, to spare a large cluster's API server.
-const PAUSE_PER_LOOK: u32 = 3;
 /// No verdict can do without all of these.
 const ESSENTIAL: [Kind; 3] = [Kind::Pod, Kind::Secret, Kind::ExternalSecret];
 
@@ -56,66 +53,58 @@ pub struct Args {
 struct Watcher {
     session: Session,
     policy: Policy,
-    question: Question,
+    question: SecretQuery,
     since: Since,
 }
 
 struct Look {
-    clearance: Clearance,
+    result: WaitResult,
     /// Something is out of sight that waiting will not bring into it.
     is_blind: bool,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args) -> Result<Report> {
     let deadline = Instant::now() + args.timeout;
     let question = args.secrets.question(args.resource.as_ref())?;
     let since = match (args.since, &question) {
         (Some(time), _) => Since::Given(time),
-        (None, Question::RemoteKey { .. }) => Since::LatestChange,
+        (None, SecretQuery::RemoteKey { .. }) => Since::LatestChange,
         (None, _) => Since::Unknown,
     };
     let session = Session::open(&args.cluster, &args.secrets.selection()).await?;
     let Inherited { mut policy, from_installation } = session.inherit(&args.coverage, Inject::Off).await?;
     policy.flags += &session.connection;
     let watcher = Watcher { session, policy, question, since };
-    let clearance = watcher.until_clear(deadline).await?;
+    let result = watcher.until_clear(deadline).await?;
 
-    let assessment = Assessment { unchecked: clearance.unseen.clone(), ..Assessment::default() };
-    let wait = WaitReport::new(clearance, since);
+    let audited = AuditResult { unchecked: result.unseen.clone(), ..AuditResult::default() };
+    let wait = WaitReport::new(result, since);
     let status = match wait.verdict {
-        Verdict::Clear => 0,
-        Verdict::Held => 1,
-        Verdict::Unknown => 2,
+        Verdict::Clear => Status::Success,
+        Verdict::Held => Status::Failure,
+        Verdict::Unknown => Status::Error,
     };
     let origin = watcher.session.origin(&watcher.policy, from_installation, Timestamp::now());
-    terminal::print(&Report::new(assessment, Details::Wait(wait)).with_origin(origin), args.output);
-    Ok(ExitCode::from(status))
+    Ok(Report::new(audited, Details::Wait(wait)).with_origin(origin).in_format(args.output).with_exit(status))
 }
 
 impl Watcher {
     /// Gives the last look. It shows progress when standard error is a terminal.
-    async fn until_clear(&self, deadline: Instant) -> Result<Clearance> {
+    async fn until_clear(&self, deadline: Instant) -> Result<WaitResult> {
         let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?;
         let progress = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
         progress.set_message("Reading the cluster");
         progress.enable_steady_tick(Duration::from_millis(200));
-        loop {
-            let started = Instant::now();
-            let Look { clearance, is_blind } = self.settled_look().await?;
-            let left = deadline.saturating_duration_since(Instant::now());
-            if clearance.verdict() == Verdict::Clear || is_blind || left.is_zero() {
-                return Ok(clearance);
-            }
-            progress.set_message(format!("Waiting for {}", wait::progress(&clearance)));
-            sleep(SHORTEST_PAUSE.max(started.elapsed() * PAUSE_PER_LOOK).min(left)).await;
-        }
+        let is_final = |look: &Look| look.result.verdict() == Verdict::Clear || look.is_blind;
+        let waiting = |look: &Look| progress.set_message(format!("Waiting for {}", wait::progress(&look.result)));
+        Ok(poll(deadline, async || self.settled_look().await, is_final, waiting).await?.result)
     }
 
     /// The kinds are listed at slightly different times, so a Secret that changed meanwhile may have a pod that was missed.
     async fn settled_look(&self) -> Result<Look> {
         let started = whole_second(Timestamp::now());
         let look = self.look().await?;
-        if look.clearance.verdict() == Verdict::Clear && look.clearance.latest_change() >= Some(started) {
+        if look.result.verdict() == Verdict::Clear && look.result.latest_change() >= Some(started) {
             return self.look().await;
         }
         Ok(look)
@@ -130,23 +119,21 @@ impl Watcher {
         ensure!(
             index.visibility.pods && index.visibility.secrets,
             "cannot see enough in {}: {}",
-            session.place(),
+            session.namespace,
             gaps.join("; ")
         );
-        let matched = &holders::matching(index, question, &session.namespace);
+        let matched = &secrets::matching(index, question);
         if matched.is_empty() {
             let gaps: String = gaps.iter().map(|gap| format!("; not checked: {gap}")).collect();
-            bail!("there is no {question} in {}{gaps}", session.place());
+            bail!("there is no {question} in {}{gaps}", session.namespace);
         }
-        if !session.namespace.is_empty() {
-            gaps.extend(holders::beyond_namespace(index, &matched.secrets));
-        }
-        let copies = &holders::copies(index, &matched.secrets);
+        gaps.extend(secrets::beyond_namespace(index, &matched.secrets, &session.namespace));
+        let copies = &secrets::copies(index, &matched.secrets);
         let lags = &copies::compare(&session.api, copies).await.context("cannot compare a Secret with its copies")?;
         let (connection, now) = (&session.connection, Timestamp::now());
-        let mut clearance = Clearance::of(&Inquiry { index, matched, copies, lags, since: *since, connection, now });
+        let mut result = WaitResult::of(&WaitRequest { index, matched, copies, lags, since: *since, connection, now });
         let is_blind = !gaps.is_empty();
-        clearance.unseen.extend(gaps);
-        Ok(Look { clearance, is_blind })
+        result.unseen.extend(gaps);
+        Ok(Look { result, is_blind })
     }
 }

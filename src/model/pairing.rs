@@ -3,10 +3,11 @@
 
 mod obstacle;
 mod opt_out;
+pub mod restart_loop;
 
 pub use self::obstacle::{Obstacle, misread_value, obstacle, obstacle_to_others};
 pub use self::opt_out::{OptOut, rereads_files, secret_opt_out, workload_opt_out};
-use crate::model::instability::would_loop;
+use crate::model::pairing::restart_loop::would_loop;
 use crate::model::policy::Context;
 use crate::model::reloader::rules::{AnnotationMaps, Rule, Trigger, WatchedType};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, Annotations, looks_true};

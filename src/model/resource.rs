@@ -7,6 +7,7 @@ pub mod external_secret;
 pub mod id;
 pub mod json;
 pub mod kind;
+pub mod namespaces;
 pub mod object;
 pub mod other_kind;
 pub mod pod;

@@ -5,8 +5,7 @@
 //!  (one workload, just now)   └─> healing   the same for `serve --heal`, resumed from the attempts in its Lease
 //!
 //! selection                   the plan of `restart`
-//! renewal, consumers          the plan of `rotate`: how the Secret gets new data, and who restarts whom
-//! remainder                   who may still hold old data when either has finished its rollouts
+//! rotation, consumers         the plan of `rotate`: how the Secret gets new data, and who restarts whom
 //! ```
 
 pub mod attempt;
@@ -14,8 +13,7 @@ pub mod consumers;
 pub mod fleet;
 pub mod healing;
 pub mod observation;
-pub mod remainder;
-pub mod renewal;
+pub mod rotation;
 pub mod selection;
 pub mod state;
 pub mod sync_windows;

@@ -1,12 +1,12 @@
 //! Who holds what: whether running containers started before the keys that they read last changed.
 //!
 //! ```text
-//! stamp ─> history (when each key changed) ─> container (one verdict) ─> holding (a workload's pods and one Secret)
+//! stamp ─> history (when each key changed) ─> container (one verdict) ─> pods (a workload's pods and one Secret)
 //! ```
 
 pub mod container;
 pub mod history;
-pub mod holding;
+pub mod pods;
 pub mod stamp;
 
 use std::fmt;
@@ -20,7 +20,7 @@ use self::history::History;
 use self::stamp::Change;
 use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
-use crate::model::instability::looping_keys;
+use crate::model::pairing::restart_loop::looping_keys;
 use crate::model::pairing::{Gap, OptOut, Pair, Pairing};
 use crate::model::policy::Context;
 use crate::model::resource::annotations::Annotation;
@@ -138,8 +138,8 @@ pub fn behind(workload: &Workload, namespace: &Namespace, at_least: Freshness, c
         return Vec::new();
     }
     let group = PodGroup { id: &workload.id, workload: Some(workload), pods: namespace.pods_of(workload) };
-    let holdings = holding::holdings(&group, namespace, cx).into_iter();
-    holdings
+    let staleness_by_secret = pods::staleness_by_secret(&group, namespace, cx).into_iter();
+    staleness_by_secret
         .filter(|held| held.exemption.is_none() && held.worst() >= at_least)
         .filter_map(|held| held.change)
         .collect()
@@ -147,14 +147,14 @@ pub fn behind(workload: &Workload, namespace: &Namespace, at_least: Freshness, c
 
 /// Why we must not restart a workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Restraint {
+pub enum NoRestart {
     OptedOut,
     Blocked(Blocked),
     CachedByKubelet,
     BeingDeleted,
 }
 
-impl fmt::Display for Restraint {
+impl fmt::Display for NoRestart {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::OptedOut => f.write_str("it, or the Secret, opts out of restarts"),
@@ -168,15 +168,15 @@ impl fmt::Display for Restraint {
     }
 }
 
-pub fn restraint(workload: &Workload, changes: &[SecretChange], now: Timestamp) -> Option<Restraint> {
+pub fn reason_not_to_restart(workload: &Workload, changes: &[SecretChange], now: Timestamp) -> Option<NoRestart> {
     if changes.iter().all(|change| change.opted_out) {
-        Some(Restraint::OptedOut)
+        Some(NoRestart::OptedOut)
     } else if changes.iter().all(|change| change.opted_out || change.may_be_cached) {
-        Some(Restraint::CachedByKubelet)
+        Some(NoRestart::CachedByKubelet)
     } else if workload.deleting {
-        Some(Restraint::BeingDeleted)
+        Some(NoRestart::BeingDeleted)
     } else {
-        workload.blocked(now).map(Restraint::Blocked)
+        workload.blocked(now).map(NoRestart::Blocked)
     }
 }
 

@@ -5,7 +5,7 @@ pub mod marker;
 
 use std::sync::Arc;
 
-use crate::model::instability::would_loop;
+use crate::model::pairing::restart_loop::would_loop;
 use crate::model::pairing::{
     Gap, Obstacle, Pair, Pairing, obstacle, obstacle_to_others, secret_opt_out, wants_restarts, workload_opt_out,
 };
@@ -25,16 +25,16 @@ const REPLICA_SET_HEADROOM: usize = 256;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Plan {
     Wire {
-        half: Annotation,
+        pair_key: Annotation,
         secrets: Vec<Arc<str>>,
     },
     /// The half is ours under a renamed key, which the object does not say yet.
     ListKeys {
-        half: Annotation,
+        pair_key: Annotation,
     },
     /// `half` is `None` when its value under the present key is not ours. `wired` goes, and ours under any other key.
     Withdraw {
-        half: Option<Annotation>,
+        pair_key: Option<Annotation>,
         reason: &'static str,
     },
 }
@@ -43,10 +43,10 @@ impl Plan {
     /// Each annotation to set, or with `None` to remove.
     pub fn edits(&self) -> Vec<(Annotation, Option<&str>)> {
         match *self {
-            Self::Wire { half, .. } => vec![(half, Some("true")), (Annotation::Wired, Some("true"))],
+            Self::Wire { pair_key, .. } => vec![(pair_key, Some("true")), (Annotation::Wired, Some("true"))],
             Self::ListKeys { .. } => vec![(Annotation::Wired, Some("true"))],
-            Self::Withdraw { half, .. } => {
-                half.into_iter().chain([Annotation::Wired]).map(|annotation| (annotation, None)).collect()
+            Self::Withdraw { pair_key, .. } => {
+                pair_key.into_iter().chain([Annotation::Wired]).map(|annotation| (annotation, None)).collect()
             }
         }
     }
@@ -63,18 +63,18 @@ impl Plan {
 
     fn in_words(&self, [add, remove]: [&str; 2], cx: &Context) -> String {
         match self {
-            Self::Wire { half, secrets } => {
+            Self::Wire { pair_key, secrets } => {
                 let subject = match secrets.as_slice() {
                     [] => "a Secret that could not be checked".to_owned(),
                     [only] => format!("Secret {only}"),
                     [first, second] => format!("Secrets {first} and {second}"),
                     [first, rest @ ..] => format!("Secret {first} and {} more", rest.len()),
                 };
-                format!("{add} {}: \"true\" for {subject}", cx.key(*half))
+                format!("{add} {}: \"true\" for {subject}", cx.key(*pair_key))
             }
-            Self::ListKeys { half } => format!("{add} {} to {}", cx.key(*half), cx.key(Annotation::WiredKeys)),
-            Self::Withdraw { half, reason } => {
-                format!("{remove} {}: {reason}", cx.key(half.unwrap_or(Annotation::Wired)))
+            Self::ListKeys { pair_key } => format!("{add} {} to {}", cx.key(*pair_key), cx.key(Annotation::WiredKeys)),
+            Self::Withdraw { pair_key, reason } => {
+                format!("{remove} {}: {reason}", cx.key(pair_key.unwrap_or(Annotation::Wired)))
             }
         }
     }
@@ -120,20 +120,20 @@ pub fn plan_workload(workload: &Workload, secrets: &[SecretWithWriters], cx: &Co
                 );
             }
         };
-        return Some(Plan::Withdraw { half: Some(Annotation::Search), reason });
+        return Some(Plan::Withdraw { pair_key: Some(Annotation::Search), reason });
     }
     let has_former_keys = annotations.former_keys(Annotation::Search).next().is_some();
     if has_former_keys && opts_out {
-        return Some(Plan::Withdraw { half: None, reason: "the workload opts out" });
+        return Some(Plan::Withdraw { pair_key: None, reason: "the workload opts out" });
     }
     if has_former_keys && obstacle_to_others(workload).is_some() {
-        return Some(Plan::Withdraw { half: None, reason: "it would change what another Reloader does" });
+        return Some(Plan::Withdraw { pair_key: None, reason: "it would change what another Reloader does" });
     }
     if can_wire(workload, cx) {
         let unpaired = secrets.iter().filter(|secret| needs_search(workload, secret, cx));
         let secrets: Vec<_> = unpaired.map(|secret| secret.name.clone()).collect();
         if !secrets.is_empty() {
-            return Some(Plan::Wire { half: Annotation::Search, secrets });
+            return Some(Plan::Wire { pair_key: Annotation::Search, secrets });
         }
     }
     let is_overruled = annotations.has(Annotation::Search) && !has_former_keys;
@@ -173,7 +173,7 @@ pub fn plan_secret(secret: &SecretWithWriters, cx: &Context) -> Option<Plan> {
     }
     if secret_opt_out(annotations).is_some() {
         if annotations.is_ours(Annotation::Match) {
-            return Some(Plan::Withdraw { half: Some(Annotation::Match), reason: "the Secret opts out" });
+            return Some(Plan::Withdraw { pair_key: Some(Annotation::Match), reason: "the Secret opts out" });
         }
         return stray_marker(annotations);
     }
@@ -186,7 +186,7 @@ pub fn plan_secret(secret: &SecretWithWriters, cx: &Context) -> Option<Plan> {
     let wires = cx.inject
         && wants_restarts(secret, cx)
         && can_annotate(annotations, stored.annotation_bytes, Annotation::Match, cx);
-    wires.then(|| Plan::Wire { half: Annotation::Match, secrets: vec![secret.name.clone()] })
+    wires.then(|| Plan::Wire { pair_key: Annotation::Match, secrets: vec![secret.name.clone()] })
 }
 
 /// For a Secret whose `match` would start a restart loop.
@@ -194,12 +194,12 @@ fn keep_match_off(annotations: &Annotations, secret: &SecretWithWriters) -> Opti
     let reason = "its data changes at refreshes that rotate nothing";
     if !annotations.is_ours(Annotation::Match) {
         let has_former_keys = annotations.former_keys(Annotation::Match).next().is_some();
-        has_former_keys.then_some(Plan::Withdraw { half: None, reason })
+        has_former_keys.then_some(Plan::Withdraw { pair_key: None, reason })
     } else if secret.own_annotations().has(Annotation::Match) {
         // A `match` that ESO copies is there on purpose, and taking it off would make ESO write again.
         stray_marker(annotations)
     } else {
-        Some(Plan::Withdraw { half: Some(Annotation::Match), reason })
+        Some(Plan::Withdraw { pair_key: Some(Annotation::Match), reason })
     }
 }
 
@@ -246,30 +246,32 @@ pub fn loses_pairing(
 }
 
 /// For an object that an earlier release wired under a renamed key, so that it stays ours when the key changes again.
-fn list_keys(annotations: &Annotations, bytes: usize, half: Annotation, cx: &Context) -> Option<Plan> {
-    let listing = marker::listing(annotations, half, cx.keys())?;
-    let fits = bytes + listing_bytes(annotations, half, cx) <= ANNOTATION_LIMIT;
-    (cx.inject && fits && annotations.get(Annotation::WiredKeys) != Some(&listing)).then_some(Plan::ListKeys { half })
+fn list_keys(annotations: &Annotations, bytes: usize, pair_key: Annotation, cx: &Context) -> Option<Plan> {
+    let listing = marker::listing(annotations, pair_key, cx.keys())?;
+    let fits = bytes + listing_bytes(annotations, pair_key, cx) <= ANNOTATION_LIMIT;
+    (cx.inject && fits && annotations.get(Annotation::WiredKeys) != Some(&listing))
+        .then_some(Plan::ListKeys { pair_key })
 }
 
-fn listing_bytes(annotations: &Annotations, half: Annotation, cx: &Context) -> usize {
-    marker::listing(annotations, half, cx.keys())
+fn listing_bytes(annotations: &Annotations, pair_key: Annotation, cx: &Context) -> usize {
+    marker::listing(annotations, pair_key, cx.keys())
         .map_or(0, |listing| cx.key(Annotation::WiredKeys).len() + listing.len())
 }
 
 /// Whether the keys are known, and our annotations fit and overwrite no value that someone else set.
-fn can_annotate(annotations: &Annotations, bytes: usize, half: Annotation, cx: &Context) -> bool {
+fn can_annotate(annotations: &Annotations, bytes: usize, pair_key: Annotation, cx: &Context) -> bool {
     let size = |annotation| if annotations.has(annotation) { 0 } else { cx.key(annotation).len() + "true".len() };
-    !annotations.has(half)
+    !annotations.has(pair_key)
         && annotations.get(Annotation::Wired).is_none_or(|value| value == "true")
         && !cx.reloader.has_unknown_keys(cx.namespace, cx.labels)
-        && bytes + size(half) + size(Annotation::Wired) + listing_bytes(annotations, half, cx) <= ANNOTATION_LIMIT
+        && bytes + size(pair_key) + size(Annotation::Wired) + listing_bytes(annotations, pair_key, cx)
+            <= ANNOTATION_LIMIT
 }
 
 /// For an object whose owner has overruled us. Left in place, `wired` would claim whatever `search` or `match` they
 /// write next. The mere absence of its annotation is no such case, since that may stand under a renamed key.
 fn stray_marker(annotations: &Annotations) -> Option<Plan> {
-    let withdrawal = Plan::Withdraw { half: None, reason: "the annotation it marked is not ours" };
+    let withdrawal = Plan::Withdraw { pair_key: None, reason: "the annotation it marked is not ours" };
     annotations.is_set(Annotation::Wired).then_some(withdrawal)
 }
 

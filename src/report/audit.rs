@@ -2,12 +2,12 @@
 
 use super::text::Page;
 use super::{Origin, Report, impact, table};
-use crate::model::assessment::Counts;
-use crate::model::assessment::impact::Impact;
-use crate::model::explanation::Explained;
+use crate::model::answers::audit::Counts;
+use crate::model::answers::audit::impact::Impact;
+use crate::model::answers::explain::Explained;
 use crate::model::text::count;
 
-pub struct Audit {
+pub struct AuditReport {
     pub staleness_checked: bool,
     /// Present with `--inject on`.
     pub impact: Option<Vec<Impact>>,
@@ -21,7 +21,7 @@ pub struct NextStep {
     pub command: String,
 }
 
-pub(super) fn render(page: &mut Page, report: &Report, audit: &Audit) {
+pub(super) fn render(page: &mut Page, report: &Report, audit: &AuditReport) {
     let Counts { paired, unpaired, opted_out, unknown, stale, possibly_stale } = report.counts;
     let Some(Origin { scope, .. }) = &report.origin else { return };
     if let Some(impacts) = &audit.impact {

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::text::{API_READERS, Page};
 use super::{Report, table};
-use crate::model::explanation::Explained;
-use crate::model::explanation::consumer::{Consumer, PodAge};
-use crate::model::explanation::keys::ExplainedKey;
+use crate::model::answers::explain::Explained;
+use crate::model::answers::explain::consumer::{Consumer, PodAge};
+use crate::model::answers::explain::keys::ExplainedKey;
 use crate::model::pairing::Pairing;
 use crate::model::resource::id::Id;
 use crate::model::resource::pod_spec::KeysRead;

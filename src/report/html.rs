@@ -10,7 +10,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::text::API_READERS;
 use super::{Details, Origin, Report};
-use crate::model::assessment::Counts;
+use crate::model::answers::audit::Counts;
 use crate::model::findings::code::Severity;
 use crate::model::staleness::stamp::whole_second;
 use crate::model::text::{count, printable};

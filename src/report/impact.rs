@@ -1,7 +1,7 @@
 //! What a rotation restarts today and after injection, in words.
 
 use super::text::Page;
-use crate::model::assessment::impact::{Caution, Impact, RestartedWorkload};
+use crate::model::answers::audit::impact::{Caution, Impact, RestartedWorkload};
 use crate::model::policy::INJECT_LABEL;
 
 pub(super) const TITLE: &str = "Workloads that a rotation restarts, today and after injection";

@@ -1,10 +1,10 @@
 //! `restart`'s part of a report, and its text.
 
 use super::Report;
-use super::remainder::{Course, NOT_OURS, names, render_remainder, render_wider_command};
+use super::leftovers::{NOT_OURS, RolloutLog, names, render_leftovers, render_wider_command};
 use super::text::Page;
+use crate::model::answers::leftovers::Leftovers;
 use crate::model::resource::id::Id;
-use crate::model::restart::remainder::Remainder;
 use crate::model::restart::selection::StaleWorkload;
 use crate::model::restart::state::Outcome;
 use crate::model::staleness::Freshness;
@@ -28,7 +28,7 @@ pub struct Restarts {
     pub left_out: usize,
     /// Those that an earlier restart left unready.
     pub left_unready: Vec<Id>,
-    pub course: Course,
+    pub log: RolloutLog,
     /// `None` until the end.
     pub ending: Option<RestartEnding>,
 }
@@ -46,14 +46,14 @@ pub enum Choice {
 pub struct RestartEnding {
     /// How many of the stale workloads are now fresh. `None` when no restart was tried.
     pub fresh: Option<usize>,
-    pub remainder: Remainder,
+    pub leftovers: Leftovers,
 }
 
 impl Restarts {
     /// Whether it has ended with everything that it answers for shown to be fresh.
     pub fn is_whole(&self) -> bool {
         let is_whole =
-            |ending: &RestartEnding| ending.remainder.is_empty() && ending.fresh.unwrap_or(0) == self.stale.len();
+            |ending: &RestartEnding| ending.leftovers.is_empty() && ending.fresh.unwrap_or(0) == self.stale.len();
         self.ending.as_ref().is_some_and(is_whole)
     }
 }
@@ -61,12 +61,12 @@ impl Restarts {
 pub(super) fn render(page: &mut Page, report: &Report, restarts: &Restarts) {
     render_plan(page, restarts);
     page.section("Not checked", &report.unchecked);
-    restarts.course.render(page);
-    let Some(RestartEnding { fresh, remainder }) = &restarts.ending else { return };
+    restarts.log.render(page);
+    let Some(RestartEnding { fresh, leftovers }) = &restarts.ending else { return };
     if let Some(fresh) = fresh {
         page.line(format!("{fresh} of {} now fresh.", count(restarts.stale.len(), "workload")));
     }
-    render_remainder(page, remainder);
+    render_leftovers(page, leftovers);
     page.paragraph("", "", last_line(report, restarts));
 }
 

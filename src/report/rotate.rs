@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::remainder::{Course, NOT_OURS, render_remainder, render_wider_command};
+use super::leftovers::{NOT_OURS, RolloutLog, render_leftovers, render_wider_command};
 use super::text::{API_READERS, Page};
+use crate::model::answers::leftovers::Leftovers;
 use crate::model::resource::id::Id;
 use crate::model::restart::consumers::{Consumers, Expectation, FollowedConsumer, NoRollout};
-use crate::model::restart::remainder::Remainder;
-use crate::model::restart::renewal::{GivenKey, Refusal, Renewal, Renewed};
+use crate::model::restart::rotation::{GivenKey, Refusal, RotationMethod, RotationResult};
 use crate::model::restart::sync_windows::Syncing;
 use crate::model::text::some_of;
 
@@ -22,8 +22,8 @@ pub struct RotationReport {
     pub refused: Vec<(Id, Refusal)>,
     pub consumers: Consumers,
     /// What became of each Secret.
-    pub renewed: Vec<(Id, Renewed)>,
-    pub course: Course,
+    pub results: Vec<(Id, RotationResult)>,
+    pub log: RolloutLog,
     /// `None` until the end.
     pub ending: Option<RotationEnding>,
 }
@@ -31,7 +31,7 @@ pub struct RotationReport {
 #[derive(Clone)]
 pub struct PlannedSecret {
     pub id: Id,
-    pub renewal: Renewal,
+    pub method: RotationMethod,
     /// There are none for a forced sync.
     pub keys: Vec<GivenKey>,
     /// What the sync windows of each ExternalSecret to be forced say now.
@@ -40,14 +40,14 @@ pub struct PlannedSecret {
 
 #[derive(Clone)]
 pub struct RotationEnding {
-    pub remainder: Remainder,
+    pub leftovers: Leftovers,
     /// Every Secret and consumer that was not shown to be fresh.
     pub left: BTreeSet<Id>,
 }
 
 impl RotationEnding {
     pub fn is_clear(&self) -> bool {
-        self.left.is_empty() && self.remainder.is_empty()
+        self.left.is_empty() && self.leftovers.is_empty()
     }
 }
 
@@ -63,20 +63,22 @@ pub(super) fn render(page: &mut Page, rotation: &RotationReport) {
         page.blank_line();
     }
     render_wider_command(page, rotation.wider_command.as_deref());
-    if !rotation.renewed.is_empty() {
+    if !rotation.results.is_empty() {
         page.blank_line();
     }
-    for (id, renewed) in &rotation.renewed {
-        page.line(match renewed {
-            Renewed::Changed(_) => format!("{id} has new data."),
-            Renewed::AlreadyCurrent => format!("{id} synced after the others changed, and its data stayed the same."),
-            Renewed::NotSynced => format!("{id} has not synced, and may still have the old data."),
-            Renewed::Failed(cause) => format!("{id} may still have the old data: {cause}"),
+    for (id, results) in &rotation.results {
+        page.line(match results {
+            RotationResult::Changed(_) => format!("{id} has new data."),
+            RotationResult::AlreadyCurrent => {
+                format!("{id} synced after the others changed, and its data stayed the same.")
+            }
+            RotationResult::NotSynced => format!("{id} has not synced, and may still have the old data."),
+            RotationResult::Failed(cause) => format!("{id} may still have the old data: {cause}"),
         });
     }
-    rotation.course.render(page);
+    rotation.log.render(page);
     let Some(ending) = &rotation.ending else { return };
-    render_remainder(page, &ending.remainder);
+    render_leftovers(page, &ending.leftovers);
     let (place, data) = (&rotation.place, rotated_data(rotation));
     let suspicions: Vec<_> = rotation.secrets.iter().flat_map(only_added).collect();
     if !ending.is_clear() {
@@ -95,7 +97,7 @@ pub(super) fn render(page: &mut Page, rotation: &RotationReport) {
 /// Such as "password in Secret db".
 fn rotated_data(rotation: &RotationReport) -> String {
     match (&rotation.secrets[..], rotation.refused.len()) {
-        ([PlannedSecret { id, renewal: Renewal::Write(keys), .. }], _) => {
+        ([PlannedSecret { id, method: RotationMethod::Write(keys), .. }], _) => {
             format!("{} in Secret {}", some_of(keys), id.name)
         }
         ([only], 0) => format!("Secret {}", only.id.name),
@@ -104,13 +106,13 @@ fn rotated_data(rotation: &RotationReport) -> String {
 }
 
 fn render_plan(page: &mut Page, secret: &PlannedSecret) {
-    page.line(match &secret.renewal {
-        Renewal::Write(_) => {
+    page.line(match &secret.method {
+        RotationMethod::Write(_) => {
             let describe =
                 |key: &GivenKey| if key.is_new() { format!("{} (a new key)", key.name) } else { key.name.clone() };
             format!("{}: new values for {}", secret.id, secret.keys.iter().map(describe).collect::<Vec<_>>().join(", "))
         }
-        Renewal::ForceSync(writers) => {
+        RotationMethod::ForceSync(writers) => {
             let names: Vec<_> = writers.iter().map(|id| &*id.name).collect();
             format!("{}: a forced sync of ExternalSecret {}", secret.id, names.join(", "))
         }

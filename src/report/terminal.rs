@@ -6,11 +6,12 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
-use super::{Colour, Format, Report, Screen};
+use super::{Colour, Report, Screen};
 use crate::model::text::printable;
 
 const MIN_WIDTH: usize = 40;
@@ -25,26 +26,30 @@ macro_rules! say {
 }
 pub(crate) use say;
 
-pub fn print(report: &Report, format: Format) {
-    emit_to_stderr(&report.render_remainder(format));
-    emit(&report.render(format, screen()));
-    for failure in &report.failures {
-        complain(&failure.to_string());
-    }
-}
-
-/// Prints the text of a report while it grows, for a command that asks or waits between its steps. Each step may only
-/// add lines at the end.
+/// Prints a report. A command that asks or waits between its steps shows the report as it grows, and each step may
+/// only add lines at the end.
 #[derive(Default)]
-pub struct LiveText {
+pub struct Printer {
     printed: String,
 }
 
-impl LiveText {
+impl Printer {
     pub fn update(&mut self, report: &Report) {
-        let text = report.render(Format::Text, screen());
+        let text = report.render(screen());
         emit(text.strip_prefix(&self.printed).unwrap_or(&text));
         self.printed = text;
+    }
+
+    pub fn finish(mut self, report: &Report) -> ExitCode {
+        emit_to_stderr(&report.render_for_stderr());
+        self.update(report);
+        for failure in &report.failures {
+            complain(&failure.to_string());
+        }
+        if let Some(message) = &report.exit.message {
+            complain(message);
+        }
+        report.exit.status.into()
     }
 }
 

@@ -7,7 +7,7 @@ use textwrap::{Options, WordSplitter};
 use super::{
     Colour, Details, Report, ReportedAcceptance, Screen, audit, check, explain, restart, rotate, unwire, verify, wait,
 };
-use crate::model::assessment::{Draining, Patch};
+use crate::model::answers::audit::{Draining, Patch};
 use crate::model::findings::fix::Fix;
 use crate::model::text::printable;
 

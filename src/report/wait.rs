@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::text::{API_READERS, Page};
 use super::{Origin, Report};
-use crate::model::clearance::{Blocker, Clearance, FollowedSecret, Since, Verdict};
+use crate::model::answers::wait::{Blocker, FollowedSecret, Since, Verdict, WaitResult};
 use crate::model::findings::fix::Fix;
 use crate::model::text::{count, span};
 
@@ -13,32 +13,31 @@ use crate::model::text::{count, span};
 pub struct WaitReport {
     pub verdict: Verdict,
     #[serde(flatten)]
-    pub clearance: Clearance,
+    pub result: WaitResult,
     /// What no verdict takes in.
     pub caveats: Vec<String>,
 }
 
 impl WaitReport {
-    pub fn new(clearance: Clearance, since: Since) -> Self {
+    pub fn new(result: WaitResult, since: Since) -> Self {
         let mut caveats = Vec::new();
-        let sources = || clearance.secrets.iter().filter(|secret| secret.copy_of.is_none());
+        let sources = || result.secrets.iter().filter(|secret| secret.copy_of.is_none());
         if !matches!(since, Since::Given(_)) {
             caveats.push(
                 "If the provider has a newer value than the Secret, pass --since with the time that it got it."
                     .to_owned(),
             );
-        } else if clearance.verdict() == Verdict::Clear && sources().all(|secret| secret.last_change < clearance.since)
-        {
+        } else if result.verdict() == Verdict::Clear && sources().all(|secret| secret.last_change < result.since) {
             caveats.push("No data has changed since the time given. If that time is right, the provider gave ESO the same value as before.".to_owned());
         }
         caveats.push(API_READERS.to_owned());
-        Self { verdict: clearance.verdict(), clearance, caveats }
+        Self { verdict: result.verdict(), result, caveats }
     }
 }
 
 pub(super) fn render(page: &mut Page, report: &Report, wait: &WaitReport) {
     let Some(Origin { generated_at, scope, .. }) = &report.origin else { return };
-    let Clearance { secrets, pods, blockers, .. } = &wait.clearance;
+    let WaitResult { secrets, pods, blockers, .. } = &wait.result;
     for secret in secrets {
         page.paragraph("", "  ", describe(secret, *generated_at));
     }
@@ -59,13 +58,13 @@ pub(super) fn render(page: &mut Page, report: &Report, wait: &WaitReport) {
     for caveat in &wait.caveats {
         page.paragraph("", "", caveat);
     }
-    let place = if scope.namespace.is_empty() { "the cluster".to_owned() } else { scope.place() };
+    let place = &scope.namespace;
     let last_line = match wait.verdict {
         Verdict::Clear => {
             format!("Clear: no container in {place} can hold older data ({} checked).", count(*pods, "pod"))
         }
         Verdict::Held => {
-            format!("Do not revoke yet: older data may still be held in {place} ({}).", progress(&wait.clearance))
+            format!("Do not revoke yet: older data may still be held in {place} ({}).", progress(&wait.result))
         }
         Verdict::Unknown => format!("Do not revoke yet: not enough could be seen in {place}."),
     };
@@ -84,11 +83,11 @@ fn describe(secret: &FollowedSecret, now: Timestamp) -> String {
 }
 
 /// What is left, such as "2 stale, 1 draining".
-pub fn progress(clearance: &Clearance) -> String {
-    let groups = clearance.blockers.chunk_by(|a, b| a.state == b.state);
+pub fn progress(result: &WaitResult) -> String {
+    let groups = result.blockers.chunk_by(|a, b| a.state == b.state);
     let mut parts: Vec<_> = groups.map(|same| format!("{} {}", same.len(), same[0].state.name())).collect();
-    if !clearance.unseen.is_empty() {
-        parts.push(format!("{} not checked", clearance.unseen.len()));
+    if !result.unseen.is_empty() {
+        parts.push(format!("{} not checked", result.unseen.len()));
     }
     parts.join(", ")
 }

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::webhook::review::Request;
 use crate::model::admission::answer::Answer;
+use crate::model::answers::monitoring::Transition;
+use crate::model::answers::monitoring::rotation::{Proof, Rotation};
 use crate::model::findings::finding::Finding;
-use crate::model::monitoring::Transition;
-use crate::model::monitoring::rotation::{Proof, Rotation};
 use crate::model::resource::id::Id;
 use crate::model::staleness::Freshness;
 use crate::model::text::some_of;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio_util::sync::CancellationToken;
 
-use crate::model::monitoring::ObjectState;
+use crate::model::answers::monitoring::ObjectState;
 use crate::model::resource::id::Id;
 
 pub type ByNamespace = BTreeMap<Arc<str>, BTreeMap<Id, ObjectState>>;

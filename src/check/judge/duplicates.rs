@@ -84,6 +84,30 @@ pub struct Neighbours<'a> {
     pub consumers: Vec<&'a Object>,
 }
 
+/// The definitions of one Secret or ExternalSecret, under each folder that has some in it or below it.
+#[derive(Default)]
+struct DefinitionsByFolder<'a> {
+    folders: BTreeMap<&'a Path, Neighbours<'a>>,
+}
+
+impl<'a> DefinitionsByFolder<'a> {
+    fn add_definition(&mut self, definition: &'a Definition, folders: impl Iterator<Item = &'a Path>) {
+        for folder in folders {
+            self.folders.entry(folder).or_default().definitions.push(definition);
+        }
+    }
+
+    /// `folders` go from the consumer's own upwards.
+    fn add_consumer(&mut self, consumer: &'a Object, mut folders: impl Iterator<Item = &'a Path>) {
+        let nearest = folders.find(|folder| self.folders.contains_key(folder));
+        if let Some(neighbours) = nearest.and_then(|folder| self.folders.get_mut(folder))
+            && !neighbours.consumers.contains(&consumer)
+        {
+            neighbours.consumers.push(consumer);
+        }
+    }
+}
+
 /// Gives each consumer of these Secrets to their nearest definitions: `prod/app.yaml` goes with `prod/secret.yaml` if
 /// there is one, and else with whatever the folder above holds.
 pub fn neighbours<'a>(
@@ -102,26 +126,19 @@ pub fn neighbours<'a>(
     let (workloads, definers): (Vec<_>, Vec<_>) =
         definitions.iter().partition(|each| matches!(each.object, Object::Workload(_)));
 
-    let mut by_secret = BTreeMap::<Id, BTreeMap<&Id, BTreeMap<&Path, Neighbours>>>::new();
+    let mut by_secret = BTreeMap::<Id, BTreeMap<&Id, DefinitionsByFolder>>::new();
     for definer in definers {
         for secret in wanted(&definer.object) {
-            let by_folder = by_secret.entry(secret).or_default().entry(definer.object.id()).or_default();
-            for folder in folders(definer) {
-                by_folder.entry(folder).or_default().definitions.push(definer);
-            }
+            let of_definer = by_secret.entry(secret).or_default().entry(definer.object.id()).or_default();
+            of_definer.add_definition(definer, folders(definer));
         }
     }
     for workload in workloads {
         for secret in wanted(&workload.object) {
-            for by_folder in by_secret.get_mut(&secret).into_iter().flat_map(BTreeMap::values_mut) {
-                let nearest = folders(workload).find(|folder| by_folder.contains_key(folder));
-                if let Some(neighbours) = nearest.and_then(|folder| by_folder.get_mut(folder))
-                    && !neighbours.consumers.contains(&&workload.object)
-                {
-                    neighbours.consumers.push(&workload.object);
-                }
+            for of_definer in by_secret.get_mut(&secret).into_iter().flat_map(BTreeMap::values_mut) {
+                of_definer.add_consumer(&workload.object, folders(workload));
             }
         }
     }
-    by_secret.into_values().flat_map(BTreeMap::into_values).flat_map(BTreeMap::into_values).collect()
+    by_secret.into_values().flat_map(BTreeMap::into_values).flat_map(|each| each.folders.into_values()).collect()
 }

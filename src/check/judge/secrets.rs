@@ -39,16 +39,16 @@ pub fn managed<'a>(definitions: &'a [Definition], index: &Index) -> Vec<ManagedS
 }
 
 /// A workload, and a Secret that it references and its cluster does not define.
-pub struct Lack<'a> {
+pub struct UndefinedSecret<'a> {
     pub workload: &'a Definition,
     pub secret: Id,
 }
 
 #[derive(Default)]
 pub struct Missing<'a> {
-    pub undefined: Vec<Lack<'a>>,
+    pub undefined: Vec<UndefinedSecret<'a>>,
     /// A manifest may well define these, in a namespace that one of the two does not name.
-    pub ambiguous: Vec<Lack<'a>>,
+    pub ambiguous: Vec<UndefinedSecret<'a>>,
 }
 
 pub fn missing<'a>(definitions: &'a [Definition], managed: &[ManagedSecret], index: &Index) -> Missing<'a> {
@@ -63,9 +63,9 @@ pub fn missing<'a>(definitions: &'a [Definition], managed: &[ManagedSecret], ind
             secret_names(&workload.object).filter(|name| !index.namespace(&id.namespace).secret(name).is_known())
         {
             if namespaces.get(&**name).is_some_and(|namespaces| id.namespace.is_empty() || namespaces.contains("")) {
-                missing.ambiguous.push(Lack { workload, secret: secret_id(id, name) });
+                missing.ambiguous.push(UndefinedSecret { workload, secret: secret_id(id, name) });
             } else {
-                missing.undefined.push(Lack { workload, secret: secret_id(id, name) });
+                missing.undefined.push(UndefinedSecret { workload, secret: secret_id(id, name) });
             }
         }
     }

@@ -10,7 +10,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::job::{Chart, RemoteChart, RenderFailure};
-use super::{Options, program};
+use super::options::Options;
+use super::program;
 use crate::check::discover::SourceFile;
 use crate::check::skip::is_chart;
 use crate::yaml::read;

@@ -10,8 +10,8 @@ use super::job::{
     Build, Chart, DeployedSource, Release, RemoteChart, RenderFailure, RenderJob, Substitutions, Values, first_set,
     items, scalar, text,
 };
+use super::referents::Referents;
 use super::repository::Repository;
-use super::tree::Referents;
 use crate::check::definition::Doubt;
 use crate::check::discover::SourceFile;
 use crate::check::kustomize;

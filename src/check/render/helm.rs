@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use super::charts::{self, Charts};
 use super::job::{Build, Release, RenderFailure, Values};
 use super::manifests::Manifests;
-use super::{Options, kustomize, program};
+use super::options::Options;
+use super::{kustomize, program};
 use crate::model::resource::kind::Kind;
 
 pub fn template(

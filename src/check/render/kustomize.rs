@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::job::{Build, RenderFailure};
 use super::manifests::Manifests;
-use super::{Options, program, substitute};
+use super::options::Options;
+use super::{program, substitute};
 use crate::yaml::node::Node;
 use crate::yaml::read;
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use super::Options;
 use super::job::RenderFailure;
+use super::options::Options;
 use crate::check::interrupt;
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;

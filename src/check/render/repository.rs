@@ -4,12 +4,21 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::charts;
 use super::job::{Chart, RenderFailure, RenderJob};
-use super::trace::WrittenObject;
-use super::{Options, charts};
+use super::options::Options;
+use crate::check::definition::Place;
 use crate::check::discover::{SourceFile, top_of_repository};
 use crate::check::kustomize::Kustomizations;
 use crate::model::resource::annotations::AnnotationKeys;
+
+/// An object as a file has it, before any render.
+pub struct WrittenObject {
+    pub kind: String,
+    pub name: String,
+    pub namespace: String,
+    pub place: Place,
+}
 
 pub struct Repository<'a> {
     pub files: &'a mut Vec<SourceFile>,

@@ -11,8 +11,9 @@ use tempfile::TempDir;
 use super::charts::Charts;
 use super::job::{RenderFailure, RenderJob};
 use super::manifests::Manifests;
+use super::options::Options;
 use super::repository::Repository;
-use super::{Options, helm, staging};
+use super::{helm, staging};
 use crate::check::interrupt;
 
 pub struct Runner<'a> {

@@ -3,21 +3,21 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Trace;
 use super::job::RenderJob;
 use super::manifests::{Manifest, Manifests};
-use super::repository::Repository;
-use super::tree::Part;
+use super::part::Part;
+use super::repository::{Repository, WrittenObject};
 use crate::check::definition::{DocumentId, Place};
 use crate::check::kustomize::is_kustomization;
 use crate::check::spans::{self, Spans};
 use crate::yaml::read;
 
-pub struct WrittenObject {
-    kind: String,
-    name: String,
-    namespace: String,
-    place: Place,
+/// Where a rendered object comes from.
+#[derive(Clone)]
+pub struct Trace {
+    pub place: Place,
+    /// Whether that is the object's own text, and every render of it was seen.
+    pub is_editable: bool,
 }
 
 /// One for each document. What cannot be traced is put down to what rendered it.

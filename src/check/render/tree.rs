@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::job::{DeployedSource, RenderFailure, RenderJob, first_set};
-use super::manifests::Manifest;
+use super::part::{Part, Stage};
+use super::referents::Referents;
+
 use super::repository::Repository;
 use super::runner::Runner;
 use super::{argo, flux, trace};
-use crate::check::definition::{Doubt, Place};
+use crate::check::definition::Place;
 use crate::check::deployer::Deployer;
 use crate::check::discover::SourceFile;
 use crate::yaml::read;
@@ -34,29 +34,6 @@ enum Root {
     File(PathBuf),
     /// A stream, or all the loose files together.
     Loose,
-}
-
-/// One job's objects, in one cluster.
-pub struct Part {
-    pub job: RenderJob,
-    pub namespace: String,
-    /// `None` for the root's own.
-    pub cluster: Option<String>,
-    pub doubt: Option<Doubt>,
-    /// What asks for it, in words, and where that is written.
-    pub by: Arc<str>,
-    pub place: Place,
-    /// How many deployers lie between it and the root.
-    depth: usize,
-    /// The stages whose deployers have been followed.
-    followed: Vec<Stage>,
-}
-
-/// A HelmRelease refers to sources and values that any folder of its cluster may give, so folders are followed first.
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    Folders,
-    Releases,
 }
 
 impl Part {
@@ -236,40 +213,4 @@ impl Tree {
         }
         children
     }
-}
-
-/// The objects that a deployer can refer to.
-pub struct Referents<'a> {
-    parts: &'a [Part],
-    cluster: &'a Option<String>,
-    runner: &'a Runner<'a>,
-}
-
-impl<'a> Referents<'a> {
-    /// An object in the deployer's cluster. One with no namespace is taken to be in any.
-    pub fn get(&self, kind: &str, namespace: &str, name: &str) -> Option<&'a Value> {
-        self.parts.iter().filter(|part| part.cluster == *self.cluster).find_map(|part| {
-            let is_it = |manifest: &&Manifest| {
-                is_named(manifest, kind, name)
-                    && [namespace, ""].contains(&first_set(&[&manifest.namespace, &part.namespace]))
-            };
-            Some(&self.runner.result(&part.job).as_ref().ok()?.documents.iter().find(is_it)?.content)
-        })
-    }
-
-    /// The spec of a Flux source. Sources often have a root of their own, so any will do if all of that name agree.
-    pub fn source(&self, kind: &str, namespace: &str, name: &str) -> Option<&'a Value> {
-        if let Some(source) = self.get(kind, namespace, name) {
-            return Some(&source["spec"]);
-        }
-        let everything = self.runner.all_manifests().flat_map(|manifests| &manifests.documents);
-        let mut specs =
-            everything.filter(|manifest| is_named(manifest, kind, name)).map(|manifest| &manifest.content["spec"]);
-        let first = specs.next()?;
-        specs.all(|spec| spec == first).then_some(first)
-    }
-}
-
-fn is_named(manifest: &Manifest, kind: &str, name: &str) -> bool {
-    manifest.name == name && manifest.kind == kind && !manifest.content.is_null()
 }

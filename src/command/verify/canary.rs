@@ -38,7 +38,7 @@ pub async fn run(
     timeout: Duration,
     not_injected: NotInjected<'_>,
 ) -> Result<CanaryResult> {
-    let Session { api, namespace, .. } = session;
+    let (api, namespace) = (&session.api, session.namespace.api_name());
     let mut canary = Canary {
         api,
         name: format!("secretwire-canary-{:08x}", fastrand::u32(..)),

@@ -26,7 +26,7 @@ pub fn mutate(review: &Review, around: &Surroundings, answer: &mut Answer) -> Op
         answer.audit.insert("unchecked", "a Secret could not be looked up, and is left to the backfill".to_owned());
         // `kubectl replace` drops our annotations, and not knowing is no reason to let them go.
         if was_wired() {
-            plan = Some(Plan::Wire { half: Annotation::Search, secrets: Vec::new() });
+            plan = Some(Plan::Wire { pair_key: Annotation::Search, secrets: Vec::new() });
         }
     }
     let mut edits = Vec::new();
@@ -34,7 +34,7 @@ pub fn mutate(review: &Review, around: &Surroundings, answer: &mut Answer) -> Op
         let is_news = match plan {
             Plan::Wire { .. } => !was_wired(),
             Plan::ListKeys { .. } => false,
-            Plan::Withdraw { half, .. } => half.is_some(),
+            Plan::Withdraw { pair_key, .. } => pair_key.is_some(),
         };
         let change = plan.describe(&cx);
         if is_news {

@@ -11,7 +11,7 @@ use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
-use crate::model::staleness::holding::{Holding, holdings};
+use crate::model::staleness::pods::{PodStaleness, staleness_by_secret};
 use crate::model::wiring;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,7 +39,7 @@ pub struct Case<'a> {
     /// Present when the object is a workload or some other owner of pods.
     pub pod_group: Option<PodGroup<'a>>,
     /// What those pods hold of each Secret that they read.
-    pub holdings: Vec<Holding<'a>>,
+    pub staleness_by_secret: Vec<PodStaleness<'a>>,
 }
 
 /// A workload as it will be once wiring has done what it can.
@@ -71,9 +71,19 @@ impl<'a> Case<'a> {
         cx: &'a Context<'a>,
     ) -> Self {
         let pod_group = namespace.pod_group(object);
-        let holdings = pod_group.as_ref().map(|group| holdings(group, namespace, cx)).unwrap_or_default();
-        let mut case =
-            Self { pod_group, holdings, object, secrets, namespace, audience, cx, wired: None, secret_source: None };
+        let staleness_by_secret =
+            pod_group.as_ref().map(|group| staleness_by_secret(group, namespace, cx)).unwrap_or_default();
+        let mut case = Self {
+            pod_group,
+            staleness_by_secret,
+            object,
+            secrets,
+            namespace,
+            audience,
+            cx,
+            wired: None,
+            secret_source: None,
+        };
         match (object, secrets.first()) {
             (Object::Workload(workload), _) => case.wired = WiredWorkload::of(workload, secrets, cx),
             (Object::Secret(_), Some(secret)) => case.secret_source = SecretSource::of_secret(secret, cx),

@@ -64,7 +64,7 @@ impl Finding {
     }
 
     /// What tells it from others with the same subject and code.
-    pub fn occasion(&self) -> String {
+    pub fn distinguisher(&self) -> String {
         match &self.secret {
             Some(secret) => secret.to_string(),
             None => self.fix.to_string(),

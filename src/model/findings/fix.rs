@@ -9,7 +9,7 @@ use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::restarter::{OtherRestarter, WAVE_ANNOTATION};
 use crate::model::resource::workload::RolloutBlock;
-use crate::model::staleness::Restraint;
+use crate::model::staleness::NoRestart;
 use crate::model::text::quote;
 
 /// Each `key` is an annotation's key as this cluster's Reloader has it.
@@ -93,7 +93,7 @@ pub enum Fix {
         flags: String,
         possibly_stale: bool,
     },
-    ReplacePods(Restraint),
+    ReplacePods(NoRestart),
     /// For pods that we never restart or delete: those of a Job, of a kind that we do not know, or of no owner.
     LeaveToOwner(Id),
     /// Get past a kubelet's copy of an immutable Secret.
@@ -223,7 +223,9 @@ impl fmt::Display for Fix {
             Self::MovePin => f.write_str("set its version to the new one, or remove that field"),
             Self::AwaitCopy => f.write_str("let Reflector copy the source, or Flagger promote the canary"),
             Self::Wait => f.write_str("wait"),
-            Self::ReplacePods(restraint) => write!(f, "replace its pods yourself, as {restraint}"),
+            Self::ReplacePods(reason_not_to_restart) => {
+                write!(f, "replace its pods yourself, as {reason_not_to_restart}")
+            }
             Self::LeaveToOwner(Id { kind: Kind::Pod, .. }) => {
                 f.write_str("have whoever made the pod delete it and create it again, as no controller will")
             }

@@ -4,7 +4,7 @@ use super::case::{Audience, Case};
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
-use crate::model::instability::would_loop;
+use crate::model::pairing::restart_loop::would_loop;
 use crate::model::pairing::{Gap, Pair, Pairing, obstacle, wants_restarts};
 use crate::model::policy::Context;
 use crate::model::reloader::rules::AnnotationMap;

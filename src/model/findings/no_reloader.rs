@@ -68,7 +68,9 @@ fn keep_those_that_pair(installations: &mut Vec<&Installation>, pair: &Pair, cx:
     if installations.iter().any(pairs) {
         installations.retain(pairs);
     } else {
-        let halves = [Annotation::Search, Annotation::Match];
-        installations.retain(|installation| halves.iter().all(|&half| installation.keys.of(half) == cx.key(half)));
+        let pair_keys = [Annotation::Search, Annotation::Match];
+        installations.retain(|installation| {
+            pair_keys.iter().all(|&pair_key| installation.keys.of(pair_key) == cx.key(pair_key))
+        });
     }
 }

@@ -7,7 +7,7 @@ use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
 use crate::model::index::recent_writes::KEPT;
-use crate::model::instability::would_loop;
+use crate::model::pairing::restart_loop::would_loop;
 use crate::model::pairing::{Pair, Pairing};
 use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::kind::Kind;

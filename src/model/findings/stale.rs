@@ -8,7 +8,7 @@ use super::finding::Finding;
 use super::fix::Fix;
 use crate::model::index::pods::PodGroup;
 use crate::model::policy::Context;
-use crate::model::staleness::holding::{Exemption, Holding};
+use crate::model::staleness::pods::{Exemption, PodStaleness};
 use crate::model::staleness::{self, Freshness};
 
 pub fn stale(case: &Case) -> Vec<Finding> {
@@ -23,41 +23,46 @@ pub fn possibly_stale(case: &Case) -> Vec<Finding> {
 fn with_worst(case: &Case, freshness: Freshness, code: Code) -> Vec<Finding> {
     let Some(group) = &case.pod_group else { return Vec::new() };
     let mut findings = Vec::new();
-    for holding in case.holdings.iter().filter(|holding| holding.exemption.is_none() && holding.worst() == freshness) {
-        let worst: Vec<_> = holding.staying().filter(|judged| judged.freshness() == freshness).collect();
+    for staleness in case
+        .staleness_by_secret
+        .iter()
+        .filter(|staleness| staleness.exemption.is_none() && staleness.worst() == freshness)
+    {
+        let worst: Vec<_> = staleness.staying().filter(|judged| judged.freshness() == freshness).collect();
         let Some(example) = worst.iter().max_by_key(|judged| judged.evidence.change_time()) else { continue };
-        let who = match holding.staying().count() {
+        let who = match staleness.staying().count() {
             1 => format!("pod {}", example.pod.id.name),
             all => format!("{} of {all} pods", worst.len()),
         };
-        let message = format!("{who} {}", example.evidence.describe(&holding.secret.name));
+        let message = format!("{who} {}", example.evidence.describe(&staleness.secret.name));
         let behind: Vec<_> =
-            holding.staying().filter(|judged| judged.freshness() >= Freshness::PossiblyStale).collect();
+            staleness.staying().filter(|judged| judged.freshness() >= Freshness::PossiblyStale).collect();
         let keys: BTreeSet<_> = behind.iter().flat_map(|judged| &judged.keys).cloned().collect();
         findings.push(Finding {
             pods: behind.iter().map(|judged| judged.pod.id.name.clone()).collect(),
             keys: keys.into_iter().collect(),
-            ..Finding::new(group.id, code, message, remedy(group, holding, case.cx)).about(&holding.secret.name)
+            ..Finding::new(group.id, code, message, remedy(group, staleness, case.cx)).about(&staleness.secret.name)
         });
     }
     findings
 }
 
 /// What would bring these pods the Secret's data.
-pub fn remedy(group: &PodGroup, holding: &Holding, cx: &Context) -> Fix {
-    if holding.change.as_ref().is_some_and(|change| change.may_be_cached) {
+pub fn remedy(group: &PodGroup, staleness: &PodStaleness, cx: &Context) -> Fix {
+    if staleness.change.as_ref().is_some_and(|change| change.may_be_cached) {
         return Fix::EvadeCache;
     }
     let Some(workload) = group.workload.filter(|workload| workload.id.kind.is_wirable()) else {
         return Fix::LeaveToOwner(group.id.clone());
     };
-    if let Some(change) = &holding.change
-        && let Some(restraint) = staleness::restraint(workload, std::slice::from_ref(change), cx.now)
+    if let Some(change) = &staleness.change
+        && let Some(reason_not_to_restart) =
+            staleness::reason_not_to_restart(workload, std::slice::from_ref(change), cx.now)
     {
-        return Fix::ReplacePods(restraint);
+        return Fix::ReplacePods(reason_not_to_restart);
     }
-    if holding.worst() == Freshness::Unchecked
-        || matches!(holding.exemption, Some(Exemption::CheckDisabledOnSecret | Exemption::CheckDisabledOnWorkload))
+    if staleness.worst() == Freshness::Unchecked
+        || matches!(staleness.exemption, Some(Exemption::CheckDisabledOnSecret | Exemption::CheckDisabledOnWorkload))
         || (cx.policy.skip_owned && workload.owner.is_some())
     {
         return Fix::RestartByHand(workload.id.clone());
@@ -66,8 +71,8 @@ pub fn remedy(group: &PodGroup, holding: &Holding, cx: &Context) -> Fix {
     if !cx.policy.workloads.contains(&workload.id.kind) {
         flags += &format!(" --workloads {}", workload.id.kind.info().plural);
     }
-    if !cx.is_managed(&holding.secret) {
+    if !cx.is_managed(&staleness.secret) {
         flags += " --secrets all";
     }
-    Fix::Restart { workload: workload.id.clone(), flags, possibly_stale: holding.worst() != Freshness::Stale }
+    Fix::Restart { workload: workload.id.clone(), flags, possibly_stale: staleness.worst() != Freshness::Stale }
 }

@@ -6,7 +6,7 @@ use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
 use super::missing_match::{add_match, depends_on_match};
-use crate::model::instability::{ChangeCause, Instability, instabilities};
+use crate::model::pairing::restart_loop::{ChangeCause, Instability, instabilities};
 use crate::model::pairing::{Pair, secret_opt_out};
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::external_secret::ExternalSecret;

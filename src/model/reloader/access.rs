@@ -1,13 +1,13 @@
 //! What a Reloader's service account may do, which is how a real one is told from a Deployment that only looks like it.
 
+use crate::model::resource::namespaces::Namespaces;
 use std::sync::Arc;
 
 /// Whether a service account may watch for changes and patch Deployments in one namespace, or in all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AccessQuestion {
     pub account: ServiceAccount,
-    /// Empty for all namespaces.
-    pub namespace: String,
+    pub namespace: Namespaces,
     /// `secrets`, or `configmaps` for a Reloader that ignores Secrets.
     pub watched: &'static str,
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Declared;
 use super::access::{Access, AccessQuestion};
-use super::installation::{Installation, Standing};
+use super::installation::{Installation, Trust};
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 
@@ -55,26 +55,26 @@ impl Discovery {
         let vouched_for = self.found.values().filter(|found| declared.vouches_for(&found.id));
         let mut installations: Vec<_> = vouched_for.cloned().collect();
         for (found, questions) in self.claims(declared) {
-            let mut by_standing = BTreeMap::<_, Vec<_>>::new();
+            let mut by_trust = BTreeMap::<_, Vec<_>>::new();
             for question in questions {
-                if let Some(standing) = self.standing(&question) {
-                    by_standing.entry(standing).or_default().push(question.namespace);
+                if let Some(trust) = self.trust(&question) {
+                    by_trust.entry(trust).or_default().push(question.namespace.api_name().to_owned());
                 }
             }
-            installations.extend(by_standing.into_iter().map(|(standing, names)| found.confined(standing, names)));
+            installations.extend(by_trust.into_iter().map(|(trust, names)| found.confined(trust, names)));
         }
         installations
     }
 
-    fn standing(&self, question: &AccessQuestion) -> Option<Standing> {
+    fn trust(&self, question: &AccessQuestion) -> Option<Trust> {
         let home = &*question.account.namespace;
         match self.answers.get(question)? {
-            Access::Allowed => Some(Standing::Believed),
+            Access::Allowed => Some(Trust::Believed),
             Access::Denied => None,
             // Whoever created it there has a say in that namespace anyway, or in the whole cluster.
-            _ if home == question.namespace || home == "kube-system" => Some(Standing::Believed),
-            Access::Presumed => Some(Standing::Presumed),
-            Access::Unknown => Some(Standing::Unverified),
+            _ if home == question.namespace.api_name() || home == "kube-system" => Some(Trust::Believed),
+            Access::Presumed => Some(Trust::Presumed),
+            Access::Unknown => Some(Trust::Unverified),
         }
     }
 }

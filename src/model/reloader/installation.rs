@@ -6,6 +6,7 @@ use super::access::{AccessQuestion, ServiceAccount};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, is_valid_key, parse_bool};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::reloader_container::ReloaderContainer;
 use crate::model::resource::selector::{Labels, Selector};
 
@@ -24,7 +25,7 @@ const RENAMING_FLAGS: [(&str, Annotation); 10] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum Trust {
     Believed,
     /// Its rights are unknown. A command heeds its settings, and reports the doubt.
     Presumed,
@@ -35,7 +36,7 @@ pub enum Standing {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Installation {
     pub id: Id,
-    pub standing: Standing,
+    pub trust: Trust,
     service_account: String,
     pub has_ready_pod: bool,
     pub keys: AnnotationKeys,
@@ -65,7 +66,7 @@ impl Installation {
         let is_watched = |kind: &Kind| kind.workload_info().and_then(|info| info.reloader_flag).is_none_or(is_on);
         Self {
             id: id.clone(),
-            standing: Standing::Believed,
+            trust: Trust::Believed,
             service_account: container.service_account.clone(),
             has_ready_pod: container.has_ready_pod,
             keys: flags.keys(declared),
@@ -84,24 +85,25 @@ impl Installation {
     pub fn questions(&self) -> impl Iterator<Item = AccessQuestion> {
         let account = ServiceAccount { namespace: self.id.namespace.clone(), name: self.service_account.clone() };
         let watched = if self.ignores_secrets { "configmaps" } else { "secrets" };
-        let namespaces = self.namespaces.iter().cloned().chain(self.is_cluster_wide().then(String::new));
+        let named = self.namespaces.iter().cloned().map(Namespaces::One);
+        let namespaces = named.chain(self.is_cluster_wide().then_some(Namespaces::All));
         namespaces.map(move |namespace| AccessQuestion { account: account.clone(), namespace, watched })
     }
 
     /// `namespaces` are those of some of its questions.
-    pub fn confined(&self, standing: Standing, namespaces: Vec<String>) -> Self {
-        Self { standing, namespaces: if self.is_cluster_wide() { Vec::new() } else { namespaces }, ..self.clone() }
+    pub fn confined(&self, trust: Trust, namespaces: Vec<String>) -> Self {
+        Self { trust, namespaces: if self.is_cluster_wide() { Vec::new() } else { namespaces }, ..self.clone() }
     }
 
     /// Of those that count in a namespace, we write the keys of the lowest. Its pods have no bearing on that.
     pub fn rank(&self) -> impl Ord {
         let renames_pair =
-            [Annotation::Search, Annotation::Match].iter().any(|half| self.keys.renamed.contains_key(half));
-        (self.standing, !self.acts_on_secrets(), !self.is_cluster_wide(), renames_pair, &self.id)
+            [Annotation::Search, Annotation::Match].iter().any(|pair_key| self.keys.renamed.contains_key(pair_key));
+        (self.trust, !self.acts_on_secrets(), !self.is_cluster_wide(), renames_pair, &self.id)
     }
 
     pub fn counts(&self) -> bool {
-        self.standing != Standing::Unverified
+        self.trust != Trust::Unverified
     }
 
     pub fn is_cluster_wide(&self) -> bool {
@@ -140,7 +142,7 @@ impl Installation {
 
     /// What is not known about where it acts.
     pub fn doubt(&self) -> Option<&'static str> {
-        if self.standing != Standing::Believed {
+        if self.trust != Trust::Believed {
             Some(
                 "whether it is a Reloader that may act, as no SubjectAccessReview could be made; \
                  name the real one's namespace with --reloader-namespaces",

@@ -24,7 +24,7 @@ fn stopped(reloader: &Fixture) -> Fixture {
 /// The accounts in `tools` may act anywhere, and any other in its own namespace.
 fn rbac(question: &AccessQuestion) -> Access {
     let home = &*question.account.namespace;
-    if home == "tools" || home == question.namespace { Access::Allowed } else { Access::Denied }
+    if home == "tools" || home == question.namespace.api_name() { Access::Allowed } else { Access::Denied }
 }
 
 /// With an ExternalSecret `db`.
@@ -176,7 +176,7 @@ fn a_command_that_may_not_ask_heeds_every_opt_out_and_says_what_it_presumed() {
     let world = cluster([reloader_in("a-tenant", &[]), reloader_in("tools", &[AUTO])], |_| Access::Presumed);
     assert_eq!(plan(&world, &decode(&world, &deployment("acme.io/auto=false", "", &["db"]))), None);
     let app = deployment("search", "", &["db"]).object();
-    assert_eq!(crate::model::assessment::Assessment::of(&world.index, [&app], at(0)).unchecked.len(), 2);
+    assert_eq!(crate::model::answers::audit::AuditResult::of(&world.index, [&app], at(0)).unchecked.len(), 2);
 }
 
 #[test]

@@ -139,9 +139,9 @@ impl Annotations {
     }
 
     /// The keys other than the present one under which this half is ours.
-    pub fn former_keys(&self, half: Annotation) -> impl Iterator<Item = &str> {
+    pub fn former_keys(&self, pair_key: Annotation) -> impl Iterator<Item = &str> {
         let former = self.renamed.iter().flat_map(|renamed| &renamed.former_keys);
-        former.filter(move |(of, _)| *of == half).map(|(_, key)| &**key)
+        former.filter(move |(of, _)| *of == pair_key).map(|(_, key)| &**key)
     }
 
     pub fn get(&self, annotation: Annotation) -> Option<&str> {
@@ -191,20 +191,20 @@ impl Annotations {
     }
 
     /// Whether this half of the pair is one that we added.
-    pub fn is_ours(&self, half: Annotation) -> bool {
-        let is_anothers = self.renamed.as_ref().is_some_and(|renamed| renamed.not_ours.contains(&half));
-        self.is_set(Annotation::Wired) && self.is_set(half) && !is_anothers
+    pub fn is_ours(&self, pair_key: Annotation) -> bool {
+        let is_anothers = self.renamed.as_ref().is_some_and(|renamed| renamed.not_ours.contains(&pair_key));
+        self.is_set(Annotation::Wired) && self.is_set(pair_key) && !is_anothers
     }
 
     /// The annotations as their owner wrote them.
-    pub fn without_ours(&self, half: Annotation) -> Self {
+    pub fn without_ours(&self, pair_key: Annotation) -> Self {
         let mut annotations = self.clone();
-        if self.is_ours(half) {
-            annotations.put(half, None);
+        if self.is_ours(pair_key) {
+            annotations.put(pair_key, None);
         }
         annotations.put(Annotation::Wired, None);
         for view in annotations.renamed.iter_mut().flat_map(|renamed| &mut renamed.views) {
-            view.annotations = view.annotations.without_ours(half);
+            view.annotations = view.annotations.without_ours(pair_key);
         }
         annotations
     }

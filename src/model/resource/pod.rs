@@ -99,7 +99,7 @@ struct StateDetails {
 }
 
 enum Life<'a> {
-    Holding { started: Option<Timestamp>, is_restarted: bool },
+    Started { started: Option<Timestamp>, is_restarted: bool },
     Waiting { failure: Option<&'a str> },
 }
 
@@ -112,17 +112,17 @@ impl Status {
             // A pod that runs and tells nothing of its containers may hold anything.
             let is_silent = *self.phase != "Pending" && !self.phase.is_empty() && self.container_statuses.is_empty();
             return if is_silent {
-                Life::Holding { started: None, is_restarted: false }
+                Life::Started { started: None, is_restarted: false }
             } else {
                 Life::Waiting { failure: None }
             };
         };
         let is_restarted = *status.restart_count > 0;
         match &*status.state {
-            State { running: Some(run), .. } => Life::Holding { started: run.started_at, is_restarted },
+            State { running: Some(run), .. } => Life::Started { started: run.started_at, is_restarted },
             // What a finished init container made of a Secret is still in use.
             State { terminated: Some(run), .. } if init.is_some() && *run.exit_code == 0 => {
-                Life::Holding { started: run.started_at, is_restarted }
+                Life::Started { started: run.started_at, is_restarted }
             }
             State { terminated: Some(end), .. } | State { waiting: Some(end), .. } => {
                 let is_normal =
@@ -143,7 +143,7 @@ impl Pod {
                 for read in spec.read_by(container) {
                     let (secret, name) = (read.secret.into(), container.name.as_str().into());
                     match status.life_of(&container.name) {
-                        Life::Holding { started, is_restarted } => secret_uses.push(SecretUse {
+                        Life::Started { started, is_restarted } => secret_uses.push(SecretUse {
                             secret,
                             container: name,
                             started,

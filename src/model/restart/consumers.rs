@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::observation::Target;
-use super::renewal::{Renewal, Renewed};
+use super::rotation::{RotationMethod, RotationResult};
 use crate::model::findings::no_reloader;
 use crate::model::index::Index;
 use crate::model::index::pods::PodGroup;
@@ -15,7 +15,7 @@ use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::progress::Progress;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
-use crate::model::staleness::Restraint;
+use crate::model::staleness::NoRestart;
 
 /// How long a paired workload is given to begin its rollout.
 const HEAD_START: SignedDuration = SignedDuration::from_secs(60);
@@ -37,7 +37,7 @@ pub struct FollowedConsumer {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expectation {
-    KeepsOldData(Restraint),
+    KeepsOldData(NoRestart),
     ReloaderRestarts,
     /// Reloader changes its pod template at once, and the rollout begins when Reloader ends its pause.
     ReloaderRestartsAfterPause,
@@ -65,7 +65,7 @@ pub struct Consumers {
     pub others: Vec<(Id, NoRollout)>,
 }
 
-pub fn plan(rotations: &[(&Id, &Renewal)], index: &Index, now: Timestamp) -> Consumers {
+pub fn plan(rotations: &[(&Id, &RotationMethod)], index: &Index, now: Timestamp) -> Consumers {
     let mut by_subject: BTreeMap<&Id, BTreeSet<usize>> = BTreeMap::new();
     for (n, (secret, _)) in rotations.iter().enumerate() {
         let namespace = index.namespace(&secret.namespace);
@@ -89,15 +89,15 @@ pub fn plan(rotations: &[(&Id, &Renewal)], index: &Index, now: Timestamp) -> Con
 
 fn plan_one(
     group: &PodGroup,
-    rotations: &[(&Id, &Renewal)],
+    rotations: &[(&Id, &RotationMethod)],
     index: &Index,
     cx: &Context,
 ) -> Result<FollowedConsumer, NoRollout> {
     let secret = |id: &Id| index.namespace(&id.namespace).secret(&id.name);
     let secrets: Vec<_> = rotations.iter().map(|(id, _)| secret(id)).collect();
-    let is_affected = rotations.iter().any(|(id, renewal)| match renewal {
-        Renewal::Write(keys) => reads_any(group, &id.name, keys),
-        Renewal::ForceSync(_) => true,
+    let is_affected = rotations.iter().any(|(id, method)| match method {
+        RotationMethod::Write(keys) => reads_any(group, &id.name, keys),
+        RotationMethod::ForceSync(_) => true,
     });
     let Some(workload) = group.workload.filter(|workload| workload.id.kind.is_wirable()) else {
         return Err(if is_affected { NoRollout::NotOurs } else { NoRollout::OtherKeys { is_paired: false } });
@@ -109,19 +109,22 @@ fn plan_one(
     if !target.has_changes() {
         return Err(NoRollout::CheckDisabled);
     }
-    let restraint = target.reason_to_leave(workload, cx.now);
-    if !target.is_paired() && restraint != Some(Restraint::CachedByKubelet) && rereads_all(workload, &secrets) {
+    let reason_not_to_restart = target.reason_to_leave(workload, cx.now);
+    if !target.is_paired()
+        && reason_not_to_restart != Some(NoRestart::CachedByKubelet)
+        && rereads_all(workload, &secrets)
+    {
         return Err(NoRollout::RereadsFiles);
     }
     let has_reloader = secrets.iter().any(|secret| no_reloader(workload, secret, cx).is_none());
     let (head_start, expectation) = if !target.is_paired() {
-        (SignedDuration::ZERO, restraint.map_or(Expectation::Unpaired, Expectation::KeepsOldData))
+        (SignedDuration::ZERO, reason_not_to_restart.map_or(Expectation::Unpaired, Expectation::KeepsOldData))
     } else {
         let head_start = if has_reloader { HEAD_START } else { SHORT_HEAD_START };
-        (head_start, expectation_when_paired(workload, restraint, has_reloader, cx.now))
+        (head_start, expectation_when_paired(workload, reason_not_to_restart, has_reloader, cx.now))
     };
     // A Secret that ESO writes is Reloader's to act on, as at any other sync.
-    let we_write = rotations.iter().all(|(_, renewal)| matches!(renewal, Renewal::Write(_)));
+    let we_write = rotations.iter().all(|(_, method)| matches!(method, RotationMethod::Write(_)));
     let is_covered = cx.policy.covers(workload) && cx.policy.in_scope(cx.namespace, cx.labels);
     Ok(FollowedConsumer {
         target,
@@ -135,16 +138,18 @@ fn plan_one(
 /// An opt-out of ours means nothing to Reloader, and it ends a pause of its own.
 fn expectation_when_paired(
     workload: &Workload,
-    restraint: Option<Restraint>,
+    reason_not_to_restart: Option<NoRestart>,
     has_reloader: bool,
     now: Timestamp,
 ) -> Expectation {
-    match (workload.blocked(now), restraint) {
-        (_, Some(restraint @ (Restraint::CachedByKubelet | Restraint::BeingDeleted))) => {
-            Expectation::KeepsOldData(restraint)
+    match (workload.blocked(now), reason_not_to_restart) {
+        (_, Some(reason_not_to_restart @ (NoRestart::CachedByKubelet | NoRestart::BeingDeleted))) => {
+            Expectation::KeepsOldData(reason_not_to_restart)
         }
-        (Some(blocked), _) if !blocked.ends_by_itself => Expectation::KeepsOldData(Restraint::Blocked(blocked)),
-        _ if !has_reloader => restraint.map_or(Expectation::PairedWithoutReloader, Expectation::KeepsOldData),
+        (Some(blocked), _) if !blocked.ends_by_itself => Expectation::KeepsOldData(NoRestart::Blocked(blocked)),
+        _ if !has_reloader => {
+            reason_not_to_restart.map_or(Expectation::PairedWithoutReloader, Expectation::KeepsOldData)
+        }
         _ if workload.reload_needs_promotion() => Expectation::AwaitsPromotion,
         (Some(_), _) => Expectation::ReloaderRestartsAfterPause,
         (None, _) => Expectation::ReloaderRestarts,
@@ -173,21 +178,23 @@ fn rereads_all(workload: &Workload, secrets: &[SecretWithWriters]) -> bool {
 }
 
 /// The consumers that there is something to follow for, now that it is known what became of each Secret.
-pub fn after_renewal(
+pub fn after_rotation(
     mut consumers: Vec<FollowedConsumer>,
-    results: &[(Id, Renewed)],
+    results: &[(Id, RotationResult)],
     index: &Index,
 ) -> Vec<FollowedConsumer> {
     for FollowedConsumer { target, .. } in &mut consumers {
         let Some(group) = pod_group(index, &target.id) else { continue };
-        for (secret, renewed) in results.iter().filter(|(secret, _)| secret.namespace == group.id.namespace) {
-            match renewed {
-                Renewed::Changed(change) if reads_any(&group, &secret.name, &change.keys) => {
+        for (secret, results) in results.iter().filter(|(secret, _)| secret.namespace == group.id.namespace) {
+            match results {
+                RotationResult::Changed(change) if reads_any(&group, &secret.name, &change.keys) => {
                     target.rotated(&secret.name, &change.alone());
                 }
                 // A rollout for its earlier change may still be under way.
-                Renewed::AlreadyCurrent => {}
-                Renewed::Changed(_) | Renewed::NotSynced | Renewed::Failed(_) => target.forget(&secret.name),
+                RotationResult::AlreadyCurrent => {}
+                RotationResult::Changed(_) | RotationResult::NotSynced | RotationResult::Failed(_) => {
+                    target.forget(&secret.name)
+                }
             }
         }
     }

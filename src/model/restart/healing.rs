@@ -72,14 +72,14 @@ pub enum Trouble {
 
 /// How far a stored attempt has come.
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum AttemptStatus {
     HoldsSlot,
     Stalled,
     Over,
 }
 
 /// Whether a workload that needs a restart may have one, once there is a slot.
-enum Clearance {
+enum MayRestart {
     Go,
     /// For a rollout of ours that no attempt accounts for, as one of `secretwire restart`.
     Wait,
@@ -109,15 +109,15 @@ impl HealPolicy {
         for id in BTreeSet::from_iter(stale.iter().chain(attempts.keys())) {
             let Some(observed) = observe(index, id, now) else { continue };
             if let Some(attempt) = attempts.get(id) {
-                let standing = self.standing(attempt, &observed, index.namespace(&id.namespace), now);
-                round.notices.extend(notice(attempt, &observed, standing, now));
-                if standing != Standing::Over || !observed.is_fresh() {
+                let status = self.status(attempt, &observed, index.namespace(&id.namespace), now);
+                round.notices.extend(notice(attempt, &observed, status, now));
+                if status != AttemptStatus::Over || !observed.is_fresh() {
                     round.attempts.insert(id.clone(), attempt.clone());
                 }
-                if standing == Standing::HoldsSlot {
+                if status == AttemptStatus::HoldsSlot {
                     slots_held.push(id);
                 }
-                if !self.may_try_again(attempt, &observed, standing, now) {
+                if !self.may_try_again(attempt, &observed, status, now) {
                     continue;
                 }
             }
@@ -126,10 +126,10 @@ impl HealPolicy {
             }
         }
         for observed in due {
-            match self.clearance(&observed, index, &round.attempts, now) {
-                Clearance::Go => round.to_restart.push(observed.pending),
-                Clearance::Wait => {}
-                Clearance::Stop(trouble) => {
+            match self.may_restart(&observed, index, &round.attempts, now) {
+                MayRestart::Go => round.to_restart.push(observed.pending),
+                MayRestart::Wait => {}
+                MayRestart::Stop(trouble) => {
                     let changed_at = observed.last_change().unwrap_or_default();
                     round.notices.push(Notice { workload: observed.workload, trouble, changed_at });
                 }
@@ -141,10 +141,10 @@ impl HealPolicy {
         round
     }
 
-    fn clearance(&self, due: &ObservedWorkload, index: &Index, attempts: &Attempts, now: Timestamp) -> Clearance {
+    fn may_restart(&self, due: &ObservedWorkload, index: &Index, attempts: &Attempts, now: Timestamp) -> MayRestart {
         // It is broken already, and the data has changed since. This may be what mends it.
         if due.is_unready_from_our_restart {
-            return Clearance::Go;
+            return MayRestart::Go;
         }
         let id = &due.workload.id;
         let namespace = index.namespace(&id.namespace);
@@ -153,13 +153,13 @@ impl HealPolicy {
         unready.retain(|other| attempts.get(&other.id).is_none_or(|attempt| attempt.was_ready));
         let kept = attempts.keys().filter(|other| other.namespace == id.namespace && *other != id).count();
         if let Some(stalled) = unready.iter().find(|other| self.has_stalled(other, namespace, now)) {
-            Clearance::Stop(Trouble::HaltedBy(stalled.id.clone()))
+            MayRestart::Stop(Trouble::HaltedBy(stalled.id.clone()))
         } else if kept >= MAX_KEPT_PER_NAMESPACE.max(self.cap) {
-            Clearance::Stop(Trouble::TooManyFailures)
+            MayRestart::Stop(Trouble::TooManyFailures)
         } else if unready.iter().any(|other| !attempts.contains_key(&other.id)) {
-            Clearance::Wait
+            MayRestart::Wait
         } else {
-            Clearance::Go
+            MayRestart::Go
         }
     }
 
@@ -200,20 +200,20 @@ impl HealPolicy {
         }
     }
 
-    fn standing(
+    fn status(
         &self,
         attempt: &Attempt,
         observed: &ObservedWorkload,
         namespace: &Namespace,
         now: Timestamp,
-    ) -> Standing {
+    ) -> AttemptStatus {
         match state::step(State::Sent(self.restart_of(attempt)), &Observation::Present(observed.clone()), now) {
-            State::Sent(_) => Standing::HoldsSlot,
+            State::Sent(_) => AttemptStatus::HoldsSlot,
             State::Rolling(_) | State::Done(Outcome::NotReady) => {
                 let has_stalled = attempt.was_ready && self.has_stalled(&observed.workload, namespace, now);
-                if has_stalled { Standing::Stalled } else { Standing::HoldsSlot }
+                if has_stalled { AttemptStatus::Stalled } else { AttemptStatus::HoldsSlot }
             }
-            _ => Standing::Over,
+            _ => AttemptStatus::Over,
         }
     }
 
@@ -226,14 +226,14 @@ impl HealPolicy {
         &self,
         attempt: &Attempt,
         observed: &ObservedWorkload,
-        standing: Standing,
+        status: AttemptStatus,
         now: Timestamp,
     ) -> bool {
         let has_paused = now.duration_since(attempt.made_at) >= self.grace.max(PATCH_LAG);
-        match standing {
-            Standing::HoldsSlot => false,
-            Standing::Stalled => has_paused && observed.last_change() > Some(attempt.changed_at),
-            Standing::Over => has_paused && !is_last(attempt, observed),
+        match status {
+            AttemptStatus::HoldsSlot => false,
+            AttemptStatus::Stalled => has_paused && observed.last_change() > Some(attempt.changed_at),
+            AttemptStatus::Over => has_paused && !is_last(attempt, observed),
         }
     }
 }
@@ -280,15 +280,15 @@ fn is_last(attempt: &Attempt, observed: &ObservedWorkload) -> bool {
     attempt.number >= MAX_ATTEMPTS && observed.last_change() == Some(attempt.changed_at)
 }
 
-fn notice(attempt: &Attempt, observed: &ObservedWorkload, standing: Standing, now: Timestamp) -> Option<Notice> {
-    let trouble = match standing {
-        Standing::Stalled => Trouble::Stalled,
-        Standing::HoldsSlot => return None,
-        Standing::Over if !is_last(attempt, observed) || now.duration_since(attempt.made_at) <= PATCH_LAG => {
+fn notice(attempt: &Attempt, observed: &ObservedWorkload, status: AttemptStatus, now: Timestamp) -> Option<Notice> {
+    let trouble = match status {
+        AttemptStatus::Stalled => Trouble::Stalled,
+        AttemptStatus::HoldsSlot => return None,
+        AttemptStatus::Over if !is_last(attempt, observed) || now.duration_since(attempt.made_at) <= PATCH_LAG => {
             return None;
         }
-        Standing::Over if state::shows_restart(&observed.workload, attempt.made_at) => Trouble::PodsNotReplaced,
-        Standing::Over => Trouble::RestartUndone,
+        AttemptStatus::Over if state::shows_restart(&observed.workload, attempt.made_at) => Trouble::PodsNotReplaced,
+        AttemptStatus::Over => Trouble::RestartUndone,
     };
     Some(Notice { workload: observed.workload.clone(), trouble, changed_at: attempt.changed_at })
 }

@@ -14,7 +14,7 @@ use crate::model::resource::progress::Progress;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::history::History;
-use crate::model::staleness::{self, CLOSE_CALL, Freshness, Restraint, SecretChange};
+use crate::model::staleness::{self, CLOSE_CALL, Freshness, NoRestart, SecretChange};
 
 /// For this long, a workload that is not ready is put down to our last restart even if the data has changed since.
 const BLAMED_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -86,8 +86,8 @@ impl Target {
     }
 
     /// Why we must not restart the workload.
-    pub fn reason_to_leave(&self, workload: &Workload, now: Timestamp) -> Option<Restraint> {
-        staleness::restraint(workload, &self.changes, now)
+    pub fn reason_to_leave(&self, workload: &Workload, now: Timestamp) -> Option<NoRestart> {
+        staleness::reason_not_to_restart(workload, &self.changes, now)
     }
 
     /// The consumers of the same Secrets that a restart of ours has left unready. It may be one of them itself.

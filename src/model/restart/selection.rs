@@ -5,13 +5,13 @@ use jiff::Timestamp;
 use super::observation::Target;
 use crate::model::index::Index;
 use crate::model::resource::workload::Workload;
-use crate::model::staleness::{Freshness, Restraint};
+use crate::model::staleness::{Freshness, NoRestart};
 
 #[derive(Clone)]
 pub struct StaleWorkload {
     pub target: Target,
     /// Why we must not restart it.
-    pub reason_to_leave: Option<Restraint>,
+    pub reason_to_leave: Option<NoRestart>,
 }
 
 /// The workloads that are at least as stale as `threshold`, in the order of their names.

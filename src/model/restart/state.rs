@@ -15,7 +15,7 @@ use super::observation::{Failure, Observation, ObservedWorkload};
 use crate::model::resource::progress::Progress;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::stamp::whole_second;
-use crate::model::staleness::{CLOSE_CALL, Restraint};
+use crate::model::staleness::{CLOSE_CALL, NoRestart};
 
 /// How long a patch may take to show in what we read.
 pub const PATCH_LAG: SignedDuration = SignedDuration::from_secs(5);
@@ -71,7 +71,7 @@ pub enum Outcome {
     /// Its pods are fresh with no help from us.
     Fresh,
     Deleted,
-    LeftAlone(Restraint),
+    LeftAlone(NoRestart),
     Reverted,
     /// It was ready before its rollout, and is not now. The new data may be bad.
     NotReady,
@@ -219,12 +219,12 @@ fn following(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
 
 /// An opt-out holds only us back, so a workload that is left to Reloader is followed unless it is blocked. Reloader's own
 /// pause is waited out for as long as there is time, and says nothing against the new data.
-fn reason_to_leave(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> Option<Restraint> {
+fn reason_to_leave(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> Option<NoRestart> {
     match wait.when_idle {
         WhenIdle::Restart => observed.pending.reason_to_leave(&observed.workload, now),
         WhenIdle::GiveUpAt(_) => {
             let blocked = observed.workload.blocked(now)?;
-            (!blocked.ends_by_itself || now > wait.deadline).then_some(Restraint::Blocked(blocked))
+            (!blocked.ends_by_itself || now > wait.deadline).then_some(NoRestart::Blocked(blocked))
         }
     }
 }
@@ -244,7 +244,7 @@ fn restarted(restart: Restart, observed: &ObservedWorkload, now: Timestamp) -> S
             return State::Done(Outcome::Restarted);
         }
     } else if let Some(reason) = observed.pending.reason_to_leave(workload, now) {
-        let is_cached = reason == Restraint::CachedByKubelet;
+        let is_cached = reason == NoRestart::CachedByKubelet;
         return State::Done(if is_cached { Outcome::MayHaveCachedCopy } else { Outcome::LeftAlone(reason) });
     } else if observed.last_change() >= Some(restart.at - CLOSE_CALL) && !workload.progress.is_rolling() {
         return State::Done(Outcome::ChangedAgain);

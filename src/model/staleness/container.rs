@@ -228,14 +228,19 @@ impl SecretChange {
     ) -> Evidence {
         let time = change.time();
         let lead = started.duration_since(time);
-        // Reloader's pods always start within a close call of the change. Their creation is on the clock of the change,
-        // and settles it: it is in a later second, or follows Reloader's own reaction.
         let reaction = workload.and_then(|workload| workload.reloaded_at).filter(|&at| self.paired && at >= time);
         let is_made_after =
             pod.created.is_some_and(|created| created > time || reaction.is_some_and(|at| created >= at));
-        // So do the pods of a first install, which cannot start until the Secret is there.
         let is_creation = self.secret_created.is_some_and(|created| change == Change::NoLaterThan(created));
-        if lead > CLOSE_CALL || (is_creation && !lead.is_negative()) || (is_made_after && lead > -CLOCK_SKEW) {
+
+        // The gap is wider than the two clocks and the kubelet's cache can account for.
+        let started_clearly_later = lead > CLOSE_CALL;
+        // A container cannot start until its Secret exists, so at a first install the same second is late enough.
+        let waited_for_the_secret = is_creation && !lead.is_negative();
+        // Reloader's pods always start within a close call of the change. A pod's creation is on the same clock as the
+        // change, so it settles the order unless the start contradicts it.
+        let is_in_a_newer_pod = is_made_after && lead > -CLOCK_SKEW;
+        if started_clearly_later || waited_for_the_secret || is_in_a_newer_pod {
             let had_older_files =
                 used.delivery != Delivery::Variables && !is_made_after && (used.is_restarted || !is_creation);
             if had_older_files && (lead < FILE_REFRESH || used.delivery == Delivery::Driver) {

@@ -66,8 +66,8 @@ mod tests {
     #[test]
     fn a_contest_ends_with_the_opt_out_and_even_against_a_replica_that_never_tires() {
         let id = Id::new(Kind::Deployment, "shop", "app");
-        let wire = Plan::Wire { half: Annotation::Search, secrets: Vec::new() };
-        let withdraw = Plan::Withdraw { half: Some(Annotation::Search), reason: "" };
+        let wire = Plan::Wire { pair_key: Annotation::Search, secrets: Vec::new() };
+        let withdraw = Plan::Withdraw { pair_key: Some(Annotation::Search), reason: "" };
         for (tireless, ends_wired) in [(None, false), (Some(0), true), (Some(1), false)] {
             let mut replicas = [Contests::default(), Contests::default()];
             let (mut is_wired, mut last_write) = (false, 0);

@@ -11,21 +11,21 @@ use crate::model::resource::annotations::{Annotation, AnnotationKeys, Annotation
 use crate::model::resource::object::Object;
 
 /// The value of `wired-keys` for an object whose half is ours under the present key.
-pub fn listing(annotations: &Annotations, half: Annotation, keys: &AnnotationKeys) -> Option<String> {
-    let present = keys.of(half);
-    if present == half.usual_key() && annotations.former_keys(half).next().is_none() {
+pub fn listing(annotations: &Annotations, pair_key: Annotation, keys: &AnnotationKeys) -> Option<String> {
+    let present = keys.of(pair_key);
+    if present == pair_key.usual_key() && annotations.former_keys(pair_key).next().is_none() {
         return None;
     }
-    let ours: BTreeSet<_> = annotations.former_keys(half).chain([present]).collect();
+    let ours: BTreeSet<_> = annotations.former_keys(pair_key).chain([present]).collect();
     Some(Vec::from_iter(ours).join(","))
 }
 
 /// What a plan changes besides its own edits: each key to set, or with `None` to remove.
 pub fn edits<'a>(plan: &Plan, object: &'a Object, keys: &AnnotationKeys) -> Vec<(&'a str, Option<String>)> {
-    let Some((annotations, half)) = half_of(object) else { return Vec::new() };
+    let Some((annotations, pair_key)) = pair_key_of(object) else { return Vec::new() };
     let (mut edits, listing) = match plan {
-        Plan::Wire { .. } | Plan::ListKeys { .. } => (Vec::new(), listing(annotations, half, keys)),
-        Plan::Withdraw { .. } => (annotations.former_keys(half).map(|key| (key, None)).collect(), None),
+        Plan::Wire { .. } | Plan::ListKeys { .. } => (Vec::new(), listing(annotations, pair_key, keys)),
+        Plan::Withdraw { .. } => (annotations.former_keys(pair_key).map(|key| (key, None)).collect(), None),
     };
     if listing.as_deref() != annotations.get(Annotation::WiredKeys) {
         edits.push((Annotation::WiredKeys.usual_key(), listing));
@@ -35,23 +35,23 @@ pub fn edits<'a>(plan: &Plan, object: &'a Object, keys: &AnnotationKeys) -> Vec<
 
 /// The keys of our annotations on an object.
 pub fn ours<'a>(object: &'a Object, keys: &'a AnnotationKeys) -> Vec<&'a str> {
-    let Some((annotations, half)) = half_of(object) else { return Vec::new() };
+    let Some((annotations, pair_key)) = pair_key_of(object) else { return Vec::new() };
     let held = [
-        (half, annotations.is_ours(half)),
+        (pair_key, annotations.is_ours(pair_key)),
         (Annotation::Wired, annotations.is_set(Annotation::Wired)),
         (Annotation::WiredKeys, annotations.has(Annotation::WiredKeys)),
         (Annotation::Stamp, annotations.has(Annotation::Stamp)),
     ];
     let present = held.into_iter().filter_map(|(annotation, held)| held.then_some(keys.of(annotation)));
-    present.chain(annotations.former_keys(half)).collect()
+    present.chain(annotations.former_keys(pair_key)).collect()
 }
 
 /// Whether the object has `wired`, and its half stands under no key that we know.
 pub fn has_unknown_key(object: &Object) -> bool {
-    half_of(object).is_some_and(|(annotations, half)| {
+    pair_key_of(object).is_some_and(|(annotations, pair_key)| {
         annotations.is_set(Annotation::Wired)
-            && !annotations.has(half)
-            && annotations.former_keys(half).next().is_none()
+            && !annotations.has(pair_key)
+            && annotations.former_keys(pair_key).next().is_none()
     })
 }
 
@@ -60,7 +60,7 @@ pub fn possible_keys<'a>(annotations: impl Iterator<Item = (&'a str, &'a str)>, 
     annotations.filter(|&(key, value)| value == "true" && keys.annotation(key).is_none()).map(|(key, _)| key).collect()
 }
 
-fn half_of(object: &Object) -> Option<(&Annotations, Annotation)> {
+fn pair_key_of(object: &Object) -> Option<(&Annotations, Annotation)> {
     match object {
         Object::Workload(workload) => Some((&workload.annotations, Annotation::Search)),
         Object::Secret(secret) => Some((&secret.annotations, Annotation::Match)),

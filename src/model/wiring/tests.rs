@@ -9,8 +9,8 @@ fn outcome(plan: Option<Plan>) -> &'static str {
         None => "nothing",
         Some(Plan::Wire { .. }) => "wire",
         Some(Plan::ListKeys { .. }) => "list keys",
-        Some(Plan::Withdraw { half: Some(_), .. }) => "withdraw",
-        Some(Plan::Withdraw { half: None, .. }) => "unmark",
+        Some(Plan::Withdraw { pair_key: Some(_), .. }) => "withdraw",
+        Some(Plan::Withdraw { pair_key: None, .. }) => "unmark",
     }
 }
 

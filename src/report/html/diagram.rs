@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::{Tone, badge, in_groups, text};
-use crate::model::explanation::Explained;
-use crate::model::explanation::consumer::{Consumer, PodAge};
+use crate::model::answers::explain::Explained;
+use crate::model::answers::explain::consumer::{Consumer, PodAge};
 use crate::model::pairing::{Gap, Pairing};
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::staleness::Freshness;

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use maud::{Markup, html};
 
 use super::{Tone, badge, in_groups, text};
-use crate::model::assessment::impact::Impact;
-use crate::model::assessment::{Draining, Patch};
+use crate::model::answers::audit::impact::Impact;
+use crate::model::answers::audit::{Draining, Patch};
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::finding::Finding;
 use crate::report::{Details, Origin, Report, impact};

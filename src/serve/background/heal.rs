@@ -135,20 +135,20 @@ impl Healer {
 
     fn report(&self, live: &ObservedWorkload, attempt: &Attempt, result: &PatchResult) {
         let Attempt { workload, changed_at, number, .. } = attempt;
-        let (object, occasion) = (Object::Workload(live.workload.clone()), format!("{changed_at} {number}"));
+        let (object, distinguisher) = (Object::Workload(live.workload.clone()), format!("{changed_at} {number}"));
         match result {
             PatchResult::Accepted => {
                 let secrets = live.pending.secrets().join(", ");
                 tracing::info!(%workload, secrets, attempt = number, "restarted a stale workload");
                 self.metrics.healed("restarted");
                 let message = format!("restarted, as its pods started before a change of Secret {secrets}");
-                self.queue.report(Event::normal(&object, "Restarted", &message, &occasion));
+                self.queue.report(Event::normal(&object, "Restarted", &message, &distinguisher));
             }
             PatchResult::Conflict => tracing::debug!(%workload, "it changed before its restart; looking again"),
             PatchResult::Failed(failure) => {
                 tracing::warn!(%workload, error = failure.cause, attempt = number, "cannot restart a stale workload");
                 self.metrics.healed("failed");
-                self.queue.report(Event::warning(&object, "RestartFailed", &failure.cause, &occasion));
+                self.queue.report(Event::warning(&object, "RestartFailed", &failure.cause, &distinguisher));
             }
         }
     }

@@ -30,8 +30,8 @@ impl HealLease {
 
     pub fn is_held_by_another(&self, identity: &str, now: Timestamp) -> bool {
         let Some(lease) = &self.lease else { return false };
-        let renewed = lease["spec"]["renewTime"].as_str().and_then(|time| time.parse().ok());
-        let is_current = renewed.is_some_and(|time| now.duration_since(time).abs() < TERM);
+        let results = lease["spec"]["renewTime"].as_str().and_then(|time| time.parse().ok());
+        let is_current = results.is_some_and(|time| now.duration_since(time).abs() < TERM);
         is_current && lease["spec"]["holderIdentity"] != identity
     }
 

@@ -123,7 +123,14 @@ impl Queue {
 
     fn try_pop(&self) -> Option<QueuedWork> {
         let Lanes { jobs, queued } = &mut *self.lanes.lock();
-        std::iter::from_fn(|| jobs.iter_mut().find_map(RoundRobin::pop)).find(|job| queued.remove(job).is_some())
+        for lane in jobs {
+            while let Some(job) = lane.pop() {
+                if queued.remove(&job).is_some() {
+                    return Some(job);
+                }
+            }
+        }
+        None
     }
 
     pub async fn pop(&self) -> QueuedWork {

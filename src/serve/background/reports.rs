@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use crate::cluster::api::{self, Api, METADATA_LIST, Url, optional};
 use crate::cluster::digest::short_digest;
 use crate::cluster::{discovery, list};
-use crate::model::monitoring::policy_report;
+use crate::model::answers::monitoring::policy_report;
 use crate::serve::states::States;
 
 /// Changes are gathered for this long.

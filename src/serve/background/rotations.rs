@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::queue::Queue;
 use crate::cluster::event::Event;
-use crate::model::clearance::{BlockerState, Clearance, Verdict};
+use crate::model::answers::monitoring::rotation::{self, Proof, Rotation};
+use crate::model::answers::wait::{BlockerState, Verdict, WaitResult};
 use crate::model::index::Index;
-use crate::model::monitoring::rotation::{self, Proof, Rotation};
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 use crate::model::resource::secret::Secret;
@@ -24,30 +24,36 @@ pub struct Rotations {
     last_versions: HashMap<Id, Arc<Secret>>,
     /// By Secret, the time of the earliest change that some container may lack.
     unfinished: BTreeMap<Id, Timestamp>,
-    /// The namespaces in which one may have finished, each with when it last stirred.
-    stirred: HashMap<Arc<str>, Timestamp>,
+    /// The namespaces in which one may have finished, each with when an object in it last changed.
+    last_activity: HashMap<Arc<str>, Timestamp>,
 }
 
 impl Rotations {
     pub fn new(queue: Arc<Queue>, metrics: Arc<Metrics>) -> Self {
-        Self { queue, metrics, last_versions: HashMap::new(), unfinished: BTreeMap::new(), stirred: HashMap::new() }
+        Self {
+            queue,
+            metrics,
+            last_versions: HashMap::new(),
+            unfinished: BTreeMap::new(),
+            last_activity: HashMap::new(),
+        }
     }
 
     /// For an object that was there at the start. A rotation that began before us is followed, and not recorded again.
     pub fn adopt(&mut self, id: &Id, index: &Index, now: Timestamp) {
         let Some(secret) = checked_secret(id, index, now) else { return };
         if let Some(Change::At(time)) = stamp::last_change(&secret, now)
-            && Clearance::of_pods(id, index, now).verdict() != Verdict::Clear
+            && WaitResult::of_pods(id, index, now).verdict() != Verdict::Clear
         {
             self.unfinished.insert(id.clone(), time);
-            self.stirred.insert(id.namespace.clone(), now);
+            self.last_activity.insert(id.namespace.clone(), now);
         }
         self.last_versions.insert(id.clone(), secret);
     }
 
     /// For any object that may have changed.
     pub fn notice(&mut self, id: &Id, index: &Index, now: Timestamp) {
-        self.stirred.insert(id.namespace.clone(), now);
+        self.last_activity.insert(id.namespace.clone(), now);
         let Some(new) = checked_secret(id, index, now) else {
             self.last_versions.remove(id);
             self.unfinished.remove(id);
@@ -63,19 +69,19 @@ impl Rotations {
     }
 
     pub fn finish(&mut self, index: &Index, now: Timestamp) {
-        let stirred = std::mem::take(&mut self.stirred);
+        let last_activity = std::mem::take(&mut self.last_activity);
         let mut finished = Vec::new();
         for id in self.unfinished.keys() {
-            let Some(&when) = stirred.get(&id.namespace) else { continue };
-            let clearance = Clearance::of_pods(id, index, now);
-            if clearance.verdict() == Verdict::Clear {
-                finished.push((id.clone(), when, clearance.pods));
-            } else if clearance
+            let Some(&when) = last_activity.get(&id.namespace) else { continue };
+            let result = WaitResult::of_pods(id, index, now);
+            if result.verdict() == Verdict::Clear {
+                finished.push((id.clone(), when, result.pods));
+            } else if result
                 .blockers
                 .iter()
                 .any(|blocker| matches!(blocker.state, BlockerState::Refreshing | BlockerState::Starting))
             {
-                self.stirred.insert(id.namespace.clone(), now);
+                self.last_activity.insert(id.namespace.clone(), now);
             }
         }
         for (id, when, pods) in finished {

@@ -24,7 +24,7 @@ pub struct Table {
 }
 
 /// A place in the table, given up on drop.
-pub struct Seat {
+pub struct OpenConnection {
     table: Arc<Table>,
     opened: u64,
     pub connection: Arc<Connection>,
@@ -35,20 +35,24 @@ impl Table {
         Arc::new(Self { limit, clock: AtomicU64::new(1), open: Mutex::default(), gauge })
     }
 
-    pub fn admit(self: &Arc<Self>) -> Seat {
+    pub fn admit(self: &Arc<Self>) -> OpenConnection {
         let mut open = self.open.lock();
         if open.len() >= self.limit {
             let least_used = open.iter().map(|(&opened, held)| (held.answered.load(Relaxed), opened)).min();
             least_used.and_then(|(_, opened)| open.remove(&opened)).inspect(|held| held.evicted.cancel());
         }
-        let seat = Seat { table: self.clone(), opened: self.clock.fetch_add(1, Relaxed), connection: Arc::default() };
-        open.insert(seat.opened, seat.connection.clone());
+        let open_connection = OpenConnection {
+            table: self.clone(),
+            opened: self.clock.fetch_add(1, Relaxed),
+            connection: Arc::default(),
+        };
+        open.insert(open_connection.opened, open_connection.connection.clone());
         self.gauge.inc();
-        seat
+        open_connection
     }
 }
 
-impl Seat {
+impl OpenConnection {
     pub fn note_answer(&self) {
         self.connection.answered.store(self.table.clock.fetch_add(1, Relaxed), Relaxed);
     }
@@ -58,7 +62,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for OpenConnection {
     fn drop(&mut self) {
         self.table.open.lock().remove(&self.opened);
         self.table.gauge.dec();
@@ -75,6 +79,9 @@ mod tests {
         let seats = [table.admit(), table.admit(), table.admit()];
         seats[0].note_answer();
         let _newcomer = table.admit();
-        assert_eq!(seats.map(|seat| seat.connection.evicted.is_cancelled()), [false, true, false]);
+        assert_eq!(
+            seats.map(|open_connection| open_connection.connection.evicted.is_cancelled()),
+            [false, true, false]
+        );
     }
 }

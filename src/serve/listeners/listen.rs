@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
-use super::connections::{Seat, Table};
+use super::connections::{OpenConnection, Table};
 use super::shutdown::Shutdown;
 
 const MAX_CONNECTIONS: usize = 512;
@@ -46,20 +46,20 @@ impl Server {
         }
     }
 
-    async fn attend(self, stream: TcpStream, seat: Seat) {
-        let seat = Arc::new(seat);
+    async fn attend(self, stream: TcpStream, open_connection: OpenConnection) {
+        let open_connection = Arc::new(open_connection);
         let _ = stream.set_nodelay(true);
         let serving = async {
-            let Some(tls) = &self.tls else { return self.speak_http(stream, &seat).await };
+            let Some(tls) = &self.tls else { return self.speak_http(stream, &open_connection).await };
             match tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-                Ok(Ok(stream)) => self.speak_http(stream, &seat).await,
+                Ok(Ok(stream)) => self.speak_http(stream, &open_connection).await,
                 Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
                 Err(_) => tracing::debug!("a TLS handshake timed out"),
             }
         };
         let stalled = async {
             tokio::time::sleep(FIRST_ANSWER_TIMEOUT).await;
-            if seat.was_answered() {
+            if open_connection.was_answered() {
                 std::future::pending::<()>().await;
             }
         };
@@ -67,15 +67,15 @@ impl Server {
             biased;
             () = serving => {}
             () = stalled => {}
-            () = seat.connection.evicted.cancelled() => {}
+            () = open_connection.connection.evicted.cancelled() => {}
         }
     }
 
-    async fn speak_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin, seat: &Seat) {
+    async fn speak_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin, open_connection: &OpenConnection) {
         let router = TowerToHyperService::new(self.router.clone());
         let service = service_fn(|request| async {
             let mut response = router.call(request).await?;
-            seat.note_answer();
+            open_connection.note_answer();
             if self.shutdown.draining.is_cancelled() {
                 response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
             }

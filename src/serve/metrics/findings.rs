@@ -5,8 +5,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::add;
+use crate::model::answers::monitoring::series::{self, NamedMetric, Series, label_value};
 use crate::model::findings::code::Code;
-use crate::model::monitoring::series::{self, NamedMetric, Series, label_value};
 use crate::serve::states::ByNamespace;
 
 type Gauges = Family<Vec<(&'static str, String)>, Gauge>;

@@ -39,7 +39,7 @@ fn outcome(writers: &[Fixture]) -> (String, bool) {
     assert_eq!(pairing, Pairing::Unpaired(if is_wired { Gap::NoMatch } else { Gap::UnstableData }));
     assert_eq!(codes(Inject::Off, objects()).contains("missing-match"), is_wired);
     let is_withdrawn =
-        matches!(world.plan(&secret("db", "eso match wired")), Some(Plan::Withdraw { half: Some(_), .. }));
+        matches!(world.plan(&secret("db", "eso match wired")), Some(Plan::Withdraw { pair_key: Some(_), .. }));
     assert_eq!(is_withdrawn, !is_wired);
     // `search` alone restarts nothing, and whether a workload has it must not depend on which object came first.
     assert!(matches!(world.plan(&deployment("", "", &["db"])), Some(Plan::Wire { .. })));
@@ -148,7 +148,7 @@ fn a_match_that_was_added_on_purpose_stays() {
         with_spec(hashing(), json!({"target": {"template": {"metadata": {"annotations": annotations("match")}}}}));
     assert_eq!(World::new([hashing()]).plan(&secret("db", "eso match")), None);
     let plan = World::new([copied.clone()]).plan(&secret("db", "eso match wired"));
-    assert!(matches!(plan, Some(Plan::Withdraw { half: None, .. })), "{plan:?}");
+    assert!(matches!(plan, Some(Plan::Withdraw { pair_key: None, .. })), "{plan:?}");
 
     let advice = |writer| World::new([writer]).findings()[0].warning();
     assert!(

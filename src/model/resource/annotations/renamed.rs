@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Annotation, AnnotationKeys, Annotations};
 use crate::model::resource::json::Strings;
 
-const HALVES: [Annotation; 2] = [Annotation::Search, Annotation::Match];
+const PAIR_KEYS: [Annotation; 2] = [Annotation::Search, Annotation::Match];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Renamed {
@@ -42,22 +42,22 @@ impl Renamed {
         (renamed != Self::default()).then(|| Box::new(renamed))
     }
 
-    /// `wired-keys` names what is ours. `wired` alone stands for the usual key and the present one. So does a list that
-    /// names nothing on the object, which a release that does not know the list has left behind.
+    /// `wired-keys` names what is ours. `wired` alone stands for the usual key and the present one. An older release
+    /// may remove our keys and leave this list. Ignore a list whose keys are all gone.
     fn read_marker(&mut self, map: &Strings, keys: &AnnotationKeys, known: &Annotations) {
         let is_set = |key: &&str| map.value(key) == Some("true") && !key.starts_with("secretwire.dev/");
         let listed = known.get(Annotation::WiredKeys).unwrap_or_default();
         let listed: BTreeSet<_> = listed.split(',').map(str::trim).filter(is_set).collect();
-        for half in HALVES {
-            let present = keys.of(half);
+        for pair_key in PAIR_KEYS {
+            let present = keys.of(pair_key);
             let mut ours = listed.clone();
             if ours.is_empty() {
-                ours.extend([half.usual_key(), present].into_iter().filter(is_set));
+                ours.extend([pair_key.usual_key(), present].into_iter().filter(is_set));
             }
-            if !ours.remove(present) && known.is_set(half) {
-                self.not_ours.push(half);
+            if !ours.remove(present) && known.is_set(pair_key) {
+                self.not_ours.push(pair_key);
             }
-            self.former_keys.extend(ours.into_iter().map(|key| (half, key.into())));
+            self.former_keys.extend(ours.into_iter().map(|key| (pair_key, key.into())));
         }
     }
 }

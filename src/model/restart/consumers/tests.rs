@@ -3,26 +3,26 @@ use proptest::sample::{select, subsequence};
 use serde_json::json;
 
 use super::*;
-use crate::model::explanation;
+use crate::model::answers::explain;
 use crate::model::fixture::{Fixture, World, at, deployment, reloader, secret, seeded};
 use crate::model::resource::kind::Kind;
-use crate::model::restart::renewal::SeenChange;
+use crate::model::restart::rotation::SeenChange;
 
 fn db() -> Id {
     Id::new(Kind::Secret, "shop", "db")
 }
 
-fn write(key: &str) -> Renewal {
-    Renewal::Write(vec![key.into()])
+fn write(key: &str) -> RotationMethod {
+    RotationMethod::Write(vec![key.into()])
 }
 
-fn plan_in(world: &World, renewal: &Renewal) -> Consumers {
-    plan(&[(&db(), renewal)], &world.index, at(0))
+fn plan_in(world: &World, method: &RotationMethod) -> Consumers {
+    plan(&[(&db(), method)], &world.index, at(0))
 }
 
-fn plan_for(app: Fixture, renewal: &Renewal, has_reloader: bool) -> (Expectation, i64, bool) {
+fn plan_for(app: Fixture, method: &RotationMethod, has_reloader: bool) -> (Expectation, i64, bool) {
     let world = World::new([secret("db", "match"), app].into_iter().chain(has_reloader.then(|| reloader(&[]))));
-    let consumer = plan_in(&world, renewal).followed.remove(0);
+    let consumer = plan_in(&world, method).followed.remove(0);
     (consumer.expectation, consumer.head_start.as_secs(), consumer.may_restart)
 }
 
@@ -45,7 +45,7 @@ fn reloader_gets_a_head_start_only_on_the_workloads_that_it_would_restart() {
 
 #[test]
 fn a_forced_sync_restarts_nothing_and_a_paused_workload_keeps_its_data() {
-    assert_eq!(plan_for(app(""), &Renewal::ForceSync(Vec::new()), true), (Expectation::Unpaired, 0, false));
+    assert_eq!(plan_for(app(""), &RotationMethod::ForceSync(Vec::new()), true), (Expectation::Unpaired, 0, false));
     let paused = app("").with(json!({"spec": {"paused": true}}));
     assert!(matches!(plan_for(paused, &write("a"), true).0, Expectation::KeepsOldData(_)));
 }
@@ -54,7 +54,7 @@ fn a_forced_sync_restarts_nothing_and_a_paused_workload_keeps_its_data() {
 fn reloader_passes_over_our_opt_out_and_ends_its_own_pause() {
     let expectation = |app| plan_for(app, &write("a"), true).0;
     assert_eq!(expectation(app("search opt-out")), Expectation::ReloaderRestarts);
-    assert_eq!(expectation(app("opt-out")), Expectation::KeepsOldData(Restraint::OptedOut));
+    assert_eq!(expectation(app("opt-out")), Expectation::KeepsOldData(NoRestart::OptedOut));
     assert_eq!(expectation(paused_by_reloader(app("search"), -60)), Expectation::ReloaderRestartsAfterPause);
     assert!(matches!(expectation(paused_by_reloader(app("search"), -9000)), Expectation::KeepsOldData(_)));
 }
@@ -68,9 +68,9 @@ fn a_workload_that_reads_no_changed_key_is_not_followed() {
     assert_eq!(plan_in(&world, &write("b")).others[0].1, NoRollout::OtherKeys { is_paired: false });
 
     for (key, followed) in [("a", 1), ("b", 0)] {
-        let planned = plan_in(&world, &Renewal::ForceSync(Vec::new())).followed;
-        let results = [(db(), Renewed::Changed(SeenChange { at: at(1), keys: vec![key.into()] }))];
-        assert_eq!(after_renewal(planned, &results, &world.index).len(), followed);
+        let planned = plan_in(&world, &RotationMethod::ForceSync(Vec::new())).followed;
+        let results = [(db(), RotationResult::Changed(SeenChange { at: at(1), keys: vec![key.into()] }))];
+        assert_eq!(after_rotation(planned, &results, &world.index).len(), followed);
     }
 }
 
@@ -103,7 +103,7 @@ proptest! {
         let world = World::new([secret("db", &on_secret), app.clone(), reloader(&[])]);
         let group = pod_group(&world.index, app.object().id()).unwrap();
         let db = world.index.namespace("shop").secret(&"db".into());
-        let explained = explanation::consumer::Consumer::of(&group, &db, None, &world.context()).restarts;
+        let explained = explain::consumer::Consumer::of(&group, &db, None, &world.context()).restarts;
         let expectation = plan_in(&world, &write("a")).followed[0].expectation;
         let expected = matches!(expectation, Expectation::ReloaderRestarts | Expectation::ReloaderRestartsAfterPause);
         prop_assert_eq!(expected, explained, "{:?}", expectation);

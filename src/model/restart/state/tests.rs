@@ -89,7 +89,7 @@ fn reloaders_own_pause_is_waited_out_and_halts_nobody() {
         observed.workload = paused.with(serde_json::json!({"metadata": {"annotations": pause}})).workload();
         let after = |second| step(left_to_reloader(), &Observation::Present(observed.clone()), at(second));
         assert!(!matches!(after(70), State::Done(_)));
-        assert!(matches!(after(1000), State::Done(Outcome::LeftAlone(Restraint::Blocked(_)))));
+        assert!(matches!(after(1000), State::Done(Outcome::LeftAlone(NoRestart::Blocked(_)))));
     }
 }
 

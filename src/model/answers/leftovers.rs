@@ -5,23 +5,23 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::model::clearance::{self, Blocker, BlockerState, Clearance};
+use crate::model::answers::wait::{self, Blocker, BlockerState, WaitResult};
 use crate::model::findings::fix::Fix;
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
-use crate::model::staleness::holding::holdings;
+use crate::model::staleness::pods::staleness_by_secret;
 use crate::model::staleness::{Freshness, stamp};
 
 #[derive(Clone, Default)]
-pub struct Remainder {
+pub struct Leftovers {
     pub blockers: Vec<Blocker>,
     /// What could not be judged, in words.
     pub unseen: BTreeSet<String>,
 }
 
 /// What a run of `restart` answers for.
-pub struct Undertaking<'a> {
+pub struct RestartScope<'a> {
     pub threshold: Freshness,
     /// The workloads that it set out to restart.
     pub planned: &'a [Id],
@@ -29,52 +29,53 @@ pub struct Undertaking<'a> {
     pub before: &'a Index,
 }
 
-impl Remainder {
+impl Leftovers {
     /// Among the pods of these subjects. A doubt counts whatever the threshold if it concerns a workload that was
     /// planned, or a Secret that has changed since the plan.
     pub fn of_restart<'a>(
         index: &Index,
         subjects: impl IntoIterator<Item = &'a Object>,
-        undertaking: &Undertaking,
+        scope: &RestartScope,
         now: Timestamp,
     ) -> Self {
-        let mut remainder = Self::default();
+        let mut leftovers = Self::default();
         for subject in subjects {
             let cx = index.context_for_report(&subject.id().namespace, now);
             let namespace = index.namespace(cx.namespace);
             let Some(group) = namespace.pod_group(subject) else { continue };
-            let is_planned = undertaking.planned.contains(group.id);
-            for holding in holdings(&group, namespace, &cx).iter().filter(|holding| holding.exemption.is_none()) {
+            let is_planned = scope.planned.contains(group.id);
+            for staleness in
+                staleness_by_secret(&group, namespace, &cx).iter().filter(|staleness| staleness.exemption.is_none())
+            {
                 let last_change = |index: &Index| {
-                    let stored = index.namespace(cx.namespace).secret(&holding.secret.name).stored?;
+                    let stored = index.namespace(cx.namespace).secret(&staleness.secret.name).stored?;
                     stamp::last_change(&stored, now)
                 };
-                let doubt_counts = is_planned
-                    || undertaking.threshold < Freshness::Stale
-                    || last_change(undertaking.before) != last_change(index);
-                let blockers = clearance::pods::blockers(&group, holding, &cx).into_iter();
-                remainder
+                let doubt_counts =
+                    is_planned || scope.threshold < Freshness::Stale || last_change(scope.before) != last_change(index);
+                let blockers = wait::pods::blockers(&group, staleness, &cx).into_iter();
+                leftovers
                     .blockers
                     .extend(blockers.filter(|found| doubt_counts || found.state != BlockerState::PossiblyStale));
-                if is_planned && holding.change.is_some() {
-                    remainder.unseen.extend(clearance::pods::unjudged(holding));
+                if is_planned && staleness.change.is_some() {
+                    leftovers.unseen.extend(wait::pods::unjudged(staleness));
                 }
             }
         }
-        remainder.blockers.sort_by(|a, b| a.id.cmp(&b.id));
-        remainder
+        leftovers.blockers.sort_by(|a, b| a.id.cmp(&b.id));
+        leftovers
     }
 
     /// What `wait` would answer.
-    pub fn of_rotation(clearance: Clearance) -> Self {
-        let mut blockers = clearance.blockers;
+    pub fn of_rotation(result: WaitResult) -> Self {
+        let mut blockers = result.blockers;
         for blocker in &mut blockers {
             // `rotate` saw the change itself. A later `restart` may have only `managedFields` to go by.
             if let Fix::Restart { possibly_stale, .. } = &mut blocker.fix {
                 *possibly_stale = true;
             }
         }
-        Self { blockers, unseen: clearance.unseen }
+        Self { blockers, unseen: result.unseen }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,6 +84,11 @@ impl Remainder {
 
     pub fn holders(&self) -> impl Iterator<Item = &Id> {
         self.blockers.iter().map(|blocker| &blocker.id)
+    }
+
+    /// Whether waiting would change nothing.
+    pub fn is_final(&self) -> bool {
+        self.passing().next().is_none()
     }
 
     /// Those that clear by themselves, such as terminating pods.

@@ -10,14 +10,14 @@ use crate::model::staleness::history::History;
 use crate::model::staleness::stamp::Change;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Renewal {
+pub enum RotationMethod {
     /// We write the values that the user gave, which change these keys.
     Write(Vec<Box<str>>),
     /// We make these ExternalSecrets sync.
     ForceSync(Vec<Id>),
 }
 
-impl Renewal {
+impl RotationMethod {
     pub fn writers(&self) -> &[Id] {
         match self {
             Self::Write(_) => &[],
@@ -49,7 +49,7 @@ pub enum Refusal {
 
 /// What became of a Secret.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Renewed {
+pub enum RotationResult {
     Changed(SeenChange),
     /// It synced after another of the Secrets had changed, and stayed as it was.
     AlreadyCurrent,
@@ -75,16 +75,16 @@ impl SeenChange {
 
     /// What the pods are judged by in the end. A write answers for the keys that it changed. A forced sync answers for
     /// every key, because ESO may have fetched the one that the user cares about earlier.
-    pub fn history(&self, renewal: &Renewal, before: Option<History>) -> History {
-        match (renewal, before) {
-            (Renewal::Write(_), before) => {
+    pub fn history(&self, method: &RotationMethod, before: Option<History>) -> History {
+        match (method, before) {
+            (RotationMethod::Write(_), before) => {
                 History { kubelet_cache: before.and_then(|before| before.kubelet_cache), ..self.alone() }
             }
-            (Renewal::ForceSync(_), Some(mut history)) => {
+            (RotationMethod::ForceSync(_), Some(mut history)) => {
                 history.record(self.keys.iter().cloned(), self.at);
                 history
             }
-            (Renewal::ForceSync(_), None) => History::of_every_key(Change::At(self.at)),
+            (RotationMethod::ForceSync(_), None) => History::of_every_key(Change::At(self.at)),
         }
     }
 }
@@ -144,7 +144,7 @@ pub struct Circumstances {
 }
 
 /// A write has no keys yet, because the values are read only once it is known that they can be written.
-pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Result<Renewal, Refusal> {
+pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Result<RotationMethod, Refusal> {
     if circumstances.is_immutable {
         return Err(Refusal::Immutable);
     }
@@ -156,7 +156,7 @@ pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Resul
         let obedient: Vec<_> = obedient.map(|writer| writer.id.clone()).collect();
         return match setting_against_sync(first) {
             Some(setting) if obedient.is_empty() => Err(Refusal::CannotBeForced { writer: first.id.clone(), setting }),
-            _ => Ok(Renewal::ForceSync(obedient)),
+            _ => Ok(RotationMethod::ForceSync(obedient)),
         };
     }
     let producers = secret.stored.as_ref().map(|stored| stored.producers).unwrap_or_default();
@@ -165,15 +165,18 @@ pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Resul
     } else if producers.has(Producer::Eso) {
         Err(Refusal::Orphaned)
     } else if circumstances.has_values {
-        Ok(Renewal::Write(Vec::new()))
+        Ok(RotationMethod::Write(Vec::new()))
     } else {
         Err(Refusal::NeedsValues)
     }
 }
 
 /// When the last of these Secrets got new data. The provider has had the new value since then at the latest.
-pub fn latest_change(results: &[Renewed]) -> Option<Timestamp> {
-    results.iter().filter_map(|result| if let Renewed::Changed(change) = result { Some(change.at) } else { None }).max()
+pub fn latest_change(results: &[RotationResult]) -> Option<Timestamp> {
+    results
+        .iter()
+        .filter_map(|result| if let RotationResult::Changed(change) = result { Some(change.at) } else { None })
+        .max()
 }
 
 /// Whether an ExternalSecret has fetched from its provider, with success, since the provider had the new value.
@@ -203,14 +206,14 @@ mod tests {
     use crate::model::fixture::{Fixture, World, external_secret, secret};
     use crate::model::resource::kind::Kind;
 
-    fn choice(objects: &[Fixture], has_values: bool) -> Result<Renewal, Refusal> {
+    fn choice(objects: &[Fixture], has_values: bool) -> Result<RotationMethod, Refusal> {
         let db = World::new(objects.to_vec()).index.namespace("shop").secret(&"db".into());
         choose(&db, Circumstances { is_immutable: false, has_values })
     }
 
     #[test]
     fn only_a_secret_that_nothing_else_manages_is_written() {
-        assert_eq!(choice(&[secret("db", "")], true), Ok(Renewal::Write(Vec::new())));
+        assert_eq!(choice(&[secret("db", "")], true), Ok(RotationMethod::Write(Vec::new())));
         assert_eq!(choice(&[secret("db", "")], false), Err(Refusal::NeedsValues));
         assert_eq!(choice(&[secret("db", "eso")], true), Err(Refusal::Orphaned));
         let issued = secret("db", "cert-manager.io/certificate-name=db");
@@ -222,7 +225,7 @@ mod tests {
         let id = |name| Id::new(Kind::ExternalSecret, "shop", name);
         let once = external_secret("db", "").with(json!({"spec": {"refreshPolicy": "CreatedOnce"}}));
         let other = external_secret("other", "").with(json!({"spec": {"target": {"name": "db"}}}));
-        assert_eq!(choice(&[once.clone(), other.clone()], false), Ok(Renewal::ForceSync(vec![id("other")])));
+        assert_eq!(choice(&[once.clone(), other.clone()], false), Ok(RotationMethod::ForceSync(vec![id("other")])));
         assert_eq!(choice(&[other], true), Err(Refusal::WouldBeOverwritten(id("other"))));
         let refusal = Refusal::CannotBeForced { writer: id("db"), setting: "refreshPolicy: CreatedOnce" };
         assert_eq!(choice(&[once], false), Err(refusal));

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::model::credential::secrets::{self, SecretQuery};
 use crate::model::fixture::{Fixture, World, at, deployment, external_secret, pod, secret};
-use crate::model::holders::{self, Question};
 
 /// A Secret whose data changed at this second.
 fn rotated(name: &str, second: i64) -> Fixture {
@@ -17,18 +17,18 @@ fn synced(name: &str, second: i64) -> Fixture {
 }
 
 /// The verdict at second 200, with each blocker's state and name.
-fn ask(question: &Question, since: Since, objects: &[Fixture]) -> String {
+fn ask(question: &SecretQuery, since: Since, objects: &[Fixture]) -> String {
     let index = &World::new(objects.to_vec()).index;
-    let matched = &holders::matching(index, question, "");
-    let copies = &holders::copies(index, &matched.secrets);
+    let matched = &secrets::matching(index, question);
+    let copies = &secrets::copies(index, &matched.secrets);
     let lags = &copies.keys().map(|copy| (copy.clone(), Lag { keys: vec!["password".into()] })).collect();
-    let clearance = Clearance::of(&Inquiry { index, matched, copies, lags, since, connection: "", now: at(200) });
-    let blockers = clearance.blockers.iter().map(|blocker| format!(", {} {}", blocker.state.name(), blocker.id.name));
-    format!("{:?}{}", clearance.verdict(), blockers.collect::<String>())
+    let result = WaitResult::of(&WaitRequest { index, matched, copies, lags, since, connection: "", now: at(200) });
+    let blockers = result.blockers.iter().map(|blocker| format!(", {} {}", blocker.state.name(), blocker.id.name));
+    format!("{:?}{}", result.verdict(), blockers.collect::<String>())
 }
 
 fn about_db(objects: &[Fixture]) -> String {
-    ask(&Question::Secret("db".into()), Since::Unknown, objects)
+    ask(&SecretQuery::Secret("db".into()), Since::Unknown, objects)
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_copy_that_lags_holds_although_no_pod_reads_it() {
 
 #[test]
 fn each_external_secret_must_have_synced_since_the_provider_changed() {
-    let key = Question::RemoteKey { key: "prod/db".into(), store: None };
+    let key = SecretQuery::RemoteKey { key: "prod/db".into(), store: None };
     let estate = |other_sync| [rotated("db", 100), synced("db", 99), rotated("other", 0), synced("other", other_sync)];
     assert_eq!(ask(&key, Since::LatestChange, &estate(50)), "Held, not-synced other");
     assert_eq!(ask(&key, Since::LatestChange, &estate(100)), "Clear");
@@ -86,7 +86,7 @@ fn each_external_secret_must_have_synced_since_the_provider_changed() {
 
 #[test]
 fn a_sync_that_cannot_have_brought_the_new_value_does_not_count() {
-    let (db, since) = (Question::Secret("db".into()), Since::Given(at(100)));
+    let (db, since) = (SecretQuery::Secret("db".into()), Since::Given(at(100)));
     let immutable = rotated("db", 0).with(json!({"immutable": true, "metadata": {"creationTimestamp": at(0)}}));
     assert_eq!(ask(&db, since, &[immutable, synced("db", 150)]), "Held, not-synced db");
     let failing = synced("db", 50)
@@ -114,7 +114,9 @@ fn a_sync_of_a_pinned_version_counts_only_once_its_own_keys_have_changed() {
         (json!("AWSCURRENT"), rotated("db", 0), "Clear"),
     ];
     for (version, stored, expected) in table {
-        for question in [Question::RemoteKey { key: "prod/db".into(), store: None }, Question::Secret("db".into())] {
+        for question in
+            [SecretQuery::RemoteKey { key: "prod/db".into(), store: None }, SecretQuery::Secret("db".into())]
+        {
             let objects = [stored.clone(), pinned(version.clone())];
             assert_eq!(ask(&question, Since::Given(at(100)), &objects), expected, "{version}");
         }

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::model::policy::Policy;
+use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::producer::Producer;
 use crate::model::text::some_of;
 
 #[derive(Default, Serialize)]
 pub struct Scope {
-    /// Empty for all of them.
-    pub namespace: String,
+    pub namespace: Namespaces,
     pub skipped_namespaces: BTreeSet<String>,
     /// A label selector, or empty.
     pub selector: String,
@@ -34,8 +34,8 @@ impl Scope {
 
     /// Such as "namespace shop", or "every namespace but kube-system".
     pub fn place(&self) -> String {
-        let namespaces = if !self.namespace.is_empty() {
-            format!("namespace {}", self.namespace)
+        let namespaces = if !self.namespace.is_all() {
+            self.namespace.to_string()
         } else if self.skipped_namespaces.is_empty() {
             "every namespace".to_owned()
         } else {

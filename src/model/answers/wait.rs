@@ -16,8 +16,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
+use crate::model::credential::secrets::{Lag, MatchedSecrets};
 use crate::model::findings::fix::Fix;
-use crate::model::holders::{Lag, Matched};
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::staleness::history::History;
@@ -34,9 +34,9 @@ pub enum Since {
     Unknown,
 }
 
-pub struct Inquiry<'a> {
+pub struct WaitRequest<'a> {
     pub index: &'a Index,
-    pub matched: &'a Matched,
+    pub matched: &'a MatchedSecrets,
     /// The source of each copy.
     pub copies: &'a BTreeMap<Id, Id>,
     pub lags: &'a BTreeMap<Id, Lag>,
@@ -47,7 +47,7 @@ pub struct Inquiry<'a> {
 }
 
 #[derive(Default, Serialize)]
-pub struct Clearance {
+pub struct WaitResult {
     pub secrets: Vec<FollowedSecret>,
     pub since: Option<Timestamp>,
     /// How many pods hold data of these Secrets.
@@ -147,7 +147,7 @@ impl FollowedSecret {
     }
 }
 
-impl Clearance {
+impl WaitResult {
     /// Only whether the Secret's data has reached its pods. What its provider and its copies have is not asked.
     pub fn of_pods(secret: &Id, index: &Index, now: Timestamp) -> Self {
         let found = pods::of(&FollowedSecret::of(secret, index, now), None, index, now);
@@ -155,20 +155,20 @@ impl Clearance {
         Self { pods: found.holders.len(), blockers: found.blockers, unseen, ..Self::default() }
     }
 
-    pub fn of(inquiry: &Inquiry) -> Self {
-        Self::knowing(inquiry, &BTreeMap::new())
+    pub fn of(request: &WaitRequest) -> Self {
+        Self::knowing(request, &BTreeMap::new())
     }
 
     /// `seen` has the history of the Secrets whose change the caller saw for itself.
-    pub fn knowing(inquiry: &Inquiry, seen: &BTreeMap<Id, History>) -> Self {
-        let Inquiry { index, matched, copies, now, .. } = inquiry;
-        let mut clearance = Self { unseen: matched.unfollowed().collect(), ..Self::default() };
+    pub fn knowing(request: &WaitRequest, seen: &BTreeMap<Id, History>) -> Self {
+        let WaitRequest { index, matched, copies, now, .. } = request;
+        let mut result = Self { unseen: matched.unfollowed().collect(), ..Self::default() };
         for id in matched.secrets.iter().filter(|id| !copies.contains_key(id)).chain(copies.keys()) {
-            clearance.secrets.push(FollowedSecret::of(id, index, *now));
+            result.secrets.push(FollowedSecret::of(id, index, *now));
         }
-        clearance.since = match inquiry.since {
+        result.since = match request.since {
             Since::Given(time) => Some(time),
-            Since::LatestChange => clearance
+            Since::LatestChange => result
                 .secrets
                 .iter()
                 .filter(|secret| secret.copy_of.is_none())
@@ -177,12 +177,12 @@ impl Clearance {
             Since::Unknown => None,
         };
         let mut holders = BTreeSet::new();
-        for secret in &clearance.secrets {
-            clearance.blockers.extend(sync::blockers(secret, clearance.since, inquiry));
-            match (&secret.copy_of, inquiry.lags.get(&secret.id)) {
-                (Some(source), Some(lag)) => clearance.blockers.extend(lagging(&secret.id, source, lag)),
+        for secret in &result.secrets {
+            result.blockers.extend(sync::blockers(secret, result.since, request));
+            match (&secret.copy_of, request.lags.get(&secret.id)) {
+                (Some(source), Some(lag)) => result.blockers.extend(lagging(&secret.id, source, lag)),
                 (Some(source), None) => {
-                    clearance.unseen.insert(format!(
+                    result.unseen.insert(format!(
                         "{}: it is a copy of {source}, which is not in sight; ask about that one, with -A",
                         secret.id
                     ));
@@ -191,12 +191,12 @@ impl Clearance {
             }
             let found = pods::of(secret, seen.get(&secret.id), index, *now);
             holders.extend(found.holders);
-            clearance.blockers.extend(found.blockers);
-            clearance.unseen.extend(found.unseen);
+            result.blockers.extend(found.blockers);
+            result.unseen.extend(found.unseen);
         }
-        clearance.pods = holders.len();
-        clearance.blockers.sort_by(|a, b| (a.state, &a.id).cmp(&(b.state, &b.id)));
-        clearance
+        result.pods = holders.len();
+        result.blockers.sort_by(|a, b| (a.state, &a.id).cmp(&(b.state, &b.id)));
+        result
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -6,17 +6,18 @@ use jiff::Timestamp;
 
 use super::Explained;
 use super::consumer::Consumer;
-use crate::model::assessment::Assessment;
+use crate::model::answers::audit::AuditResult;
+use crate::model::credential::secrets::{self, Lag, SecretQuery};
 use crate::model::findings::finding::Finding;
-use crate::model::holders::{self, Lag, Question};
 use crate::model::index::Index;
 use crate::model::index::namespace::secret_names;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::object::Object;
 use crate::model::resource::workload::Workload;
 
-pub struct Topic<'a> {
+pub struct ObjectsToExplain<'a> {
     index: &'a Index,
     /// Each Secret, with the consumers to show for it. Copies come last.
     secrets: Vec<(Id, Vec<&'a Object>)>,
@@ -27,7 +28,7 @@ pub struct Topic<'a> {
     unchecked: Vec<String>,
 }
 
-impl<'a> Topic<'a> {
+impl<'a> ObjectsToExplain<'a> {
     pub fn of_workload(index: &'a Index, id: &Id) -> Option<Self> {
         let workload = index.get(id)?;
         let pods = index.namespace(&id.namespace).pod_group(workload)?.pods;
@@ -42,20 +43,18 @@ impl<'a> Topic<'a> {
         })
     }
 
-    /// `namespace` is empty for all of them. `None` when nothing matches.
-    pub fn of_secrets(index: &'a Index, question: &Question, namespace: &str) -> Option<Self> {
-        let matched = holders::matching(index, question, namespace);
+    /// `None` when nothing matches.
+    pub fn of_secrets(index: &'a Index, question: &SecretQuery, searched: &Namespaces) -> Option<Self> {
+        let matched = secrets::matching(index, question);
         if matched.is_empty() {
             return None;
         }
-        let copies = holders::copies(index, &matched.secrets);
+        let copies = secrets::copies(index, &matched.secrets);
         let sources = matched.secrets.iter().filter(|id| !copies.contains_key(id));
         let with_users = |id: &Id| (id.clone(), index.namespace(&id.namespace).users(&id.name));
         let secrets = sources.chain(copies.keys()).map(with_users).collect();
         let mut unchecked: Vec<_> = matched.unfollowed().collect();
-        if !namespace.is_empty() {
-            unchecked.extend(holders::beyond_namespace(index, &matched.secrets));
-        }
+        unchecked.extend(secrets::beyond_namespace(index, &matched.secrets, searched));
         Some(Self { index, secrets, workload: None, copies, unchecked })
     }
 
@@ -89,7 +88,7 @@ impl<'a> Topic<'a> {
     }
 
     /// Leaves out what concerns the consumers' other Secrets.
-    pub fn assess(&self, now: Timestamp) -> Assessment {
+    pub fn audit(&self, now: Timestamp) -> AuditResult {
         let mut objects: BTreeMap<_, _> = self.consumers().map(|object| (object.id(), object)).collect();
         for (id, _) in &self.secrets {
             let writers = self.index.namespace(&id.namespace).secret(&id.name).writers;
@@ -98,14 +97,14 @@ impl<'a> Topic<'a> {
         }
         let ours: BTreeSet<_> = self.secrets.iter().map(|(id, _)| id).collect();
         let is_ours = |subject: &Id, secret: &str| ours.contains(&Id::new(Kind::Secret, &subject.namespace, secret));
-        let mut assessment = Assessment::of(self.index, objects.into_values(), now);
-        let is_on_topic =
+        let mut result = AuditResult::of(self.index, objects.into_values(), now);
+        let is_asked_about =
             |finding: &Finding| finding.secret.as_ref().is_none_or(|name| is_ours(&finding.subject, name));
-        assessment.findings.retain(is_on_topic);
-        assessment.accepted.retain(|accepted| is_on_topic(&accepted.finding));
-        assessment.draining.retain(|draining| is_ours(&draining.pod, &draining.secret));
-        assessment.unchecked.extend(self.unchecked.iter().cloned());
-        assessment
+        result.findings.retain(is_asked_about);
+        result.accepted.retain(|accepted| is_asked_about(&accepted.finding));
+        result.draining.retain(|draining| is_ours(&draining.pod, &draining.secret));
+        result.unchecked.extend(self.unchecked.iter().cloned());
+        result
     }
 
     /// `rollouts` has the cause of each workload's last rollout.

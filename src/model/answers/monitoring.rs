@@ -20,7 +20,7 @@ use crate::model::findings::evaluate;
 use crate::model::findings::finding::Finding;
 use crate::model::findings::fix::Fix;
 use crate::model::staleness::Freshness;
-use crate::model::staleness::holding::Holding;
+use crate::model::staleness::pods::PodStaleness;
 
 /// Every rotation leaves its consumers stale until Reloader has rolled them, which is no news. So staleness is
 /// reported this long after the change, or the second time while a rollout is under way.
@@ -71,7 +71,7 @@ impl ObjectState {
     /// Those that are not accepted, and were not there before.
     pub fn new_findings<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = &'a Finding> {
         self.evaluation.findings.iter().filter(|finding| {
-            let is_same = |old: &Finding| old.code == finding.code && old.occasion() == finding.occasion();
+            let is_same = |old: &Finding| old.code == finding.code && old.distinguisher() == finding.distinguisher();
             !before.evaluation.findings.iter().any(is_same)
         })
     }
@@ -96,19 +96,19 @@ pub fn look(case: &Case, before: &ObjectState) -> Look {
         unchecked: Vec::new(),
     };
     let mut times = Vec::new();
-    for holding in &case.holdings {
-        let name = &holding.secret.name;
+    for staleness in &case.staleness_by_secret {
+        let name = &staleness.secret.name;
         let was_in_doubt =
             before.old_data_of(name).is_some() || before.unchecked.iter().any(|each| each.secret == *name);
-        state.unchecked.extend(UncheckedPods::of(holding, was_in_doubt));
+        state.unchecked.extend(UncheckedPods::of(staleness, was_in_doubt));
         let is_about_it = |finding: &Finding| finding.code.is_about_old_data() && finding.secret.as_ref() == Some(name);
         let Some(code) = state.evaluation.all().find(|finding| is_about_it(finding)).map(|finding| finding.code) else {
             continue;
         };
         let earlier = before.old_data_of(name);
-        let ends = end_of_patience(case, holding);
+        let ends = end_of_patience(case, staleness);
         if ends.is_none() || earlier.is_some_and(|earlier| earlier.code == code) {
-            state.old_data.push(OldData::of(code, holding, earlier, case));
+            state.old_data.push(OldData::of(code, staleness, earlier, case));
             continue;
         }
         // Until the news is due, what was said before stands.
@@ -130,36 +130,40 @@ pub fn look(case: &Case, before: &ObjectState) -> Look {
     if state.evaluation.all().any(|finding| finding.fix == Fix::FindWhatChangesIt) {
         times.extend(now.checked_add(RECOUNT).ok());
     }
-    Look { transitions: transitions(before, &state, &case.holdings), state, look_again: times.into_iter().min() }
+    Look {
+        transitions: transitions(before, &state, &case.staleness_by_secret),
+        state,
+        look_again: times.into_iter().min(),
+    }
 }
 
 /// `None` once the pods' staleness is worth reporting.
-fn end_of_patience(case: &Case, holding: &Holding) -> Option<Timestamp> {
+fn end_of_patience(case: &Case, staleness: &PodStaleness) -> Option<Timestamp> {
     let is_rolling =
         case.workload().is_some_and(|workload| workload.progress.is_rolling() && workload.rollout_block.is_none());
     let patience = if is_rolling { ROLLOUT } else { REACTION };
-    let changed_at = holding.staying().filter_map(|judged| judged.evidence.change_time()).max()?;
+    let changed_at = staleness.staying().filter_map(|judged| judged.evidence.change_time()).max()?;
     if case.cx.now.duration_since(changed_at).abs() < patience { changed_at.checked_add(patience).ok() } else { None }
 }
 
 impl OldData {
-    fn of(code: Code, holding: &Holding, earlier: Option<&Self>, case: &Case) -> Self {
-        let worst = holding.worst();
-        let behind = holding.staying().filter(|judged| judged.freshness() == worst);
+    fn of(code: Code, staleness: &PodStaleness, earlier: Option<&Self>, case: &Case) -> Self {
+        let worst = staleness.worst();
+        let behind = staleness.staying().filter(|judged| judged.freshness() == worst);
         let first_lacked = behind.filter_map(|judged| judged.evidence.change_time()).min();
         let since =
-            first_lacked.or(holding.change.as_ref().map(|change| change.latest().time())).unwrap_or(case.cx.now);
+            first_lacked.or(staleness.change.as_ref().map(|change| change.latest().time())).unwrap_or(case.cx.now);
         let earlier = earlier.filter(|earlier| earlier.code == code);
         let cause = match code {
-            Code::PossiblyStale => cause::of(holding, case, earlier.and_then(|earlier| earlier.cause)),
+            Code::PossiblyStale => cause::of(staleness, case, earlier.and_then(|earlier| earlier.cause)),
             _ => None,
         };
         let since = earlier.map_or(since, |earlier| earlier.since.min(since));
-        Self { secret: holding.secret.name.clone(), code, since, cause }
+        Self { secret: staleness.secret.name.clone(), code, since, cause }
     }
 }
 
-fn transitions(before: &ObjectState, after: &ObjectState, holdings: &[Holding]) -> Vec<Transition> {
+fn transitions(before: &ObjectState, after: &ObjectState, staleness_by_secret: &[PodStaleness]) -> Vec<Transition> {
     let mut transitions = Vec::new();
     for OldData { secret, code, since, .. } in &after.old_data {
         if before.old_data_of(secret).is_none_or(|earlier| earlier.code != *code) {
@@ -169,7 +173,11 @@ fn transitions(before: &ObjectState, after: &ObjectState, holdings: &[Holding]) 
     }
     for OldData { secret, since, .. } in before.old_data.iter().filter(|old| after.old_data_of(&old.secret).is_none()) {
         // A finding also ends when its Secret is deleted or its check is disabled, and that makes nobody fresh.
-        let to = match holdings.iter().find(|holding| holding.secret.name == *secret).map(Holding::worst) {
+        let to = match staleness_by_secret
+            .iter()
+            .find(|staleness| staleness.secret.name == *secret)
+            .map(PodStaleness::worst)
+        {
             None | Some(Freshness::Fresh) => Freshness::Fresh,
             Some(Freshness::Refreshing) => Freshness::Refreshing,
             Some(_) => Freshness::Unchecked,

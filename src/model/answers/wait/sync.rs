@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Blocker, BlockerState, FollowedSecret, Inquiry, Since};
+use super::{Blocker, BlockerState, FollowedSecret, Since, WaitRequest};
 use crate::model::findings::fix::Fix;
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
 use crate::model::resource::pod_spec::KeysRead;
@@ -11,9 +11,9 @@ use crate::model::resource::secret::SecretWithWriters;
 use crate::model::staleness::history::History;
 use crate::model::staleness::stamp::whole_second;
 
-pub(super) fn blockers(followed: &FollowedSecret, since: Option<Timestamp>, inquiry: &Inquiry) -> Vec<Blocker> {
+pub(super) fn blockers(followed: &FollowedSecret, since: Option<Timestamp>, request: &WaitRequest) -> Vec<Blocker> {
     let id = &followed.id;
-    let secret = inquiry.index.namespace(&id.namespace).secret(&id.name);
+    let secret = request.index.namespace(&id.namespace).secret(&id.name);
     // Kubernetes cuts its times to whole seconds, so a write in the same second as `since` would otherwise never count.
     let since = since.map(whole_second);
     if secret.writers.is_empty() {
@@ -25,20 +25,20 @@ pub(super) fn blockers(followed: &FollowedSecret, since: Option<Timestamp>, inqu
             _ => Vec::new(),
         };
     }
-    let asked_about = &inquiry.matched.writers;
+    let asked_about = &request.matched.writers;
     let mut blockers = Vec::new();
     for writer in secret.writers.iter().filter(|writer| asked_about.is_empty() || asked_about.contains(&writer.id)) {
-        if let Some(message) = why_behind(writer, &secret, followed, since, inquiry) {
+        if let Some(message) = why_behind(writer, &secret, followed, since, request) {
             let fix = if writer.failure.is_some() {
                 Fix::DescribeExternalSecret(writer.id.clone())
             } else if secret.stored.is_some() && never_rewrites(writer, &secret) {
                 Fix::Recreate(id.clone())
             } else {
-                Fix::ForceSync { writer: writer.id.clone(), flags: inquiry.connection.to_owned() }
+                Fix::ForceSync { writer: writer.id.clone(), flags: request.connection.to_owned() }
             };
             blockers.push(Blocker::new(&writer.id, BlockerState::NotSynced, &id.name, message, fix));
-        } else if let (Some(since), Some(fetch)) = (since, inquiry.matched.pinned.get(&writer.id))
-            && last_change_by(fetch, writer, &secret, inquiry.now) < Some(since)
+        } else if let (Some(since), Some(fetch)) = (since, request.matched.pinned.get(&writer.id))
+            && last_change_by(fetch, writer, &secret, request.now) < Some(since)
         {
             let message = format!("it fetches {fetch}, and that data has not changed since {since}");
             blockers.push(Blocker::new(&writer.id, BlockerState::NotSynced, &id.name, message, Fix::MovePin));
@@ -69,7 +69,7 @@ fn why_behind(
     secret: &SecretWithWriters,
     followed: &FollowedSecret,
     since: Option<Timestamp>,
-    inquiry: &Inquiry,
+    request: &WaitRequest,
 ) -> Option<String> {
     let failure = writer.failure.as_ref().map(|reason| format!("it is not Ready ({reason})"));
     let Some(stored) = &secret.stored else {
@@ -77,7 +77,7 @@ fn why_behind(
     };
     let Some(since) = since else { return failure };
     // A sync is dated by its start, which is just before the change that it makes.
-    let made_the_change = matches!(inquiry.since, Since::LatestChange)
+    let made_the_change = matches!(request.since, Since::LatestChange)
         && secret.writers.len() == 1
         && followed.last_change == Some(since);
     if made_the_change {
@@ -89,7 +89,7 @@ fn why_behind(
     }
     match writer.synced_at {
         // It got the value that the user asks about, whatever has gone wrong since.
-        Some(time) if time >= since && matches!(inquiry.since, Since::Given(_)) => None,
+        Some(time) if time >= since && matches!(request.since, Since::Given(_)) => None,
         Some(time) if time >= since => failure,
         _ if failure.is_some() => failure,
         Some(time) => {

@@ -15,7 +15,7 @@ use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::staleness::Freshness;
 use crate::model::staleness::container::{Evidence, JudgedPod};
-use crate::model::staleness::holding::Holding;
+use crate::model::staleness::pods::PodStaleness;
 
 #[derive(Serialize)]
 pub struct Consumer {
@@ -74,7 +74,7 @@ impl Consumer {
         let uses = group.pods.iter().flat_map(|pod| &pod.secret_uses).filter(|used| used.secret == secret.name);
         let reference = group.workload.and_then(|workload| workload.reference(&secret.name));
         let keys = KeysRead::union(uses.map(|used| &used.keys).chain(reference.map(|reference| &reference.keys)));
-        let pods = Holding::of(group, secret.clone(), cx).pods.into_iter().map(PodAge::of).collect();
+        let pods = PodStaleness::of(group, secret.clone(), cx).pods.into_iter().map(PodAge::of).collect();
         let failing = failing_containers(group, &secret.name);
         Self { id: group.id.clone(), restarts, pairing, reason, keys, last_rollout, pods, failing }
     }

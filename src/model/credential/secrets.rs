@@ -9,17 +9,18 @@ use crate::model::reloader::pattern;
 use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::object::Object;
 use crate::model::resource::remote_key::{Fetch, Remote};
 
 #[derive(Clone, Debug)]
-pub enum Question {
+pub enum SecretQuery {
     Secret(Arc<str>),
     ExternalSecret(Arc<str>),
     RemoteKey { key: String, store: Option<String> },
 }
 
-impl fmt::Display for Question {
+impl fmt::Display for SecretQuery {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Secret(name) => write!(f, "Secret {name}"),
@@ -33,7 +34,7 @@ impl fmt::Display for Question {
 }
 
 #[derive(Default)]
-pub struct Matched {
+pub struct MatchedSecrets {
     /// The Secrets that were asked about, whether or not they exist yet.
     pub secrets: BTreeSet<Id>,
     /// The ExternalSecrets that were asked about. Empty when the question names a Secret.
@@ -59,13 +60,12 @@ enum Fetches {
     No,
 }
 
-/// `namespace` is empty for all of them.
-pub fn matching(index: &Index, question: &Question, namespace: &str) -> Matched {
-    let mut matched = Matched::default();
+pub fn matching(index: &Index, question: &SecretQuery) -> MatchedSecrets {
+    let mut matched = MatchedSecrets::default();
     let mut certain = BTreeSet::new();
-    for object in index.objects().filter(|object| namespace.is_empty() || *object.id().namespace == *namespace) {
+    for object in index.objects() {
         match (object, question) {
-            (Object::Secret(secret), Question::Secret(name)) if secret.id.name == *name => {
+            (Object::Secret(secret), SecretQuery::Secret(name)) if secret.id.name == *name => {
                 certain.insert(secret.id.clone());
             }
             (Object::ExternalSecret(writer), _) => {
@@ -81,7 +81,7 @@ pub fn matching(index: &Index, question: &Question, namespace: &str) -> Matched 
                 if let Some(fetch) = pinned_fetch(writer, question) {
                     matched.pinned.insert(writer.id.clone(), fetch.clone());
                 }
-                if !matches!(question, Question::Secret(_)) {
+                if !matches!(question, SecretQuery::Secret(_)) {
                     matched.writers.insert(writer.id.clone());
                 }
             }
@@ -93,11 +93,11 @@ pub fn matching(index: &Index, question: &Question, namespace: &str) -> Matched 
     matched
 }
 
-fn fetches(writer: &ExternalSecret, question: &Question) -> Fetches {
+fn fetches(writer: &ExternalSecret, question: &SecretQuery) -> Fetches {
     let (key, store) = match question {
-        Question::Secret(name) if writer.target.as_ref() == Some(name) => return Fetches::Yes,
-        Question::ExternalSecret(name) if writer.id.name == *name => return Fetches::Yes,
-        Question::RemoteKey { key, store } => (key, store),
+        SecretQuery::Secret(name) if writer.target.as_ref() == Some(name) => return Fetches::Yes,
+        SecretQuery::ExternalSecret(name) if writer.id.name == *name => return Fetches::Yes,
+        SecretQuery::RemoteKey { key, store } => (key, store),
         _ => return Fetches::No,
     };
     let mut answer = Fetches::No;
@@ -111,10 +111,10 @@ fn fetches(writer: &ExternalSecret, question: &Question) -> Fetches {
     answer
 }
 
-fn pinned_fetch<'a>(writer: &'a ExternalSecret, question: &Question) -> Option<&'a Fetch> {
+fn pinned_fetch<'a>(writer: &'a ExternalSecret, question: &SecretQuery) -> Option<&'a Fetch> {
     let is_asked_about = |fetch: &Fetch| match question {
-        Question::RemoteKey { key, .. } => fetch.remote == Remote::RemoteKey(key.as_str().into()),
-        Question::Secret(_) | Question::ExternalSecret(_) => true,
+        SecretQuery::RemoteKey { key, .. } => fetch.remote == Remote::RemoteKey(key.as_str().into()),
+        SecretQuery::Secret(_) | SecretQuery::ExternalSecret(_) => true,
     };
     writer.fetches.iter().find(|fetch| fetch.pinned_version.is_some() && is_asked_about(fetch))
 }
@@ -152,13 +152,16 @@ pub fn copies(index: &Index, secrets: &BTreeSet<Id>) -> BTreeMap<Id, Id> {
 }
 
 /// What keeps a search in one namespace from finding every holder.
-pub fn beyond_namespace(index: &Index, secrets: &BTreeSet<Id>) -> Vec<String> {
+pub fn beyond_namespace(index: &Index, secrets: &BTreeSet<Id>, searched: &Namespaces) -> Vec<String> {
+    if searched.is_all() {
+        return Vec::new();
+    }
     let may_be_mirrored = |id: &&Id| matches!(index.get(id), Some(Object::Secret(secret)) if secret.may_be_mirrored);
     let line = |id| format!("mirrors of {id} in other namespaces, which it allows Reflector to make: add -A");
     secrets.iter().filter(may_be_mirrored).map(line).collect()
 }
 
-impl Matched {
+impl MatchedSecrets {
     pub fn is_empty(&self) -> bool {
         self.secrets.is_empty() && self.without_secret.is_empty()
     }
@@ -197,7 +200,7 @@ mod tests {
             fetching("other", json!({"data": [{"secretKey": "k", "remoteRef": {"key": "prod/db2"}}]})),
         ]);
         let ask = |store: Option<&str>| {
-            matching(&world.index, &Question::RemoteKey { key: "prod/db".into(), store: store.map(Into::into) }, "")
+            matching(&world.index, &SecretQuery::RemoteKey { key: "prod/db".into(), store: store.map(Into::into) })
         };
         assert_eq!((names(ask(None).secrets), names(ask(None).searched)), ("data extract find".into(), "find".into()));
         assert_eq!(names(ask(Some("aws")).secrets), "extract");

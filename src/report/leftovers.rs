@@ -5,25 +5,26 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::text::Page;
-use crate::model::clearance::Blocker;
+use super::{Exit, Status};
+use crate::model::answers::leftovers::Leftovers;
+use crate::model::answers::wait::Blocker;
 use crate::model::findings::fix::Fix;
 use crate::model::resource::id::Id;
-use crate::model::restart::remainder::Remainder;
 use crate::model::restart::state::Outcome;
 use crate::model::text::some_of;
 
 /// What has happened since the plan. It only grows.
 #[derive(Clone, Default)]
-pub struct Course {
+pub struct RolloutLog {
     /// In the order in which they came.
     pub outcomes: Vec<(Id, Outcome)>,
     /// The pods whose old data would go by itself when the rollouts were over, with their owners.
     awaited: Vec<(Id, Vec<Arc<str>>)>,
 }
 
-impl Course {
-    pub fn note_wait(&mut self, remainder: &Remainder) {
-        for blocker in remainder.passing() {
+impl RolloutLog {
+    pub fn note_wait(&mut self, leftovers: &Leftovers) {
+        for blocker in leftovers.passing() {
             if self.awaited.iter().all(|(id, _)| *id != blocker.id) {
                 self.awaited.push((blocker.id.clone(), blocker.pods.clone()));
             }
@@ -42,12 +43,12 @@ impl Course {
 
 pub(super) const NOT_OURS: &str = "secretwire never restarts or deletes its pods";
 
-pub(super) fn render_remainder(page: &mut Page, remainder: &Remainder) {
-    if !remainder.blockers.is_empty() {
+pub(super) fn render_leftovers(page: &mut Page, leftovers: &Leftovers) {
+    if !leftovers.blockers.is_empty() {
         page.blank_line();
         page.line("May still hold old data");
     }
-    for Blocker { id, message, fix, .. } in &remainder.blockers {
+    for Blocker { id, message, fix, .. } in &leftovers.blockers {
         page.paragraph("  ", "    ", format!("{id}: {message}"));
         if *fix == Fix::Wait {
             page.line("    this clears by itself");
@@ -55,8 +56,8 @@ pub(super) fn render_remainder(page: &mut Page, remainder: &Remainder) {
             page.fix("    ", fix);
         }
     }
-    page.section("Could not be judged", &remainder.unseen);
-    if !remainder.is_empty() {
+    page.section("Could not be judged", &leftovers.unseen);
+    if !leftovers.is_empty() {
         page.blank_line();
     }
 }
@@ -71,13 +72,19 @@ pub fn names<'a>(ids: impl IntoIterator<Item = &'a Id>) -> String {
     ids.into_iter().map(Id::to_string).collect::<Vec<_>>().join(", ")
 }
 
-/// What to say on Ctrl-C. The commands finish the job.
-pub fn interruption(left: &BTreeSet<&Id>, commands: &[String]) -> String {
+/// The end of a run that may have left some pod on old data.
+pub fn unfinished(has_failed_requests: bool) -> Status {
+    if has_failed_requests { Status::Error } else { Status::Failure }
+}
+
+/// The end of a run by Ctrl-C. The commands finish the job.
+pub fn interrupted<'a>(left: impl IntoIterator<Item = &'a Id>, commands: &[String]) -> Exit {
+    let left = BTreeSet::from_iter(left);
     let mut message = "interrupted; rollouts that have begun go on.".to_owned();
     if !left.is_empty() {
         message += &format!(" Not shown to be fresh: {}.", names(left.iter().copied()));
     }
-    format!("{message} To finish, run: {}", commands.join(" && "))
+    Status::Interrupted.because(format!("{message} To finish, run: {}", commands.join(" && ")))
 }
 
 impl fmt::Display for Outcome {

@@ -15,7 +15,9 @@ use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::DecodeOptions;
 use crate::model::resource::secret::{Secret, SecretWithWriters};
-use crate::model::restart::renewal::{self, Circumstances, GivenKey, Refusal, Renewal, Renewed, SeenChange};
+use crate::model::restart::rotation::{
+    self, Circumstances, GivenKey, Refusal, RotationMethod, RotationResult, SeenChange,
+};
 use crate::model::restart::sync_windows::SyncWindows;
 use crate::model::staleness::stamp;
 use crate::model::text::count;
@@ -26,7 +28,7 @@ use crate::report::terminal::complain;
 const FORCE_EVERY: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(500);
 
-pub struct SecretRenewal {
+pub struct SecretRotation {
     pub plan: PlannedSecret,
     url: Url,
     /// The whole Secret, as it was when the plan was made.
@@ -35,15 +37,15 @@ pub struct SecretRenewal {
     values: BTreeMap<String, String>,
 }
 
-impl SecretRenewal {
+impl SecretRotation {
     /// The inner error says why this Secret cannot be rotated.
     pub async fn plan(api: &Api, secret: &SecretWithWriters, flags: &ValueFlags) -> Result<Result<Self, Refusal>> {
         let name = &secret.name;
         let Some(id) = secret.stored.as_ref().map(|stored| &stored.id) else { return Ok(Err(Refusal::Missing)) };
         let (url, before) = api.find(id).await?.with_context(|| format!("Secret {name} is gone"))?;
         let circumstances = Circumstances { is_immutable: before["immutable"] == true, has_values: flags.are_given() };
-        let mut renewal = match renewal::choose(secret, circumstances) {
-            Ok(renewal) => renewal,
+        let mut method = match rotation::choose(secret, circumstances) {
+            Ok(method) => method,
             Err(refusal) => return Ok(Err(refusal)),
         };
 
@@ -53,23 +55,23 @@ impl SecretRenewal {
             None => GivenKey::added(key, keys_of(&before["data"])),
         };
         let keys: Vec<_> = values.iter().map(given).collect();
-        if let Renewal::Write(changing) = &mut renewal {
+        if let RotationMethod::Write(changing) = &mut method {
             let differ = keys.iter().filter(|key| key.is_new() || key.replaces_a_value());
             changing.extend(differ.map(|key| key.name.as_str().into()));
             ensure!(!changing.is_empty(), "no new data: Secret {name} already has these values");
         }
 
         let mut windows = Vec::new();
-        for writer in renewal.writers() {
+        for writer in method.writers() {
             let (_, json) = find(api, writer).await?;
             let of_writer = SyncWindows::deserialize(&json["spec"]["syncWindows"]).unwrap_or_default();
             windows.push((writer.clone(), of_writer.syncing(Timestamp::now())));
         }
-        Ok(Ok(Self { plan: PlannedSecret { id: id.clone(), renewal, keys, windows }, url, before, values }))
+        Ok(Ok(Self { plan: PlannedSecret { id: id.clone(), method, keys, windows }, url, before, values }))
     }
 
     /// The time of the change is on the API server's clock, where the Secret tells it.
-    fn changed(&self, after: &Value) -> Renewed {
+    fn changed(&self, after: &Value) -> RotationResult {
         let at = match last_change(after) {
             Some(time) if Some(time) > last_change(&self.before) => time,
             _ => Timestamp::now(),
@@ -77,11 +79,11 @@ impl SecretRenewal {
         let (before, after) = (&self.before["data"], &after["data"]);
         let every_key: BTreeSet<_> = [before, after].into_iter().flat_map(keys_of).collect();
         let keys = every_key.into_iter().filter(|&key| before.get(key) != after.get(key));
-        Renewed::Changed(SeenChange { at, keys: keys.map(|key| key.as_str().into()).collect() })
+        RotationResult::Changed(SeenChange { at, keys: keys.map(|key| key.as_str().into()).collect() })
     }
 }
 
-pub struct Renewer<'a> {
+pub struct Rotator<'a> {
     pub api: &'a Api,
     pub field_manager: &'a str,
     pub timeout: Duration,
@@ -89,34 +91,34 @@ pub struct Renewer<'a> {
     pub wait_command: &'a str,
 }
 
-impl Renewer<'_> {
+impl Rotator<'_> {
     /// Gives what became of each Secret. It is an error if none got new data.
-    pub async fn carry_out(&self, renewals: &[SecretRenewal]) -> Result<Vec<(Id, Renewed)>> {
-        match renewals {
-            [only] if matches!(only.plan.renewal, Renewal::Write(_)) => {
+    pub async fn carry_out(&self, rotations: &[SecretRotation]) -> Result<Vec<(Id, RotationResult)>> {
+        match rotations {
+            [only] if matches!(only.plan.method, RotationMethod::Write(_)) => {
                 Ok(vec![(only.plan.id.clone(), self.write(only).await?)])
             }
-            _ => self.sync_all(renewals).await,
+            _ => self.sync_all(rotations).await,
         }
     }
 
-    async fn write(&self, renewal: &SecretRenewal) -> Result<Renewed> {
-        let version = &renewal.before["metadata"]["resourceVersion"];
-        let patch = json!({"metadata": {"resourceVersion": version}, "data": renewal.values});
-        let url = renewal.url.clone().with("fieldManager", self.field_manager);
-        Ok(renewal.changed(&self.api.patch(&url, &patch).await.context("cannot write the Secret")?))
+    async fn write(&self, planned: &SecretRotation) -> Result<RotationResult> {
+        let version = &planned.before["metadata"]["resourceVersion"];
+        let patch = json!({"metadata": {"resourceVersion": version}, "data": planned.values});
+        let url = planned.url.clone().with("fieldManager", self.field_manager);
+        Ok(planned.changed(&self.api.patch(&url, &patch).await.context("cannot write the Secret")?))
     }
 
-    async fn sync_all(&self, renewals: &[SecretRenewal]) -> Result<Vec<(Id, Renewed)>> {
-        let mut results = vec![Renewed::NotSynced; renewals.len()];
+    async fn sync_all(&self, rotations: &[SecretRotation]) -> Result<Vec<(Id, RotationResult)>> {
+        let mut results = vec![RotationResult::NotSynced; rotations.len()];
         let started = Instant::now();
         let (mut syncs, mut last_round) = (0, Duration::ZERO);
-        while results.contains(&Renewed::NotSynced) && (syncs == 0 || started.elapsed() <= self.timeout) {
+        while results.contains(&RotationResult::NotSynced) && (syncs == 0 || started.elapsed() <= self.timeout) {
             // One that has changed is not forced again, which would make a generator rotate it twice.
             if started.elapsed() >= FORCE_EVERY * syncs {
                 for n in pending(&results) {
-                    if let Err(error) = self.force_sync(&renewals[n]).await {
-                        results[n] = Renewed::Failed(format!("{error:#}"));
+                    if let Err(error) = self.force_sync(&rotations[n]).await {
+                        results[n] = RotationResult::Failed(format!("{error:#}"));
                     }
                 }
                 syncs += 1;
@@ -125,41 +127,41 @@ impl Renewer<'_> {
             sleep(POLL.max(last_round)).await;
             let round = Instant::now();
             for n in pending(&results) {
-                let checked = self.check(&renewals[n], renewal::latest_change(&results)).await;
-                results[n] = checked.unwrap_or_else(|error| Renewed::Failed(format!("{error:#}")));
+                let checked = self.check(&rotations[n], rotation::latest_change(&results)).await;
+                results[n] = checked.unwrap_or_else(|error| RotationResult::Failed(format!("{error:#}")));
             }
             last_round = round.elapsed();
         }
-        let Some(latest_change) = renewal::latest_change(&results) else {
+        let Some(latest_change) = rotation::latest_change(&results) else {
             for result in &results {
-                if let Renewed::Failed(cause) = result {
+                if let RotationResult::Failed(cause) = result {
                     bail!("{cause}");
                 }
             }
             let (timeout, syncs) = (self.timeout, count(syncs as usize, "forced sync"));
-            bail!("no new data after {timeout:?} and {syncs}: {}", self.why_no_data(renewals).await?);
+            bail!("no new data after {timeout:?} and {syncs}: {}", self.why_no_data(rotations).await?);
         };
-        for (renewal, result) in renewals.iter().zip(&results) {
-            if renewals.len() > 1
-                && matches!(result, Renewed::Changed(_) | Renewed::AlreadyCurrent)
-                && let Err(error) = self.sync_a_last_time(renewal, latest_change).await
+        for (planned, result) in rotations.iter().zip(&results) {
+            if rotations.len() > 1
+                && matches!(result, RotationResult::Changed(_) | RotationResult::AlreadyCurrent)
+                && let Err(error) = self.sync_a_last_time(planned, latest_change).await
             {
                 complain(&format!("{error:#}; secretwire wait may hold until its next refresh"));
             }
         }
-        Ok(renewals.iter().map(|renewal| renewal.plan.id.clone()).zip(results).collect())
+        Ok(rotations.iter().map(|planned| planned.plan.id.clone()).zip(results).collect())
     }
 
-    async fn force_sync(&self, renewal: &SecretRenewal) -> Result<()> {
-        for writer in renewal.plan.renewal.writers() {
+    async fn force_sync(&self, planned: &SecretRotation) -> Result<()> {
+        for writer in planned.plan.method.writers() {
             self.force(writer).await?;
         }
         Ok(())
     }
 
-    async fn sync_a_last_time(&self, renewal: &SecretRenewal, latest_change: Timestamp) -> Result<()> {
-        for writer in self.writers(renewal).await? {
-            if renewal::needs_last_sync(&writer, latest_change) {
+    async fn sync_a_last_time(&self, planned: &SecretRotation, latest_change: Timestamp) -> Result<()> {
+        for writer in self.writers(planned).await? {
+            if rotation::needs_last_sync(&writer, latest_change) {
                 self.force(&writer.id).await?;
             }
         }
@@ -174,33 +176,33 @@ impl Renewer<'_> {
     }
 
     /// `provider_changed_by` is when another of the Secrets got the new value, if one has.
-    async fn check(&self, renewal: &SecretRenewal, provider_changed_by: Option<Timestamp>) -> Result<Renewed> {
+    async fn check(&self, planned: &SecretRotation, provider_changed_by: Option<Timestamp>) -> Result<RotationResult> {
         // The ExternalSecrets are read first, because ESO writes the Secret before it reports the sync.
         let mut has_synced = false;
         if let Some(time) = provider_changed_by {
-            has_synced = self.writers(renewal).await?.iter().all(|writer| renewal::has_synced_since(writer, time));
+            has_synced = self.writers(planned).await?.iter().all(|writer| rotation::has_synced_since(writer, time));
         }
-        let current: Value = self.api.get(&renewal.url).await?;
-        Ok(if current["data"] != renewal.before["data"] {
-            renewal.changed(&current)
+        let current: Value = self.api.get(&planned.url).await?;
+        Ok(if current["data"] != planned.before["data"] {
+            planned.changed(&current)
         } else if has_synced {
-            Renewed::AlreadyCurrent
+            RotationResult::AlreadyCurrent
         } else {
-            Renewed::NotSynced
+            RotationResult::NotSynced
         })
     }
 
-    async fn writers(&self, renewal: &SecretRenewal) -> Result<Vec<ExternalSecret>> {
+    async fn writers(&self, planned: &SecretRotation) -> Result<Vec<ExternalSecret>> {
         let mut writers = Vec::new();
-        for id in renewal.plan.renewal.writers() {
+        for id in planned.plan.method.writers() {
             writers.push(ExternalSecret::decode(&find(self.api, id).await?.1, &DecodeOptions::default())?);
         }
         Ok(writers)
     }
 
-    async fn why_no_data(&self, renewals: &[SecretRenewal]) -> Result<String> {
-        for renewal in renewals {
-            for writer in self.writers(renewal).await? {
+    async fn why_no_data(&self, rotations: &[SecretRotation]) -> Result<String> {
+        for planned in rotations {
+            for writer in self.writers(planned).await? {
                 if let Some(reason) = writer.failure {
                     return Ok(format!("{} is not Ready ({reason})", writer.id));
                 }
@@ -218,8 +220,8 @@ async fn find(api: &Api, id: &Id) -> Result<(Url, Value)> {
 }
 
 /// The positions of the Secrets that have yet to sync.
-fn pending(results: &[Renewed]) -> Vec<usize> {
-    (0..results.len()).filter(|&n| results[n] == Renewed::NotSynced).collect()
+fn pending(results: &[RotationResult]) -> Vec<usize> {
+    (0..results.len()).filter(|&n| results[n] == RotationResult::NotSynced).collect()
 }
 
 fn keys_of(data: &Value) -> impl Iterator<Item = &String> {

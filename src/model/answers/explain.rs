@@ -2,8 +2,8 @@
 
 pub mod consumer;
 pub mod keys;
+pub mod objects;
 mod reason;
-pub mod topic;
 
 use std::sync::Arc;
 

@@ -1,10 +1,10 @@
 //! Why pods are possibly stale, which decides whether anyone is alerted.
 
 use crate::model::findings::case::Case;
-use crate::model::instability::would_loop;
+use crate::model::pairing::restart_loop::would_loop;
 use crate::model::policy::Inject;
 use crate::model::staleness::container::{Evidence, JudgedPod};
-use crate::model::staleness::holding::Holding;
+use crate::model::staleness::pods::PodStaleness;
 
 /// From the most to the least alarming.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,12 +37,17 @@ impl DoubtCause {
 }
 
 /// `None` where the doubt is of another sort, as whether a program rereads its files.
-pub(super) fn of(holding: &Holding, case: &Case, earlier: Option<DoubtCause>) -> Option<DoubtCause> {
-    holding.staying().filter_map(|judged| of_pod(judged, holding, case, earlier)).min()
+pub(super) fn of(staleness: &PodStaleness, case: &Case, earlier: Option<DoubtCause>) -> Option<DoubtCause> {
+    staleness.staying().filter_map(|judged| of_pod(judged, staleness, case, earlier)).min()
 }
 
-fn of_pod(judged: &JudgedPod, holding: &Holding, case: &Case, earlier: Option<DoubtCause>) -> Option<DoubtCause> {
-    let (secret, started) = (&holding.secret, judged.secret_use.started?);
+fn of_pod(
+    judged: &JudgedPod,
+    staleness: &PodStaleness,
+    case: &Case,
+    earlier: Option<DoubtCause>,
+) -> Option<DoubtCause> {
+    let (secret, started) = (&staleness.secret, judged.secret_use.started?);
     let written = match judged.evidence {
         Evidence::StartedBeforeCreation(_) => return Some(DoubtCause::Recreated),
         // A rolling restart does not end the doubt about an immutable Secret that was made again.
@@ -69,6 +74,6 @@ fn of_pod(judged: &JudgedPod, holding: &Holding, case: &Case, earlier: Option<Do
         }
     }
     // Where injection is off, a stamp from an earlier phase falls behind at every write.
-    let is_missed = case.cx.inject_mode() == Inject::On && holding.change.as_ref()?.has_missed_write();
+    let is_missed = case.cx.inject_mode() == Inject::On && staleness.change.as_ref()?.has_missed_write();
     Some(if is_missed { DoubtCause::MissedWrite } else { DoubtCause::Unknown })
 }

@@ -5,7 +5,7 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::cluster::Selection;
 use super::resource::Resource;
-use crate::model::holders::Question;
+use crate::model::credential::secrets::SecretQuery;
 use crate::model::resource::kind::Kind;
 use crate::model::text::shell_word;
 
@@ -28,12 +28,12 @@ impl SecretFlags {
         Selection { all_namespaces: self.all_namespaces, selector: None }
     }
 
-    pub fn question(&self, resource: Option<&Resource>) -> Result<Question> {
+    pub fn question(&self, resource: Option<&Resource>) -> Result<SecretQuery> {
         Ok(match (&self.remote_key, resource) {
-            (Some(key), _) => Question::RemoteKey { key: key.clone(), store: self.store.clone() },
-            (None, Some(Resource { kind: Kind::Secret, name })) => Question::Secret(name.as_str().into()),
+            (Some(key), _) => SecretQuery::RemoteKey { key: key.clone(), store: self.store.clone() },
+            (None, Some(Resource { kind: Kind::Secret, name })) => SecretQuery::Secret(name.as_str().into()),
             (None, Some(Resource { kind: Kind::ExternalSecret, name })) => {
-                Question::ExternalSecret(name.as_str().into())
+                SecretQuery::ExternalSecret(name.as_str().into())
             }
             _ => bail!("expected secret/NAME, externalsecret/NAME or --remote-key KEY"),
         })
@@ -41,12 +41,12 @@ impl SecretFlags {
 }
 
 /// The arguments that put the same question to another command.
-pub fn repeated(question: &Question) -> String {
+pub fn repeated(question: &SecretQuery) -> String {
     match question {
-        Question::Secret(name) => shell_word(&format!("secret/{name}")),
-        Question::ExternalSecret(name) => shell_word(&format!("externalsecret/{name}")),
-        Question::RemoteKey { key, store: None } => format!("--remote-key {}", shell_word(key)),
-        Question::RemoteKey { key, store: Some(store) } => {
+        SecretQuery::Secret(name) => shell_word(&format!("secret/{name}")),
+        SecretQuery::ExternalSecret(name) => shell_word(&format!("externalsecret/{name}")),
+        SecretQuery::RemoteKey { key, store: None } => format!("--remote-key {}", shell_word(key)),
+        SecretQuery::RemoteKey { key, store: Some(store) } => {
             format!("--remote-key {} --store {}", shell_word(key), shell_word(store))
         }
     }

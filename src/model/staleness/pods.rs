@@ -12,7 +12,7 @@ use crate::model::policy::Context;
 use crate::model::resource::pod::Pod;
 use crate::model::resource::secret::SecretWithWriters;
 
-pub struct Holding<'a> {
+pub struct PodStaleness<'a> {
     pub secret: SecretWithWriters,
     /// `None` when nothing tells when the Secret changed.
     pub change: Option<SecretChange>,
@@ -32,12 +32,12 @@ pub enum Exemption {
 }
 
 /// It goes by what the pods read, which may not be what their template now says.
-pub fn holdings<'a>(group: &PodGroup<'a>, namespace: &Namespace, cx: &Context) -> Vec<Holding<'a>> {
+pub fn staleness_by_secret<'a>(group: &PodGroup<'a>, namespace: &Namespace, cx: &Context) -> Vec<PodStaleness<'a>> {
     let names: BTreeSet<_> = group.pods.iter().flat_map(|pod| &pod.secret_uses).map(|used| &used.secret).collect();
-    names.into_iter().map(|name| Holding::of(group, namespace.secret(name), cx)).collect()
+    names.into_iter().map(|name| PodStaleness::of(group, namespace.secret(name), cx)).collect()
 }
 
-impl<'a> Holding<'a> {
+impl<'a> PodStaleness<'a> {
     pub fn of(group: &PodGroup<'a>, secret: SecretWithWriters, cx: &Context) -> Self {
         Self::by_change(group, SecretChange::of(group.workload, &secret, cx), secret, cx)
     }

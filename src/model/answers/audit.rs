@@ -69,7 +69,7 @@ pub struct Draining {
 }
 
 #[derive(Default)]
-pub struct Assessment {
+pub struct AuditResult {
     pub findings: BTreeSet<Finding>,
     pub accepted: BTreeSet<Accepted>,
     /// An accepted finding counts here all the same.
@@ -80,16 +80,16 @@ pub struct Assessment {
     pub draining: BTreeSet<Draining>,
 }
 
-impl Assessment {
+impl AuditResult {
     pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now: Timestamp) -> Self {
-        let mut assessment = Self::default();
+        let mut result = Self::default();
         for object in objects {
             let cx = index.context_for_report(&object.id().namespace, now);
             let namespace = index.namespace(cx.namespace);
-            assessment.add(&Case::new(object, &namespace.secrets_of(object), namespace, Audience::Report, &cx));
+            result.add(&Case::new(object, &namespace.secrets_of(object), namespace, Audience::Report, &cx));
         }
-        assessment.patches.sort_by(|a, b| a.id.cmp(&b.id));
-        assessment
+        result.patches.sort_by(|a, b| a.id.cmp(&b.id));
+        result
     }
 
     fn add(&mut self, case: &Case) {
@@ -99,10 +99,10 @@ impl Assessment {
             self.count_pairing(workload, case);
         }
         self.unchecked.extend(left_out::of_case(case));
-        for holding in case.holdings.iter().filter(|holding| cx.is_managed(&holding.secret)) {
+        for staleness in case.staleness_by_secret.iter().filter(|staleness| cx.is_managed(&staleness.secret)) {
             let draining =
-                |judged: &JudgedPod| Draining { pod: judged.pod.id.clone(), secret: holding.secret.name.clone() };
-            self.draining.extend(holding.draining().map(draining));
+                |judged: &JudgedPod| Draining { pod: judged.pod.id.clone(), secret: staleness.secret.name.clone() };
+            self.draining.extend(staleness.draining().map(draining));
         }
         let has = |code| evaluation.all().any(|finding| finding.code == code);
         if has(Code::Stale) {

@@ -14,7 +14,7 @@ use crate::model::resource::id::Id;
 use crate::model::staleness::Freshness;
 use crate::model::staleness::container::JudgedPod;
 use crate::model::staleness::history::History;
-use crate::model::staleness::holding::Holding;
+use crate::model::staleness::pods::PodStaleness;
 use crate::model::text::{count, some_of};
 
 /// How long a kubelet may take to report that a container has started.
@@ -34,29 +34,29 @@ pub(super) fn of(followed: &FollowedSecret, seen: Option<&History>, index: &Inde
     let namespace = index.namespace(namespace);
     let mut found = Found::default();
     for group in namespace.readers(name).into_iter().filter_map(|subject| namespace.pod_group(subject)) {
-        let holding = match seen {
-            Some(history) => Holding::by_history(&group, namespace.secret(name), history, &cx),
-            None => Holding::of(&group, namespace.secret(name), &cx),
+        let staleness = match seen {
+            Some(history) => PodStaleness::by_history(&group, namespace.secret(name), history, &cx),
+            None => PodStaleness::of(&group, namespace.secret(name), &cx),
         };
-        found.holders.extend(holding.pods.iter().map(|judged| judged.pod.id.clone()));
-        found.blockers.extend(blockers(&group, &holding, &cx));
+        found.holders.extend(staleness.pods.iter().map(|judged| judged.pod.id.clone()));
+        found.blockers.extend(blockers(&group, &staleness, &cx));
         found.blockers.extend(starting(&group, followed, now));
-        found.unseen.extend(unjudged(&holding));
+        found.unseen.extend(unjudged(&staleness));
     }
     found
 }
 
 /// The running and draining pods of one group that may hold older data.
-pub fn blockers(group: &PodGroup, holding: &Holding, cx: &Context) -> Vec<Blocker> {
+pub fn blockers(group: &PodGroup, staleness: &PodStaleness, cx: &Context) -> Vec<Blocker> {
     let states = [BlockerState::Stale, BlockerState::PossiblyStale, BlockerState::Draining, BlockerState::Refreshing];
-    states.into_iter().filter_map(|state| in_state(state, group, holding, cx)).collect()
+    states.into_iter().filter_map(|state| in_state(state, group, staleness, cx)).collect()
 }
 
 /// The pods of which nothing tells, in words.
-pub fn unjudged(holding: &Holding) -> Vec<String> {
-    let unchecked = holding.staying().filter(|judged| judged.freshness() == Freshness::Unchecked);
+pub fn unjudged(staleness: &PodStaleness) -> Vec<String> {
+    let unchecked = staleness.staying().filter(|judged| judged.freshness() == Freshness::Unchecked);
     unchecked
-        .map(|judged| format!("{}: it {}", judged.pod.id, judged.evidence.describe(&holding.secret.name)))
+        .map(|judged| format!("{}: it {}", judged.pod.id, judged.evidence.describe(&staleness.secret.name)))
         .collect()
 }
 
@@ -71,8 +71,8 @@ fn state_of(judged: &JudgedPod) -> Option<BlockerState> {
     }
 }
 
-fn in_state(state: BlockerState, group: &PodGroup, holding: &Holding, cx: &Context) -> Option<Blocker> {
-    let pods: Vec<_> = holding.pods.iter().filter(|judged| state_of(judged) == Some(state)).collect();
+fn in_state(state: BlockerState, group: &PodGroup, staleness: &PodStaleness, cx: &Context) -> Option<Blocker> {
+    let pods: Vec<_> = staleness.pods.iter().filter(|judged| state_of(judged) == Some(state)).collect();
     let example = pods.iter().max_by_key(|judged| judged.evidence.change_time())?;
     let names: Vec<_> = pods.iter().map(|judged| judged.pod.id.name.clone()).collect();
     let who = match &names[..] {
@@ -80,17 +80,17 @@ fn in_state(state: BlockerState, group: &PodGroup, holding: &Holding, cx: &Conte
         _ => format!("each of {} ({})", count(names.len(), "pod"), some_of(&names)),
     };
     let terminating = if state == BlockerState::Draining { " is terminating, and" } else { "" };
-    let message = format!("{who}{terminating} {}", example.evidence.describe(&holding.secret.name));
+    let message = format!("{who}{terminating} {}", example.evidence.describe(&staleness.secret.name));
     let fix = if matches!(state, BlockerState::Draining | BlockerState::Refreshing) {
         Fix::Wait
     } else {
-        remedy(group, holding, cx)
+        remedy(group, staleness, cx)
     };
     let keys: BTreeSet<_> = pods.iter().flat_map(|judged| &judged.keys).cloned().collect();
     Some(Blocker {
         pods: names,
         keys: keys.into_iter().collect(),
-        ..Blocker::new(group.id, state, &holding.secret.name, message, fix)
+        ..Blocker::new(group.id, state, &staleness.secret.name, message, fix)
     })
 }
 

@@ -12,13 +12,13 @@ use crate::model::resource::object::Object;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::Freshness;
 use crate::model::staleness::container::Evidence;
-use crate::model::staleness::holding::{Exemption, Holding, holdings};
+use crate::model::staleness::pods::{Exemption, PodStaleness, staleness_by_secret};
 use crate::model::text::{count, some_of};
 
 pub(super) fn of_case(case: &Case) -> Vec<String> {
     let mut lines = case.workload().map(|workload| of_workload(workload, case)).unwrap_or_default();
-    for holding in &case.holdings {
-        lines.extend(of_holding(holding, case));
+    for staleness in &case.staleness_by_secret {
+        lines.extend(of_staleness(staleness, case));
     }
     lines
 }
@@ -47,16 +47,16 @@ fn kind_not_covered(id: &Id) -> String {
     format!("{id}: it consumes a managed Secret, and its kind is not in --workloads")
 }
 
-fn of_holding(holding: &Holding, case: &Case) -> Option<String> {
-    let (id, name) = (case.object.id(), &holding.secret.name);
+fn of_staleness(staleness: &PodStaleness, case: &Case) -> Option<String> {
+    let (id, name) = (case.object.id(), &staleness.secret.name);
     let secret = Id::new(Kind::Secret, &id.namespace, name);
-    if holding.secret.stored.is_none() {
+    if staleness.secret.stored.is_none() {
         // Our wiring shows that the workload once had a managed Secret.
-        let was_managed = holding.secret.is_known() || case.workload().is_some_and(Workload::is_wired);
+        let was_managed = staleness.secret.is_known() || case.workload().is_some_and(Workload::is_wired);
         let is_gone = was_managed && case.cx.visibility.secrets;
         return is_gone.then(|| format!("{id}: staleness for Secret {name}, which does not exist"));
     }
-    match holding.exemption {
+    match staleness.exemption {
         Some(Exemption::NotManaged) => None,
         Some(Exemption::NotCovered) if !case.cx.policy.workloads.contains(&id.kind) => Some(kind_not_covered(id)),
         Some(Exemption::NotCovered) => {
@@ -69,9 +69,9 @@ fn of_holding(holding: &Holding, case: &Case) -> Option<String> {
             Some(format!("{id}: staleness, as it has secretwire.dev/rotation-check: disabled"))
         }
         None => {
-            let judged = holding.staying().find(|judged| judged.freshness() == Freshness::Unchecked)?;
+            let judged = staleness.staying().find(|judged| judged.freshness() == Freshness::Unchecked)?;
             Some(match judged.evidence {
-                Evidence::NoRecordOfWrites if holding.secret.stored.as_ref()?.bound.is_none() => {
+                Evidence::NoRecordOfWrites if staleness.secret.stored.as_ref()?.bound.is_none() => {
                     format!("{secret}: staleness, as no field manager owns its data")
                 }
                 Evidence::NoRecordOfWrites => {
@@ -97,12 +97,16 @@ pub fn unmanaged_changes<'a>(
         if group.pods.iter().flat_map(|pod| pod.secrets()).all(|name| cx.is_managed(&namespace.secret(name))) {
             continue;
         }
-        for holding in holdings(&group, namespace, &cx) {
-            if holding.exemption == Some(Exemption::NotManaged)
-                && holding.staying().any(|judged| judged.evidence.change_time().is_some())
-                && let Some(producer) = holding.secret.stored.as_ref().and_then(|stored| stored.producers.iter().next())
+        for staleness in staleness_by_secret(&group, namespace, &cx) {
+            if staleness.exemption == Some(Exemption::NotManaged)
+                && staleness.staying().any(|judged| judged.evidence.change_time().is_some())
+                && let Some(producer) =
+                    staleness.secret.stored.as_ref().and_then(|stored| stored.producers.iter().next())
             {
-                by_flag.entry(producer.name()).or_default().insert(format!("{}/{}", cx.namespace, holding.secret.name));
+                by_flag
+                    .entry(producer.name())
+                    .or_default()
+                    .insert(format!("{}/{}", cx.namespace, staleness.secret.name));
             }
         }
     }

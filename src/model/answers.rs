@@ -1,0 +1,8 @@
+//! What each command has to say. These modules only gather the answers of the rest of the model.
+
+pub mod audit;
+pub mod explain;
+pub mod leftovers;
+pub mod monitoring;
+pub mod scope;
+pub mod wait;

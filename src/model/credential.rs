@@ -1,0 +1,3 @@
+//! Which Secrets and keys hold one credential.
+
+pub mod secrets;
