@@ -23,6 +23,7 @@
 pub mod admission;
 pub mod answers;
 pub mod credential;
+pub mod effect;
 pub mod findings;
 pub mod index;
 pub mod pairing;

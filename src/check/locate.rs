@@ -45,7 +45,11 @@ pub fn locate<'a>(
         let (origin, rendered) = (definition.place.origin, definition.rendered.as_ref());
         let subject = rendered.map(|_| finding.subject.clone());
         let key = (origin, subject, finding.code, finding.annotation, finding.distinguisher());
-        let obstacle = if rendered.is_some_and(|rendered| !rendered.is_editable) {
+        let obstacle = if matches!(finding.fix, Fix::Regenerates { .. }) {
+            Some(
+                "any edit makes its generator replace the value; annotate the Secret in the cluster, or edit at a planned rotation",
+            )
+        } else if rendered.is_some_and(|rendered| !rendered.is_editable) {
             Some("it cannot be placed for certain in what renders the object")
         } else if unwanted.get(&origin).is_some_and(|codes| codes.contains(&finding.code)) {
             Some("the object is also rendered in a way that does not need it")

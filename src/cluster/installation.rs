@@ -24,6 +24,9 @@ pub struct Installed {
     pub namespace: String,
     /// The container that runs `serve`.
     pub container: Value,
+    /// It is not scaled to zero, and the API server is not known to lack its mutating configuration.
+    pub is_in_service: bool,
+    pub has_ready_pod: bool,
 }
 
 /// `None` when nothing is installed, or the user may not read it.
@@ -31,17 +34,24 @@ pub struct Installed {
 /// Only an administrator can write the webhook configuration, so a look-alike in a tenant's namespace is never taken.
 pub async fn find(api: &Api) -> Result<Option<Installed>> {
     let [mutating, _] = webhook_configurations();
-    let configuration = read_if_allowed(api, mutating.join(NAME)).await?;
+    let configuration = api.get(&mutating.join(NAME)).await;
+    let is_registered = !configuration.as_ref().is_err_and(|error| error.is(404));
+    let configuration = null_if_unseen(configuration)?;
     let named = webhooks(&configuration).find_map(|webhook| webhook["clientConfig"]["service"]["namespace"].as_str());
     let namespace = named.unwrap_or(USUAL_NAMESPACE).to_owned();
-    let deployment = read_if_allowed(api, Url::collection("apps/v1", "deployments", &namespace).join(NAME)).await?;
+    let deployment = null_if_unseen(api.get(&Url::collection("apps/v1", "deployments", &namespace).join(NAME)).await)?;
     let mut containers = deployment["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten();
     let container = containers.find(|container| container["name"] == NAME);
-    Ok(container.map(|container| Installed { namespace, container: container.clone() }))
+    Ok(container.map(|container| Installed {
+        namespace,
+        container: container.clone(),
+        is_in_service: is_registered && deployment["spec"]["replicas"] != 0,
+        has_ready_pod: deployment["status"]["readyReplicas"].as_u64() > Some(0),
+    }))
 }
 
-async fn read_if_allowed(api: &Api, url: Url) -> Result<Value> {
-    match api.get(&url).await {
+fn null_if_unseen(read: Result<Value>) -> Result<Value> {
+    match read {
         Err(error) if error.is(403) || error.is(404) => Ok(Value::Null),
         read => read,
     }

@@ -1,6 +1,6 @@
 //! `secretwire audit`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -13,7 +13,7 @@ use crate::model::answers::audit::{AuditResult, impact, left_out};
 use crate::model::answers::explain::objects::ObjectsToExplain;
 use crate::model::findings::code::Code;
 use crate::model::findings::fix::Fix;
-use crate::model::policy::Inject;
+use crate::model::policy::{Inject, Policy};
 use crate::model::resource::kind::Kind;
 use crate::report::audit::{AuditReport, NextStep};
 use crate::report::{Details, Format, Report};
@@ -41,14 +41,14 @@ pub async fn run(args: Args) -> Result<Report> {
     let session = Session::open(&args.cluster, &args.selection).await?;
     let is_default = |kind: &Kind| kind.is_covered_by_default();
     let others = Kind::with_pod_template().filter(|kind| !is_default(kind));
-    let Inherited { policy, from_installation } = session.inherit(&args.coverage, args.inject).await?;
+    let Inherited { policy, from_installation, doubt } = session.inherit(&args.coverage, args.inject).await?;
     let mut snapshot = session.full_snapshot(policy, others).await?;
     snapshot.read_keys(&session.api, &session.namespace).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
     let subjects = || snapshot.objects(&session.namespace);
     let mut origin = session.origin(&index.policy, from_installation, now);
     let mut result = AuditResult::of(index, subjects(), now);
-    result.unchecked.extend(snapshot.unchecked.iter().cloned());
+    result.unchecked.extend(snapshot.unchecked.iter().cloned().chain(doubt));
     result.unchecked.extend(left_out::unmanaged_changes(index, subjects(), now));
     if session.namespace.is_all() {
         let skipped = left_out::skipped_namespaces(index);
@@ -67,26 +67,36 @@ pub async fn run(args: Args) -> Result<Report> {
         impact: (args.inject == Inject::On).then(|| impact::of(index, subjects(), now)),
         secrets,
         staleness_checked: index.visibility.pods && index.visibility.secrets,
-        next_steps: next_steps(&result, &session, &index.policy.flags, args.inject),
+        next_steps: next_steps(&result, &session, &index.policy, args.inject),
     };
     let report = Report::new(result, Details::Audit(audit)).with_origin(origin);
     Ok(report.in_format(args.output).failing_on(args.fail_on.least_severity(), args.fail_on.strict))
 }
 
-/// `coverage` holds the flags that make another command cover the same cluster, Secrets and workloads.
-fn next_steps(result: &AuditResult, session: &Session, coverage: &str, inject: Inject) -> Vec<NextStep> {
+fn next_steps(result: &AuditResult, session: &Session, policy: &Policy, inject: Inject) -> Vec<NextStep> {
+    let coverage = &policy.flags;
     let flags = session.selection() + coverage;
     let findings = &result.findings;
     let has = |code| findings.iter().any(|finding| finding.code == code);
-    let can_clear = |code| findings.iter().any(|f| f.code == code && matches!(f.fix, Fix::Restart { .. }));
-
+    let restart = |code| {
+        let clearable =
+            findings.iter().filter(|finding| finding.code == code && matches!(finding.fix, Fix::Restart { .. }));
+        let mut kinds: BTreeSet<_> = clearable.map(|finding| finding.subject.kind).collect();
+        if kinds.iter().all(|kind| policy.workloads.contains(kind)) {
+            return (!kinds.is_empty()).then(|| format!("secretwire restart {flags}"));
+        }
+        // A stale Rollout is reported although `--workloads` does not name its kind.
+        kinds.extend(&policy.workloads);
+        let plurals: Vec<_> = kinds.iter().map(|kind| kind.info().plural).collect();
+        Some(format!("secretwire restart {flags} --workloads {}", plurals.join(",")))
+    };
     let mut steps = Vec::new();
     let mut suggest = |purpose, command| steps.push(NextStep { purpose, command });
-    if can_clear(Code::Stale) {
-        suggest("Restart the stale workloads", format!("secretwire restart {flags}"));
+    if let Some(command) = restart(Code::Stale) {
+        suggest("Restart the stale workloads", command);
     }
-    if can_clear(Code::PossiblyStale) {
-        suggest("Clear the possibly stale", format!("secretwire restart {flags} --possibly-stale"));
+    if let Some(command) = restart(Code::PossiblyStale) {
+        suggest("Clear the possibly stale", command + " --possibly-stale");
     }
     if inject == Inject::Off && (has(Code::MissingSearch) || has(Code::MissingMatch)) {
         suggest("See what injection would fix", format!("secretwire audit {flags} --inject on"));

@@ -45,7 +45,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Report> {
     let session = Session::open(&args.cluster, &args.secrets.selection()).await?;
-    let Inherited { mut policy, from_installation } = session.inherit(&args.coverage, Inject::Off).await?;
+    let Inherited { mut policy, from_installation, doubt } = session.inherit(&args.coverage, Inject::Off).await?;
     let workload = args.resource.as_ref().filter(|resource| resource.kind.is_wirable());
     let workload = workload.map(|resource| Id::new(resource.kind, session.namespace.api_name(), &resource.name));
     if let Some(id) = &workload {
@@ -81,7 +81,7 @@ pub async fn run(args: Args) -> Result<Report> {
         copies::compare(&session.api, &to_explain.copies).await.context("cannot compare a Secret with its copies")?;
     let rollouts = last_rollouts(&session.api, to_explain.workloads(), now).await;
     let mut result = to_explain.audit(now);
-    result.unchecked.extend(snapshot.unchecked.iter().cloned());
+    result.unchecked.extend(snapshot.unchecked.iter().cloned().chain(doubt));
 
     let explain = Explain {
         question: asked,

@@ -20,7 +20,7 @@ use crate::model::answers::audit::{AuditResult, left_out};
 use crate::model::answers::leftovers::{Leftovers, RestartScope};
 use crate::model::answers::scope::Scope;
 use crate::model::index::Index;
-use crate::model::policy::{Inject, Policy};
+use crate::model::policy::Policy;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
@@ -71,7 +71,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let session = Session::open(&args.cluster, &args.selection).await?;
     let id = |resource: &Resource| Id::new(resource.kind, session.namespace.api_name(), &resource.name);
     let named: BTreeSet<_> = args.workloads_by_name.iter().map(id).collect();
-    let mut policy = args.coverage.for_command(Inject::Off)?;
+    let mut policy = session.policy_for_writing(args.coverage).await?;
     for id in &named {
         if !policy.workloads.contains(&id.kind) {
             policy.workloads.push(id.kind);
@@ -85,7 +85,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         bail!("there is no {id} that you may list");
     }
     let now = Timestamp::now();
-    let (mut restarts, unchecked) = request.plan(&snapshot, args.consent.dry_run, now).await;
+    let (mut restarts, unchecked) = request.plan(&snapshot, args.consent.dry_run, now);
     let restartable = restarts.stale.iter().filter(|workload| workload.reason_to_leave.is_none());
     let targets: Vec<_> = restartable.map(|workload| workload.target.clone()).collect();
     let planned: Vec<_> = targets.iter().map(|target| target.id.clone()).collect();
@@ -185,7 +185,7 @@ impl RestartRequest {
     }
 
     /// Also gives what could not be checked.
-    async fn plan(&self, snapshot: &Snapshot, dry_run: bool, now: Timestamp) -> (Restarts, BTreeSet<String>) {
+    fn plan(&self, snapshot: &Snapshot, dry_run: bool, now: Timestamp) -> (Restarts, BTreeSet<String>) {
         let Self { session, policy, .. } = self;
         let AuditResult { counts, mut unchecked, .. } = AuditResult::of(&snapshot.index, self.objects(snapshot), now);
         unchecked.extend(snapshot.unchecked.iter().cloned());
@@ -207,7 +207,7 @@ impl RestartRequest {
         let restarts = Restarts {
             place: scope.place(),
             coverage: scope.coverage(),
-            wider_command: session.wider_coverage(policy).await.map(|flags| self.command(&flags)),
+            wider_command: session.wider_coverage(policy).map(|flags| self.command(&flags)),
             choice,
             threshold: self.threshold,
             dry_run,

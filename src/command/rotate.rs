@@ -28,7 +28,7 @@ use crate::flags::secret_query::SecretFlags;
 use crate::flags::values::parse_duration;
 use crate::model::answers::leftovers::Leftovers;
 use crate::model::index::Index;
-use crate::model::policy::Inject;
+
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -70,7 +70,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     }
     let question = args.secrets.question(args.resource.as_ref())?;
     let session = Session::open(&args.cluster, &args.secrets.selection()).await?;
-    let request = RotationRequest { session, question, policy: args.coverage.for_command(Inject::Off)? };
+    let request = RotationRequest { policy: session.policy_for_writing(args.coverage).await?, session, question };
     let (session, pacing) = (&request.session, &args.pacing);
     let mut snapshot = request.read().await?;
     let (index, matched) = (&snapshot.index, request.matching(&snapshot)?);
@@ -82,7 +82,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         |flags: &str| request.command("rotate", &format!("{}{flags}{}", args.values.repeated(), pacing.repeated()));
     let mut rotation = RotationReport {
         place: session.namespace.to_string(),
-        wider_command: session.wider_coverage(&request.policy).await.map(|flags| with_coverage(&flags)),
+        wider_command: session.wider_coverage(&request.policy).map(|flags| with_coverage(&flags)),
         secrets: rotations.iter().map(|planned| planned.plan.clone()).collect(),
         refused,
         consumers: consumers::plan(&planned, index, now),

@@ -11,7 +11,8 @@ use crate::cluster::api::Api;
 use crate::cluster::installation::{self, Installed};
 use crate::cluster::snapshot::{Snapshot, SnapshotRequest};
 use crate::flags::cluster::{ClusterFlags, Selection};
-use crate::flags::inherited::GivenCoverage;
+use crate::flags::coverage::Coverage;
+use crate::flags::inherited::{GivenCoverage, mode_of_container};
 use crate::model::answers::scope::Scope;
 use crate::model::policy::{Inject, Policy, Validate};
 use crate::model::resource::kind::Kind;
@@ -33,6 +34,8 @@ pub struct Session {
 pub struct Inherited {
     pub policy: Policy,
     pub from_installation: bool,
+    /// What is taken on trust of the installation, in words.
+    pub doubt: Option<String>,
 }
 
 impl Session {
@@ -55,23 +58,44 @@ impl Session {
 
     /// Takes the flags that were not given from the installed secretwire, where the user may read its Deployment.
     pub async fn inherit(&self, given: &GivenCoverage, inject: Inject) -> Result<Inherited> {
-        let Some(Installed { namespace, container }) = self.installation().await? else {
-            return Ok(Inherited { policy: given.parse()?.for_command(inject)?, from_installation: false });
+        let Some(installed) = installation::find(&self.api).await.context("cannot look for an installed secretwire")?
+        else {
+            return Ok(Inherited {
+                policy: given.parse()?.for_command(inject)?,
+                from_installation: false,
+                doubt: None,
+            });
         };
-        let coverage = given.or(GivenCoverage::of_container(&container)).parse();
-        let coverage =
-            coverage.with_context(|| format!("the secretwire in namespace {namespace} may be a newer release"))?;
-        Ok(Inherited { policy: coverage.policy(&namespace, inject, Validate::Warn)?, from_installation: true })
+        let Installed { namespace, container, is_in_service, has_ready_pod } = installed;
+        let its_own = GivenCoverage::of_container(&container);
+        let is_newer = || format!("the secretwire in namespace {namespace} may be a newer release");
+        let mut policy =
+            given.or(its_own.clone()).parse().with_context(is_newer)?.policy(&namespace, inject, Validate::Warn)?;
+
+        // The user's flags may stand in for one that this release cannot read.
+        if let (Ok(coverage), true) = (its_own.parse(), is_in_service) {
+            let inject = mode_of_container(&container, "inject", "SECRETWIRE_INJECT").unwrap_or(Inject::On);
+            policy.webhook = Some(Arc::new(coverage.policy(&namespace, inject, Validate::Warn)?));
+        }
+        let doubt = (policy.webhook.is_some() && !has_ready_pod).then(|| {
+            format!("whether the webhook annotates each write: secretwire has no ready pod in namespace {namespace}")
+        });
+        Ok(Inherited { policy, from_installation: true, doubt })
     }
 
-    /// For a command that writes, and so keeps its own defaults: the flags of an installation that covers more.
-    pub async fn wider_coverage(&self, own: &Policy) -> Option<String> {
-        let Inherited { policy, from_installation } = self.inherit(&GivenCoverage::default(), own.inject).await.ok()?;
-        (from_installation && policy.covers_more_than(own)).then(|| policy.flags + &self.connection)
+    /// A command that writes keeps its own defaults, and only takes note of what the installed webhook does.
+    pub async fn policy_for_writing(&self, coverage: Coverage) -> Result<Policy> {
+        let inherited = self.inherit(&GivenCoverage::default(), Inject::Off).await.ok();
+        Ok(Policy {
+            webhook: inherited.and_then(|inherited| inherited.policy.webhook),
+            ..coverage.for_command(Inject::Off)?
+        })
     }
 
-    async fn installation(&self) -> Result<Option<Installed>> {
-        installation::find(&self.api).await.context("cannot look for an installed secretwire")
+    /// The flags of an installation that covers more.
+    pub fn wider_coverage(&self, own: &Policy) -> Option<String> {
+        let installed = own.webhook.as_ref().filter(|installed| installed.covers_more_than(own))?;
+        Some(format!("{}{}", installed.flags, self.connection))
     }
 
     /// Where and when a report was made, and what it covers.

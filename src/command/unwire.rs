@@ -14,7 +14,7 @@ use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::consent::Consent;
 use crate::flags::coverage::Coverage;
-use crate::model::policy::Inject;
+
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -49,7 +49,7 @@ pub struct Args {
 pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let session = Session::open(&args.cluster, &args.selection).await?;
     let kinds = Kind::wirable().chain([Kind::Secret]);
-    let snapshot = session.snapshot(args.coverage.for_command(Inject::Off)?, kinds).await?;
+    let snapshot = session.snapshot(session.policy_for_writing(args.coverage).await?, kinds).await?;
     let decode_options = &snapshot.index.reloader.decode_options;
     let is_target = |object: &&Object| snapshot.selects(object.id()) && !ours(object, decode_options).is_empty();
     let mut targets: Vec<_> = snapshot.index.objects().filter(is_target).map(Object::id).cloned().collect();
@@ -60,7 +60,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         format!("{} objects were left wired, as the key of their search or match is not known", unclear.len());
     ensure!(unclear.is_empty() || !targets.is_empty(), left_wired);
 
-    let wider = session.wider_coverage(&snapshot.index.policy).await;
+    let wider = session.wider_coverage(&snapshot.index.policy);
     let unwire = Unwire {
         wider_command: wider.map(|flags| format!("secretwire unwire {}{flags}", session.selection())),
         place: session.namespace.to_string(),

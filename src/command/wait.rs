@@ -72,7 +72,7 @@ pub async fn run(args: Args) -> Result<Report> {
         (None, _) => Since::Unknown,
     };
     let session = Session::open(&args.cluster, &args.secrets.selection()).await?;
-    let Inherited { mut policy, from_installation } = session.inherit(&args.coverage, Inject::Off).await?;
+    let Inherited { mut policy, from_installation, .. } = session.inherit(&args.coverage, Inject::Off).await?;
     policy.flags += &session.connection;
     let watcher = Watcher { session, policy, question, since };
     let result = watcher.until_clear(deadline).await?;

@@ -147,6 +147,7 @@ impl Coverage {
             inject,
             validate,
             rotation_check: true,
+            webhook: None,
             flags,
             reloader: self.reloader.declared()?,
         })

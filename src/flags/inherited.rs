@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, ValueEnum};
 use serde_json::Value;
 
 use super::coverage::Coverage;
@@ -22,18 +22,9 @@ fn coverage_command() -> Command {
 impl GivenCoverage {
     /// As `serve` takes them from its container's arguments and variables.
     pub fn of_container(container: &Value) -> Self {
-        let items = |field: &str| container[field].as_array().into_iter().flatten();
-        let words: Vec<_> = items("command").chain(items("args")).filter_map(Value::as_str).collect();
         let mut given = BTreeMap::new();
         for flag in coverage_command().get_arguments() {
-            let (Some(long), Some(variable)) = (flag.get_long(), flag.get_env()) else { continue };
-            let from_variable = items("env").rfind(|entry| entry["name"].as_str() == variable.to_str());
-            let from_words = values_among(&words, flag, long);
-            if !from_words.is_empty() {
-                given.insert(long.to_owned(), from_words.join(","));
-            } else if let Some(value) = from_variable.and_then(|entry| entry["value"].as_str()) {
-                given.insert(long.to_owned(), value.to_owned());
-            }
+            given.extend(flag.get_long().map(str::to_owned).zip(setting(container, flag)));
         }
         Self(given)
     }
@@ -58,6 +49,24 @@ impl GivenCoverage {
         let parsed = command.try_get_matches_from(words).and_then(|matches| Coverage::from_arg_matches(&matches));
         parsed.map_err(|error| anyhow::anyhow!(first_line(&error))).context("its flags cannot be read")
     }
+}
+
+/// As `serve` takes one flag from its container's arguments and variables.
+fn setting(container: &Value, flag: &Arg) -> Option<String> {
+    let items = |field: &str| container[field].as_array().into_iter().flatten();
+    let words: Vec<_> = items("command").chain(items("args")).filter_map(Value::as_str).collect();
+    let from_words = values_among(&words, flag, flag.get_long()?);
+    if !from_words.is_empty() {
+        return Some(from_words.join(","));
+    }
+    let variable = flag.get_env()?.to_str();
+    Some(items("env").rfind(|entry| entry["name"].as_str() == variable)?["value"].as_str()?.to_owned())
+}
+
+/// One of the modes that the installed `serve` runs in. `None` where it has the default.
+pub fn mode_of_container<T: ValueEnum>(container: &Value, long: &'static str, variable: &'static str) -> Option<T> {
+    let flag = Arg::new(long).long(long).env(variable).action(ArgAction::Set);
+    T::from_str(&setting(container, &flag)?, true).ok()
 }
 
 fn first_line(error: &clap::Error) -> String {

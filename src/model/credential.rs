@@ -1,3 +1,4 @@
 //! Which Secrets and keys hold one credential.
 
+pub mod feeds;
 pub mod secrets;

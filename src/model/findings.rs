@@ -14,6 +14,7 @@ pub mod missing_match;
 mod bad_pattern;
 mod bad_value;
 mod double_restart;
+pub mod generator;
 mod immutable_secret;
 mod misplaced;
 mod missing_key;
@@ -33,14 +34,15 @@ use self::case::Case;
 use self::code::Code;
 pub use self::missing_key::lacks_key;
 pub use self::missing_match::depends_on_match;
-pub use self::no_reloader::no_reloader;
+
 pub use self::stale::remedy;
 
 /// The findings that the case's audience is to be told of.
 pub fn evaluate(case: &Case) -> Evaluation {
     let mut evaluation = Evaluation::default();
     let codes = Code::ALL.iter().filter(|code| code.is_told_to(case.audience));
-    for finding in codes.flat_map(|code| code.check(case)) {
+    for mut finding in codes.flat_map(|code| code.check(case)) {
+        generator::warn(&mut finding, case);
         let annotations = acceptance::annotations_for(&finding.subject, case);
         evaluation.add(finding, annotations, case.cx.now);
     }

@@ -147,6 +147,7 @@ pub fn policy() -> Policy {
         inject: Inject::On,
         validate: Validate::Warn,
         rotation_check: true,
+        webhook: None,
         flags: String::new(),
         reloader: Default::default(),
     }

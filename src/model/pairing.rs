@@ -6,10 +6,10 @@ mod opt_out;
 pub mod restart_loop;
 
 pub use self::obstacle::{Obstacle, misread_value, obstacle, obstacle_to_others};
-pub use self::opt_out::{OptOut, rereads_files, secret_opt_out, workload_opt_out};
+pub use self::opt_out::{OptOut, excluded_by, rereads_files, secret_opt_out, workload_opt_out};
 use crate::model::pairing::restart_loop::would_loop;
 use crate::model::policy::Context;
-use crate::model::reloader::rules::{AnnotationMaps, Rule, Trigger, WatchedType};
+use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, Rule, Trigger, WatchedType};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, Annotations, looks_true};
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
@@ -93,7 +93,7 @@ impl<'a> Pair<'a> {
     }
 
     pub fn pairing(&self, cx: &Context) -> Pairing {
-        if let Some(opt_out) = self.refusal_that_reloader_heeds() {
+        if let Some(opt_out) = self.refusal_that_reloader_heeds(cx) {
             return Pairing::OptedOut(opt_out);
         }
         let trigger = self.trigger(cx);
@@ -104,7 +104,9 @@ impl<'a> Pair<'a> {
         if self.workload.id.kind.is_job() {
             return Pairing::Unpaired(Gap::Job);
         }
-        if let Some(opt_out) = rereads_files(self.workload, &self.secret.name) {
+        if let Some(opt_out) =
+            excluded_by(self.workload, &self.secret.name).or_else(|| rereads_files(self.workload, &self.secret.name))
+        {
             return Pairing::OptedOut(opt_out);
         }
         let only_lacks_match = !trigger.has_match && self.maps().rule(Trigger { has_match: true, ..trigger }).is_some();
@@ -122,10 +124,10 @@ impl<'a> Pair<'a> {
             Some(opt_out) => return Pairing::OptedOut(opt_out),
             None => {}
         }
-        if !trigger.referenced {
+        if !self.workload.consumes(&self.secret.name) {
             Pairing::Unpaired(Gap::UnseenReference)
         } else if !only_lacks_match {
-            Pairing::Unpaired(self.gap_on_workload())
+            Pairing::Unpaired(self.gap_on_workload(cx))
         } else if cx.is_hidden(self.secret) {
             Pairing::Unknown(PairingDoubt::SecretHidden)
         } else if self.secret.has_unknown_annotations() {
@@ -164,28 +166,32 @@ impl<'a> Pair<'a> {
         AnnotationMaps { metadata: self.on_workload, template: &self.workload.template_annotations }
     }
 
-    fn refusal_that_reloader_heeds(&self) -> Option<OptOut> {
-        if self.on_secret.is_set(Annotation::Ignore) {
-            Some(OptOut::Secret(Annotation::Ignore))
-        } else if self.workload.excludes(&self.secret.name) {
-            Some(OptOut::Workload(Annotation::SecretExclude))
-        } else {
-            None
+    fn refusal_that_reloader_heeds(&self, cx: &Context) -> Option<OptOut> {
+        let version = cx.reloader_version();
+        if self.on_secret.is_set(Annotation::Ignore) && version.heeds_ignore() {
+            return Some(OptOut::Secret(Annotation::Ignore));
         }
+        let (place, annotations) = self.maps().exclude_list_in(WatchedType::Secret, version);
+        annotations.lists(Annotation::SecretExclude, &self.secret.name).then_some(match place {
+            AnnotationMap::Metadata => OptOut::Workload(Annotation::SecretExclude),
+            AnnotationMap::Template => OptOut::PodTemplate(Annotation::SecretExclude),
+        })
     }
 
     fn trigger(&self, cx: &Context) -> Trigger<'a> {
         let secret_labels = self.secret.stored.as_ref().map(|stored| &stored.labels);
+        let (version, reference) = (cx.reloader_version(), self.workload.reference(&self.secret.name));
         Trigger {
+            version,
             name: &self.secret.name,
             has_match: self.on_secret.is_set(Annotation::Match),
-            referenced: self.workload.consumes(&self.secret.name),
+            referenced: reference.is_some_and(|reference| reference.seen || (reference.in_volume && version.is_v2())),
             auto_reload_all: cx.reloader.reloads_all(cx.namespace, cx.labels, secret_labels),
         }
     }
 
-    fn gap_on_workload(&self) -> Gap {
-        if let Some(annotation) = misread_value(self.maps(), WatchedType::Secret) {
+    fn gap_on_workload(&self, cx: &Context) -> Gap {
+        if let Some(annotation) = misread_value(self.maps(), WatchedType::Secret, cx.reloader_version()) {
             return Gap::MisreadOnWorkload(annotation);
         }
         match obstacle(self.workload) {

@@ -1,7 +1,9 @@
 //! What the user asked us to cover, and in which modes.
 
 use jiff::Timestamp;
+use std::sync::Arc;
 
+use crate::model::reloader::version::Version;
 use crate::model::reloader::{Declared, Reloader};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
 use crate::model::resource::kind::Kind;
@@ -70,8 +72,21 @@ pub struct Policy {
     pub validate: Validate,
     pub rotation_check: bool,
     pub reloader: Declared,
+    /// What the installed webhook was asked for, where that is known.
+    pub webhook: Option<Arc<Policy>>,
     /// What a suggested command needs in order to cover the same cluster and objects, with a space before each flag.
     pub flags: String,
+}
+
+/// How far a kind of workload is ours to look after.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Coverage {
+    /// We wire it, judge its pods and restart it.
+    Full,
+    /// Nobody chose to leave it out, so we judge its pods, as with a Job or a Rollout that `--workloads` does not name.
+    ReportOnly,
+    /// `--workloads` or `--skip-owned` leaves it out.
+    LeftOut,
 }
 
 impl Policy {
@@ -81,8 +96,21 @@ impl Policy {
             && labels.map_or(self.namespace_selector.is_empty(), |labels| self.namespace_selector.matches(labels))
     }
 
+    /// `is_owned` says that a controller owns the workload.
+    pub fn coverage(&self, kind: Kind, is_owned: bool) -> Coverage {
+        if self.skip_owned && is_owned && kind.is_wirable() {
+            Coverage::LeftOut
+        } else if self.workloads.contains(&kind) {
+            Coverage::Full
+        } else if kind.is_covered_by_default() {
+            Coverage::LeftOut
+        } else {
+            Coverage::ReportOnly
+        }
+    }
+
     pub fn covers(&self, workload: &Workload) -> bool {
-        self.workloads.contains(&workload.id.kind) && !(self.skip_owned && workload.owner.is_some())
+        self.coverage(workload.id.kind, workload.owner.is_some()) == Coverage::Full
     }
 
     /// Whether it takes in some Secret or kind of workload that the other leaves out.
@@ -153,6 +181,16 @@ impl Context<'_> {
 
     pub fn keys(&self) -> &AnnotationKeys {
         self.reloader.keys_in(self.namespace)
+    }
+
+    pub fn reloader_version(&self) -> Version {
+        self.reloader.version_in(self.namespace, self.labels)
+    }
+
+    /// The context in which the installed webhook decides on a write in this namespace. `None` where it injects nothing.
+    pub fn of_webhook(&self) -> Option<Self> {
+        let cx = Self { policy: self.policy.webhook.as_deref()?, inject: true, ..*self };
+        (cx.inject_mode() == Inject::On && cx.policy.in_scope(self.namespace, self.labels)).then_some(cx)
     }
 
     /// The namespace's own mode, whatever `inject` takes it to be.

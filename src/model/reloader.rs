@@ -9,11 +9,13 @@ mod go_regex;
 pub mod installation;
 pub mod pattern;
 pub mod rules;
+pub mod version;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::reloader::installation::Installation;
+use crate::model::reloader::version::Version;
 use crate::model::resource::annotations::AnnotationKeys;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::DecodeOptions;
@@ -132,6 +134,11 @@ impl Reloader {
         labels: Option<&'a Labels>,
     ) -> impl Iterator<Item = &'a Installation> {
         self.installations.iter().filter(move |each| each.acts_on_secrets() && each.watches(namespace, labels))
+    }
+
+    /// That of the Reloader whose keys we write.
+    pub fn version_in(&self, namespace: &str, labels: Option<&Labels>) -> Version {
+        self.counting(namespace, labels).next().map_or(Version::NEWEST_V1, |installation| installation.version)
     }
 
     /// `secret_labels` is `None` for a Secret that does not exist yet, which a label selector may yet leave out.

@@ -18,12 +18,12 @@ pub use self::container::Freshness;
 use self::container::JudgedPod;
 use self::history::History;
 use self::stamp::Change;
+use crate::model::effect;
 use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
+use crate::model::pairing::Pair;
 use crate::model::pairing::restart_loop::looping_keys;
-use crate::model::pairing::{Gap, OptOut, Pair, Pairing};
 use crate::model::policy::Context;
-use crate::model::resource::annotations::Annotation;
 use crate::model::resource::external_secret::writes::Key;
 use crate::model::resource::pod::Pod;
 use crate::model::resource::secret::{Secret, SecretWithWriters};
@@ -73,13 +73,7 @@ impl SecretChange {
         cx: &Context,
     ) -> Option<Self> {
         let stored = secret.stored.as_ref()?;
-        let pairing = workload.map(|workload| Pair::new(workload, secret).pairing(cx));
-        let refuses = match pairing {
-            // Rereading files is no refusal: pods from before that annotation may still need a restart.
-            Some(Pairing::OptedOut(OptOut::Workload(by) | OptOut::PodTemplate(by))) => by != Annotation::ReloadsFiles,
-            Some(Pairing::OptedOut(OptOut::Secret(_)) | Pairing::Unpaired(Gap::MisreadMatch)) => true,
-            _ => false,
-        };
+
         Some(Self {
             secret: secret.name.clone(),
             secret_created: stored.created,
@@ -87,8 +81,8 @@ impl SecretChange {
             may_be_cached: history.kubelet_cache.map_or(secret.is_immutable(), |cache| cache == KubeletCache::Held),
             history,
             now: cx.now,
-            paired: pairing.is_some_and(Pairing::restarts),
-            opted_out: refuses || workload.is_some_and(Workload::is_ignored) || stored.annotations.is_ignored(),
+            paired: workload.is_some_and(|workload| Pair::new(workload, secret).pairing(cx).restarts()),
+            opted_out: workload.is_some_and(|workload| effect::opt_out(workload, secret, cx).is_some()),
         })
     }
 

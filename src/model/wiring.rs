@@ -203,12 +203,14 @@ fn keep_match_off(annotations: &Annotations, secret: &SecretWithWriters) -> Opti
     }
 }
 
-/// Whether injection gives the Secret `match`, now or when it is created.
+/// Whether the Secret has our `match` by the time that it next changes. The installed webhook adds it in that very
+/// write at the latest, and Reloader acts on that.
 pub fn will_add_match(secret: &SecretWithWriters, cx: &Context) -> bool {
-    match &secret.stored {
+    let adds = |cx: &Context| match &secret.stored {
         Some(_) => matches!(plan_secret(secret, cx), Some(Plan::Wire { .. })),
         None => cx.inject && wants_restarts(secret, cx) && !would_loop(secret),
-    }
+    };
+    adds(cx) || cx.of_webhook().is_some_and(|webhook| adds(&webhook))
 }
 
 /// The pairing once wiring is done. `on_workload` has the workload's annotations as they will be then.

@@ -41,7 +41,10 @@ pub(super) fn render(page: &mut Page, report: &Report, explain: &Explain) {
         && let Some(origin) = &report.origin
     {
         page.blank_line();
-        page.paragraph("", "", format!("This covers the pods in {}. {API_READERS}", origin.scope.place()));
+        page.paragraph("", "", format!("This covers the pods in {}.", origin.scope.place()));
+        if explain.secrets.iter().any(|secret| secret.consumers.is_empty()) {
+            page.paragraph("", "", API_READERS);
+        }
         page.line("Before you revoke an old value, run:");
         page.command("  ", command);
     }
@@ -73,13 +76,13 @@ impl Tree {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum Heading {
     Restarts,
     Misses,
     Unknown,
 }
 
-impl Fate {
+impl Heading {
     fn of(consumer: &Consumer) -> Self {
         match consumer.pairing {
             Pairing::Unknown(_) => Self::Unknown,
@@ -100,13 +103,13 @@ impl Fate {
 fn secret_tree(secret: &Explained, now: Timestamp) -> Tree {
     let mut children = history(secret, now);
     children.extend(keys(secret, now));
-    let has_unknown = secret.consumers.iter().any(|consumer| Fate::of(consumer) == Fate::Unknown);
-    for fate in [Fate::Restarts, Fate::Misses, Fate::Unknown] {
-        let theirs: Vec<_> = secret.consumers.iter().filter(|consumer| Fate::of(consumer) == fate).collect();
+    let has_unknown = secret.consumers.iter().any(|consumer| Heading::of(consumer) == Heading::Unknown);
+    for heading in [Heading::Restarts, Heading::Misses, Heading::Unknown] {
+        let theirs: Vec<_> = secret.consumers.iter().filter(|consumer| Heading::of(consumer) == heading).collect();
         if !theirs.is_empty() {
-            children.push(consumers(fate.title(), &theirs, secret, now));
-        } else if !has_unknown && fate != Fate::Unknown {
-            children.push(Tree::leaf(format!("{} no workload that can be seen", fate.title())));
+            children.push(consumers(heading.title(), &theirs, secret, now));
+        } else if !has_unknown && heading != Heading::Unknown {
+            children.push(Tree::leaf(format!("{} no workload that can be seen", heading.title())));
         }
     }
     Tree { label: format!("{} ({})", secret.id, state(secret)), children }
@@ -129,7 +132,7 @@ fn workload_tree(id: &Id, secrets: &[Explained], now: Timestamp) -> Tree {
     for secret in secrets {
         let mut details = history(secret, now);
         for consumer in &secret.consumers {
-            let label = format!("{} it: {}", Fate::of(consumer).title(), consumer.reason);
+            let label = format!("{} it: {}", Heading::of(consumer).title(), consumer.reason);
             details.push(Tree { label, children: reading(consumer, secret, now) });
         }
         children.push(Tree { label: format!("Secret {} ({})", secret.id.name, state(secret)), children: details });
@@ -249,7 +252,7 @@ fn describe_pod(pod: &PodAge, secret: &Explained, now: Timestamp) -> String {
             };
             format!("{} started {}, {} {side} the change{keys}", pod.container, ago(started, now), span(lead))
         }
-        (_, _, evidence) => format!("it {}", evidence.describe(&secret.id.name)),
+        (_, _, evidence) => format!("it {}", evidence.describe(&secret.id.name, pod.started)),
     };
     format!("pod {}: {state}; {detail}", pod.name)
 }

@@ -1,7 +1,8 @@
 //! What a rotation restarts today and after injection, in words.
 
 use super::text::Page;
-use crate::model::answers::audit::impact::{Caution, Impact, RestartedWorkload};
+use crate::model::answers::audit::impact::{Impact, KeptWorkload, RestartedWorkload};
+use crate::model::effect::risk::Caution;
 use crate::model::policy::INJECT_LABEL;
 
 pub(super) const TITLE: &str = "Workloads that a rotation restarts, today and after injection";
@@ -26,7 +27,8 @@ pub(super) fn render(page: &mut Page, impacts: &[Impact]) {
 pub(super) fn notes(impact: &Impact) -> impl Iterator<Item = String> {
     let held_back =
         impact.without_label.map(|count| format!("{count} without the namespace's label {INJECT_LABEL}=off"));
-    held_back.into_iter().chain(impact.workloads.iter().filter_map(describe))
+    let kept = |KeptWorkload { id, reason }: &KeptWorkload| format!("{}/{}: paired, but {reason}", id.kind, id.name);
+    held_back.into_iter().chain(impact.workloads.iter().filter_map(describe)).chain(impact.kept.iter().map(kept))
 }
 
 /// `None` for a workload that already restarts, and has nothing to mind.

@@ -34,6 +34,8 @@ pub struct PlannedSecret {
     pub method: RotationMethod,
     /// There are none for a forced sync.
     pub keys: Vec<GivenKey>,
+    /// Those among the ExternalSecrets to be forced that have a generator.
+    pub generators: Vec<Id>,
     /// What the sync windows of each ExternalSecret to be forced say now.
     pub windows: Vec<(Id, Syncing)>,
 }
@@ -68,7 +70,7 @@ pub(super) fn render(page: &mut Page, rotation: &RotationReport) {
     }
     for (id, results) in &rotation.results {
         page.line(match results {
-            RotationResult::Changed(_) => format!("{id} has new data."),
+            RotationResult::Changed(change) => format!("{id} has new data in {}.", some_of(&change.keys)),
             RotationResult::AlreadyCurrent => {
                 format!("{id} synced after the others changed, and its data stayed the same.")
             }
@@ -117,6 +119,11 @@ fn render_plan(page: &mut Page, secret: &PlannedSecret) {
             format!("{}: a forced sync of ExternalSecret {}", secret.id, names.join(", "))
         }
     });
+    for writer in &secret.generators {
+        page.line(format!(
+            "The generator of {writer} will make a new value. Keys that it fetches may stay as they are."
+        ));
+    }
     for (writer, syncing) in &secret.windows {
         let state = match syncing {
             Syncing::Allowed => continue,
@@ -160,8 +167,11 @@ fn expectation(consumer: &FollowedConsumer) -> String {
             "paired, but no Reloader was found; secretwire will restart it if none does"
         }
         Expectation::PairedWithoutReloader => "paired, but no Reloader was found",
-        Expectation::Unpaired if consumer.may_restart => "secretwire will restart it",
-        Expectation::Unpaired => "not paired, and secretwire will not restart it",
+        Expectation::MayBePaired if !consumer.may_restart => {
+            "not paired, but Reloader restarts it if a webhook adds match in the write that rotates"
+        }
+        Expectation::MayBePaired | Expectation::Unpaired if consumer.may_restart => "secretwire will restart it",
+        Expectation::MayBePaired | Expectation::Unpaired => "not paired, and secretwire will not restart it",
     };
     text.to_owned()
 }
@@ -189,6 +199,10 @@ pub fn refusal(name: &str, refusal: &Refusal) -> String {
         Refusal::CannotBeForced { writer, setting } => {
             format!("ExternalSecret {} cannot be forced to sync, as it has {setting}", writer.name)
         }
+        Refusal::WouldRegenerate(writer) => format!(
+            "a forced sync would also make the generator of ExternalSecret {} replace its value; name the ExternalSecret that you mean to rotate",
+            writer.name
+        ),
         Refusal::Pinned(writer) => {
             format!("ExternalSecret {} pins a version of the remote key; set that to the new one", writer.name)
         }

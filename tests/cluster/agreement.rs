@@ -130,13 +130,10 @@ fn rotate_and_restart_plan_by(cluster: &Cluster, pairs: &[Pair], answers: &BTree
         assert_eq!(pair.lines_in(&rotate).contains("Reloader will restart it"), answer == "paired", "{context}");
 
         // These two keep secretwire from restarting it, whatever Reloader does.
-        let refuses = [&pair.app, &pair.secret].iter().any(|object| object.annotation(IGNORE).is_some())
-            || (answer == "unpaired" && pair.secret.annotation(MATCH) == Some("True"));
+        let refuses = [&pair.app, &pair.secret].iter().any(|object| object.annotation(IGNORE).is_some());
         let plan = pair.lines_in(&restart);
         assert!(plan.contains("opts out") || plan.contains("would be restarted"), "{plan}: {context}");
-        if !refuses {
-            assert_eq!(plan.contains("opts out"), answer == "opted-out", "{context}");
-        }
+        assert_eq!(plan.contains("opts out"), refuses || answer == "opted-out", "{context}");
     }
 }
 

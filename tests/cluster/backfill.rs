@@ -113,7 +113,10 @@ fn a_workload_that_another_mutator_would_roll_is_left_alone() {
     });
 
     cluster.create(&external_secret(&ns, "db")).ok();
-    eventually("the Event", || cluster.events(&ns) == ["WiringFailed Deployment/app"]);
+    eventually("the Events", || cluster.events(&ns) == ["MissingSearch Deployment/app", "WiringFailed Deployment/app"]);
+    let series = format!(r#"namespace="{ns}""#);
+    let is_counted = |line: &str| line.contains(&series) && line.contains("missing-search");
+    assert!(SHARED.serve.ops("/metrics").1.lines().any(is_counted));
     assert!(!is_rewritten(cluster.get(&app)));
 
     cluster.create(&deployment(&ns, "wired", &["db"])).ok();

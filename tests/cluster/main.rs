@@ -16,6 +16,7 @@ mod certs;
 mod check;
 mod commands;
 mod coverage;
+mod effect;
 mod harm;
 mod holders;
 mod index;

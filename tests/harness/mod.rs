@@ -15,6 +15,7 @@ pub mod proxy;
 mod reloader;
 pub mod scene;
 pub mod serve;
+pub mod upstream;
 
 pub use cluster::Cluster;
 pub use install::Install;

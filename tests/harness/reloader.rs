@@ -20,7 +20,9 @@ impl Cluster {
         let (name, kind) = (unique("reloader"), if namespace.is_empty() { "ClusterRole" } else { "Role" });
         let rules = json!([
             {"apiGroups": [""], "resources": ["secrets", "configmaps"], "verbs": ["get", "list", "watch"]},
-            {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get", "list", "update", "patch"]},
+            {"apiGroups": [""], "resources": ["events"], "verbs": ["create", "patch"]},
+            {"apiGroups": ["batch"], "resources": ["jobs", "cronjobs"], "verbs": ["get", "list"]},
+            {"apiGroups": ["apps"], "resources": ["deployments", "statefulsets", "daemonsets"], "verbs": ["get", "list", "update", "patch"]},
         ]);
         self.create(&object(RBAC, kind, namespace, &name).with(json!({"rules": rules}))).ok();
         let home = reloader["metadata"]["namespace"].as_str().unwrap();

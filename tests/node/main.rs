@@ -4,6 +4,7 @@
 mod harness;
 
 mod alerting;
+mod chain;
 mod estate;
 mod lifecycle;
 mod limits;

@@ -9,7 +9,7 @@ use crate::harness::*;
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
     let cluster = Cluster::of_node();
-    cluster.define_external_secrets("v1");
+    cluster.define_eso();
     cluster
 });
 

@@ -26,6 +26,8 @@ conda_install node kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16
 conda_install helm3 kubernetes-helm=3.19.0
 conda_install prometheus prometheus=2.34.0
 tests/report-definitions.sh >/dev/null
+tests/upstream.sh external-secrets >/dev/null
+reloader=$(tests/upstream.sh reloader)
 export SECRETWIRE_TEST_BIN=$tools/node/bin SECRETWIRE_HELM3=$tools/helm3/bin/helm
 export PATH=$SECRETWIRE_TEST_BIN:$PATH:$tools/prometheus/bin
 
@@ -42,12 +44,14 @@ runner=$(cargo test --locked --test node --no-run --message-format json | sed -n
 image() {
   local buildah=(buildah --root "$state/images" --runroot "$state/run" --storage-driver vfs)
   "${buildah[@]}" build -q --isolation chroot --pull-never -t "$1" "${@:2}" >/dev/null
-  "${buildah[@]}" push -q "$1" "docker-archive:$state/${1%:*}.tar:$1"
+  "${buildah[@]}" push -q "$1" "docker-archive:$state/$(basename "${1%:*}").tar:$1"
 }
 image "secretwire:$(sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)" --build-context "build=$state/build" --build-arg TARGETARCH=host .
 cp /bin/busybox "$state/busybox"
 printf '%s\n' 'FROM scratch' 'COPY busybox /busybox' 'CMD ["/busybox", "sleep", "86400"]' >"$state/busybox/Dockerfile"
 image busybox:local "$state/busybox"
+printf '%s\n' 'FROM scratch' 'COPY reloader /reloader' 'ENTRYPOINT ["/reloader"]' >"$state/Reloader.Dockerfile"
+image "stakater/reloader:$(cat "$reloader/version")" -f "$state/Reloader.Dockerfile" "$reloader"
 
 SECRETWIRE_NODE=$state timeout 40m unshare --pid --fork --kill-child --mount-proc --net --mount --uts --cgroup \
   tests/node/node.sh "$runner" --test-threads 1 "$@"

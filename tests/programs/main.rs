@@ -12,11 +12,13 @@ mod calls;
 mod cap;
 mod chart;
 mod coverage;
+mod eso;
 mod explain;
 mod heal;
 mod html;
 mod monitoring;
 mod pre_commit;
+mod reloader;
 mod render;
 mod reports;
 mod restart;
@@ -25,16 +27,22 @@ mod rollback;
 mod shop;
 mod staleness;
 
-use std::process::ExitCode;
+use std::ffi::OsStr;
+use std::process::{Command, ExitCode};
 use std::sync::LazyLock;
 
 use harness::binaries::locate;
 use harness::install::Stack;
+use harness::process::run;
+use harness::{assert_has, upstream};
 use libtest_mimic::{Arguments, Trial};
 
 const HELM: &str = "helm";
 const CHROMEDRIVER: &str = "chromedriver";
 const GO: &str = "go";
+/// A test that needs this runs in a network namespace of its own, with its API server.
+const NETWORK_NAMESPACE: &str = "unshare";
+const IS_ISOLATED: &str = "SECRETWIRE_TEST_IS_ISOLATED";
 const PROMETHEUS: &str = "prometheus";
 const KUSTOMIZE: &str = "kustomize";
 const PRE_COMMIT: &str = "pre-commit";
@@ -52,6 +60,16 @@ macro_rules! trials {
 
 fn main() -> ExitCode {
     let trials = trials! {
+        [GO, HELM, CONTROLLERS, NETWORK_NAMESPACE, "ip"] => [
+            reloader::explain_says_what_reloader_restarts_before_and_after_wiring,
+            reloader::explain_says_what_reloader_restarts_under_auto_reload_all,
+            reloader::a_match_that_comes_in_the_rotating_write_is_in_the_plan,
+        ],
+        [GO, CONTROLLERS] => [
+            eso::fix_leaves_a_generator_alone_and_its_advice_rotates_nothing,
+            eso::rotating_one_of_two_merged_writers_leaves_the_other_alone_and_is_not_misled_by_it,
+            eso::the_child_of_a_cluster_external_secret_syncs_once_and_its_siblings_not_at_all,
+        ],
         [HELM] => [
             access::the_table_of_rights_is_what_each_profile_renders,
             access::with_no_access_to_secrets_everything_else_works_and_nothing_is_forbidden,
@@ -134,14 +152,43 @@ fn main() -> ExitCode {
             heal::two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_attempts,
         ],
     };
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads = arguments.test_threads.or_else(|| std::env::var("RUST_TEST_THREADS").ok()?.parse().ok());
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
+
+fn in_network_namespace(program: impl AsRef<OsStr>) -> Command {
+    let mut unshare = Command::new(NETWORK_NAMESPACE);
+    unshare.args(["--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]).arg(program);
+    unshare
+}
+
+fn is_missing(program: &str) -> bool {
+    // Some systems have the program, and allow only root to use it.
+    locate(program).is_none() || (program == NETWORK_NAMESPACE && !run(&mut in_network_namespace("true"), "").success)
+}
+
+fn run_isolated(name: &str) {
+    // The namespace has no route to a registry.
+    for program in ["reloader", "external-secrets"] {
+        upstream::built(program);
+    }
+    let mut this_test = in_network_namespace(std::env::current_exe().unwrap());
+    let output = run(this_test.args(["--exact", name]).env(IS_ISOLATED, "1"), "").ok();
+    assert_has(&output.out, &["1 passed"]);
 }
 
 fn trial(name: &str, programs: &[&str], test: fn()) -> Trial {
-    let missing: Vec<_> = programs.iter().copied().filter(|program| locate(program).is_none()).collect();
+    let missing: Vec<_> = programs.iter().copied().filter(|program| is_missing(program)).collect();
     if missing.is_empty() {
+        let (isolates, own_name) =
+            (programs.contains(&NETWORK_NAMESPACE) && std::env::var_os(IS_ISOLATED).is_none(), name.to_owned());
         return Trial::test(name, move || {
-            test();
+            if isolates {
+                run_isolated(&own_name)
+            } else {
+                test()
+            }
             Ok(())
         });
     }

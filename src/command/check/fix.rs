@@ -64,7 +64,7 @@ struct Edit {
 
 impl Fixes {
     fn refuse(&mut self, file: &SourceFile, line: usize, addition: &Addition, reason: &str) {
-        let message = format!("add {} yourself, as {reason}", addition.key);
+        let message = format!("{} was not added, as {reason}", addition.key);
         let remark = Remark { file: file.name.clone(), line, message };
         if self.refused.last() != Some(&remark) {
             self.refused.push(remark);

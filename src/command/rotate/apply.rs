@@ -11,7 +11,8 @@ use tokio::time::{Instant, sleep};
 
 use super::values::ValueFlags;
 use crate::cluster::api::{Api, Url};
-use crate::model::resource::external_secret::ExternalSecret;
+use crate::model::credential::secrets::SecretQuery;
+use crate::model::resource::external_secret::{ExternalSecret, ForceMethod, field_manager};
 use crate::model::resource::id::Id;
 use crate::model::resource::object::DecodeOptions;
 use crate::model::resource::secret::{Secret, SecretWithWriters};
@@ -30,6 +31,8 @@ const POLL: Duration = Duration::from_millis(500);
 
 pub struct SecretRotation {
     pub plan: PlannedSecret,
+    secret: SecretWithWriters,
+    query: SecretQuery,
     url: Url,
     /// The whole Secret, as it was when the plan was made.
     before: Value,
@@ -39,12 +42,17 @@ pub struct SecretRotation {
 
 impl SecretRotation {
     /// The inner error says why this Secret cannot be rotated.
-    pub async fn plan(api: &Api, secret: &SecretWithWriters, flags: &ValueFlags) -> Result<Result<Self, Refusal>> {
+    pub async fn plan(
+        api: &Api,
+        secret: SecretWithWriters,
+        query: &SecretQuery,
+        flags: &ValueFlags,
+    ) -> Result<Result<Self, Refusal>> {
         let name = &secret.name;
         let Some(id) = secret.stored.as_ref().map(|stored| &stored.id) else { return Ok(Err(Refusal::Missing)) };
         let (url, before) = api.find(id).await?.with_context(|| format!("Secret {name} is gone"))?;
         let circumstances = Circumstances { is_immutable: before["immutable"] == true, has_values: flags.are_given() };
-        let mut method = match rotation::choose(secret, circumstances) {
+        let mut method = match rotation::choose(&secret, query, circumstances) {
             Ok(method) => method,
             Err(refusal) => return Ok(Err(refusal)),
         };
@@ -67,7 +75,29 @@ impl SecretRotation {
             let of_writer = SyncWindows::deserialize(&json["spec"]["syncWindows"]).unwrap_or_default();
             windows.push((writer.clone(), of_writer.syncing(Timestamp::now())));
         }
-        Ok(Ok(Self { plan: PlannedSecret { id: id.clone(), method, keys, windows }, url, before, values }))
+        let generators =
+            secret.writers.iter().filter(|writer| writer.has_generator && method.writers().contains(&writer.id));
+        let generators = generators.map(|writer| writer.id.clone()).collect();
+        let plan = PlannedSecret { id: id.clone(), method, keys, generators, windows };
+        Ok(Ok(Self { plan, secret, query: query.clone(), url, before, values }))
+    }
+
+    /// Whether the Secret has new data for what was asked about, and not only for something else.
+    fn has_rotated(&self, after: &Value) -> bool {
+        let keys: Vec<_> = keys_of(&self.before["data"]).chain(keys_of(&after["data"])).map(String::as_str).collect();
+        let mut telling = rotation::telling_keys(&self.secret, &self.query, &keys).into_iter();
+        telling.any(|key| self.before["data"][key] != after["data"][key] && !self.is_of_another_writer(key, after))
+    }
+
+    /// Where only the provider's answer names the keys, `managedFields` tell which ExternalSecret changed one.
+    fn is_of_another_writer(&self, key: &str, secret: &Value) -> bool {
+        let others = self.secret.writers.iter().filter(|writer| !self.plan.method.writers().contains(&writer.id));
+        let managers: Vec<_> = others.map(|writer| field_manager(&writer.id.name)).collect();
+        let mut entries = secret["metadata"]["managedFields"].as_array().into_iter().flatten();
+        entries.any(|entry| {
+            managers.iter().any(|manager| entry["manager"] == **manager)
+                && !entry["fieldsV1"]["f:data"][format!("f:{key}")].is_null()
+        })
     }
 
     /// The time of the change is on the API server's clock, where the Secret tells it.
@@ -114,10 +144,9 @@ impl Rotator<'_> {
         let started = Instant::now();
         let (mut syncs, mut last_round) = (0, Duration::ZERO);
         while results.contains(&RotationResult::NotSynced) && (syncs == 0 || started.elapsed() <= self.timeout) {
-            // One that has changed is not forced again, which would make a generator rotate it twice.
             if started.elapsed() >= FORCE_EVERY * syncs {
                 for n in pending(&results) {
-                    if let Err(error) = self.force_sync(&rotations[n]).await {
+                    if let Err(error) = self.force_sync(&rotations[n], syncs == 0).await {
                         results[n] = RotationResult::Failed(format!("{error:#}"));
                     }
                 }
@@ -152,8 +181,11 @@ impl Rotator<'_> {
         Ok(rotations.iter().map(|planned| planned.plan.id.clone()).zip(results).collect())
     }
 
-    async fn force_sync(&self, planned: &SecretRotation) -> Result<()> {
-        for writer in planned.plan.method.writers() {
+    /// A generator is forced only once, however long ESO takes, because each sync would rotate it again.
+    async fn force_sync(&self, planned: &SecretRotation, is_first: bool) -> Result<()> {
+        for writer in
+            planned.plan.method.writers().iter().filter(|writer| is_first || !planned.plan.generators.contains(writer))
+        {
             self.force(writer).await?;
         }
         Ok(())
@@ -169,8 +201,10 @@ impl Rotator<'_> {
     }
 
     async fn force(&self, writer: &Id) -> Result<()> {
-        let url = find(self.api, writer).await?.0.with("fieldManager", self.field_manager);
-        let patch = json!({"metadata": {"annotations": {"force-sync": Timestamp::now()}}});
+        let (url, json) = find(self.api, writer).await?;
+        let method = ExternalSecret::decode(&json, &DecodeOptions::default())?.force_method();
+        let url = if method == ForceMethod::Status { url.join("status") } else { url };
+        let (url, patch) = (url.with("fieldManager", self.field_manager), method.patch(Timestamp::now()));
         self.api.patch(&url, &patch).await.with_context(|| format!("cannot force {writer}"))?;
         Ok(())
     }
@@ -183,7 +217,7 @@ impl Rotator<'_> {
             has_synced = self.writers(planned).await?.iter().all(|writer| rotation::has_synced_since(writer, time));
         }
         let current: Value = self.api.get(&planned.url).await?;
-        Ok(if current["data"] != planned.before["data"] {
+        Ok(if planned.has_rotated(&current) {
             planned.changed(&current)
         } else if has_synced {
             RotationResult::AlreadyCurrent

@@ -72,16 +72,8 @@ impl RotationRequest {
         );
         let mut rotations = Rotations::default();
         for id in sources {
-            let mut secret = snapshot.index.namespace(&id.namespace).secret(&id.name);
-            if matches!(self.question, SecretQuery::RemoteKey { .. }) {
-                // Another writer of the same Secret may have a generator, which a forced sync would rotate too.
-                secret.writers.retain(|writer| matched.writers.contains(&writer.id));
-                if let Some(writer) = secret.writers.iter().find(|writer| matched.pinned.contains_key(&writer.id)) {
-                    rotations.refused.push((id.clone(), Refusal::Pinned(writer.id.clone())));
-                    continue;
-                }
-            }
-            match SecretRotation::plan(&self.session.api, &secret, values).await? {
+            let secret = snapshot.index.namespace(&id.namespace).secret(&id.name);
+            match SecretRotation::plan(&self.session.api, secret, &self.question, values).await? {
                 Ok(planned) => rotations.possible.push(planned),
                 Err(why) => rotations.refused.push((id.clone(), why)),
             }

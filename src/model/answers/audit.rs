@@ -9,11 +9,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::model::effect::{self, no_reloader};
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
-use crate::model::findings::{evaluate, missing_match, no_reloader};
+use crate::model::findings::{evaluate, missing_match};
 use crate::model::index::Index;
 use crate::model::pairing::Pairing;
 use crate::model::policy::ReloaderSearch;
@@ -140,10 +141,10 @@ impl AuditResult {
         let mut pairings = Vec::new();
         for secret in consumed(workload, case) {
             let pairing = wiring::pairing_afterwards(workload, &on_workload, secret, cx);
-            let opts_out = matches!(pairing, Pairing::OptedOut(_)) || workload.is_ignored();
+            let opts_out = matches!(pairing, Pairing::OptedOut(_)) || effect::opt_out(workload, secret, cx).is_some();
             if !opts_out
                 && cx.visibility.reloader == ReloaderSearch::Partial
-                && no_reloader(workload, secret, cx).is_some()
+                && no_reloader::why(workload, secret, cx).is_some()
             {
                 self.unchecked
                     .insert("whether a Reloader runs: you may not list Deployments in all namespaces".to_owned());

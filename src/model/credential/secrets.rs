@@ -20,6 +20,28 @@ pub enum SecretQuery {
     RemoteKey { key: String, store: Option<String> },
 }
 
+impl SecretQuery {
+    /// Whether this is among what was asked about, in an ExternalSecret that was. `None` stands for a generator.
+    pub fn takes(&self, fetch: Option<&Fetch>) -> bool {
+        let Self::RemoteKey { key, store } = self else { return true };
+        fetch.is_some_and(|fetch| {
+            let has_key = match &fetch.remote {
+                Remote::RemoteKey(remote) => **remote == **key,
+                Remote::Find { path, regexp } => may_find(path, regexp, key),
+            };
+            has_key && store.as_ref().is_none_or(|store| *fetch.store == **store)
+        })
+    }
+
+    pub fn takes_writer(&self, writer: &ExternalSecret) -> bool {
+        match self {
+            Self::Secret(name) => writer.target.as_ref() == Some(name),
+            Self::ExternalSecret(name) => writer.id.name == *name,
+            Self::RemoteKey { .. } => writer.fetches.iter().any(|fetch| self.takes(Some(fetch))),
+        }
+    }
+}
+
 impl fmt::Display for SecretQuery {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

@@ -1,5 +1,5 @@
-//! `bad-pattern`: a reload list with an entry that Go cannot compile. That crashes Reloader for everyone, so opting
-//! out of restarts does not excuse it.
+//! `bad-pattern`: a reload list with an entry that Go cannot compile. That crashes older Reloaders for everyone, so
+//! opting out of restarts does not excuse it.
 
 use super::case::Case;
 use super::code::Code;
@@ -16,7 +16,12 @@ pub fn check(case: &Case) -> Vec<Finding> {
         let (_, annotations) = wired.maps().read_for(watched);
         let Some(entry) = annotations.get(watched.reload()).and_then(pattern::invalid) else { continue };
         let key = case.key(watched.reload());
-        let message = format!("{} in {key} is no regular expression, which crashes Reloader", quote(entry));
+        let harm = if case.cx.reloader_version().crashes_on_bad_pattern() {
+            "which crashes Reloader"
+        } else {
+            "so Reloader skips it"
+        };
+        let message = format!("{} in {key} is no regular expression, {harm}", quote(entry));
         let fix = Fix::CorrectPattern { key, entry: entry.to_owned() };
         findings.push(Finding::new(&wired.workload.id, Code::BadPattern, message, fix).at(watched.reload()));
     }

@@ -31,7 +31,9 @@ fn on_workload(case: &Case, wired: &WiredWorkload) -> Vec<Finding> {
         }
     }
     if findings.is_empty() && !wired.opts_out {
-        let for_type = |watched| misread_value(wired.maps(), watched).map(|annotation| misread(annotation, watched));
+        let version = case.cx.reloader_version();
+        let for_type =
+            |watched| misread_value(wired.maps(), watched, version).map(|annotation| misread(annotation, watched));
         findings.extend(WatchedType::ALL.into_iter().find_map(for_type));
     }
     findings

@@ -3,8 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use crate::model::reloader::rules::AnnotationMap;
 use crate::model::resource::annotation_source::AnnotationSource;
+use crate::model::resource::external_secret::ForceMethod;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::restarter::{OtherRestarter, WAVE_ANNOTATION};
@@ -29,6 +32,17 @@ pub enum Fix {
     AnnotateSource {
         key: String,
         source: AnnotationSource,
+    },
+    /// Likewise on a Secret that no manifest has.
+    AnnotateInCluster {
+        secret: Arc<str>,
+        key: String,
+    },
+    /// An edit that would make this ExternalSecret's generator replace the value, and what does the job without that.
+    Regenerates {
+        writer: Id,
+        edit: Box<Fix>,
+        instead: Option<Box<Fix>>,
     },
     /// Name Secrets in the reload list, which pairs them and changes nothing else.
     ListSecrets {
@@ -104,6 +118,7 @@ pub enum Fix {
     /// `flags` make kubectl talk to the same cluster.
     ForceSync {
         writer: Id,
+        method: ForceMethod,
         flags: String,
     },
     /// For an ExternalSecret that never rewrites its Secret.
@@ -149,9 +164,16 @@ impl Fix {
                 let kind = workload.kind.name().to_lowercase();
                 Some(format!("secretwire restart {kind}/{} -n {}{flags}{widening}", workload.name, workload.namespace))
             }
-            Self::ForceSync { writer: Id { namespace, name, .. }, flags } => Some(format!(
-                "kubectl annotate externalsecret/{name} -n {namespace}{flags} --overwrite force-sync=$(date +%s)"
-            )),
+            Self::ForceSync { writer: Id { namespace, name, .. }, method, flags } => {
+                let object = format!("externalsecret/{name} -n {namespace}{flags}");
+                Some(match method {
+                    ForceMethod::Annotation => format!("kubectl annotate {object} --overwrite force-sync=$(date +%s)"),
+                    ForceMethod::Status => format!(
+                        "kubectl patch {object} --subresource status --type merge -p '{}'",
+                        method.patch(Timestamp::UNIX_EPOCH)
+                    ),
+                })
+            }
             _ => None,
         }
     }
@@ -165,6 +187,17 @@ impl fmt::Display for Fix {
                 write!(f, "annotate {} {} with {key}: \"true\"", object.kind, object.name)
             }
             Self::AnnotateSource { key, source } => write!(f, "add {key}: \"true\" to {source}"),
+            Self::AnnotateInCluster { secret, key } => {
+                write!(f, "annotate Secret {secret} itself with {key}: \"true\"")
+            }
+            // The warning comes first, because kubectl is given only the beginning of a long text.
+            Self::Regenerates { writer, edit, instead } => {
+                write!(f, "any edit of {} {} makes its generator replace the value, so ", writer.kind, writer.name)?;
+                if let Some(instead) = instead {
+                    write!(f, "{instead}; or, ")?;
+                }
+                write!(f, "only when you mean to rotate it, {edit}")
+            }
             Self::ListSecrets { key, secrets, place, list_exists } => {
                 let map = if *place == AnnotationMap::Template { "the pod template" } else { place.path() };
                 let names = secrets.join(",");
@@ -227,7 +260,7 @@ impl fmt::Display for Fix {
                 write!(f, "replace its pods yourself, as {reason_not_to_restart}")
             }
             Self::LeaveToOwner(Id { kind: Kind::Pod, .. }) => {
-                f.write_str("have whoever made the pod delete it and create it again, as no controller will")
+                f.write_str("no controller owns this pod: delete it and create it again")
             }
             Self::LeaveToOwner(owner) if owner.kind.is_job() => {
                 write!(f, "let {} {} finish, or have its owner delete its pods or run it again", owner.kind, owner.name)

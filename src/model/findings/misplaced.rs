@@ -14,7 +14,8 @@ enum ReadFrom {
     Secret,
     /// The metadata of a workload, or else its pod template.
     Workload,
-    WorkloadMetadata,
+    /// One of the two, by Reloader's version and by the workload's other annotations.
+    ExcludeList(WatchedType),
     MetadataOf(Kind),
 }
 
@@ -22,9 +23,9 @@ enum ReadFrom {
 fn read_from(annotation: Annotation) -> Option<ReadFrom> {
     match annotation {
         Annotation::Match | Annotation::Ignore => Some(ReadFrom::Secret),
-        Annotation::SecretExclude | Annotation::ConfigMapExclude | Annotation::ProviderExclude => {
-            Some(ReadFrom::WorkloadMetadata)
-        }
+        Annotation::SecretExclude => Some(ReadFrom::ExcludeList(WatchedType::Secret)),
+        Annotation::ConfigMapExclude => Some(ReadFrom::ExcludeList(WatchedType::ConfigMap)),
+        Annotation::ProviderExclude => Some(ReadFrom::ExcludeList(WatchedType::SecretProviderClass)),
         Annotation::PausePeriod | Annotation::PausedAt => Some(ReadFrom::MetadataOf(Kind::Deployment)),
         Annotation::RolloutStrategy => Some(ReadFrom::MetadataOf(Kind::Rollout)),
         _ if WatchedType::ALL.iter().any(|watched| watched.annotations().contains(&annotation)) => {
@@ -67,7 +68,17 @@ fn on_workload(case: &Case, wired: &WiredWorkload) -> Vec<Finding> {
                 findings
                     .push(Finding::new(case.object.id(), Code::Misplaced, message, Fix::Remove { key }).at(annotation));
             }
-            Some(ReadFrom::WorkloadMetadata | ReadFrom::MetadataOf(_)) if is_lost_on_template => {
+            Some(ReadFrom::ExcludeList(watched)) => {
+                let (place, heeded) = wired.maps().exclude_list_in(watched, case.cx.reloader_version());
+                let (unread, words) = match place {
+                    AnnotationMap::Metadata => (template, "on a pod template"),
+                    AnnotationMap::Template => (metadata, "in the metadata"),
+                };
+                if unread.names(annotation).any(|name| !heeded.lists(annotation, name)) {
+                    findings.push(does_nothing(case, annotation, words, Destination::Path(place.path())));
+                }
+            }
+            Some(ReadFrom::MetadataOf(_)) if is_lost_on_template => {
                 let to = Destination::Path(AnnotationMap::Metadata.path());
                 findings.push(does_nothing(case, annotation, "on a pod template", to));
             }

@@ -5,6 +5,7 @@ use super::code::Code;
 use super::finding::Finding;
 use super::fix::{Destination, Fix};
 use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, WatchedType};
+use crate::model::reloader::version::Version;
 use crate::model::resource::annotations::Annotation;
 
 pub fn check(case: &Case) -> Vec<Finding> {
@@ -12,7 +13,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
     let maps = wired.maps();
     let mut findings = Vec::new();
     for (annotation, _) in maps.template.iter() {
-        if WatchedType::ALL.into_iter().any(|watched| is_lost(maps, annotation, watched)) {
+        if WatchedType::ALL.into_iter().any(|watched| is_lost(maps, annotation, watched, case.cx.reloader_version())) {
             let key = case.key(annotation);
             let message = format!("Reloader ignores the pod template's {key}, as the metadata has its own annotations");
             let fix = Fix::Move { key, to: Destination::FromTemplateToMetadata };
@@ -23,13 +24,13 @@ pub fn check(case: &Case) -> Vec<Finding> {
 }
 
 /// Whether objects of this type would be treated otherwise, were the pod template's annotation read.
-fn is_lost(maps: AnnotationMaps, annotation: Annotation, watched: WatchedType) -> bool {
+fn is_lost(maps: AnnotationMaps, annotation: Annotation, watched: WatchedType, version: Version) -> bool {
     // A provider class reads the shared keys too, but few workloads have one.
     if watched == WatchedType::SecretProviderClass && matches!(annotation, Annotation::Search | Annotation::Auto) {
         return false;
     }
     let (place, _) = maps.read_for(watched);
     let is_repeated = maps.metadata.get(annotation) == maps.template.get(annotation);
-    let is_implied = maps.template.flag(annotation) == Some(true) && maps.has_auto_for(watched);
+    let is_implied = maps.template.flag(annotation) == Some(true) && maps.has_auto_for(watched, version);
     place == AnnotationMap::Metadata && watched.annotations().contains(&annotation) && !is_repeated && !is_implied
 }

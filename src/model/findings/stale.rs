@@ -34,7 +34,7 @@ fn with_worst(case: &Case, freshness: Freshness, code: Code) -> Vec<Finding> {
             1 => format!("pod {}", example.pod.id.name),
             all => format!("{} of {all} pods", worst.len()),
         };
-        let message = format!("{who} {}", example.evidence.describe(&staleness.secret.name));
+        let message = format!("{who} {}", example.describe(&staleness.secret.name));
         let behind: Vec<_> =
             staleness.staying().filter(|judged| judged.freshness() >= Freshness::PossiblyStale).collect();
         let keys: BTreeSet<_> = behind.iter().flat_map(|judged| &judged.keys).cloned().collect();
@@ -63,7 +63,7 @@ pub fn remedy(group: &PodGroup, staleness: &PodStaleness, cx: &Context) -> Fix {
     }
     if staleness.worst() == Freshness::Unchecked
         || matches!(staleness.exemption, Some(Exemption::CheckDisabledOnSecret | Exemption::CheckDisabledOnWorkload))
-        || (cx.policy.skip_owned && workload.owner.is_some())
+        || (workload.owner.is_some() && cx.policy.skip_owned)
     {
         return Fix::RestartByHand(workload.id.clone());
     }

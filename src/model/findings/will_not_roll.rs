@@ -4,6 +4,7 @@ use super::case::Case;
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
+use crate::model::effect::{KeptBy, kept_by_own_rollout};
 use crate::model::pairing::rereads_files;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::workload::{Blocked, RolloutBlock, Workload};
@@ -23,7 +24,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
 }
 
 fn cause_and_fix(workload: &Workload, case: &Case) -> Option<(String, Fix)> {
-    if let Some(Blocked { block, ends_by_itself: false }) = workload.blocked(case.cx.now) {
+    if let KeptBy::Blocked(Blocked { block, .. }) = kept_by_own_rollout(workload, case.cx.now)? {
         let cause = match block {
             RolloutBlock::OnDelete => "OnDelete".to_owned(),
             RolloutBlock::Partition(n) => format!("partition {n}"),
@@ -32,9 +33,6 @@ fn cause_and_fix(workload: &Workload, case: &Case) -> Option<(String, Fix)> {
         };
         return Some((cause, Fix::Unblock(block)));
     }
-    if workload.reload_needs_promotion() {
-        let fix = Fix::RestartInPlace { key: case.key(Annotation::RolloutStrategy) };
-        return Some(("waiting for a manual promotion".to_owned(), fix));
-    }
-    None
+    let fix = Fix::RestartInPlace { key: case.key(Annotation::RolloutStrategy) };
+    Some(("waiting for a manual promotion".to_owned(), fix))
 }

@@ -1,6 +1,7 @@
 //! What in a workload's own annotations stands in the way of pairing it.
 
 use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, WatchedType};
+use crate::model::reloader::version::Version;
 use crate::model::resource::annotations::{Annotation, Annotations, looks_true};
 use crate::model::resource::workload::Workload;
 
@@ -17,7 +18,27 @@ pub enum Obstacle {
 
 /// Judged on the workload's own annotations, without ours.
 pub fn obstacle(workload: &Workload) -> Option<Obstacle> {
-    obstacle_in(&workload.annotations, &workload.template_annotations).or_else(|| obstacle_to_others(workload))
+    obstacle_in(&workload.annotations, &workload.template_annotations)
+        .or_else(|| hidden_exclude_list(workload))
+        .or_else(|| obstacle_to_others(workload))
+}
+
+/// With `search` on the metadata, no Reloader reads the pod template's exclude lists, so what they name would begin to
+/// restart the workload.
+fn hidden_exclude_list(workload: &Workload) -> Option<Obstacle> {
+    if workload.annotations.has(Annotation::Search) && !workload.annotations.is_ours(Annotation::Search) {
+        return None;
+    }
+    let is_lost = |watched: &WatchedType| {
+        let list = watched.exclude();
+        // We do not keep the references to the other types.
+        let may_restart = |name| *watched != WatchedType::Secret || workload.reference(name).is_some();
+        workload
+            .template_annotations
+            .names(list)
+            .any(|name| may_restart(name) && !workload.annotations.lists(list, name))
+    };
+    WatchedType::ALL.into_iter().find(is_lost).map(|watched| Obstacle::Hides(watched.exclude()))
 }
 
 /// For the Reloaders with other keys that see our `search`, or would.
@@ -60,8 +81,8 @@ fn obstacle_in(metadata: &Annotations, template: &Annotations) -> Option<Obstacl
 }
 
 /// An annotation that is meant to switch restarts on for this type, and whose value Reloader reads as false.
-pub fn misread_value(maps: AnnotationMaps, watched: WatchedType) -> Option<Annotation> {
-    if maps.has_auto_for(watched) {
+pub fn misread_value(maps: AnnotationMaps, watched: WatchedType, version: Version) -> Option<Annotation> {
+    if maps.has_auto_for(watched, version) {
         return None;
     }
     let (_, annotations) = maps.read_for(watched);

@@ -25,6 +25,16 @@ fn refusal(annotations: &Annotations) -> Option<Annotation> {
     switches.into_iter().find(|&switch| annotations.flag(switch) == Some(false))
 }
 
+/// An exclude list says what its author wants, whether or not this Reloader reads it where it stands.
+pub fn excluded_by(workload: &Workload, secret: &str) -> Option<OptOut> {
+    let list = Annotation::SecretExclude;
+    if workload.annotations.lists(list, secret) {
+        Some(OptOut::Workload(list))
+    } else {
+        workload.template_annotations.lists(list, secret).then_some(OptOut::PodTemplate(list))
+    }
+}
+
 /// The program rereads its files, and has this Secret only as files that the kubelet keeps up to date.
 pub fn rereads_files(workload: &Workload, secret: &str) -> Option<OptOut> {
     if !workload.reloads_files() || !workload.reference(secret)?.only_refreshed_files {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::access::{AccessQuestion, ServiceAccount};
+use super::version::Version;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, is_valid_key, parse_bool};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -10,8 +11,13 @@ use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::reloader_container::ReloaderContainer;
 use crate::model::resource::selector::{Labels, Selector};
 
-/// Reloader's flags that rename a key. Ours have the same names.
-const RENAMING_FLAGS: [(&str, Annotation); 10] = [
+/// Reloader's flags that rename a key. Ours have the same names. The first five are v2's alone.
+const RENAMING_FLAGS: [(&str, Annotation); 15] = [
+    ("secret-exclude-annotation", Annotation::SecretExclude),
+    ("configmap-exclude-annotation", Annotation::ConfigMapExclude),
+    ("secretproviderclass-exclude-annotation", Annotation::ProviderExclude),
+    ("secretproviderclass-auto-annotation", Annotation::ProviderAuto),
+    ("secretproviderclass-annotation", Annotation::ProviderReload),
     ("auto-search-annotation", Annotation::Search),
     ("search-match-annotation", Annotation::Match),
     ("auto-annotation", Annotation::Auto),
@@ -37,6 +43,7 @@ pub enum Trust {
 pub struct Installation {
     pub id: Id,
     pub trust: Trust,
+    pub version: Version,
     service_account: String,
     pub has_ready_pod: bool,
     pub keys: AnnotationKeys,
@@ -57,7 +64,8 @@ pub struct Installation {
 impl Installation {
     /// As it describes itself, but for the keys that were declared to us.
     pub fn of(id: &Id, container: &ReloaderContainer, declared: &AnnotationKeys) -> Self {
-        let flags = Flags::of(&container.words);
+        let version = Version::of_tag(&container.tag).unwrap_or(Version::NEWEST_V1);
+        let flags = Flags::of(&container.words, if version.is_v2() { &container.variables } else { &[] });
         let mut namespaces = flags.list("namespaces");
         if namespaces.is_empty() && !container.watched_namespace.is_empty() {
             namespaces.push(container.watched_namespace.clone());
@@ -67,6 +75,7 @@ impl Installation {
         Self {
             id: id.clone(),
             trust: Trust::Believed,
+            version,
             service_account: container.service_account.clone(),
             has_ready_pod: container.has_ready_pod,
             keys: flags.keys(declared),
@@ -157,10 +166,14 @@ impl Installation {
     }
 }
 
-struct Flags<'a>(BTreeMap<&'a str, Vec<&'a str>>);
+struct Flags<'a> {
+    given: BTreeMap<&'a str, Vec<&'a str>>,
+    /// Each stands in for the flag of its name, unless that is given.
+    variables: &'a [(&'static str, String)],
+}
 
 impl<'a> Flags<'a> {
-    fn of(words: &'a [String]) -> Self {
+    fn of(words: &'a [String], variables: &'a [(&'static str, String)]) -> Self {
         let mut words = words.iter().map(String::as_str).peekable();
         let mut flags = BTreeMap::<_, Vec<_>>::new();
         while let Some(word) = words.next() {
@@ -170,15 +183,21 @@ impl<'a> Flags<'a> {
                 .unwrap_or_else(|| (flag, words.next_if(|next| !next.starts_with("--")).unwrap_or("true")));
             flags.entry(name).or_default().push(value);
         }
-        Self(flags)
+        Self { given: flags, variables }
+    }
+
+    fn values(&self, name: &str) -> Vec<&'a str> {
+        let variable = name.to_uppercase().replace('-', "_");
+        let from_variable = self.variables.iter().rfind(|(other, _)| *other == variable);
+        self.given.get(name).cloned().unwrap_or_else(|| Vec::from_iter(from_variable.map(|(_, value)| value.as_str())))
     }
 
     fn last(&self, name: &str) -> Option<&'a str> {
-        self.0.get(name)?.last().copied()
+        self.values(name).pop()
     }
 
     fn list(&self, name: &str) -> Vec<String> {
-        let items = self.0.get(name).into_iter().flatten().flat_map(|value| value.split(','));
+        let items = self.values(name).into_iter().flat_map(|value| value.split(','));
         items.map(|item| item.trim().trim_matches('"').to_owned()).filter(|item| !item.is_empty()).collect()
     }
 
@@ -243,6 +262,24 @@ mod tests {
         assert!(installation.watches("c", Some(&labels)));
         assert!(!installation.watches("b", Some(&labels)));
         assert!(!installation.watches("c", Some(&Labels::new())));
+    }
+
+    #[test]
+    fn only_v2_takes_its_flags_from_variables_and_a_flag_goes_first() {
+        let env = json!([
+            {"name": "AUTO_RELOAD_ALL", "value": "true"},
+            {"name": "RESOURCES_TO_IGNORE", "value": "secrets"},
+            {"name": "SECRET_EXCLUDE_ANNOTATION", "value": "acme.io/skip"},
+        ]);
+        let with = |tag: &str, args: Value| {
+            find(json!({"image": format!("mirror:5000/stakater/reloader:{tag}@sha256:0"), "env": env, "args": args}))
+                .unwrap()
+        };
+        let (v1, v2) = (with("v1.4.25", json!([])), with("v2.0.0", json!([])));
+        assert!(!v1.auto_reload_all && v1.acts_on_secrets() && v1.keys.renamed.is_empty());
+        assert!(v2.auto_reload_all && !v2.acts_on_secrets());
+        assert_eq!(v2.keys.of(Annotation::SecretExclude), "acme.io/skip");
+        assert!(!with("v2.0.0", json!(["--auto-reload-all=false"])).auto_reload_all);
     }
 
     #[test]

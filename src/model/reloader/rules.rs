@@ -1,6 +1,7 @@
 //! Reloader's decision to restart a workload, from the workload's annotations.
 
 use crate::model::reloader::pattern;
+use crate::model::reloader::version::Version;
 use crate::model::resource::annotations::{Annotation, Annotations};
 
 /// A type of object that Reloader watches. `search` and `auto` are shared by all three.
@@ -30,6 +31,15 @@ impl WatchedType {
         }
     }
 
+    pub fn exclude(self) -> Annotation {
+        match self {
+            Self::Secret => Annotation::SecretExclude,
+            Self::ConfigMap => Annotation::ConfigMapExclude,
+            Self::SecretProviderClass => Annotation::ProviderExclude,
+        }
+    }
+
+    /// Those by which Reloader chooses the map to read.
     pub fn annotations(self) -> [Annotation; 4] {
         [Annotation::Search, Annotation::Auto, self.auto(), self.reload()]
     }
@@ -66,6 +76,7 @@ pub struct Trigger<'a> {
     pub has_match: bool,
     pub referenced: bool,
     pub auto_reload_all: bool,
+    pub version: Version,
 }
 
 /// A workload's two annotation maps.
@@ -85,10 +96,23 @@ impl<'a> AnnotationMaps<'a> {
         }
     }
 
+    /// The map whose exclude list for this type Reloader heeds.
+    pub fn exclude_list_in(self, watched: WatchedType, version: Version) -> (AnnotationMap, &'a Annotations) {
+        let (chosen, annotations) = self.read_for(watched);
+        let is_template = if version.is_v2() {
+            watched.annotations().iter().any(|&annotation| annotations.has(annotation))
+        } else {
+            version.reads_exclude_list_on_template() && !self.metadata.has(watched.exclude())
+        };
+        if is_template { (chosen, annotations) } else { (AnnotationMap::Metadata, self.metadata) }
+    }
+
     /// Whether every object of this type restarts the workload, with or without `match`.
-    pub fn has_auto_for(self, watched: WatchedType) -> bool {
+    pub fn has_auto_for(self, watched: WatchedType, version: Version) -> bool {
         let (_, annotations) = self.read_for(watched);
-        [Annotation::Auto, watched.auto()].iter().any(|&auto| annotations.flag(auto) == Some(true))
+        let is_on =
+            |auto| if version.is_v2() { annotations.is_set(auto) } else { annotations.flag(auto) == Some(true) };
+        is_on(Annotation::Auto) || is_on(watched.auto())
     }
 
     /// For a Secret that is neither ignored nor excluded.
@@ -101,11 +125,12 @@ impl<'a> AnnotationMaps<'a> {
             None
         } else if annotations.is_set(Annotation::Search) && trigger.has_match {
             Some(Rule::SearchAndMatch)
-        } else if self.has_auto_for(WatchedType::Secret) {
+        } else if self.has_auto_for(WatchedType::Secret, trigger.version) {
             Some(Rule::Auto)
         } else {
-            let undecided = autos.iter().all(|&annotation| annotations.get(annotation).is_none_or(str::is_empty));
-            (trigger.auto_reload_all && undecided).then_some(Rule::AutoReloadAll)
+            let refuses = |value: &str| if trigger.version.is_v2() { value == "false" } else { !value.is_empty() };
+            let is_refused = autos.iter().any(|&annotation| annotations.get(annotation).is_some_and(refuses));
+            (trigger.auto_reload_all && !is_refused).then_some(Rule::AutoReloadAll)
         }
     }
 }
@@ -141,7 +166,9 @@ mod tests {
         for (metadata, template, auto_reload_all, with, without) in table {
             let workload = deployment(metadata, template, &["db"]).workload();
             let maps = AnnotationMaps { metadata: &workload.annotations, template: &workload.template_annotations };
-            let fires = |has_match| maps.rule(Trigger { name: "db", has_match, referenced: true, auto_reload_all });
+            let version = Version::NEWEST_V1;
+            let fires =
+                |has_match| maps.rule(Trigger { name: "db", has_match, referenced: true, auto_reload_all, version });
             assert_eq!((fires(true).is_some(), fires(false).is_some()), (with, without), "{metadata} | {template}");
         }
     }

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::access::{Access, AccessQuestion};
 use super::*;
-use crate::model::findings::no_reloader;
+use crate::model::effect::no_reloader;
 use crate::model::fixture::{Fixture, World, at, deployment, external_secret, policy, reloader, secret};
 use crate::model::policy::Policy;
 use crate::model::resource::annotations::Annotation;
@@ -54,7 +54,9 @@ fn keys(fixture: &Fixture) -> Vec<&str> {
 
 fn missing_reloader(world: &World, app: &Fixture) -> Option<String> {
     let Object::Workload(workload) = decode(world, app) else { panic!("not a workload") };
-    Some(no_reloader(&workload, &world.index.namespace("shop").secret(&"db".into()), &world.context())?.message)
+    Some(
+        no_reloader::why(&workload, &world.index.namespace("shop").secret(&"db".into()), &world.context())?.to_string(),
+    )
 }
 
 #[test]

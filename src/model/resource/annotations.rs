@@ -157,6 +157,15 @@ impl Annotations {
         self.get(annotation) == Some("true")
     }
 
+    /// The entries of a list of names, such as the exclude list.
+    pub fn names(&self, annotation: Annotation) -> impl Iterator<Item = &str> {
+        self.get(annotation).unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty())
+    }
+
+    pub fn lists(&self, annotation: Annotation, name: &str) -> bool {
+        self.names(annotation).any(|listed| listed == name)
+    }
+
     /// The value as Go's `strconv.ParseBool` reads it.
     pub fn flag(&self, annotation: Annotation) -> Option<bool> {
         parse_bool(self.get(annotation)?)

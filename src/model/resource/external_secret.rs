@@ -1,5 +1,6 @@
 //! What is known of an ExternalSecret, v1 or v1beta1.
 
+pub mod data_template;
 mod template;
 pub mod writes;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer};
 
+use self::data_template::DataTemplate;
 use self::writes::Writes;
 use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::annotations::Annotations;
@@ -40,6 +42,8 @@ pub struct ExternalSecret {
     /// The Secret ends up with those keys and no others.
     pub has_all_keys: bool,
     pub fetches: Box<[Fetch]>,
+    /// `None` when the fetched keys are written as they are.
+    pub data_template: Option<Box<DataTemplate>>,
     pub writes: Writes,
     pub refresh: Refresh,
     pub has_generator: bool,
@@ -57,6 +61,26 @@ pub enum Refresh {
     OnChange,
     /// With the setting that says so.
     Never(&'static str),
+}
+
+/// How an ExternalSecret is made to sync now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ForceMethod {
+    Annotation,
+    /// For the child of a ClusterExternalSecret. Its parent would take an annotation off again, which is a second sync,
+    /// and forcing the parent would sync the children in every other namespace too. ESO also syncs when the status
+    /// does not name the present version.
+    Status,
+}
+
+impl ForceMethod {
+    /// A merge patch for the object, or for its status.
+    pub fn patch(self, now: Timestamp) -> serde_json::Value {
+        match self {
+            Self::Annotation => serde_json::json!({"metadata": {"annotations": {"force-sync": now}}}),
+            Self::Status => serde_json::json!({"status": {"syncedResourceVersion": "0-forced"}}),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -138,6 +162,12 @@ struct TemplateFrom {
     secret: serde_json::Value,
 }
 
+impl TemplateFrom {
+    fn is_for_data(&self) -> bool {
+        self.target.is_empty() || self.target.eq_ignore_ascii_case("data")
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Manifest {
@@ -204,6 +234,7 @@ impl ExternalSecret {
             data_keys,
             has_all_keys,
             fetches: remote_key::fetches(&spec.secret_store_ref, &spec.data, &spec.data_from),
+            data_template: DataTemplate::of(&spec).map(Box::new),
             writes: Writes::of(&spec),
             refresh: spec.refresh(),
             has_generator: spec.data_from.iter().any(|entry| entry.source_ref.generator_ref.is_some()),
@@ -212,6 +243,15 @@ impl ExternalSecret {
             failure: failure.map(|condition| condition.reason.as_str().into()),
             deleting: metadata.deletion_timestamp.is_some(),
         }
+    }
+
+    /// Any edit of its spec, labels or annotations makes ESO sync it, and a generator then makes a new value.
+    pub fn regenerates_on_edit(&self) -> bool {
+        self.has_generator && !matches!(self.refresh, Refresh::Never(_))
+    }
+
+    pub fn force_method(&self) -> ForceMethod {
+        if self.parent.is_some() { ForceMethod::Status } else { ForceMethod::Annotation }
     }
 
     pub fn period(&self) -> Option<&str> {
@@ -236,6 +276,11 @@ impl ExternalSecret {
     pub fn annotations_path(&self) -> &'static str {
         annotations_path(self.id.kind, self.has_template)
     }
+}
+
+/// The field manager under which ESO writes a Secret for the ExternalSecret of this name.
+pub fn field_manager(name: &str) -> String {
+    format!("externalsecrets.external-secrets.io/{name}")
 }
 
 /// Where an annotation must be written for ESO to copy it to the Secret.

@@ -13,6 +13,8 @@ pub struct Reference {
     pub secret: Arc<str>,
     /// Reloader finds it, so the workload consumes the Secret.
     pub seen: bool,
+    /// A `secret` or `projected` volume names it. That is enough for Reloader v2, whether or not anything mounts it.
+    pub in_volume: bool,
     /// The keys without which a pod does not start.
     pub required_keys: Box<[Box<str>]>,
     /// What its containers read, all together.
@@ -242,6 +244,7 @@ impl PodSpec {
             Reference {
                 secret: name.into(),
                 seen,
+                in_volume: self.volumes.iter().flat_map(Volume::secrets).any(|secret| *secret.name == name),
                 required_keys: required_keys.into_iter().map(Into::into).collect(),
                 keys: KeysRead::union(reads.iter().map(|read| &read.keys)),
                 only_refreshed_files: !reads.is_empty()

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::json::{List, OrEmpty, Text};
 
 /// What providers call the version that follows each rotation.
-const NEWEST_VERSION: [&str; 5] = ["", "0", "latest", "latest_enabled", "AWSCURRENT"];
+const NEWEST_VERSION: [&str; 6] = ["", "0", "latest", "latest_enabled", "AWSCURRENT", "CURRENT"];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Fetch {
@@ -21,6 +21,14 @@ pub struct Fetch {
     pub pinned_version: Option<Box<str>>,
     /// The keys that it is fetched into. Empty where the provider's answer names them.
     pub into: Vec<Box<str>>,
+    /// For each of those, the part of the remote value that it gets. Empty for the whole.
+    #[serde(skip)]
+    pub properties: Vec<Box<str>>,
+    #[serde(skip)]
+    pub is_cluster_store: bool,
+    /// Nothing is decoded or renamed, so another fetch of the same property gets the same bytes.
+    #[serde(skip)]
+    pub is_verbatim: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash, Serialize)]
@@ -128,7 +136,7 @@ impl RawFetch {
             Value::Number(number) => number.to_string(),
             _ => return None,
         };
-        (!NEWEST_VERSION.contains(&version.as_str())).then(|| version.into())
+        (!NEWEST_VERSION.iter().any(|newest| newest.eq_ignore_ascii_case(&version))).then(|| version.into())
     }
 
     /// All that decides which data it gets, with a default the same as no value. `None` for a generator.
@@ -164,7 +172,7 @@ struct DataOrigin<'a> {
 
 impl Fetch {
     fn can_absorb(&self, next: &Self) -> bool {
-        self.store == next.store
+        (&self.store, self.is_cluster_store, self.is_verbatim) == (&next.store, next.is_cluster_store, next.is_verbatim)
             && self.remote == next.remote
             && self.pinned_version == next.pinned_version
             && self.into.is_empty() == next.into.is_empty()
@@ -176,14 +184,27 @@ pub fn fetches(default_store: &StoreRef, data: &List<RawFetch>, data_from: &List
     let mut fetches = Vec::<Fetch>::new();
     for entry in data.iter().chain(data_from.iter()) {
         let Some(remote) = entry.remote() else { continue };
+        let (store, reference) = (entry.store(default_store), &entry.remote_ref);
+        let property = reference.property.as_str().unwrap_or_default();
+        let is_named = !entry.secret_key.is_empty();
         let fetch = Fetch {
-            store: entry.store(default_store).name.as_str().into(),
-            remote,
+            store: store.name.as_str().into(),
+            is_cluster_store: *store.kind == "ClusterSecretStore",
             pinned_version: entry.pinned_version(),
-            into: if entry.secret_key.is_empty() { Vec::new() } else { vec![entry.secret_key.as_str().into()] },
+            into: Vec::from_iter(is_named.then(|| entry.secret_key.as_str().into())),
+            properties: Vec::from_iter(is_named.then(|| property.into())),
+            is_verbatim: matches!(remote, Remote::RemoteKey(_))
+                && (is_named || property.is_empty())
+                && entry.rewrite.is_empty()
+                && ["", "None"].contains(&reference.decoding_strategy.as_str())
+                && *reference.metadata_policy != "Fetch",
+            remote,
         };
         match fetches.last_mut() {
-            Some(last) if last.can_absorb(&fetch) => last.into.extend(fetch.into),
+            Some(last) if last.can_absorb(&fetch) => {
+                last.into.extend(fetch.into);
+                last.properties.extend(fetch.properties);
+            }
             _ => fetches.push(fetch),
         }
     }

@@ -9,16 +9,60 @@ use serde::{Deserialize, Deserializer};
 use crate::model::resource::json::Text;
 use crate::model::resource::pod_spec::SecretRef;
 
-/// Those that Reloader reads.
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(field_identifier)]
-pub enum Name {
-    #[serde(rename = "RELOADER_NAMESPACE")]
-    OwnNamespace,
-    #[serde(rename = "KUBERNETES_NAMESPACE")]
-    WatchedNamespace,
-    #[serde(other)]
+pub const OWN_NAMESPACE: &str = "RELOADER_NAMESPACE";
+pub const WATCHED_NAMESPACE: &str = "KUBERNETES_NAMESPACE";
+
+/// The variables that Reloader reads and that bear on what it restarts. All but the first two are v2's.
+const RELOADERS: [&str; 25] = [
+    OWN_NAMESPACE,
+    WATCHED_NAMESPACE,
+    "AUTO_RELOAD_ALL",
+    "IS_ARGO_ROLLOUTS",
+    "NAMESPACES",
+    "NAMESPACES_TO_IGNORE",
+    "NAMESPACE_SELECTOR",
+    "RESOURCES_TO_IGNORE",
+    "RESOURCE_LABEL_SELECTOR",
+    "WEBHOOK_URL",
+    "AUTO_ANNOTATION",
+    "AUTO_SEARCH_ANNOTATION",
+    "CONFIGMAP_ANNOTATION",
+    "CONFIGMAP_AUTO_ANNOTATION",
+    "CONFIGMAP_EXCLUDE_ANNOTATION",
+    "IGNORE_ANNOTATION",
+    "PAUSE_DEPLOYMENT_ANNOTATION",
+    "PAUSE_DEPLOYMENT_TIME_ANNOTATION",
+    "SEARCH_MATCH_ANNOTATION",
+    "SECRETPROVIDERCLASS_ANNOTATION",
+    "SECRETPROVIDERCLASS_AUTO_ANNOTATION",
+    "SECRETPROVIDERCLASS_EXCLUDE_ANNOTATION",
+    "SECRET_ANNOTATION",
+    "SECRET_AUTO_ANNOTATION",
+    "SECRET_EXCLUDE_ANNOTATION",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Name {
+    Reloaders(&'static str),
     Other,
+}
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(Self::Other)
+    }
+}
+
+impl Visitor<'_> for Name {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a variable's name")
+    }
+
+    fn visit_str<E>(self, name: &str) -> Result<Self, E> {
+        Ok(RELOADERS.into_iter().find(|known| *known == name).map_or(Self::Other, Self::Reloaders))
+    }
 }
 
 #[derive(Default)]
@@ -40,8 +84,16 @@ pub struct ValueFrom {
 pub struct Variables(Vec<Variable>);
 
 impl Variables {
-    pub fn get(&self, name: Name) -> Option<&Variable> {
-        self.0.iter().find(|variable| variable.name == Some(name))
+    pub fn get(&self, name: &'static str) -> Option<&Variable> {
+        self.0.iter().find(|variable| variable.name == Some(Name::Reloaders(name)))
+    }
+
+    /// Those that Reloader reads, where they have a literal value.
+    pub fn of_reloader(&self) -> impl Iterator<Item = (&'static str, String)> {
+        self.0.iter().filter_map(|variable| match variable.name {
+            Some(Name::Reloaders(name)) if variable.value_from.is_none() => Some((name, variable.value.to_string())),
+            _ => None,
+        })
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
@@ -120,7 +172,7 @@ mod tests {
             {"valueFrom": {"secretKeyRef": {"name": "db"}}, "name": "B", "newer": [1]}
         ]"#;
         let variables: Variables = serde_json::from_str(json).unwrap();
-        assert_eq!(*variables.get(Name::WatchedNamespace).unwrap().value, "shop");
+        assert_eq!(*variables.get(WATCHED_NAMESPACE).unwrap().value, "shop");
         assert_eq!((variables.0.len(), variables.secrets().count()), (2, 1));
     }
 }

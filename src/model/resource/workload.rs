@@ -212,12 +212,6 @@ impl Workload {
         self.reference(secret).is_some_and(|reference| reference.seen)
     }
 
-    pub fn excludes(&self, secret: &str) -> bool {
-        self.annotations
-            .get(Annotation::SecretExclude)
-            .is_some_and(|list| list.split(',').any(|name| name.trim() == secret))
-    }
-
     pub fn blocked(&self, now: Timestamp) -> Option<Blocked> {
         self.rollout_block.map(|block| Blocked { block, ends_by_itself: block.ends_by_itself(now) })
     }

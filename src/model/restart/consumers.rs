@@ -6,15 +6,15 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::observation::Target;
 use super::rotation::{RotationMethod, RotationResult};
-use crate::model::findings::no_reloader;
+use crate::model::effect::{Effect, KeptBy, Outcome};
 use crate::model::index::Index;
 use crate::model::index::pods::PodGroup;
+use crate::model::pairing::{Gap, Pairing, rereads_files};
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::progress::Progress;
-use crate::model::resource::secret::SecretWithWriters;
-use crate::model::resource::workload::Workload;
+
 use crate::model::staleness::NoRestart;
 
 /// How long a paired workload is given to begin its rollout.
@@ -43,6 +43,8 @@ pub enum Expectation {
     ReloaderRestartsAfterPause,
     AwaitsPromotion,
     PairedWithoutReloader,
+    /// The Secret lacks only `match`, or may, and we cannot tell whether a webhook adds that in the write that rotates.
+    MayBePaired,
     Unpaired,
 }
 
@@ -103,26 +105,28 @@ fn plan_one(
         return Err(if is_affected { NoRollout::NotOurs } else { NoRollout::OtherKeys { is_paired: false } });
     };
     let target = Target::of_rotation(workload, &secrets, cx);
+    // Any one of the Secrets is enough for a restart.
+    let effects = secrets.iter().map(|secret| Effect::of(workload, secret, cx));
+    let effect =
+        effects.max_by_key(|effect| (effect.restarts(), effect.pairing.restarts())).ok_or(NoRollout::NotOurs)?;
+    let is_paired = effect.pairing.restarts();
     if !is_affected {
-        return Err(NoRollout::OtherKeys { is_paired: target.is_paired() });
+        return Err(NoRollout::OtherKeys { is_paired });
     }
     if !target.has_changes() {
         return Err(NoRollout::CheckDisabled);
     }
     let reason_not_to_restart = target.reason_to_leave(workload, cx.now);
-    if !target.is_paired()
-        && reason_not_to_restart != Some(NoRestart::CachedByKubelet)
-        && rereads_all(workload, &secrets)
-    {
+    let rereads_all = secrets.iter().all(|secret| rereads_files(workload, &secret.name).is_some());
+    if !is_paired && reason_not_to_restart != Some(NoRestart::CachedByKubelet) && rereads_all {
         return Err(NoRollout::RereadsFiles);
     }
-    let has_reloader = secrets.iter().any(|secret| no_reloader(workload, secret, cx).is_none());
-    let (head_start, expectation) = if !target.is_paired() {
-        (SignedDuration::ZERO, reason_not_to_restart.map_or(Expectation::Unpaired, Expectation::KeepsOldData))
-    } else {
-        let head_start = if has_reloader { HEAD_START } else { SHORT_HEAD_START };
-        (head_start, expectation_when_paired(workload, reason_not_to_restart, has_reloader, cx.now))
+    let head_start = match effect.outcome {
+        Outcome::NotPaired | Outcome::Unknown => SignedDuration::ZERO,
+        Outcome::RestartsIfReloaderRuns | Outcome::KeepsPods(KeptBy::NoReloader(_)) => SHORT_HEAD_START,
+        _ => HEAD_START,
     };
+    let expectation = expectation(effect, reason_not_to_restart, cx);
     // A Secret that ESO writes is Reloader's to act on, as at any other sync.
     let we_write = rotations.iter().all(|(_, method)| matches!(method, RotationMethod::Write(_)));
     let is_covered = cx.policy.covers(workload) && cx.policy.in_scope(cx.namespace, cx.labels);
@@ -135,24 +139,25 @@ fn plan_one(
     })
 }
 
-/// An opt-out of ours means nothing to Reloader, and it ends a pause of its own.
-fn expectation_when_paired(
-    workload: &Workload,
-    reason_not_to_restart: Option<NoRestart>,
-    has_reloader: bool,
-    now: Timestamp,
-) -> Expectation {
-    match (workload.blocked(now), reason_not_to_restart) {
-        (_, Some(reason_not_to_restart @ (NoRestart::CachedByKubelet | NoRestart::BeingDeleted))) => {
-            Expectation::KeepsOldData(reason_not_to_restart)
+/// `ours` is why secretwire would not restart the workload itself, which means nothing to Reloader.
+fn expectation(effect: Effect, ours: Option<NoRestart>, cx: &Context) -> Expectation {
+    let unless_refused = |expectation| ours.map_or(expectation, Expectation::KeepsOldData);
+    match effect.outcome {
+        _ if ours == Some(NoRestart::CachedByKubelet) => Expectation::KeepsOldData(NoRestart::CachedByKubelet),
+        Outcome::ReloaderRestarts => Expectation::ReloaderRestarts,
+        Outcome::ReloaderRestartsAfterPause => Expectation::ReloaderRestartsAfterPause,
+        Outcome::KeepsPods(KeptBy::ImmutableSecret) => Expectation::KeepsOldData(NoRestart::CachedByKubelet),
+        Outcome::KeepsPods(KeptBy::Deletion) => Expectation::KeepsOldData(NoRestart::BeingDeleted),
+        Outcome::KeepsPods(KeptBy::Blocked(blocked)) => Expectation::KeepsOldData(NoRestart::Blocked(blocked)),
+        Outcome::KeepsPods(KeptBy::ManualPromotion) => Expectation::AwaitsPromotion,
+        Outcome::KeepsPods(KeptBy::NoReloader(_)) | Outcome::RestartsIfReloaderRuns => {
+            unless_refused(Expectation::PairedWithoutReloader)
         }
-        (Some(blocked), _) if !blocked.ends_by_itself => Expectation::KeepsOldData(NoRestart::Blocked(blocked)),
-        _ if !has_reloader => {
-            reason_not_to_restart.map_or(Expectation::PairedWithoutReloader, Expectation::KeepsOldData)
+        Outcome::NotPaired if effect.pairing == Pairing::Unpaired(Gap::NoMatch) && cx.policy.webhook.is_none() => {
+            unless_refused(Expectation::MayBePaired)
         }
-        _ if workload.reload_needs_promotion() => Expectation::AwaitsPromotion,
-        (Some(_), _) => Expectation::ReloaderRestartsAfterPause,
-        (None, _) => Expectation::ReloaderRestarts,
+        Outcome::Unknown => unless_refused(Expectation::MayBePaired),
+        Outcome::NotPaired => unless_refused(Expectation::Unpaired),
     }
 }
 
@@ -168,13 +173,6 @@ fn reads_any(group: &PodGroup, secret: &str, keys: &[Box<str>]) -> bool {
         KeysRead::All => true,
         KeysRead::Named(named) => named.iter().any(|key| keys.contains(key)),
     })
-}
-
-fn rereads_all(workload: &Workload, secrets: &[SecretWithWriters]) -> bool {
-    let is_files = |secret: &SecretWithWriters| {
-        workload.reference(&secret.name).is_some_and(|reference| reference.only_refreshed_files)
-    };
-    workload.reloads_files() && secrets.iter().all(is_files)
 }
 
 /// The consumers that there is something to follow for, now that it is known what became of each Secret.

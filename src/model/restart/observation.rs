@@ -80,11 +80,6 @@ impl Target {
         self.changes.iter().map(|change| change.secret.clone()).collect()
     }
 
-    /// Whether Reloader's rules restart the workload for any of these Secrets.
-    pub fn is_paired(&self) -> bool {
-        self.changes.iter().any(|change| change.paired)
-    }
-
     /// Why we must not restart the workload.
     pub fn reason_to_leave(&self, workload: &Workload, now: Timestamp) -> Option<NoRestart> {
         staleness::reason_not_to_restart(workload, &self.changes, now)

@@ -2,6 +2,8 @@
 
 use jiff::Timestamp;
 
+use crate::model::credential::feeds::{changes_at_each_sync, feeds};
+use crate::model::credential::secrets::SecretQuery;
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
 use crate::model::resource::id::Id;
 use crate::model::resource::producer::Producer;
@@ -38,6 +40,8 @@ pub enum Refusal {
         writer: Id,
         setting: &'static str,
     },
+    /// This ExternalSecret's generator would replace a value that the user did not ask about.
+    WouldRegenerate(Id),
     /// This ExternalSecret asks for one version of the remote key, so no sync brings a newer one.
     Pinned(Id),
     /// With the name of the program that manages the Secret.
@@ -144,7 +148,11 @@ pub struct Circumstances {
 }
 
 /// A write has no keys yet, because the values are read only once it is known that they can be written.
-pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Result<RotationMethod, Refusal> {
+pub fn choose(
+    secret: &SecretWithWriters,
+    query: &SecretQuery,
+    circumstances: Circumstances,
+) -> Result<RotationMethod, Refusal> {
     if circumstances.is_immutable {
         return Err(Refusal::Immutable);
     }
@@ -152,12 +160,7 @@ pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Resul
         if circumstances.has_values {
             return Err(Refusal::WouldBeOverwritten(first.id.clone()));
         }
-        let obedient = secret.writers.iter().filter(|writer| setting_against_sync(writer).is_none());
-        let obedient: Vec<_> = obedient.map(|writer| writer.id.clone()).collect();
-        return match setting_against_sync(first) {
-            Some(setting) if obedient.is_empty() => Err(Refusal::CannotBeForced { writer: first.id.clone(), setting }),
-            _ => Ok(RotationMethod::ForceSync(obedient)),
-        };
+        return writers_to_force(secret, query).map(RotationMethod::ForceSync);
     }
     let producers = secret.stored.as_ref().map(|stored| stored.producers).unwrap_or_default();
     if let Some(other) = producers.iter().find(|producer| !matches!(producer, Producer::Eso | Producer::All)) {
@@ -169,6 +172,41 @@ pub fn choose(secret: &SecretWithWriters, circumstances: Circumstances) -> Resul
     } else {
         Err(Refusal::NeedsValues)
     }
+}
+
+/// Only those that were asked about, because a forced sync may rotate whatever an ExternalSecret writes.
+fn writers_to_force(secret: &SecretWithWriters, query: &SecretQuery) -> Result<Vec<Id>, Refusal> {
+    let (mut forced, mut refusal) = (Vec::new(), Refusal::Missing);
+    for writer in secret.writers.iter().filter(|writer| query.takes_writer(writer)) {
+        let is_pinned = writer.fetches.iter().any(|fetch| fetch.pinned_version.is_some() && query.takes(Some(fetch)));
+        let means_generator = match query {
+            SecretQuery::ExternalSecret(_) => true,
+            SecretQuery::Secret(_) => secret.writers.len() == 1,
+            SecretQuery::RemoteKey { .. } => false,
+        };
+        if is_pinned && matches!(query, SecretQuery::RemoteKey { .. }) {
+            return Err(Refusal::Pinned(writer.id.clone()));
+        } else if let Some(setting) = setting_against_sync(writer) {
+            refusal = Refusal::CannotBeForced { writer: writer.id.clone(), setting };
+        } else if writer.has_generator && !means_generator {
+            return Err(Refusal::WouldRegenerate(writer.id.clone()));
+        } else {
+            forced.push(writer.id.clone());
+        }
+    }
+    if forced.is_empty() { Err(refusal) } else { Ok(forced) }
+}
+
+/// Of a Secret's keys, those whose change shows that what was asked about has rotated. The others change for reasons
+/// of their own: another remote key, another ExternalSecret, or a template that differs at each sync.
+pub fn telling_keys<'a>(secret: &SecretWithWriters, query: &SecretQuery, keys: &[&'a str]) -> Vec<&'a str> {
+    let (mut steady, mut restless) = (Vec::new(), Vec::new());
+    for writer in secret.writers.iter().filter(|writer| query.takes_writer(writer)) {
+        for &key in keys.iter().filter(|key| feeds(writer, secret, key).iter().any(|feed| query.takes(feed.fetch))) {
+            if changes_at_each_sync(writer, key) { restless.push(key) } else { steady.push(key) }
+        }
+    }
+    if steady.is_empty() { restless } else { steady }
 }
 
 /// When the last of these Secrets got new data. The provider has had the new value since then at the latest.
@@ -208,7 +246,7 @@ mod tests {
 
     fn choice(objects: &[Fixture], has_values: bool) -> Result<RotationMethod, Refusal> {
         let db = World::new(objects.to_vec()).index.namespace("shop").secret(&"db".into());
-        choose(&db, Circumstances { is_immutable: false, has_values })
+        choose(&db, &SecretQuery::Secret("db".into()), Circumstances { is_immutable: false, has_values })
     }
 
     #[test]
@@ -218,6 +256,47 @@ mod tests {
         assert_eq!(choice(&[secret("db", "eso")], true), Err(Refusal::Orphaned));
         let issued = secret("db", "cert-manager.io/certificate-name=db");
         assert_eq!(choice(&[issued], true), Err(Refusal::ManagedBy("cert-manager")));
+    }
+
+    #[test]
+    fn a_generator_is_forced_only_when_it_is_what_was_asked_about() {
+        let fetched = json!({"data": [{"secretKey": "password", "remoteRef": {"key": "prod/db"}}]});
+        let generated = json!({"dataFrom": [{"sourceRef": {"generatorRef": {}}}]});
+        let writer = |name, spec| {
+            external_secret(name, "").with(json!({"spec": spec})).with(json!({"spec": {"target": {"name": "db"}}}))
+        };
+        let secret_of = |writers: &[Fixture]| World::new(writers.to_vec()).index.namespace("shop").secret(&"db".into());
+        let (a, b) = (writer("a", &fetched), writer("b", &generated));
+        let (merged, mixed) = (secret_of(&[a.clone(), b.clone()]), secret_of(&[a.with(json!({"spec": generated}))]));
+        let id = |name| Id::new(Kind::ExternalSecret, "shop", name);
+        let (by_secret, by_key) =
+            (SecretQuery::Secret("db".into()), SecretQuery::RemoteKey { key: "prod/db".into(), store: None });
+        let by_writer = |name: &str| SecretQuery::ExternalSecret(name.into());
+
+        assert_eq!(writers_to_force(&merged, &by_writer("a")), Ok(vec![id("a")]));
+        assert_eq!(writers_to_force(&merged, &by_writer("b")), Ok(vec![id("b")]));
+        assert_eq!(writers_to_force(&merged, &by_key), Ok(vec![id("a")]));
+        assert_eq!(writers_to_force(&merged, &by_secret), Err(Refusal::WouldRegenerate(id("b"))));
+        assert_eq!(writers_to_force(&mixed, &by_key), Err(Refusal::WouldRegenerate(id("a"))));
+        assert_eq!(writers_to_force(&secret_of(&[b]), &by_secret), Ok(vec![id("b")]));
+        assert_eq!(telling_keys(&merged, &by_writer("a"), &["password", "token"]), ["password"]);
+        assert_eq!(telling_keys(&merged, &by_writer("b"), &["password", "token"]), ["token"]);
+    }
+
+    #[test]
+    fn a_version_that_follows_each_rotation_is_no_pin() {
+        for (version, is_pinned) in
+            [("CURRENT", false), ("LATEST", false), ("AWSCURRENT", false), ("PREVIOUS", true), ("3", true)]
+        {
+            let data = json!([{"secretKey": "k", "remoteRef": {"key": "prod/db", "version": version}}]);
+            let world = World::new([external_secret("db", "").with(json!({"spec": {"data": data}}))]);
+            let query = SecretQuery::RemoteKey { key: "prod/db".into(), store: None };
+            assert_eq!(
+                writers_to_force(&world.index.namespace("shop").secret(&"db".into()), &query).is_err(),
+                is_pinned,
+                "{version}"
+            );
+        }
     }
 
     #[test]

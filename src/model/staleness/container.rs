@@ -11,6 +11,7 @@ use crate::model::resource::pod::{Pod, SecretUse};
 use crate::model::resource::pod_spec::Delivery;
 use crate::model::resource::stamp::Change;
 use crate::model::resource::workload::Workload;
+use crate::model::text::span;
 
 /// A start that precedes its own pod by less than this is a slow clock. By more, the two times contradict each other.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
@@ -104,16 +105,20 @@ impl Evidence {
     }
 
     /// What is so of a pod, as the rest of a sentence that begins with it.
-    pub fn describe(self, secret: &str) -> String {
+    pub fn describe(self, secret: &str, started: Option<Timestamp>) -> String {
+        let before = |time: Timestamp| match started {
+            Some(started) if started < time => format!("{} before", span(time.duration_since(started))),
+            _ => "before".to_owned(),
+        };
         match self {
             Self::StartedAfterChange => format!("started after the keys that it reads of Secret {secret} last changed"),
             Self::RereadItsFiles => format!("rereads the files of Secret {secret}"),
             Self::AwaitsFiles { until } => {
                 format!("may not get the new files of Secret {secret} from its kubelet until {until}")
             }
-            Self::StartedBeforeChange(time) => format!("started before Secret {secret} changed, at {time}"),
+            Self::StartedBeforeChange(time) => format!("started {} Secret {secret} changed ({time})", before(time)),
             Self::StartedBeforeCreation(time) | Self::StartedBeforeWrite(time) => {
-                format!("started before Secret {secret} was last written, at {time}")
+                format!("started {} Secret {secret} was last written ({time})", before(time))
             }
             Self::MayNotRereadFiles(time) => {
                 format!("may not have read the files of Secret {secret} again since {time}")
@@ -152,6 +157,10 @@ pub struct JudgedPod<'a> {
 }
 
 impl JudgedPod<'_> {
+    pub fn describe(&self, secret: &str) -> String {
+        self.evidence.describe(secret, self.secret_use.started)
+    }
+
     pub fn freshness(&self) -> Freshness {
         self.evidence.freshness()
     }

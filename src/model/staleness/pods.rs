@@ -8,7 +8,7 @@ use super::container::{Evidence, Freshness, JudgedPod};
 use super::history::History;
 use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
-use crate::model::policy::Context;
+use crate::model::policy::{Context, Coverage};
 use crate::model::resource::pod::Pod;
 use crate::model::resource::secret::SecretWithWriters;
 
@@ -82,11 +82,7 @@ impl<'a> PodStaleness<'a> {
 }
 
 pub fn exemption(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> Option<Exemption> {
-    let kind = group.id.kind;
-    let is_left_out = (kind.is_covered_by_default() && !cx.policy.workloads.contains(&kind))
-        || (cx.policy.skip_owned
-            && kind.is_wirable()
-            && group.workload.is_some_and(|workload| workload.owner.is_some()));
+    let is_owned = group.workload.is_some_and(|workload| workload.owner.is_some());
     let is_disabled_on_workload = match group.workload {
         Some(workload) => {
             workload.annotations.disables_rotation_check() || workload.template_annotations.disables_rotation_check()
@@ -95,7 +91,7 @@ pub fn exemption(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> 
     };
     if !cx.is_managed(secret) || !cx.policy.rotation_check {
         Some(Exemption::NotManaged)
-    } else if is_left_out {
+    } else if cx.policy.coverage(group.id.kind, is_owned) == Coverage::LeftOut {
         Some(Exemption::NotCovered)
     } else if secret.stored.as_ref().is_some_and(|stored| stored.annotations.disables_rotation_check()) {
         Some(Exemption::CheckDisabledOnSecret)

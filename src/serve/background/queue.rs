@@ -1,6 +1,6 @@
 //! Work for the API server, in order of urgency. Among jobs of one urgency, namespaces take turns.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -104,6 +104,8 @@ impl Lanes {
 pub struct Queue {
     lanes: Mutex<Lanes>,
     on_push: Notify,
+    /// The objects that the backfill has failed to change for long enough to say so.
+    pub held_back: Mutex<HashSet<Id>>,
 }
 
 impl Queue {
@@ -145,7 +147,6 @@ impl Queue {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::HashSet;
 
     use super::*;
     use crate::model::resource::kind::Kind;

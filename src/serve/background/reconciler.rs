@@ -91,6 +91,7 @@ impl Reconciler {
         let mut before = self.states.get(id);
         self.pending.remove(id);
         self.look_again.remove(id);
+        let was_held_back = self.queue.held_back.lock().remove(id);
         let (Some(object), Some(mut cx)) = (index.subject(id), index.context(&id.namespace, now)) else {
             // Its pods are gone, unless its namespace has only left our scope.
             let to = if index.subject(id).is_some() { Freshness::Unchecked } else { Freshness::Fresh };
@@ -107,6 +108,11 @@ impl Reconciler {
         let namespace = index.namespace(&id.namespace);
         if self.backfill && Needed::of(object, namespace, &cx).is_some() {
             self.pending.insert(id.clone());
+            if was_held_back {
+                // It is judged as it is, and not as it would be once wired.
+                cx.inject = false;
+                self.queue.held_back.lock().insert(id.clone());
+            }
             self.queue.push(lane, QueuedWork::Backfill(id.clone()));
         }
         let secrets = namespace.secrets_of(object);

@@ -140,6 +140,8 @@ impl Worker {
                 self.metrics.backfilled(failure.label());
                 if is_news {
                     tracing::warn!(object = %id, cause = %failure, "cannot change its annotations; still trying");
+                    self.queue.held_back.lock().insert(id.clone());
+                    self.cache.touch([id.clone()]);
                     let object = self.cache.read().get(id).cloned();
                     let message = format!("cannot change its annotations: {failure}");
                     object.inspect(|object| {

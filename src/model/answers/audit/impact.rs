@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::model::effect::risk::{Caution, cautions};
+use crate::model::effect::{Effect, Outcome};
 use crate::model::index::Index;
-use crate::model::pairing::Pair;
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
-use crate::model::resource::workload::Workload;
+
 use crate::model::wiring;
 
 #[derive(Serialize)]
@@ -27,6 +28,16 @@ pub struct Impact {
     pub without_label: Option<usize>,
     /// Those that it restarts afterwards.
     pub workloads: Vec<RestartedWorkload>,
+    /// Those that are paired afterwards, and keep their pods all the same.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<KeptWorkload>,
+}
+
+#[derive(Serialize)]
+pub struct KeptWorkload {
+    #[serde(flatten)]
+    pub id: Id,
+    pub reason: String,
 }
 
 #[derive(Serialize)]
@@ -36,16 +47,6 @@ pub struct RestartedWorkload {
     /// A rotation does not restart it today.
     pub is_new: bool,
     pub cautions: Vec<Caution>,
-}
-
-/// Why a restart may cost more than usual, or gain less.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Caution {
-    SingleReplica,
-    Recreate,
-    StatefulSet,
-    OnlyFiles,
 }
 
 /// Largest first. A Secret that is not managed is there only if injection changes what it restarts.
@@ -61,17 +62,26 @@ pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now:
         let on_workload = if cx.inject { &on_wired_workload } else { &workload.annotations };
         for secret in secrets.iter().filter(|secret| secret.is_known() && !workload.deleting) {
             let id = Id::new(Kind::Secret, cx.namespace, &secret.name);
-            let empty =
-                || Impact { secret: id.clone(), today: 0, afterwards: 0, without_label: None, workloads: Vec::new() };
+            let empty = || Impact {
+                secret: id.clone(),
+                today: 0,
+                afterwards: 0,
+                without_label: None,
+                workloads: Vec::new(),
+                kept: Vec::new(),
+            };
             let impact = by_secret.entry(id.clone()).or_insert_with(empty);
-            let restarts_today = Pair::new(workload, secret).pairing(&cx).restarts();
+            let restarts_today = Effect::of(workload, secret, &Context { inject: false, ..cx }).restarts();
             impact.today += usize::from(restarts_today);
             if !cx.inject {
                 let would_restart =
-                    wiring::pairing_afterwards(workload, &on_wired_workload, secret, &injecting).restarts();
+                    Effect::with_annotations(workload, &on_wired_workload, secret, &injecting).restarts();
                 *impact.without_label.get_or_insert(0) += usize::from(would_restart);
             }
-            if wiring::pairing_afterwards(workload, on_workload, secret, &cx).restarts() {
+            let afterwards = Effect::with_annotations(workload, on_workload, secret, &cx);
+            if let Outcome::KeepsPods(kept_by) = &afterwards.outcome {
+                impact.kept.push(KeptWorkload { id: workload.id.clone(), reason: kept_by.to_string() });
+            } else if afterwards.restarts() {
                 impact.afterwards += 1;
                 let cautions = cautions(workload, &secret.name);
                 impact.workloads.push(RestartedWorkload { id: workload.id.clone(), is_new: !restarts_today, cautions });
@@ -85,34 +95,17 @@ pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now:
     impacts
 }
 
-fn cautions(workload: &Workload, secret: &str) -> Vec<Caution> {
-    let kind = workload.id.kind;
-    let mut cautions = Vec::new();
-    if kind.is_wirable() && kind.has_replicas() && workload.replicas.unwrap_or(1) == 1 {
-        cautions.push(Caution::SingleReplica);
-    }
-    if workload.recreates {
-        cautions.push(Caution::Recreate);
-    }
-    if kind == Kind::StatefulSet {
-        cautions.push(Caution::StatefulSet);
-    }
-    if workload.reference(secret).is_some_and(|reference| reference.only_refreshed_files) {
-        cautions.push(Caution::OnlyFiles);
-    }
-    cautions
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::fixture::{Fixture, World, at, deployment, namespace, secret};
+    use crate::model::fixture::{Fixture, World, at, deployment, namespace, reloader, secret};
 
     #[test]
     fn a_namespace_whose_label_keeps_injection_off_has_both_counts() {
-        let world = World::new([namespace("inject=off"), secret("db", "eso"), deployment("", "", &["db"])]);
+        let world =
+            World::new([reloader(&[]), namespace("inject=off"), secret("db", "eso"), deployment("", "", &["db"])]);
         let impact = &of(&world.index, world.index.subjects(), at(0))[0];
         assert_eq!((impact.today, impact.afterwards, impact.without_label), (0, 0, Some(1)));
     }
@@ -125,6 +118,8 @@ mod tests {
         }}}});
         let world = World::new([
             namespace(""),
+            reloader(&[]),
+            deployment("", "", &["db"]).named("paused").with(json!({"spec": {"paused": true}})),
             secret("api", "eso"),
             secret("db", "eso"),
             secret("plain", ""),
@@ -142,6 +137,7 @@ mod tests {
         assert_eq!(counts, [("db", 1, 3), ("api", 0, 1), ("matched", 0, 1)]);
         let of_db: Vec<_> =
             impacts[0].workloads.iter().map(|workload| (workload.is_new, &workload.cautions[..])).collect();
+        assert_eq!(Vec::from_iter(impacts[0].kept.iter().map(|kept| &kept.reason)), ["it is paused"]);
         use Caution::*;
         assert_eq!(of_db, [(false, &[][..]), (true, &[SingleReplica, Recreate]), (true, &[StatefulSet, OnlyFiles])]);
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::reason::{hindrance, reason};
+use super::reason::reason;
+use crate::model::effect::{Effect, Outcome};
 use crate::model::index::pods::PodGroup;
-use crate::model::pairing::{Gap, Pair, Pairing};
+use crate::model::pairing::{Gap, Pairing};
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -70,7 +71,8 @@ fn as_list<S: Serializer>(keys: &KeysRead, serializer: S) -> Result<S::Ok, S::Er
 
 impl Consumer {
     pub fn of(group: &PodGroup, secret: &SecretWithWriters, last_rollout: Option<String>, cx: &Context) -> Self {
-        let Fate { pairing, restarts, reason } = fate(group, secret, cx);
+        let (effect, reason) = effect_and_reason(group, secret, cx);
+        let (pairing, restarts) = (effect.pairing, effect.restarts());
         let uses = group.pods.iter().flat_map(|pod| &pod.secret_uses).filter(|used| used.secret == secret.name);
         let reference = group.workload.and_then(|workload| workload.reference(&secret.name));
         let keys = KeysRead::union(uses.map(|used| &used.keys).chain(reference.map(|reference| &reference.keys)));
@@ -80,18 +82,9 @@ impl Consumer {
     }
 }
 
-/// Whether a rotation does restart the pods, and why.
-struct Fate {
-    pairing: Pairing,
-    restarts: bool,
-    reason: String,
-}
-
-fn fate(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> Fate {
-    let unseen = |reason: &str| Fate {
-        pairing: Pairing::Unpaired(Gap::UnseenReference),
-        restarts: false,
-        reason: reason.to_owned(),
+fn effect_and_reason(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> (Effect, String) {
+    let unseen = |reason: &str| {
+        (Effect { pairing: Pairing::Unpaired(Gap::UnseenReference), outcome: Outcome::NotPaired }, reason.to_owned())
     };
     let Some(workload) = group.workload else {
         return match group.id.kind {
@@ -99,18 +92,12 @@ fn fate(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> Fate {
             _ => unseen("it is no workload that secretwire can see Reloader restart"),
         };
     };
-    let pair = Pair::new(workload, secret);
-    let pairing = pair.pairing(cx);
-    if pairing == Pairing::Unpaired(Gap::UnseenReference) && workload.reference(&secret.name).is_none() {
+    let effect = Effect::of(workload, secret, cx);
+    if effect.pairing == Pairing::Unpaired(Gap::UnseenReference) && workload.reference(&secret.name).is_none() {
         return unseen("its pods read the Secret, and its pod template does not");
     }
-    let reason = reason(&pair, pairing, cx);
-    match hindrance(workload, secret, cx) {
-        Some(hindrance) if pairing.restarts() => {
-            Fate { pairing, restarts: false, reason: format!("paired by {reason}, but {hindrance}") }
-        }
-        _ => Fate { pairing, restarts: pairing.restarts(), reason },
-    }
+    let reason = reason(workload, secret, &effect, cx);
+    (effect, reason)
 }
 
 fn failing_containers(group: &PodGroup, secret: &Arc<str>) -> Vec<FailingContainer> {

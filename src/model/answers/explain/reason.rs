@@ -1,28 +1,24 @@
 //! Why a rotation restarts a workload or misses it, in words.
 
-use crate::model::findings::no_reloader;
+use crate::model::effect::{Effect, Outcome};
 use crate::model::pairing::{Gap, Obstacle, OptOut, Pair, Pairing, PairingDoubt};
-use crate::model::policy::{Context, ReloaderSearch};
+use crate::model::policy::Context;
 use crate::model::reloader::rules::{Rule, WatchedType};
 use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 use crate::model::text::quote;
+use crate::model::wiring::will_add_match;
 
-/// What keeps the pods of a paired workload from being replaced.
-pub fn hindrance(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> Option<String> {
-    if cx.visibility.reloader == ReloaderSearch::Complete
-        && let Some(finding) = no_reloader(workload, secret, cx)
-    {
-        return Some(finding.message);
+pub fn reason(workload: &Workload, secret: &SecretWithWriters, effect: &Effect, cx: &Context) -> String {
+    let by_pairing = describe_pairing(&Pair::new(workload, secret), effect.pairing, cx);
+    match &effect.outcome {
+        Outcome::KeepsPods(kept_by) => format!("paired by {by_pairing}, but {kept_by}"),
+        _ => by_pairing,
     }
-    if workload.reload_needs_promotion() {
-        return Some("it keeps its old pods until someone promotes the new ones".to_owned());
-    }
-    workload.blocked(cx.now).filter(|blocked| !blocked.ends_by_itself).map(|blocked| blocked.to_string())
 }
 
-pub fn reason(pair: &Pair, pairing: Pairing, cx: &Context) -> String {
+fn describe_pairing(pair: &Pair, pairing: Pairing, cx: &Context) -> String {
     match pairing {
         Pairing::Restarts(rule) if pair.workload.id.kind.is_job() => {
             format!("{}, which runs the job", describe_rule(pair, rule))
@@ -43,6 +39,9 @@ pub fn reason(pair: &Pair, pairing: Pairing, cx: &Context) -> String {
 fn describe_rule(pair: &Pair, rule: Rule) -> String {
     let (place, _) = pair.maps().read_for(WatchedType::Secret);
     match rule {
+        Rule::SearchAndMatch if !pair.on_secret.is_set(Annotation::Match) => {
+            "search, and the match that secretwire adds in the write that rotates".to_owned()
+        }
         Rule::SearchAndMatch if pair.on_workload.is_ours(Annotation::Search) => {
             "search (added by secretwire) and match".to_owned()
         }
@@ -101,7 +100,9 @@ fn describe_gap(pair: &Pair, gap: Gap, cx: &Context) -> String {
         Gap::NoSearch if pair.on_secret.is_set(Annotation::Match) => {
             "the Secret has match, but the workload lacks search".to_owned()
         }
-        Gap::NoSearch if cx.is_hidden(pair.secret) => "the workload lacks search".to_owned(),
+        Gap::NoSearch if cx.is_hidden(pair.secret) || will_add_match(pair.secret, cx) => {
+            "the workload lacks search".to_owned()
+        }
         Gap::NoSearch => "neither search nor match is there".to_owned(),
     }
 }

@@ -55,9 +55,7 @@ pub fn blockers(group: &PodGroup, staleness: &PodStaleness, cx: &Context) -> Vec
 /// The pods of which nothing tells, in words.
 pub fn unjudged(staleness: &PodStaleness) -> Vec<String> {
     let unchecked = staleness.staying().filter(|judged| judged.freshness() == Freshness::Unchecked);
-    unchecked
-        .map(|judged| format!("{}: it {}", judged.pod.id, judged.evidence.describe(&staleness.secret.name)))
-        .collect()
+    unchecked.map(|judged| format!("{}: it {}", judged.pod.id, judged.describe(&staleness.secret.name))).collect()
 }
 
 fn state_of(judged: &JudgedPod) -> Option<BlockerState> {
@@ -80,7 +78,7 @@ fn in_state(state: BlockerState, group: &PodGroup, staleness: &PodStaleness, cx:
         _ => format!("each of {} ({})", count(names.len(), "pod"), some_of(&names)),
     };
     let terminating = if state == BlockerState::Draining { " is terminating, and" } else { "" };
-    let message = format!("{who}{terminating} {}", example.evidence.describe(&staleness.secret.name));
+    let message = format!("{who}{terminating} {}", example.describe(&staleness.secret.name));
     let fix = if matches!(state, BlockerState::Draining | BlockerState::Refreshing) {
         Fix::Wait
     } else {

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::{Blocker, BlockerState, FollowedSecret, Since, WaitRequest};
 use crate::model::findings::fix::Fix;
+use crate::model::findings::generator::with_warning;
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::remote_key::Fetch;
@@ -34,14 +35,21 @@ pub(super) fn blockers(followed: &FollowedSecret, since: Option<Timestamp>, requ
             } else if secret.stored.is_some() && never_rewrites(writer, &secret) {
                 Fix::Recreate(id.clone())
             } else {
-                Fix::ForceSync { writer: writer.id.clone(), flags: request.connection.to_owned() }
+                let (method, flags) = (writer.force_method(), request.connection.to_owned());
+                with_warning(Fix::ForceSync { writer: writer.id.clone(), method, flags }, writer)
             };
             blockers.push(Blocker::new(&writer.id, BlockerState::NotSynced, &id.name, message, fix));
         } else if let (Some(since), Some(fetch)) = (since, request.matched.pinned.get(&writer.id))
             && last_change_by(fetch, writer, &secret, request.now) < Some(since)
         {
             let message = format!("it fetches {fetch}, and that data has not changed since {since}");
-            blockers.push(Blocker::new(&writer.id, BlockerState::NotSynced, &id.name, message, Fix::MovePin));
+            blockers.push(Blocker::new(
+                &writer.id,
+                BlockerState::NotSynced,
+                &id.name,
+                message,
+                with_warning(Fix::MovePin, writer),
+            ));
         }
     }
     blockers

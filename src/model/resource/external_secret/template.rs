@@ -1,5 +1,7 @@
-//! Finds the calls in one of ESO's templates that give another result each time. The syntax is Go's `text/template`.
+//! Reads one of ESO's templates: which values it uses, and which of its calls give another result each time. The
+//! syntax is Go's `text/template`.
 
+use crate::model::resource::pod_spec::KeysRead;
 use jiff::SignedDuration;
 
 /// Those of ESO's functions that draw a random number, a key or a salt, or that read the clock.
@@ -55,6 +57,31 @@ enum Token<'a> {
     Field(&'a str),
     Variable(&'a str),
     Quoted(&'a str),
+}
+
+/// The keywords, and the functions that leave a value as it is or in a form that the search by value knows.
+const SHOWS_VALUES: [&str; 11] =
+    ["if", "else", "end", "range", "with", "index", "print", "printf", "toString", "urlquery", "b64enc"];
+
+/// The fetched keys that a template may use.
+pub fn reads(template: &str) -> KeysRead {
+    let mut names = Vec::new();
+    for action in actions(template) {
+        let has_index = action.contains(&Token::Name("index"));
+        for token in action {
+            match token {
+                Token::Field("") | Token::Variable("$") if !has_index => return KeysRead::All,
+                Token::Field(name) => names.push(name),
+                Token::Quoted(name) if has_index => names.push(name),
+                Token::Name(_) | Token::Variable(_) | Token::Quoted(_) => {}
+            }
+        }
+    }
+    KeysRead::named(names.into_iter().filter(|name| !name.is_empty()))
+}
+
+pub fn hides_values(template: &str) -> bool {
+    actions(template).iter().flatten().any(|token| matches!(token, Token::Name(name) if !SHOWS_VALUES.contains(name)))
 }
 
 /// The first of the calls whose result lasts least.

@@ -48,8 +48,8 @@ impl Writes {
                 unrepeatable.extend(unrepeatable_call(text).map(|call| (key.clone(), call)));
                 recipes.insert(key, recipe((text, inputs(text, &origins))));
             }
-            let is_for_data = |target: &str| target.is_empty() || target.eq_ignore_ascii_case("data");
-            for from in template.template_from.iter().filter(|from| is_for_data(&from.target)) {
+
+            for from in template.template_from.iter().filter(|from| from.is_for_data()) {
                 unrepeatable.extend(unrepeatable_call(&from.literal).map(|call| (None, call)));
                 recipes.insert(None, recipe((&*template.template_from, inputs(READS_EVERYTHING, &origins))));
             }

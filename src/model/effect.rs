@@ -1,0 +1,140 @@
+//! The one answer to "what does a rotation of this Secret do to this workload?": who restarts it, or what keeps its
+//! pods, and at what risk. `explain`, `audit`, `rotate` and the findings all ask it here.
+//!
+//! `pairing` says what Reloader's rules make of the annotations. This adds all else that decides.
+
+pub mod no_reloader;
+pub mod risk;
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use self::no_reloader::NoReloader;
+use crate::model::pairing::{OptOut, Pair, Pairing, excluded_by};
+use crate::model::policy::{Context, ReloaderSearch};
+use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::secret::SecretWithWriters;
+use crate::model::resource::workload::{Blocked, Workload};
+use crate::model::wiring;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Effect {
+    /// As the next write of the Secret will find it.
+    pub pairing: Pairing,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    ReloaderRestarts,
+    /// Reloader changes its pod template at once, and the rollout begins when Reloader ends its pause.
+    ReloaderRestartsAfterPause,
+    /// It is paired, and no Reloader was found among the Deployments that may be listed.
+    RestartsIfReloaderRuns,
+    /// It is paired, and keeps its pods all the same.
+    KeepsPods(KeptBy),
+    /// Its pairing says why.
+    NotPaired,
+    Unknown,
+}
+
+/// What keeps the pods of a paired workload.
+#[derive(Clone, Debug, PartialEq)]
+pub enum KeptBy {
+    ImmutableSecret,
+    Deletion,
+    Blocked(Blocked),
+    NoReloader(NoReloader),
+    ManualPromotion,
+}
+
+impl Effect {
+    pub fn of(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> Self {
+        Self::with_annotations(workload, &workload.annotations, secret, cx)
+    }
+
+    /// Were these the annotations of the workload's metadata, as after wiring.
+    pub fn with_annotations(
+        workload: &Workload,
+        annotations: &Annotations,
+        secret: &SecretWithWriters,
+        cx: &Context,
+    ) -> Self {
+        let pairing = wiring::pairing_afterwards(workload, annotations, secret, cx);
+        let outcome = match pairing {
+            Pairing::Restarts(_) => outcome_when_paired(workload, secret, cx),
+            Pairing::OptedOut(_) | Pairing::Unpaired(_) => Outcome::NotPaired,
+            Pairing::Unknown(_) => Outcome::Unknown,
+        };
+        Self { pairing, outcome }
+    }
+
+    pub fn restarts(&self) -> bool {
+        match self.outcome {
+            Outcome::ReloaderRestarts | Outcome::ReloaderRestartsAfterPause | Outcome::RestartsIfReloaderRuns => true,
+            Outcome::KeepsPods(_) | Outcome::NotPaired | Outcome::Unknown => false,
+        }
+    }
+}
+
+fn outcome_when_paired(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> Outcome {
+    if secret.is_immutable() {
+        return Outcome::KeepsPods(KeptBy::ImmutableSecret);
+    }
+    if workload.deleting {
+        return Outcome::KeepsPods(KeptBy::Deletion);
+    }
+    match (kept_by_own_rollout(workload, cx.now), no_reloader::why(workload, secret, cx), cx.visibility.reloader) {
+        (Some(blocked @ KeptBy::Blocked(_)), ..) => Outcome::KeepsPods(blocked),
+        (_, Some(cause), ReloaderSearch::Complete) => Outcome::KeepsPods(KeptBy::NoReloader(cause)),
+        (Some(promotion), ..) => Outcome::KeepsPods(promotion),
+        (None, Some(_), ReloaderSearch::Partial) => Outcome::RestartsIfReloaderRuns,
+        _ if workload.rollout_block.is_some() => Outcome::ReloaderRestartsAfterPause,
+        _ => Outcome::ReloaderRestarts,
+    }
+}
+
+/// What in the workload's own spec keeps its pods when Reloader changes its pod template.
+pub fn kept_by_own_rollout(workload: &Workload, now: Timestamp) -> Option<KeptBy> {
+    match workload.blocked(now) {
+        Some(blocked) if !blocked.ends_by_itself => Some(KeptBy::Blocked(blocked)),
+        _ => workload.reload_needs_promotion().then_some(KeptBy::ManualPromotion),
+    }
+}
+
+/// Who has asked that secretwire not restart the workload for this Secret. Reloader may restart it all the same.
+pub fn opt_out(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> Option<OptOut> {
+    let by_pairing = match Pair::new(workload, secret).pairing(cx) {
+        // Rereading files is no refusal: pods from before that annotation may still need a restart.
+        Pairing::OptedOut(
+            OptOut::Workload(Annotation::ReloadsFiles) | OptOut::PodTemplate(Annotation::ReloadsFiles),
+        ) => None,
+        Pairing::OptedOut(opt_out) => Some(opt_out),
+        Pairing::Restarts(_) | Pairing::Unpaired(_) | Pairing::Unknown(_) => None,
+    };
+    let on_secret = secret.annotations();
+    by_pairing
+        .or_else(|| excluded_by(workload, &secret.name))
+        .or(workload.annotations.is_ignored().then_some(OptOut::Workload(Annotation::OptOut)))
+        .or(workload.template_annotations.is_ignored().then_some(OptOut::PodTemplate(Annotation::OptOut)))
+        .or(on_secret.is_ignored().then_some(OptOut::Secret(Annotation::OptOut)))
+        .or(on_secret.is_set(Annotation::Ignore).then_some(OptOut::Secret(Annotation::Ignore)))
+}
+
+impl fmt::Display for KeptBy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::ImmutableSecret => {
+                f.write_str("the Secret is immutable, and Reloader does not react when it is made again")
+            }
+            Self::Deletion => f.write_str("it is being deleted"),
+            Self::Blocked(blocked) => blocked.fmt(f),
+            Self::NoReloader(cause) => cause.fmt(f),
+            Self::ManualPromotion => f.write_str("it keeps its old pods until someone promotes the new ones"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
