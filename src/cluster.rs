@@ -3,7 +3,7 @@
 pub mod access_review;
 pub mod api;
 pub mod cache;
-pub mod copies;
+pub mod changes;
 pub mod digest;
 pub mod discovery;
 pub mod event;
@@ -15,5 +15,7 @@ pub mod rollout;
 pub mod single;
 pub mod snapshot;
 mod split;
+mod values;
 pub mod watch;
+mod watch_request;
 pub mod write;

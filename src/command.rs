@@ -1,11 +1,10 @@
-//! One module for each command, and what they share: a `session` with the cluster, and the loop in which they `poll` it.
+//! One module for each command, and what they share: a `session` with the cluster, and the loop in which they keep it `watched`.
 
 pub mod audit;
 pub mod certs;
 pub mod check;
 pub mod completions;
 pub mod explain;
-mod poll;
 pub mod restart;
 pub mod rotate;
 pub mod serve;
@@ -13,3 +12,4 @@ mod session;
 pub mod unwire;
 pub mod verify;
 pub mod wait;
+mod watched;

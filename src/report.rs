@@ -8,6 +8,7 @@
 
 pub mod audit;
 pub mod check;
+pub mod clusters;
 mod exit;
 pub mod explain;
 mod format;
@@ -62,6 +63,8 @@ pub struct Origin {
     pub generated_at: Timestamp,
     /// The API server's address. Empty for manifests.
     pub cluster: String,
+    /// The cluster's name in the kubeconfig, or empty.
+    pub context: String,
     pub scope: Scope,
 }
 
@@ -113,7 +116,9 @@ pub enum Details {
     Rotate(rotate::RotationReport),
     Unwire(unwire::Unwire),
     Verify(verify::Verify),
-    Wait(wait::WaitReport),
+    Wait(Box<wait::WaitReport>),
+    /// The same command in each of several clusters.
+    Clusters(Vec<clusters::ClusterReport>),
 }
 
 impl Report {

@@ -21,6 +21,8 @@ const PURE_CRATES: &[&str] = &[
     "json_patch",
     "memchr",
     "parking_lot",
+    "percent_encoding",
+    "encoding_rs",
     "regex",
     "regex_automata",
     "regex_syntax",

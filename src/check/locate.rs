@@ -139,6 +139,8 @@ fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -
         | Code::RunsJob
         | Code::NoReloader
         | Code::SyncFailing
+        | Code::SyncOverdue
+        | Code::FailingAfterRotation
         | Code::Stale
         | Code::PossiblyStale
         | Code::RestartsOften

@@ -10,7 +10,7 @@ pub fn describe(document: &Node) -> Option<String> {
     let Some((kind_key, name)) = loosely(document, "kind") else { return without_kind(document) };
     let (version_key, api_version) = loosely(document, "apiVersion").unwrap_or(("apiVersion", ""));
     let is_meant = |kind: &Kind| is_near(name, kind.name()) && is_near_group(group_of(api_version), kind.info().group);
-    let kind = Kind::ALL.iter().copied().filter(|&kind| kind != Kind::Pod).find(is_meant)?;
+    let kind = Kind::ALL.iter().copied().filter(|kind| kind.is_checked_in_files()).find(is_meant)?;
     if (kind_key, version_key) != ("kind", "apiVersion") {
         return Some(format!(
             "its keys must be apiVersion and kind, and are {} and {}",

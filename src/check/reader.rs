@@ -132,8 +132,8 @@ impl Reader<'_> {
 
     fn add(&self, document: Document, found: &mut Collection) {
         let node = document.node;
-        let kind =
-            Kind::find(group_of(node.text_at("apiVersion")), node.text_at("kind")).filter(|&kind| kind != Kind::Pod);
+        let kind = Kind::find(group_of(node.text_at("apiVersion")), node.text_at("kind"))
+            .filter(|kind| kind.is_checked_in_files());
         let path = match self.input {
             Input::File { number, .. } => self.files[number].path.as_deref(),
             Input::Rendered(_) => None,

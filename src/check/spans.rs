@@ -130,6 +130,8 @@ impl Spans {
             | Code::BadAccept
             | Code::NoReloader
             | Code::SyncFailing
+            | Code::SyncOverdue
+            | Code::FailingAfterRotation
             | Code::Stale
             | Code::PossiblyStale
             | Code::OperatorManaged => None,

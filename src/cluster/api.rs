@@ -188,6 +188,10 @@ impl Api {
         Self { retries_reads: false, ..self.clone() }
     }
 
+    pub fn retries_reads(&self) -> bool {
+        self.retries_reads
+    }
+
     /// Makes a read, and makes it again while it fails in a way that may pass.
     pub async fn read<T, F: Future<Output = Result<T>>>(&self, mut read: impl FnMut() -> F) -> Result<T> {
         if self.retries_reads { self.in_time(retry::with_backoff(read)).await } else { self.in_time(read()).await }

@@ -4,7 +4,7 @@ use http::Method;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::api::{self, Api, JSON, METADATA_LIST, Result, Url};
+use super::api::{self, Api, JSON, METADATA, METADATA_LIST, Result, Url};
 use super::split::Splitter;
 use crate::model::resource::id::Id;
 use crate::model::resource::json::{self, OrEmpty, Text};
@@ -12,8 +12,12 @@ use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
 
 const PAGE: &str = "500";
+/// How often a list is begun whose continue token expires before its last page.
+const MAX_STARTS: usize = 3;
 /// A metadata-only read does not show a Secret's type, so the server leaves these out for us.
 const SECRET_TYPES: &str = "type!=helm.sh/release.v1,type!=bootstrap.kubernetes.io/token";
+/// A release is compressed, so no search would find a value in it.
+const SEARCHED_SECRET_TYPES: &str = "type!=helm.sh/release.v1";
 
 #[derive(Deserialize)]
 pub struct Versioned {
@@ -34,7 +38,7 @@ pub struct Query<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
     pub labels: &'a str,
-    /// Read whole Secrets, for the names of their keys. The values are passed over.
+    /// Read whole Secrets, and not only their metadata.
     pub with_keys: bool,
 }
 
@@ -54,7 +58,7 @@ impl<'a> Query<'a> {
             fields.push(format!("metadata.name={name}"));
         }
         match self.kind {
-            Kind::Secret => fields.push(SECRET_TYPES.to_owned()),
+            Kind::Secret => fields.push(if self.with_keys { SEARCHED_SECRET_TYPES } else { SECRET_TYPES }.to_owned()),
             Kind::Pod => fields.push("status.phase!=Succeeded,status.phase!=Failed".to_owned()),
             _ => {}
         }
@@ -73,6 +77,12 @@ pub struct Unreadable {
 pub type Item = std::result::Result<Object, Unreadable>;
 
 pub fn decode(kind: Kind, json: &[u8], decode_options: &DecodeOptions) -> Item {
+    // One check of the whole is much faster than serde's check of each string.
+    let decoded = Object::from_json(kind, str::from_utf8(json).unwrap_or_default(), decode_options);
+    decoded.map_err(|error| Unreadable { id: id_of(kind, json), cause: json::describe(&error) })
+}
+
+pub fn id_of(kind: Kind, json: &[u8]) -> Id {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Named {
@@ -84,17 +94,15 @@ pub fn decode(kind: Kind, json: &[u8], decode_options: &DecodeOptions) -> Item {
         namespace: Text,
         name: Text,
     }
-
-    // One check of the whole is much faster than serde's check of each string.
-    Object::from_json(kind, str::from_utf8(json).unwrap_or_default(), decode_options).map_err(|error| {
-        let Named { metadata } = serde_json::from_slice(json).unwrap_or_default();
-        Unreadable { id: Id::new(kind, &metadata.namespace, &metadata.name), cause: json::describe(&error) }
-    })
+    let Named { metadata } = serde_json::from_slice(json).unwrap_or_default();
+    Id::new(kind, &metadata.namespace, &metadata.name)
 }
 
 /// Where a watch can carry on from a list.
+#[derive(Clone)]
 pub struct Listed {
     pub url: Url,
+    pub accept: &'static str,
     pub resource_version: String,
 }
 
@@ -105,19 +113,47 @@ pub async fn views(
     decode_options: &DecodeOptions,
     mut take: impl FnMut(Item),
 ) -> Result<Option<Listed>> {
-    let accept = if query.is_metadata_only() { METADATA_LIST } else { JSON };
+    let mut starts = 0;
+    loop {
+        starts += 1;
+        match objects(api, query, |json| take(decode(query.kind, json, decode_options))).await {
+            Err(error) if may_start_again(api, &error, starts) => {}
+            listed => return listed,
+        }
+    }
+}
+
+/// The same with each object's JSON. It fails with a 410 when its continue token expires.
+pub async fn objects(api: &Api, query: Query<'_>, mut take: impl FnMut(&[u8])) -> Result<Option<Listed>> {
+    let (of_list, accept) = if query.is_metadata_only() { (METADATA_LIST, METADATA) } else { (JSON, JSON) };
     for url in query.urls() {
-        match items(api, &url, accept, |json| take(decode(query.kind, json, decode_options))).await {
+        match pages(api, &url, of_list, &mut take).await {
             Err(error) if error.is(404) && query.kind.is_custom() => {}
-            listed => return Ok(Some(Listed { resource_version: listed?, url })),
+            listed => return Ok(Some(Listed { resource_version: listed?, url, accept })),
         }
     }
     Ok(None)
 }
 
-/// Hands each item's JSON to `take`, and gives the list's resource version. A page that breaks off is read again, so
-/// an item may come twice.
-pub async fn items(api: &Api, url: &Url, accept: &str, take: impl FnMut(&[u8])) -> Result<String> {
+/// Hands each item's JSON to `take`. A page that breaks off is read again, and so is a list whose continue token
+/// expires, so an item may come twice.
+pub async fn items(api: &Api, url: &Url, accept: &str, mut take: impl FnMut(&[u8])) -> Result<()> {
+    let mut starts = 0;
+    loop {
+        starts += 1;
+        match pages(api, url, accept, &mut take).await {
+            Err(error) if may_start_again(api, &error, starts) => {}
+            listed => return listed.map(drop),
+        }
+    }
+}
+
+pub fn may_start_again(api: &Api, error: &api::Error, starts: usize) -> bool {
+    error.is(410) && api.retries_reads() && starts < MAX_STARTS
+}
+
+/// Gives the list's resource version.
+async fn pages(api: &Api, url: &Url, accept: &str, take: impl FnMut(&[u8])) -> Result<String> {
     let take = Mutex::new(take);
     let mut position = Position::default();
     loop {

@@ -8,14 +8,16 @@ use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
-use super::access_review;
-use super::api::Api;
-use super::discovery;
-use super::list::{self, Item, Query};
+use super::api::{self, Api};
+use super::list::{self, Item, Listed, Query};
+use super::{access_review, discovery, values};
+use crate::model::credential::search::Search;
+use crate::model::credential::values::Values;
 use crate::model::index::Index;
 use crate::model::policy::{Policy, ReloaderSearch, Visibility};
 use crate::model::resource::data_keys::Presence;
 use crate::model::resource::id::Id;
+use crate::model::resource::json;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::object::{DecodeOptions, Object};
@@ -25,79 +27,146 @@ const MAX_SINGLE_READS: usize = 500;
 
 pub struct Snapshot {
     pub index: Index,
+    /// Empty unless the scope asks for values.
+    pub values: Values,
     /// The kinds that could not be listed.
     pub hidden: BTreeSet<Kind>,
-    /// What could not be checked, in words.
-    pub unchecked: BTreeSet<String>,
-    /// The same, with the kind of object that is missing from the index.
+    /// What could not be checked, in words, each with the kind of object that is missing from the index.
     causes: BTreeMap<String, Kind>,
     /// Whether every Deployment in the cluster was seen, so that finding no Reloader means that there is none.
     pub searched_everywhere: bool,
+    /// Where watches can carry on.
+    pub(super) positions: BTreeMap<Kind, Listed>,
     selected: Option<HashSet<Id>>,
+    scope: SnapshotScope,
+    decode_options: DecodeOptions,
 }
 
-pub struct SnapshotRequest<'a> {
-    pub api: &'a Api,
-    pub namespace: &'a Namespaces,
+/// What to read.
+#[derive(Clone)]
+pub struct SnapshotScope {
+    pub policy: Arc<Policy>,
+    pub namespace: Namespaces,
     /// A label selector, or empty.
-    pub labels: &'a str,
-    pub kinds: Vec<Kind>,
-    pub progress: ProgressBar,
+    pub labels: String,
+    pub kinds: BTreeSet<Kind>,
+    /// Whether to read the Deployments of the other namespaces too, in search of Reloader.
+    pub finds_reloader: bool,
+    /// Present to read the values of Secrets, with the old ones to look for among them. There may be none.
+    pub values: Option<Arc<Search>>,
+}
+
+struct Loader<'a> {
+    api: &'a Api,
+    scope: &'a SnapshotScope,
+    progress: &'a ProgressBar,
+    snapshot: Mutex<Snapshot>,
 }
 
 impl Snapshot {
-    pub async fn load(request: &SnapshotRequest<'_>, policy: Arc<Policy>) -> Result<Self> {
-        let index = Index::new(policy);
-        let mut decode_options = index.reloader.decode_options.clone();
-        let (hidden, unchecked, causes) = Default::default();
-        let snapshot = Mutex::new(Self { index, hidden, unchecked, causes, searched_everywhere: true, selected: None });
-        let kinds: BTreeSet<_> = request.kinds.iter().copied().chain([Kind::Deployment, Kind::Namespace]).collect();
+    pub async fn load(api: &Api, scope: &SnapshotScope, progress: &ProgressBar) -> Result<Self> {
+        let index = Index::new(scope.policy.clone());
+        let (values, hidden, causes, positions) = Default::default();
+        let (searched_everywhere, decode_options) =
+            (scope.finds_reloader || scope.namespace.is_all(), index.reloader.decode_options.clone());
+        let snapshot = Self {
+            index,
+            values,
+            hidden,
+            causes,
+            searched_everywhere,
+            positions,
+            selected: None,
+            scope: scope.clone(),
+            decode_options,
+        };
+        let loader = Loader { api, scope, progress, snapshot: Mutex::new(snapshot) };
         // Reloader's Deployment may show that its keys are renamed, and then everything is read through the new ones.
         for _ in 0..2 {
-            futures::future::try_join_all(
-                kinds.iter().map(|&kind| request.load_kind(kind, &decode_options, &snapshot)),
-            )
-            .await?;
-            let mut questions = Vec::from_iter(snapshot.lock().index.access_questions());
-            questions.retain(|question| {
-                request.namespace.is_all() || question.namespace.is_all() || question.namespace == *request.namespace
-            });
-            let answers = access_review::ask_once(request.api, questions).await;
-            snapshot.lock().index.set_access(answers);
-            let discovered = snapshot.lock().index.reloader.decode_options.clone();
-            if std::mem::replace(&mut decode_options, discovered) == decode_options {
+            loader.load_kinds().await?;
+            if !loader.review_reloaders().await {
                 break;
             }
         }
-        let mut snapshot = snapshot.into_inner();
-        if !request.labels.is_empty() {
-            let mut selected = HashSet::new();
-            for &kind in request.kinds.iter().filter(|&&kind| !snapshot.hidden.contains(&kind)) {
-                let query = Query { labels: request.labels, ..Query::new(kind, request.namespace.api_name()) };
-                list::views(request.api, query, &decode_options, |item| {
-                    selected.extend(item.ok().map(|object| selected_by(&object).clone()))
-                })
-                .await?;
-            }
-            snapshot.selected = Some(selected);
-        }
+        let mut snapshot = loader.snapshot.into_inner();
+        snapshot.select(api).await?;
         snapshot.index.visibility = Visibility {
             secrets: !snapshot.hidden.contains(&Kind::Secret),
             pods: !snapshot.hidden.contains(&Kind::Pod),
             reloader: if snapshot.searched_everywhere { ReloaderSearch::Complete } else { ReloaderSearch::Partial },
         };
-        request.progress.finish_and_clear();
-        if let Namespaces::One(namespace) = request.namespace
-            && !snapshot.hidden.contains(&Kind::Namespace)
-            && snapshot.index.namespace(namespace).labels.is_none()
-        {
-            bail!("there is no namespace {namespace}");
-        }
         Ok(snapshot)
     }
 
+    /// Fails if the one namespace that was asked for does not exist.
+    pub fn ensure_namespace(&self) -> Result<()> {
+        if let Namespaces::One(name) = &self.scope.namespace
+            && !self.hidden.contains(&Kind::Namespace)
+            && self.index.namespace(name).labels.is_none()
+        {
+            bail!("there is no namespace {name}");
+        }
+        Ok(())
+    }
+
+    async fn select(&mut self, api: &Api) -> Result<()> {
+        let SnapshotScope { namespace, labels, kinds, .. } = &self.scope;
+        if labels.is_empty() {
+            return Ok(());
+        }
+        let mut selected = HashSet::new();
+        for &kind in kinds.difference(&self.hidden).filter(|kind| !kind.is_store()) {
+            let query = Query { labels, ..Query::new(kind, namespace.api_name()) };
+            list::views(api, query, &self.decode_options, |item| {
+                selected.extend(item.ok().map(|object| selected_by(&object).clone()))
+            })
+            .await?;
+        }
+        self.selected = Some(selected);
+        Ok(())
+    }
+
+    /// Stores the present version of an object.
+    pub(super) fn take(&mut self, kind: Kind, json: &[u8]) {
+        if let Err(error) = self.try_take(kind, json) {
+            self.causes.insert(format!("{}: {}", list::id_of(kind, json), json::describe(&error)), kind);
+        }
+    }
+
+    fn try_take(&mut self, kind: Kind, json: &[u8]) -> serde_json::Result<()> {
+        match (kind, self.scope.values.as_deref()) {
+            (Kind::ConfigMap, Some(old)) => return values::read_config_map(&mut self.values, json, old),
+            (Kind::PersistentVolume, _) => return values::read_volume(&mut self.values, json),
+            _ => {}
+        }
+        // One check of the whole is much faster than serde's check of each string.
+        let object = Object::from_json(kind, str::from_utf8(json).unwrap_or_default(), &self.decode_options)?;
+        self.index.discover(&object);
+        if kind.is_cluster_scoped() || self.scope.namespace.contains(&object.id().namespace) {
+            if let Some(old) = &self.scope.values {
+                self.values.forget(object.id());
+                values::read_view(&mut self.values, &object, json, old)?;
+            }
+            self.index.load(object);
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove(&mut self, kind: Kind, json: &[u8]) {
+        let id = list::id_of(kind, json);
+        self.index.remove(&id);
+        self.values.forget(&id);
+    }
+
+    fn forget_all(&mut self, kind: Kind) {
+        for id in self.index.ids_where(kind, |_| true) {
+            self.index.remove(&id);
+        }
+        self.values.forget_all(kind);
+    }
+
     /// Reads the Secrets of which some workload requires a key that their metadata does not vouch for.
-    pub async fn read_keys(&mut self, api: &Api, namespace: &Namespaces) -> Result<()> {
+    pub async fn read_keys(&mut self, api: &Api) -> Result<()> {
         let mut wanted = BTreeSet::new();
         for object in self.index.objects().filter(|object| self.selects(object.id())) {
             let Object::Workload(workload) = object else { continue };
@@ -112,38 +181,34 @@ impl Snapshot {
         let whole = |namespace| Query { with_keys: true, ..Query::new(Kind::Secret, namespace) };
         let queries = match wanted.len() {
             0..=MAX_SINGLE_READS => wanted.iter().map(|id| Query { name: &id.name, ..whole(&id.namespace) }).collect(),
-            _ => vec![whole(namespace.api_name())],
+            _ => vec![whole(self.scope.namespace.api_name())],
         };
-        let decode_options = self.index.reloader.decode_options.clone();
         let index = Mutex::new(&mut self.index);
         let store =
             |item: Item| item.into_iter().filter(|o| wanted.contains(o.id())).for_each(|o| index.lock().load(o));
         let reads = futures::stream::iter(queries)
-            .map(|query| list::views(api, query, &decode_options, store))
+            .map(|query| list::views(api, query, &self.decode_options, store))
             .buffer_unordered(8);
         reads.try_for_each(async |_| Ok(())).await.context("cannot read the keys of Secrets")
     }
 
     /// The selected objects. A namespace that was asked for by name is covered even if it is out of scope.
-    pub fn objects(&self, asked: &Namespaces) -> impl Iterator<Item = &Object> + use<'_> {
-        let is_named = !asked.is_all();
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
         let in_scope = move |name: &str| {
-            is_named || self.index.policy.in_scope(name, self.index.namespace(name).labels.as_deref())
+            !self.scope.namespace.is_all()
+                || self.index.policy.in_scope(name, self.index.namespace(name).labels.as_deref())
         };
-        self.index.subjects().filter(move |object| {
-            let id = object.id();
-            self.selects(id) && in_scope(&id.namespace)
-        })
+        self.index.subjects().filter(move |object| self.selects(object.id()) && in_scope(&object.id().namespace))
+    }
+
+    /// What could not be checked, in words.
+    pub fn unchecked(&self) -> impl Iterator<Item = String> {
+        self.causes.keys().cloned()
     }
 
     /// What keeps the index from having every object of these kinds.
     pub fn gaps_in(&self, kinds: &[Kind]) -> impl Iterator<Item = String> {
         self.causes.iter().filter(|(_, kind)| kinds.contains(kind)).map(|(cause, _)| cause.clone())
-    }
-
-    fn note_gap(&mut self, kind: Kind, cause: String) {
-        self.causes.insert(cause.clone(), kind);
-        self.unchecked.insert(cause);
     }
 
     /// Whether the label selector, if there is one, takes this object.
@@ -152,44 +217,99 @@ impl Snapshot {
     }
 }
 
-impl SnapshotRequest<'_> {
-    async fn load_kind(&self, kind: Kind, decode_options: &DecodeOptions, snapshot: &Mutex<Snapshot>) -> Result<()> {
-        let plural = kind.info().plural;
-        let store = |item: Item| {
-            self.progress.inc(1);
-            let mut snapshot = snapshot.lock();
-            match item {
-                Ok(object) if kind == Kind::Namespace || self.namespace.contains(&object.id().namespace) => {
-                    snapshot.index.discover(&object);
-                    snapshot.index.load(object);
-                }
-                Ok(object) => snapshot.index.discover(&object),
-                Err(unreadable) => snapshot.note_gap(kind, format!("{}: {}", unreadable.id, unreadable.cause)),
-            }
+impl Loader<'_> {
+    /// A value travels from an ExternalSecret's sync to a Secret to a pod. Where values count, the kinds are read in
+    /// that order, so that a pod which got an old value before the Secrets were read cannot be missed.
+    async fn load_kinds(&self) -> Result<()> {
+        let turn = |kind: &Kind| match kind {
+            _ if self.scope.values.is_none() => 0,
+            Kind::Pod => 2,
+            Kind::Secret | Kind::ConfigMap => 1,
+            _ => 0,
         };
-        if kind == Kind::Deployment && !self.namespace.is_all() {
-            match list::views(self.api, Query::new(kind, ""), decode_options, store).await {
-                Err(error) if error.is(403) => snapshot.lock().searched_everywhere = false,
+        let mut kinds = self.scope.kinds.clone();
+        kinds.extend([Kind::Deployment, Kind::Namespace]);
+        let is_ordered = |kind: &&Kind| turn(kind) > 0 || **kind == Kind::ExternalSecret;
+        let in_order = async {
+            for n in 0..=2 {
+                let now = kinds.iter().filter(is_ordered).filter(|kind| turn(kind) == n);
+                futures::future::try_join_all(now.map(|&kind| self.load_kind(kind))).await?;
+            }
+            Ok(())
+        };
+        let others = futures::future::try_join_all(
+            kinds.iter().filter(|kind| !is_ordered(kind)).map(|&kind| self.load_kind(kind)),
+        );
+        futures::future::try_join(in_order, others).await.map(drop)
+    }
+
+    /// Says whether the Reloaders that count call for other decode options.
+    async fn review_reloaders(&self) -> bool {
+        let asked = &self.scope.namespace;
+        let mut questions = Vec::from_iter(self.snapshot.lock().index.access_questions());
+        questions.retain(|question| asked.is_all() || question.namespace.is_all() || question.namespace == *asked);
+        let answers = access_review::ask_once(self.api, questions).await;
+        let snapshot = &mut *self.snapshot.lock();
+        snapshot.index.set_access(answers);
+        std::mem::replace(&mut snapshot.decode_options, snapshot.index.reloader.decode_options.clone())
+            != snapshot.decode_options
+    }
+
+    async fn load_kind(&self, kind: Kind) -> Result<()> {
+        let (plural, namespace) = (kind.info().plural, self.scope.namespace.api_name());
+        if kind == Kind::Deployment && self.scope.finds_reloader && !self.scope.namespace.is_all() {
+            match self.list(Query::new(kind, "")).await {
+                Err(error) if error.is(403) => self.snapshot.lock().searched_everywhere = false,
                 listed => return listed.map(drop).context("cannot list deployments"),
             }
         }
         let query = match kind {
-            Kind::Namespace => Query { name: self.namespace.api_name(), ..Query::new(kind, "") },
-            _ => Query::new(kind, self.namespace.api_name()),
+            Kind::Namespace => Query { name: namespace, ..Query::new(kind, "") },
+            Kind::Secret => Query { with_keys: self.scope.values.is_some(), ..Query::new(kind, namespace) },
+            _ => Query::new(kind, if kind.is_cluster_scoped() { "" } else { namespace }),
         };
-        let is_forbidden = match list::views(self.api, query, decode_options, store).await {
-            Ok(Some(_)) => return Ok(()),
-            Ok(None) => false,
+        let is_forbidden = match self.list(query).await {
+            Ok(true) => return Ok(()),
+            Ok(false) => false,
             Err(error) if error.is(403) => true,
             Err(error) => return Err(error).with_context(|| format!("cannot list {plural}")),
         };
+        // These only sharpen an answer, and few users may list them.
+        if kind.is_store() || kind == Kind::PersistentVolume {
+            return Ok(());
+        }
         if let Some(cause) = self.why_unlisted(kind, is_forbidden).await? {
-            let mut snapshot = snapshot.lock();
+            let mut snapshot = self.snapshot.lock();
             snapshot.hidden.insert(kind);
             snapshot.searched_everywhere &= kind != Kind::Deployment;
-            snapshot.note_gap(kind, cause);
+            snapshot.causes.insert(cause, kind);
         }
         Ok(())
+    }
+
+    /// Gives false when the cluster does not serve the kind.
+    async fn list(&self, query: Query<'_>) -> api::Result<bool> {
+        let take = |json: &[u8]| {
+            self.progress.inc(1);
+            self.snapshot.lock().take(query.kind, json);
+        };
+        let mut starts = 0;
+        loop {
+            starts += 1;
+            match list::objects(self.api, query, take).await {
+                Err(error) if list::may_start_again(self.api, &error, starts) => {
+                    self.snapshot.lock().forget_all(query.kind)
+                }
+                listed => {
+                    let Some(position) = listed? else { return Ok(false) };
+                    // Nothing waits for these, and few users may watch them.
+                    if !query.kind.is_cluster_scoped() && !query.kind.is_store() {
+                        self.snapshot.lock().positions.insert(query.kind, position);
+                    }
+                    return Ok(true);
+                }
+            }
+        }
     }
 
     /// `None` when the cluster has no such kind. RBAC refuses a list before the API server looks into that.

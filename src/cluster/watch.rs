@@ -7,25 +7,20 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Method;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use self::rereads::Rereads;
-use super::api::{self, Api, ApiStatus, Error, JSON, METADATA, Result};
+use super::api::{Api, Result};
 use super::cache::Cache;
 use super::discovery;
-use super::list::{self, Item, Listed, Query, Versioned};
+use super::list::{self, Item, Listed, Query};
+use super::watch_request::{FIRST_BACKOFF, WatchEvent, WatchRequest, needs_new_list};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::DecodeOptions;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
 const ABSENT_POLL: Duration = Duration::from_secs(5);
-/// The server ends each watch after about this long, so that silence for longer shows a dead connection.
-const WATCH_SECONDS: u64 = 60;
 
 /// What a feed has to tell whoever keeps count.
 #[derive(Clone, Copy)]
@@ -49,13 +44,6 @@ pub struct Feed {
 struct Decoding {
     options: DecodeOptions,
     rereads: Rereads,
-}
-
-#[derive(Deserialize)]
-struct WatchEvent<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
 }
 
 impl Feed {
@@ -91,8 +79,7 @@ impl Feed {
                 tracing::warn!(kind = %self.kind, %error, "cannot list or watch; trying again");
                 (self.on_status)(FeedStatus::Failed);
             }
-            // 504 is a resource version from the future, as after etcd is restored.
-            if matches!(error, Error::Decode(_) | Error::Status { code: 404 | 410 | 504, .. }) {
+            if needs_new_list(&error) {
                 position = None;
             }
             tokio::time::sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0).max(error.retry_after())).await;
@@ -110,7 +97,7 @@ impl Feed {
             }
             self.store(item);
         };
-        // A page that was read twice could leave an object in `seen` that was deleted in between.
+        // A page or a list that was read twice could leave an object in `seen` that was deleted in between.
         let listed = list::views(&self.api.without_retries(), Query::new(self.kind, ""), decode_options, store).await?;
         let gone = self.cache.read().ids_where(self.kind, |id| !seen.contains(&hasher.hash_one(id)));
         for id in &gone {
@@ -133,29 +120,19 @@ impl Feed {
     }
 
     async fn watch(&self, position: &mut Listed, decoding: &mut Decoding, backoff: &mut Duration) -> Result<()> {
-        let seconds = WATCH_SECONDS + fastrand::u64(..WATCH_SECONDS / 4);
-        let url = position.url.clone().with("watch", "true").with("allowWatchBookmarks", "true");
-        let url = url.with("resourceVersion", &position.resource_version).with("timeoutSeconds", &seconds.to_string());
-        let accept = if Query::new(self.kind, "").is_metadata_only() { METADATA } else { JSON };
-        let mut body = self.api.open(Method::GET, &url, accept, None).await?;
+        let mut request = WatchRequest::open(&self.api, position).await?;
         (self.on_status)(FeedStatus::Watching);
-        let mut line = Vec::new();
         loop {
-            let chunk = tokio::select! {
-                chunk = api::next_chunk(&mut body, Duration::from_secs(seconds + 10)) => chunk?,
+            let event = tokio::select! {
+                event = request.next(position) => event?,
                 namespace = self.namespace_to_reread(decoding) => {
                     self.reread(&namespace, decoding).await;
                     continue;
                 }
             };
-            let Some(chunk) = chunk else { break };
-            for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
-                line.extend(piece);
-                if piece.ends_with(b"\n") {
-                    position.resource_version = self.apply(&std::mem::take(&mut line), &decoding.options)?;
-                    *backoff = FIRST_BACKOFF;
-                }
-            }
+            let Some(event) = event else { break };
+            self.apply(event, &decoding.options);
+            *backoff = FIRST_BACKOFF;
         }
         // A proxy that ends every watch at once must not make us spin.
         tokio::time::sleep(FIRST_BACKOFF).await;
@@ -198,23 +175,12 @@ impl Feed {
         }
     }
 
-    /// Gives the resource version that the event brings us to.
-    fn apply(&self, line: &[u8], decode_options: &DecodeOptions) -> Result<String> {
-        let event: WatchEvent = serde_json::from_slice(line)?;
-        let json = event.object.get().as_bytes();
-        match event.r#type {
-            "ERROR" => {
-                let ApiStatus { code, message, .. } = serde_json::from_slice(json)?;
-                return Err(Error::Status { code, message, retry_after: Duration::ZERO });
-            }
-            "BOOKMARK" => {}
-            "DELETED" => match list::decode(self.kind, json, decode_options) {
-                Ok(object) => self.remove(object.id()),
-                Err(unreadable) => self.remove(&unreadable.id),
-            },
-            _ => self.store(list::decode(self.kind, json, decode_options)),
+    fn apply(&self, event: WatchEvent, decode_options: &DecodeOptions) {
+        match event {
+            WatchEvent::Bookmark => {}
+            WatchEvent::Deleted(json) => self.remove(&list::id_of(self.kind, json.as_bytes())),
+            WatchEvent::Changed(json) => self.store(list::decode(self.kind, json.as_bytes(), decode_options)),
         }
-        Ok(serde_json::from_slice::<Versioned>(json)?.metadata.resource_version)
     }
 
     fn store(&self, item: Item) {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::command::session::{Inherited, Session};
-use crate::flags::cluster::{ClusterFlags, Selection};
+use crate::flags::cluster::{Selection, SeveralClusters};
 use crate::flags::fail_on::FailOn;
 use crate::flags::inherited::GivenCoverage;
 use crate::model::answers::audit::{AuditResult, impact, left_out};
@@ -16,6 +16,7 @@ use crate::model::findings::fix::Fix;
 use crate::model::policy::{Inject, Policy};
 use crate::model::resource::kind::Kind;
 use crate::report::audit::{AuditReport, NextStep};
+use crate::report::clusters::{self, ClusterReport};
 use crate::report::{Details, Format, Report};
 
 #[derive(clap::Args)]
@@ -30,7 +31,7 @@ pub struct Args {
     #[command(flatten)]
     fail_on: FailOn,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    clusters: SeveralClusters,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -38,17 +39,28 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Report> {
-    let session = Session::open(&args.cluster, &args.selection).await?;
+    let sessions = Session::open_all(&args.clusters, &args.selection).await?;
+    if let [only] = &sessions[..] {
+        return audit(only, &args).await;
+    }
+    let in_cluster = async |session: &Session| ClusterReport {
+        context: session.context.clone(),
+        report: audit(session, &args).await.map_err(|error| format!("{error:#}")),
+    };
+    Ok(clusters::combine(futures::future::join_all(sessions.iter().map(in_cluster)).await, args.output))
+}
+
+async fn audit(session: &Session, args: &Args) -> Result<Report> {
     let is_default = |kind: &Kind| kind.is_covered_by_default();
     let others = Kind::with_pod_template().filter(|kind| !is_default(kind));
     let Inherited { policy, from_installation, doubt } = session.inherit(&args.coverage, args.inject).await?;
-    let mut snapshot = session.full_snapshot(policy, others).await?;
-    snapshot.read_keys(&session.api, &session.namespace).await?;
+    let mut snapshot = session.full_snapshot(&session.full_scope(policy, others)).await?;
+    snapshot.read_keys(&session.api).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
-    let subjects = || snapshot.objects(&session.namespace);
+    let subjects = || snapshot.objects();
     let mut origin = session.origin(&index.policy, from_installation, now);
     let mut result = AuditResult::of(index, subjects(), now);
-    result.unchecked.extend(snapshot.unchecked.iter().cloned().chain(doubt));
+    result.unchecked.extend(snapshot.unchecked().chain(doubt));
     result.unchecked.extend(left_out::unmanaged_changes(index, subjects(), now));
     if session.namespace.is_all() {
         let skipped = left_out::skipped_namespaces(index);
@@ -61,13 +73,13 @@ pub async fn run(args: Args) -> Result<Report> {
 
     let mut secrets = Vec::new();
     if args.output == Format::Html {
-        secrets = ObjectsToExplain::of_users(index, subjects()).explain(&BTreeMap::new(), &BTreeMap::new(), now);
+        secrets = ObjectsToExplain::of_users(index, subjects()).explain(&BTreeMap::new(), now);
     }
     let audit = AuditReport {
         impact: (args.inject == Inject::On).then(|| impact::of(index, subjects(), now)),
         secrets,
         staleness_checked: index.visibility.pods && index.visibility.secrets,
-        next_steps: next_steps(&result, &session, &index.policy, args.inject),
+        next_steps: next_steps(&result, session, &index.policy, args.inject),
     };
     let report = Report::new(result, Details::Audit(audit)).with_origin(origin);
     Ok(report.in_format(args.output).failing_on(args.fail_on.least_severity(), args.fail_on.strict))
@@ -78,7 +90,12 @@ fn next_steps(result: &AuditResult, session: &Session, policy: &Policy, inject: 
     let flags = session.selection() + coverage;
     let findings = &result.findings;
     let has = |code| findings.iter().any(|finding| finding.code == code);
+    // A command for the whole scope would take in the workloads that a failing value would break.
+    let is_held = findings.iter().any(|finding| matches!(finding.fix, Fix::HoldRestart(_) | Fix::CheckValue(_)));
     let restart = |code| {
+        if is_held {
+            return None;
+        }
         let clearable =
             findings.iter().filter(|finding| finding.code == code && matches!(finding.fix, Fix::Restart { .. }));
         let mut kinds: BTreeSet<_> = clearable.map(|finding| finding.subject.kind).collect();

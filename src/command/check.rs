@@ -86,7 +86,12 @@ pub fn run(args: Args) -> Result<Report> {
         render: args.rendering.options(&args.paths, &namespace)?,
         namespace,
     };
-    let origin = Origin { generated_at: Timestamp::now(), cluster: String::new(), scope: Scope::of(&checker.policy) };
+    let origin = Origin {
+        generated_at: Timestamp::now(),
+        cluster: String::new(),
+        context: String::new(),
+        scope: Scope::of(&checker.policy),
+    };
     let FoundFiles { mut files, mut failures, mut unchecked } = discover::load(&args.paths);
     let given_files = files.len();
     let mut judgement = checker.judge(&mut files)?;

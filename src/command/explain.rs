@@ -9,7 +9,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 
 use crate::cluster::api::Api;
-use crate::cluster::copies;
+
 use crate::command::session::{Inherited, Session};
 use crate::flags::cluster::ClusterFlags;
 use crate::flags::fail_on::FailOn;
@@ -58,8 +58,11 @@ pub async fn run(args: Args) -> Result<Report> {
             policy.flags += &format!(" --workloads {}", id.kind.info().plural);
         }
     }
-    let mut snapshot = session.full_snapshot(policy, Kind::with_pod_template()).await?;
-    snapshot.read_keys(&session.api, &session.namespace).await?;
+    let mut scope = session.full_scope(policy, Kind::with_pod_template());
+    // The Secrets of one credential are told by their values too.
+    scope.values = workload.is_none().then(Default::default);
+    let mut snapshot = session.full_snapshot(&scope).await?;
+    snapshot.read_keys(&session.api).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
 
     let (mut asked, mut wait_command) = (workload.as_ref().map(Id::to_string).unwrap_or_default(), None);
@@ -73,20 +76,19 @@ pub async fn run(args: Args) -> Result<Report> {
             let arguments =
                 format!("{} {}{}", secret_query::repeated(&question), session.selection(), session.connection);
             wait_command = Some(format!("secretwire wait {arguments}"));
-            let to_explain = ObjectsToExplain::of_secrets(index, &question, &session.namespace);
+            let to_explain = ObjectsToExplain::of_secrets(session.view(&snapshot), &question, &session.namespace, now);
             to_explain.with_context(|| format!("there is no {question} that you may list in {}", session.namespace))?
         }
     };
-    let lags =
-        copies::compare(&session.api, &to_explain.copies).await.context("cannot compare a Secret with its copies")?;
+
     let rollouts = last_rollouts(&session.api, to_explain.workloads(), now).await;
     let mut result = to_explain.audit(now);
-    result.unchecked.extend(snapshot.unchecked.iter().cloned().chain(doubt));
+    result.unchecked.extend(snapshot.unchecked().chain(doubt));
 
     let explain = Explain {
         question: asked,
         staleness_checked: index.visibility.pods && index.visibility.secrets,
-        secrets: to_explain.explain(&rollouts, &lags, now),
+        secrets: to_explain.explain(&rollouts, now),
         workload,
         wait_command,
         now,

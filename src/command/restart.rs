@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
-use tokio::time::Instant;
 
-use super::poll::poll;
-use crate::cluster::snapshot::Snapshot;
+use super::watched::{Watched, settle};
+use crate::cluster::snapshot::{Snapshot, SnapshotScope};
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::consent::Consent;
@@ -120,13 +119,14 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
             show(&restarts);
         };
         restarter.run(&mut fleet, tell).await;
-        let look = async || Ok(request.leftovers(&request.read().await?, &planned, &snapshot.index));
+        let cluster = Watched::new(&request.session, request.scope());
+        let look = |later: &Snapshot| request.leftovers(later, &planned, &snapshot.index);
         let waiting = |leftovers: &Leftovers| {
             last_seen = leftovers.clone();
             restarts.log.note_wait(leftovers);
             show(&restarts);
         };
-        let settled = poll(Instant::now() + args.timeout, look, Leftovers::is_final, waiting).await;
+        let settled = settle(cluster, args.timeout, look, Leftovers::is_final, waiting).await;
         settled.context("cannot check who still holds old data")
     };
     let leftovers = tokio::select! {
@@ -155,8 +155,12 @@ struct RestartRequest {
 }
 
 impl RestartRequest {
+    fn scope(&self) -> SnapshotScope {
+        self.session.full_scope(self.policy.clone(), [])
+    }
+
     async fn read(&self) -> Result<Snapshot> {
-        let snapshot = self.session.full_snapshot(self.policy.clone(), []).await?;
+        let snapshot = self.session.full_snapshot(&self.scope()).await?;
         for kind in [Kind::Pod, Kind::Secret] {
             ensure!(
                 !snapshot.hidden.contains(&kind),
@@ -168,7 +172,7 @@ impl RestartRequest {
     }
 
     fn objects<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Object> {
-        let selected = snapshot.objects(&self.session.namespace);
+        let selected = snapshot.objects();
         selected.filter(|object| self.named.is_empty() || self.named.contains(object.id()))
     }
 
@@ -188,7 +192,7 @@ impl RestartRequest {
     fn plan(&self, snapshot: &Snapshot, dry_run: bool, now: Timestamp) -> (Restarts, BTreeSet<String>) {
         let Self { session, policy, .. } = self;
         let AuditResult { counts, mut unchecked, .. } = AuditResult::of(&snapshot.index, self.objects(snapshot), now);
-        unchecked.extend(snapshot.unchecked.iter().cloned());
+        unchecked.extend(snapshot.unchecked());
         let mut scope = Scope { namespace: session.namespace.clone(), ..Scope::of(policy) };
         if session.namespace.is_all() {
             let skipped = left_out::skipped_namespaces(&snapshot.index);

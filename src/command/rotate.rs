@@ -4,20 +4,20 @@ mod apply;
 mod request;
 mod values;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::Instant;
 
 use self::apply::Rotator;
-use self::request::{RotationRequest, Rotations};
+use self::request::{Known, RotationRequest, Rotations};
 use self::values::ValueFlags;
-use super::poll::poll;
 use super::restart::as_arguments;
+use super::watched::{Watched, settle};
 use crate::cluster::api::Api;
+use crate::cluster::snapshot::SnapshotScope;
 use crate::command::session::Session;
 use crate::flags::cluster::ClusterFlags;
 use crate::flags::consent::Consent;
@@ -27,6 +27,7 @@ use crate::flags::resource::Resource;
 use crate::flags::secret_query::SecretFlags;
 use crate::flags::values::parse_duration;
 use crate::model::answers::leftovers::Leftovers;
+use crate::model::answers::wait::proof::BlockerState;
 use crate::model::index::Index;
 
 use crate::model::resource::annotations::Annotation;
@@ -36,7 +37,7 @@ use crate::model::resource::object::Object;
 use crate::model::restart::consumers::{self, NoRollout};
 use crate::model::restart::fleet::Fleet;
 use crate::model::restart::rotation::RotationResult;
-use crate::model::staleness::history::History;
+
 use crate::report::leftovers::{interrupted, names, unfinished};
 use crate::report::rotate::{RotationEnding, RotationReport};
 use crate::report::terminal::Printer;
@@ -113,7 +114,12 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     };
     show(&rotation);
 
-    let seen = seen_changes(&rotation, index, now);
+    let mut known = Known::of(&rotations, &rotation.results, index, now);
+    let synced = rotation
+        .results
+        .iter()
+        .filter(|(_, result)| matches!(result, RotationResult::Changed(_) | RotationResult::AlreadyCurrent));
+    let synced: BTreeSet<_> = synced.map(|(id, _)| (id.namespace.clone(), id.name.clone())).collect();
     take_up_new_match(&session.api, &rotation.results, &mut snapshot.index).await;
     let index = &snapshot.index;
     let followed = consumers::after_rotation(consumers::plan(&planned, index, now).followed, &rotation.results, index);
@@ -132,8 +138,16 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
             rotation.log.note_wait(leftovers);
             show(&rotation);
         };
-        let look = async || request.leftovers(&matched, &seen).await;
-        let settled = poll(Instant::now() + args.timeout, look, Leftovers::is_final, waiting).await;
+        let cluster =
+            Watched::new(session, SnapshotScope { values: Some(known.old_values.clone()), ..request.scope() });
+        let look = |later: &_| request.leftovers(later, &matched, &mut known);
+        // ESO reports a sync a moment after it writes the Secret, and the last forced sync may still be under way.
+        let is_final = |leftovers: &Leftovers| {
+            let mut unsynced = leftovers.blockers.iter().filter(|blocker| blocker.state == BlockerState::NotSynced);
+            leftovers.is_final()
+                && !unsynced.any(|blocker| synced.contains(&(blocker.id.namespace.clone(), blocker.secret.clone())))
+        };
+        let settled = settle(cluster, args.timeout, look, is_final, waiting).await;
         settled.with_context(|| format!("cannot check who still holds old data; run {wait_command}"))
     };
     let leftovers = tokio::select! {
@@ -184,19 +198,6 @@ fn not_rotated(rotation: &RotationReport) -> impl Iterator<Item = &Id> {
     let behind =
         rotation.results.iter().filter(|(_, end)| matches!(end, RotationResult::NotSynced | RotationResult::Failed(_)));
     behind.map(|(id, _)| id).chain(rotation.refused.iter().map(|(id, _)| id))
-}
-
-/// The history of each Secret that changed. `index` is from before the change.
-fn seen_changes(rotation: &RotationReport, index: &Index, now: Timestamp) -> BTreeMap<Id, History> {
-    let mut seen = BTreeMap::new();
-    for (planned, (id, results)) in rotation.secrets.iter().zip(&rotation.results) {
-        if let RotationResult::Changed(change) = results {
-            let stored = index.namespace(&id.namespace).secret(&id.name).stored;
-            let before = stored.and_then(|stored| History::of(&stored, now));
-            seen.insert(id.clone(), change.history(&planned.method, before));
-        }
-    }
-    seen
 }
 
 /// One for each namespace. They cover a plain Secret too, and pods that cannot be proven stale.

@@ -57,8 +57,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let namespace = args.namespace.or_else(pod_namespace).unwrap_or_else(|| "secretwire".to_owned());
     let rotation_check = args.rotation_check == Switch::On;
     ensure!(rotation_check || !args.healing.heal, "--heal needs --rotation-check on");
-    let policy = Policy { rotation_check, ..args.coverage.policy(&namespace, args.inject, args.validate)? };
-    let policy = Arc::new(Policy { webhook: Some(Arc::new(policy.clone())), ..policy });
+    let policy = Arc::new(Policy { rotation_check, ..args.coverage.policy(&namespace, args.inject, args.validate)? });
     let metrics = Arc::new(Metrics::new());
     let cache = Arc::new(match args.read_secrets {
         Switch::On => Cache::new(policy.clone(), watched_kinds(&policy)),

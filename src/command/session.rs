@@ -9,11 +9,12 @@ use jiff::Timestamp;
 
 use crate::cluster::api::Api;
 use crate::cluster::installation::{self, Installed};
-use crate::cluster::snapshot::{Snapshot, SnapshotRequest};
-use crate::flags::cluster::{ClusterFlags, Selection};
+use crate::cluster::snapshot::{Snapshot, SnapshotScope};
+use crate::flags::cluster::{ClusterFlags, Selection, SeveralClusters};
 use crate::flags::coverage::Coverage;
 use crate::flags::inherited::{GivenCoverage, mode_of_container};
 use crate::model::answers::scope::Scope;
+use crate::model::credential::ClusterView;
 use crate::model::policy::{Inject, Policy, Validate};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::namespaces::Namespaces;
@@ -27,7 +28,9 @@ pub struct Session {
     /// The flags that chose the cluster.
     pub connection: String,
     /// The API server's address.
-    cluster: String,
+    pub cluster: String,
+    /// The cluster's name in the kubeconfig.
+    pub context: String,
 }
 
 /// The coverage of a command that only reads.
@@ -53,7 +56,27 @@ impl Session {
         let path = config.cluster_url.path().trim_end_matches('/');
         let address = format!("{scheme}://{}{path}", authority.unwrap_or_default());
         let api = Api::new(config)?.with_request_timeout(cluster.request_timeout());
-        Ok(Self { api, namespace, labels, connection: cluster.repeated(), cluster: address })
+        Ok(Self {
+            api,
+            namespace,
+            labels,
+            connection: cluster.repeated(),
+            cluster: address,
+            context: cluster.context_name(),
+        })
+    }
+
+    pub async fn open_all(clusters: &SeveralClusters, selection: &Selection) -> Result<Vec<Self>> {
+        let (each, mut sessions) = (clusters.each(), Vec::new());
+        for flags in &each {
+            let session = Self::open(flags, selection).await;
+            sessions.push(if each.len() == 1 {
+                session?
+            } else {
+                session.with_context(|| format!("context {}", flags.context_name()))?
+            });
+        }
+        Ok(sessions)
     }
 
     /// Takes the flags that were not given from the installed secretwire, where the user may read its Deployment.
@@ -102,39 +125,59 @@ impl Session {
     pub fn origin(&self, policy: &Policy, from_installation: bool, now: Timestamp) -> Origin {
         let (namespace, selector) = (self.namespace.clone(), self.labels.clone());
         let scope = Scope { namespace, selector, from_installation, ..Scope::of(policy) };
-        Origin { generated_at: now, cluster: self.cluster.clone(), scope }
+        Origin { generated_at: now, cluster: self.cluster.clone(), context: self.context.clone(), scope }
     }
 
-    /// Shows progress when standard error is a terminal.
-    pub async fn snapshot(&self, policy: Policy, kinds: impl IntoIterator<Item = Kind>) -> Result<Snapshot> {
-        let style = ProgressStyle::with_template("{spinner} Reading the cluster: {human_pos} objects, {elapsed}")?;
-        let progress = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
-        progress.enable_steady_tick(Duration::from_millis(200));
-        self.snapshot_with(policy, kinds, progress).await
-    }
-
-    pub async fn snapshot_with(
-        &self,
-        policy: Policy,
-        kinds: impl IntoIterator<Item = Kind>,
-        progress: ProgressBar,
-    ) -> Result<Snapshot> {
-        let Self { api, namespace, labels, .. } = self;
-        let request = SnapshotRequest { api, namespace, labels, kinds: kinds.into_iter().collect(), progress };
-        Snapshot::load(&request, Arc::new(policy)).await
+    /// These kinds, with no values, and with a search for Reloader.
+    pub fn scope(&self, mut policy: Policy, kinds: impl IntoIterator<Item = Kind>) -> SnapshotScope {
+        policy.flags += &self.connection;
+        let (namespace, labels) = (self.namespace.clone(), self.labels.clone());
+        SnapshotScope {
+            policy: Arc::new(policy),
+            namespace,
+            labels,
+            kinds: kinds.into_iter().collect(),
+            finds_reloader: true,
+            values: None,
+        }
     }
 
     /// All that wiring and staleness are judged by, and these kinds too.
-    pub async fn full_snapshot(&self, mut policy: Policy, more: impl IntoIterator<Item = Kind>) -> Result<Snapshot> {
-        policy.flags += &self.connection;
-        let workloads = policy.workloads.clone();
-        let kinds = [Kind::Secret, Kind::ExternalSecret, Kind::Pod].into_iter().chain(workloads.clone()).chain(more);
-        let snapshot = self.snapshot(policy, kinds).await?;
+    pub fn full_scope(&self, policy: Policy, more: impl IntoIterator<Item = Kind>) -> SnapshotScope {
+        let always = [Kind::Secret, Kind::ExternalSecret, Kind::Pod, Kind::SecretStore, Kind::ClusterSecretStore];
+        let kinds: Vec<_> = always.into_iter().chain(policy.workloads.iter().copied()).chain(more).collect();
+        self.scope(policy, kinds)
+    }
+
+    /// Shows progress when standard error is a terminal.
+    pub async fn snapshot(&self, scope: &SnapshotScope) -> Result<Snapshot> {
+        let style = ProgressStyle::with_template("{spinner} Reading the cluster: {human_pos} objects, {elapsed}")?;
+        let progress = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+        progress.enable_steady_tick(Duration::from_millis(200));
+        let snapshot = Snapshot::load(&self.api, scope, &progress).await?;
+        snapshot.ensure_namespace()?;
+        Ok(snapshot)
+    }
+
+    /// The same for a scope from `full_scope`, which fails if too little of it can be seen.
+    pub async fn full_snapshot(&self, scope: &SnapshotScope) -> Result<Snapshot> {
+        let snapshot = self.snapshot(scope).await?;
         let are_hidden = |kinds: &[Kind]| kinds.iter().all(|kind| snapshot.hidden.contains(kind));
-        if are_hidden(&workloads) || are_hidden(&[Kind::Secret, Kind::ExternalSecret]) {
-            bail!("nothing can be checked in {}: {}", self.namespace, Vec::from_iter(snapshot.unchecked).join("; "));
+        if are_hidden(&scope.policy.workloads) || are_hidden(&[Kind::Secret, Kind::ExternalSecret]) {
+            bail!("nothing can be checked in {}: {}", self.namespace, Vec::from_iter(snapshot.unchecked()).join("; "));
         }
         Ok(snapshot)
+    }
+
+    /// For a command that reads only this cluster.
+    pub fn view<'a>(&'a self, snapshot: &'a Snapshot) -> ClusterView<'a> {
+        ClusterView {
+            index: &snapshot.index,
+            values: &snapshot.values,
+            address: &self.cluster,
+            context: "",
+            connection: &self.connection,
+        }
     }
 
     /// The flags that choose the same objects in another command.

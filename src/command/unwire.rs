@@ -49,7 +49,7 @@ pub struct Args {
 pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let session = Session::open(&args.cluster, &args.selection).await?;
     let kinds = Kind::wirable().chain([Kind::Secret]);
-    let snapshot = session.snapshot(session.policy_for_writing(args.coverage).await?, kinds).await?;
+    let snapshot = session.snapshot(&session.scope(session.policy_for_writing(args.coverage).await?, kinds)).await?;
     let decode_options = &snapshot.index.reloader.decode_options;
     let is_target = |object: &&Object| snapshot.selects(object.id()) && !ours(object, decode_options).is_empty();
     let mut targets: Vec<_> = snapshot.index.objects().filter(is_target).map(Object::id).cloned().collect();
@@ -88,7 +88,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     };
 
     let exit = if snapshot.hidden.iter().any(|&kind| kind != Kind::Namespace) {
-        let causes = Vec::from_iter(snapshot.unchecked).join("; ");
+        let causes = Vec::from_iter(snapshot.unchecked()).join("; ");
         Status::Error.because(format!("some objects may still be wired: {causes}"))
     } else if unclear.is_empty() {
         Status::Success.into()

@@ -56,7 +56,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         verify.canary = Some(CanaryResult::DryRun);
     } else if args.canary {
         args.consent.ask(&format!("Create a canary Secret and Deployment in {}?", session.namespace))?;
-        let snapshot = session.snapshot(args.coverage.for_command(Inject::Off)?, []).await?;
+        let snapshot = session.snapshot(&session.scope(args.coverage.for_command(Inject::Off)?, [])).await?;
         let mut note_not_injected = |key: &str| {
             verify.not_injected.push(key.to_owned());
             show(&verify);

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::connection;
 use super::values::parse_duration;
 use crate::model::resource::selector::Selector;
 use crate::model::text::shell_word;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterFlags {
     /// A kubeconfig file [default: KUBECONFIG, else your own]
@@ -18,7 +18,7 @@ pub struct ClusterFlags {
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig context to use
     #[arg(long)]
-    context: Option<String>,
+    context: Vec<String>,
     /// The namespace [default: the context's]
     #[arg(short, long)]
     pub namespace: Option<String>,
@@ -31,6 +31,35 @@ pub struct ClusterFlags {
     /// Give up on a request to the API server after this long, retries included; 0 sets no such limit
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = seconds_or_duration)]
     request_timeout: Duration,
+}
+
+/// For a command that reads several clusters side by side.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct SeveralClusters {
+    #[command(flatten)]
+    flags: ClusterFlags,
+    /// Every context of the kubeconfig; or repeat --context for some of them
+    #[arg(long, conflicts_with = "context")]
+    all_contexts: bool,
+}
+
+impl SeveralClusters {
+    /// The flags for each cluster, in the order given.
+    pub fn each(&self) -> Vec<ClusterFlags> {
+        let names = if self.all_contexts {
+            connection::contexts(self.flags.kubeconfig.as_deref()).1
+        } else {
+            self.flags.context.clone()
+        };
+        let mut each = Vec::<ClusterFlags>::new();
+        for name in names {
+            if each.iter().all(|flags| flags.context[0] != name) {
+                each.push(ClusterFlags { context: vec![name], ..self.flags.clone() });
+            }
+        }
+        if each.is_empty() { vec![self.flags.clone()] } else { each }
+    }
 }
 
 fn seconds_or_duration(text: &str) -> Result<Duration, String> {
@@ -53,12 +82,19 @@ pub struct Selection {
 
 impl ClusterFlags {
     pub async fn config(&self) -> Result<kube::Config> {
-        let mut config = connection::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        ensure!(self.context.len() <= 1, "this command takes one --context");
+        let mut config =
+            connection::config(self.kubeconfig.as_deref(), self.context.first().map(String::as_str)).await?;
         if self.user.is_some() {
             config.auth_info.impersonate = self.user.clone();
             config.auth_info.impersonate_groups = Some(self.groups.clone());
         }
         Ok(config)
+    }
+
+    /// Empty inside a pod.
+    pub fn context_name(&self) -> String {
+        self.context.first().cloned().or_else(|| connection::contexts(self.kubeconfig.as_deref()).0).unwrap_or_default()
     }
 
     pub fn request_timeout(&self) -> Option<Duration> {

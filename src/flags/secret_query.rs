@@ -28,6 +28,11 @@ impl SecretFlags {
         Selection { all_namespaces: self.all_namespaces, selector: None }
     }
 
+    /// `None` when neither a name nor a remote key is given.
+    pub fn optional_question(&self, resource: Option<&Resource>) -> Result<Option<SecretQuery>> {
+        (resource.is_some() || self.remote_key.is_some()).then(|| self.question(resource)).transpose()
+    }
+
     pub fn question(&self, resource: Option<&Resource>) -> Result<SecretQuery> {
         Ok(match (&self.remote_key, resource) {
             (Some(key), _) => SecretQuery::RemoteKey { key: key.clone(), store: self.store.clone() },

@@ -56,6 +56,7 @@ pub fn parse_past_time(text: &str) -> Result<Timestamp, String> {
     let now = Timestamp::now();
     let ago = || now.checked_sub(parse_duration(text.trim_end_matches(" ago")).ok()?).ok();
     match text.parse().ok().or_else(ago) {
+        Some(time) if time > now => Err(format!("that is in the future, as it is now {}", now.strftime("%FT%TZ"))),
         Some(time) => Ok(time),
         None => {
             Err("expected a time with its zone, such as 2026-03-02T12:00:00Z, or a duration ago, such as 15m"

@@ -20,12 +20,19 @@ use crate::model::reloader::{Reach, Reloader};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::model::resource::remote_key::Fetch;
+use crate::model::resource::store::Store;
 
 pub struct Index {
     pub policy: Arc<Policy>,
     pub reloader: Arc<Reloader>,
     pub visibility: Visibility,
     namespaces: HashMap<Arc<str>, Namespace>,
+    stores: HashMap<Id, Arc<Store>>,
+    /// The pods that are not ready, or one of whose containers has exited.
+    troubled_pods: BTreeSet<Id>,
+    /// By copy, the source of each of Reflector's and Flagger's copies.
+    copies: BTreeMap<Id, Id>,
     discovery: Discovery,
 }
 
@@ -37,6 +44,9 @@ impl Index {
             reloader,
             visibility: Visibility::FULL,
             namespaces: HashMap::new(),
+            stores: HashMap::new(),
+            troubled_pods: BTreeSet::new(),
+            copies: BTreeMap::new(),
             discovery: Discovery::default(),
         }
     }
@@ -62,6 +72,48 @@ impl Index {
         self.namespaces.values().flat_map(Namespace::objects)
     }
 
+    /// The store that an ExternalSecret in this namespace fetches from, and what is known of it.
+    pub fn store_of(&self, namespace: &str, fetch: &Fetch) -> (Id, Option<&Store>) {
+        let id = if fetch.is_cluster_store {
+            Id::new(Kind::ClusterSecretStore, "", &fetch.store)
+        } else {
+            Id::new(Kind::SecretStore, namespace, &fetch.store)
+        };
+        let store = self.stores.get(&id).map(Arc::as_ref);
+        (id, store)
+    }
+
+    /// The workloads and other owners that have a pod which is not ready, or has had a container exit.
+    pub fn troubled(&self) -> Vec<&Object> {
+        let owner = |id: &Id| self.namespace(&id.namespace).subject_of_pod(&id.name);
+        let owners: BTreeMap<_, _> =
+            self.troubled_pods.iter().filter_map(owner).map(|owner| (owner.id(), owner)).collect();
+        owners.into_values().collect()
+    }
+
+    /// Each of Reflector's and Flagger's copies, with its source.
+    pub fn copies(&self) -> impl Iterator<Item = (&Id, &Id)> {
+        self.copies.iter()
+    }
+
+    pub fn copies_of<'a>(&'a self, secret: &'a Id) -> impl Iterator<Item = &'a Id> {
+        self.copies().filter(move |(_, source)| *source == secret).map(|(copy, _)| copy)
+    }
+
+    /// Keeps the lists that span namespaces.
+    fn note(&mut self, id: &Id, object: Option<&Object>) {
+        self.copies.remove(id);
+        if let Some(Object::Secret(secret)) = object
+            && let Some(source) = &secret.copy_of
+        {
+            self.copies.insert(id.clone(), Id::clone(source));
+        }
+        match object {
+            Some(Object::Pod(pod)) if pod.health.trouble.is_some() => self.troubled_pods.insert(id.clone()),
+            _ => self.troubled_pods.remove(id),
+        };
+    }
+
     pub fn namespace_names(&self) -> Vec<Arc<str>> {
         self.namespaces.keys().cloned().collect()
     }
@@ -71,7 +123,12 @@ impl Index {
             let labelled = self.namespaces.iter().filter(|(_, namespace)| namespace.labels.is_some());
             return labelled.map(|(name, _)| Id::new(kind, "", name)).filter(is_wanted).collect();
         }
-        self.objects().map(Object::id).filter(|id| id.kind == kind && is_wanted(id)).cloned().collect()
+        self.objects()
+            .map(Object::id)
+            .chain(self.stores.keys())
+            .filter(|id| id.kind == kind && is_wanted(id))
+            .cloned()
+            .collect()
     }
 
     /// The context for decisions in a namespace, under its own modes. `None` when it is out of scope.
@@ -100,8 +157,11 @@ impl Index {
     }
 
     /// Stores a view, for a caller that will look at everything afterwards.
-    pub fn load(&mut self, object: Object) {
+    pub fn load(&mut self, mut object: Object) {
+        sharing::share_with(self.namespace(&object.id().namespace), &mut object);
+        self.note(object.id(), Some(&object));
         match object {
+            Object::Store(store) => drop(self.stores.insert(store.id.clone(), store)),
             Object::Namespace(view) => {
                 let namespace = self.namespaces.entry(view.id.name.clone()).or_default();
                 (namespace.labels, namespace.annotations) = (Some(view.labels.clone()), Some(view.annotations.clone()));
@@ -127,6 +187,12 @@ impl Index {
     }
 
     fn set(&mut self, id: &Id, new: Option<Object>) -> BTreeSet<Id> {
+        if id.kind.is_store() {
+            self.stores.remove(id);
+            new.into_iter().for_each(|store| self.load(store));
+            return BTreeSet::new();
+        }
+        self.note(id, new.as_ref());
         let name = if id.kind == Kind::Namespace { &id.name } else { &id.namespace };
         let namespace = self.namespaces.entry(name.clone()).or_default();
         let mut affected = BTreeSet::new();

@@ -8,6 +8,7 @@ pub mod container;
 pub mod history;
 pub mod pods;
 pub mod stamp;
+pub mod trial;
 
 use std::fmt;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use crate::model::pairing::restart_loop::looping_keys;
 use crate::model::policy::Context;
 use crate::model::resource::external_secret::writes::Key;
 use crate::model::resource::pod::Pod;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::{Secret, SecretWithWriters};
 use crate::model::resource::stamp::KubeletCache;
 use crate::model::resource::workload::{Blocked, Workload};
@@ -38,6 +40,8 @@ pub const CLOSE_CALL: SignedDuration = SignedDuration::from_secs(2);
 pub struct SecretChange {
     pub secret: Arc<str>,
     history: History,
+    /// The keys to judge by.
+    keys: KeysRead,
     secret_created: Option<Timestamp>,
     looping_keys: Vec<Key>,
     /// A kubelet may give new pods its copy of an earlier, immutable Secret of this name.
@@ -76,6 +80,7 @@ impl SecretChange {
 
         Some(Self {
             secret: secret.name.clone(),
+            keys: KeysRead::All,
             secret_created: stored.created,
             looping_keys: looping_keys(secret),
             may_be_cached: history.kubelet_cache.map_or(secret.is_immutable(), |cache| cache == KubeletCache::Held),
@@ -94,6 +99,21 @@ impl SecretChange {
     /// Whether its stamp shows that the Secret was written while the webhook was down.
     pub fn has_missed_write(&self) -> bool {
         self.history.has_missed_write
+    }
+
+    /// Leaves the other keys of the Secret out of every verdict.
+    pub fn only(self, keys: KeysRead) -> Self {
+        Self { keys, ..self }
+    }
+
+    /// The last change of these keys, among those that it judges by.
+    pub fn last_change_of(&self, read: &KeysRead) -> Option<Change> {
+        self.history.last_change_of(&read.among(&self.keys)?)
+    }
+
+    /// Whether the Secret has been as it is since it was made, as far as this change goes.
+    pub fn is_creation(&self, change: Change) -> bool {
+        self.secret_created.is_some_and(|created| change == Change::NoLaterThan(created))
     }
 
     /// For a change that we made or saw ourselves.

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::text::{API_READERS, Page};
+use super::wait::describe_relation;
 use super::{Report, table};
 use crate::model::answers::explain::Explained;
 use crate::model::answers::explain::consumer::{Consumer, PodAge};
@@ -167,6 +168,12 @@ fn history(secret: &Explained, now: Timestamp) -> Vec<Tree> {
             None => "nothing tells when its data last changed, so its pods are unchecked".to_owned(),
         });
     }
+    if secret.copy_of.is_none() {
+        lines.extend(secret.followed_because.as_ref().and_then(describe_relation));
+        if secret.lags == Some(true) {
+            lines.push("it lags: it may lack the newest value, so even its fresh pods may hold an old one".to_owned());
+        }
+    }
     if let Some(source) = &secret.copy_of {
         lines.push(match secret.lags {
             Some(true) => {
@@ -236,11 +243,15 @@ fn reading(consumer: &Consumer, secret: &Explained, now: Timestamp) -> Vec<Tree>
 }
 
 fn describe_pod(pod: &PodAge, secret: &Explained, now: Timestamp) -> String {
-    let state = format!("{}{}", pod.freshness.name(), if pod.draining { ", terminating" } else { "" });
+    let state = match &pod.failing {
+        Some(how) => format!("{}, but it {how}", pod.freshness.name()),
+        None => format!("{}{}", pod.freshness.name(), if pod.draining { ", terminating" } else { "" }),
+    };
     let detail = match (pod.started, pod.evidence.change_time().or(secret.last_change), pod.evidence) {
         (Some(started), Some(change), evidence)
             if evidence == Evidence::StartedAfterChange
-                || (evidence.change_time().is_some() && !matches!(evidence, Evidence::MountedBeforeWrite(_))) =>
+                || (evidence.change_time().is_some()
+                    && !matches!(evidence, Evidence::MountedBeforeWrite(_) | Evidence::NamedInReloadList(_))) =>
         {
             let lead = started.duration_since(change);
             let side = if lead.is_negative() { "before" } else { "after" };
@@ -250,7 +261,8 @@ fn describe_pod(pod: &PodAge, secret: &Explained, now: Timestamp) -> String {
                 [] => String::new(),
                 keys => format!(" of {}", some_of(keys)),
             };
-            format!("{} started {}, {} {side} the change{keys}", pod.container, ago(started, now), span(lead))
+            let who = if pod.container.is_empty() { "it" } else { &pod.container };
+            format!("{who} started {}, {} {side} the change{keys}", ago(started, now), span(lead))
         }
         (_, _, evidence) => format!("it {}", evidence.describe(&secret.id.name, pod.started)),
     };

@@ -4,13 +4,15 @@
 
 mod diagram;
 mod lists;
+mod receipt;
 
 use base64::Engine;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::text::API_READERS;
+use super::clusters::ClusterReport;
 use super::{Details, Origin, Report};
 use crate::model::answers::audit::Counts;
+use crate::model::answers::explain::Explained;
 use crate::model::findings::code::Severity;
 use crate::model::staleness::stamp::whole_second;
 use crate::model::text::{count, printable};
@@ -64,12 +66,76 @@ fn in_groups<T>(items: &[T], item: impl Fn(&T) -> Markup) -> Markup {
 }
 
 pub(super) fn render(report: &Report) -> String {
-    let Some(origin) = &report.origin else { return String::new() };
-    let (command, secrets, staleness_checked) = match &report.details {
-        Details::Audit(audit) => ("audit", &audit.secrets[..], audit.staleness_checked),
-        Details::Explain(explain) => ("explain", &explain.secrets[..], explain.staleness_checked),
-        _ => return String::new(),
-    };
+    match (&report.details, &report.origin) {
+        (Details::Wait(wait), Some(origin)) => {
+            page(&format!("wait: {}", wait.question), receipt::render(report, origin, wait))
+        }
+        (Details::Clusters(clusters), _) => {
+            page(&format!("audit: {}", count(clusters.len(), "context")), side_by_side(clusters))
+        }
+        (_, Some(origin)) => {
+            let command = if matches!(report.details, Details::Explain(_)) { "explain" } else { "audit" };
+            let body = html! {
+                header { h1 { "secretwire " (command) } (summary(report, origin)) }
+                (toolbar(Some(report)))
+                main { (sections(report, origin)) }
+                script { (PreEscaped(SCRIPT)) }
+            };
+            page(&format!("{command}: {}", origin.scope.place()), body)
+        }
+        _ => String::new(),
+    }
+}
+
+fn side_by_side(clusters: &[ClusterReport]) -> Markup {
+    html! {
+        header {
+            h1 { "secretwire audit" }
+            @for ClusterReport { context, report } in clusters {
+                p { b { (text(context)) ": " } (report.as_ref().map_or("not checked".to_owned(), Report::totals)) }
+            }
+        }
+        (toolbar(None))
+        main {
+            @for ClusterReport { context, report } in clusters {
+                article {
+                    h1 { "Context " (text(context)) }
+                    @match report {
+                        Ok(report) => @if let Some(origin) = &report.origin { (summary(report, origin)) (sections(report, origin)) },
+                        Err(cause) => p.unknown { "Not checked: " (text(cause)) },
+                    }
+                }
+            }
+        }
+        script { (PreEscaped(SCRIPT)) }
+    }
+}
+
+/// The Secrets to draw, and whether staleness was checked.
+fn drawn(report: &Report) -> (&[Explained], bool) {
+    match &report.details {
+        Details::Audit(audit) => (&audit.secrets, audit.staleness_checked),
+        Details::Explain(explain) => (&explain.secrets, explain.staleness_checked),
+        _ => (&[], false),
+    }
+}
+
+fn summary(report: &Report, origin: &Origin) -> Markup {
+    html! { (facts(report, origin)) (tiles(report, drawn(report).1)) }
+}
+
+fn sections(report: &Report, origin: &Origin) -> Markup {
+    html! {
+        (lists::impact(report))
+        (lists::findings(report, origin))
+        (diagram::render(drawn(report).0))
+        (lists::accepted(report))
+        (lists::patches(report))
+        (lists::unchecked(report))
+    }
+}
+
+fn page(title: &str, body: Markup) -> String {
     let script_digest = ring::digest::digest(&ring::digest::SHA256, SCRIPT.as_bytes());
     let policy = format!(
         "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{}'; base-uri 'none'; form-action 'none'",
@@ -83,36 +149,22 @@ pub(super) fn render(report: &Report) -> String {
                 meta http-equiv="Content-Security-Policy" content=(policy);
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 link rel="icon" href="data:,";
-                title { "secretwire " (command) ": " (text(origin.scope.place())) }
+                title { "secretwire " (text(title)) }
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                header {
-                    h1 { "secretwire " (command) }
-                    (facts(report, origin))
-                    (tiles(report, staleness_checked))
-                }
-                (toolbar(report, secrets.len()))
-                main {
-                    (lists::impact(report))
-                    (lists::findings(report, origin))
-                    (diagram::render(secrets))
-                    (lists::accepted(report))
-                    (lists::patches(report))
-                    (lists::unchecked(report))
-                }
-                footer { (API_READERS) " This page holds no Secret's value." }
-                script { (PreEscaped(SCRIPT)) }
+                (body)
+                footer { "This page holds no Secret's value." }
             }
         }
     };
     page.into_string() + "\n"
 }
 
-fn facts(report: &Report, Origin { generated_at, cluster, scope }: &Origin) -> Markup {
+fn facts(report: &Report, Origin { generated_at, cluster, context, scope }: &Origin) -> Markup {
     html! {
         dl.facts {
-            div { dt { "Cluster" } dd { (text(cluster)) } }
+            div { dt { "Cluster" } dd { (text(if context.is_empty() { cluster } else { context })) } }
             div { dt { "Time" } dd { (whole_second(*generated_at)) } }
             div { dt { "Scope" } dd { (text(scope.place())) } }
             div { dt { "Coverage" } dd { (scope.coverage()) } }
@@ -149,14 +201,16 @@ fn tiles(report: &Report, staleness_checked: bool) -> Markup {
 }
 
 /// The script shows the filters, which would do nothing without it.
-fn toolbar(report: &Report, secrets: usize) -> Markup {
+fn toolbar(report: Option<&Report>) -> Markup {
     html! {
         div.toolbar {
-            nav aria-label="Sections" {
-                a href="#action" { (count(report.findings.len(), "finding")) }
-                a href="#secrets" { (count(secrets, "Secret")) }
-                a href="#accepted" { (report.accepted.len()) " accepted" }
-                a href="#unchecked" { (report.unchecked.len()) " not checked" }
+            @if let Some(report) = report {
+                nav aria-label="Sections" {
+                    a href="#action" { (count(report.findings.len(), "finding")) }
+                    a href="#secrets" { (count(drawn(report).0.len(), "Secret")) }
+                    a href="#accepted" { (report.accepted.len()) " accepted" }
+                    a href="#unchecked" { (report.unchecked.len()) " not checked" }
+                }
             }
             div #filters role="search" hidden {
                 label { "Search " input #search type="search" placeholder="name, namespace, code or key"; }

@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::clusters::ClusterReport;
+use super::wait::in_context;
 use super::{Details, Origin, Report, ReportedAcceptance};
 use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
@@ -40,8 +42,51 @@ struct JsonFinding<'a> {
 }
 
 pub(super) fn render(report: &Report) -> String {
+    match &report.details {
+        Details::Clusters(clusters) => pretty(&combined(report, clusters)),
+        _ => pretty(&document(report)),
+    }
+}
+
+fn document(report: &Report) -> Document<'_> {
     let findings = report.findings.iter().map(|each| finding(&each.finding, each.location.as_ref())).collect();
-    pretty(&Document { findings, summary: summary(report) })
+    Document { findings, summary: summary(report) }
+}
+
+/// The same shape as for one cluster. Counts are added up, lists are joined, and each item names its context.
+fn combined(whole: &Report, clusters: &[ClusterReport]) -> Value {
+    let (mut all, mut described) = (json!(document(whole)), Vec::new());
+    for ClusterReport { context, report } in clusters {
+        let Ok(report) = report else {
+            described.push(json!({"context": context, "error": report.as_ref().err()}));
+            continue;
+        };
+        let mut one = json!(document(report));
+        let mut take = |field| one["summary"].as_object_mut().and_then(|summary| summary.remove(field));
+        all["summary"]["generated_at"] = take("generated_at").unwrap_or_default();
+        described.push(json!({"context": context, "cluster": take("cluster"), "scope": take("scope")}));
+        add(&mut all, one, context);
+    }
+    all["summary"]["clusters"] = described.into();
+    all
+}
+
+fn add(sum: &mut Value, more: Value, context: &str) {
+    match more {
+        Value::Number(number) => *sum = (sum.as_u64().unwrap_or(0) + number.as_u64().unwrap_or(0)).into(),
+        Value::Object(fields) => fields.into_iter().for_each(|(name, value)| add(&mut sum[name], value, context)),
+        Value::Array(items) => {
+            let named = items.into_iter().map(|mut item| match &item {
+                Value::String(text) => in_context(context, text).into(),
+                _ => {
+                    item["context"] = context.into();
+                    item
+                }
+            });
+            *sum = sum.as_array_mut().map(std::mem::take).unwrap_or_default().into_iter().chain(named).collect();
+        }
+        other => *sum = other,
+    }
 }
 
 #[derive(Serialize)]
@@ -85,13 +130,13 @@ fn summary(report: &Report) -> Value {
         "draining": report.draining,
         "accepted": report.accepted.iter().map(acceptance).collect::<Vec<_>>(),
     });
-    if let Some(Origin { generated_at, cluster, scope }) = &report.origin {
+    if let Some(Origin { generated_at, cluster, scope, .. }) = &report.origin {
         let generated_at = whole_second(*generated_at);
         json_patch::merge(&mut summary, &json!({"generated_at": generated_at, "cluster": cluster, "scope": scope}));
     }
     let details = match &report.details {
         Details::Audit(audit) => json!({"restarts": audit.impact}),
-        Details::Restart(_) | Details::Rotate(_) => json!({}),
+        Details::Restart(_) | Details::Rotate(_) | Details::Clusters(_) => json!({}),
         Details::Explain(explain) => json!({"secrets": explain.secrets}),
         Details::Check(check) => json!({
             "files": check.files,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::text::Page;
 use super::{Exit, Status};
 use crate::model::answers::leftovers::Leftovers;
-use crate::model::answers::wait::Blocker;
+use crate::model::answers::wait::proof::{Blocker, BlockerState};
 use crate::model::findings::fix::Fix;
 use crate::model::resource::id::Id;
 use crate::model::restart::state::Outcome;
@@ -24,7 +24,7 @@ pub struct RolloutLog {
 
 impl RolloutLog {
     pub fn note_wait(&mut self, leftovers: &Leftovers) {
-        for blocker in leftovers.passing() {
+        for blocker in leftovers.passing().filter(|blocker| blocker.state != BlockerState::Starting) {
             if self.awaited.iter().all(|(id, _)| *id != blocker.id) {
                 self.awaited.push((blocker.id.clone(), blocker.pods.clone()));
             }
@@ -46,7 +46,8 @@ pub(super) const NOT_OURS: &str = "secretwire never restarts or deletes its pods
 pub(super) fn render_leftovers(page: &mut Page, leftovers: &Leftovers) {
     if !leftovers.blockers.is_empty() {
         page.blank_line();
-        page.line("May still hold old data");
+        let is_failing = leftovers.blockers.iter().any(|blocker| blocker.state == BlockerState::Failing);
+        page.line(if is_failing { "Failing on the new data, or still on the old" } else { "May still hold old data" });
     }
     for Blocker { id, message, fix, .. } in &leftovers.blockers {
         page.paragraph("  ", "    ", format!("{id}: {message}"));

@@ -86,7 +86,9 @@ pub(super) fn render(page: &mut Page, rotation: &RotationReport) {
     if !ending.is_clear() {
         page.paragraph("", "", format!("Do not revoke yet: older data of {data} may still be in use in {place}."));
     } else if suspicions.is_empty() {
-        page.paragraph("", "", API_READERS);
+        if ending.leftovers.has_no_reader {
+            page.paragraph("", "", API_READERS);
+        }
         page.paragraph("", "", format!("Every consumer is fresh: no container in {place} holds older data of {data}."));
     } else {
         page.paragraph("", "", format!("No container in {place} that reads {data} started without it."));

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use textwrap::{Options, WordSplitter};
 
 use super::{
-    Colour, Details, Report, ReportedAcceptance, Screen, audit, check, explain, restart, rotate, unwire, verify, wait,
+    Colour, Details, Report, ReportedAcceptance, Screen, audit, check, clusters, explain, restart, rotate, unwire,
+    verify, wait,
 };
 use crate::model::answers::audit::{Draining, Patch};
 use crate::model::findings::fix::Fix;
@@ -15,17 +16,22 @@ pub(super) const API_READERS: &str = "Programs that read Secrets through the Kub
 
 pub(super) fn render(report: &Report, Screen { colour, width }: Screen) -> String {
     let mut page = Page { text: String::new(), colour, width };
-    match &report.details {
-        Details::Audit(details) => audit::render(&mut page, report, details),
-        Details::Explain(details) => explain::render(&mut page, report, details),
-        Details::Check(details) => check::render(&mut page, report, details),
-        Details::Restart(details) => restart::render(&mut page, report, details),
-        Details::Rotate(details) => rotate::render(&mut page, details),
-        Details::Unwire(details) => unwire::render(&mut page, details),
-        Details::Wait(details) => wait::render(&mut page, report, details),
-        Details::Verify(details) => verify::render(&mut page, details),
-    }
+    render_details(&mut page, report);
     page.text
+}
+
+pub(super) fn render_details(page: &mut Page, report: &Report) {
+    match &report.details {
+        Details::Audit(details) => audit::render(page, report, details),
+        Details::Explain(details) => explain::render(page, report, details),
+        Details::Check(details) => check::render(page, report, details),
+        Details::Restart(details) => restart::render(page, report, details),
+        Details::Rotate(details) => rotate::render(page, details),
+        Details::Unwire(details) => unwire::render(page, details),
+        Details::Wait(details) => wait::render(page, report, details),
+        Details::Verify(details) => verify::render(page, details),
+        Details::Clusters(details) => clusters::render(page, details),
+    }
 }
 
 /// Text for a terminal.

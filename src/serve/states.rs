@@ -48,6 +48,15 @@ impl States {
         }
     }
 
+    pub fn with_old_data(&self) -> Vec<Id> {
+        self.read()
+            .values()
+            .flatten()
+            .filter(|(_, state)| !state.old_data.is_empty())
+            .map(|(id, _)| id.clone())
+            .collect()
+    }
+
     /// The namespaces whose findings have changed since the last call.
     pub fn take_changed(&self) -> BTreeSet<Arc<str>> {
         std::mem::take(&mut self.changed.lock())

@@ -16,7 +16,7 @@ fn pods_of_any_owner_are_judged_and_never_restarted() {
     assert_eq!(site.staleness(), expected);
     assert_has(
         &site.run("audit").out,
-        &["let Job migrate finish", "the controller of StrimziPodSet kafka", "whoever made the pod"],
+        &["let Job migrate finish", "the controller of StrimziPodSet kafka", "no controller owns this pod"],
     );
     assert_has(
         &site.run("explain db").out,

@@ -100,7 +100,12 @@ fn pods_that_are_not_ours_to_replace_are_named_with_who_can() {
         assert_eq!(output.code, Some(1), "{output:?}");
         assert_has(
             &output.out,
-            &["/app: restarted", "let Job migrate finish", "controller of StrimziPodSet kafka", "whoever made the pod"],
+            &[
+                "/app: restarted",
+                "let Job migrate finish",
+                "controller of StrimziPodSet kafka",
+                "no controller owns this pod",
+            ],
         );
         assert_has(last_line(&output.out), &[verdict]);
         for pod in &pods {

@@ -39,7 +39,7 @@ groups:
           summary: "Secret {{ $labels.secret }} was written after {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} started."
           description: "No replica saw whether its data changed. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
       - alert: SecretwireWiringErrors
-        expr: max by (namespace, kind, name, secret, code) (secretwire_finding_subject{code!="sync-failing"})
+        expr: max by (namespace, kind, name, secret, code) (secretwire_finding_subject{code!~"sync-failing|sync-overdue|failing-after-rotation"})
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -52,6 +52,21 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} cannot sync Secret {{ $labels.secret }}."
           description: "A rotation will not reach it. Run: secretwire explain externalsecret/{{ $labels.name }} -n {{ $labels.namespace }}"
+      - alert: SecretwireSyncOverdue
+        expr: max by (namespace, kind, name, secret) (secretwire_finding_subject{code="sync-overdue"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "ESO has stopped syncing {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }}."
+          description: "A rotation will not reach Secret {{ $labels.secret }}. Check that ESO is running."
+      - alert: SecretwireFailingAfterRotation
+        # A container that keeps exiting looks well for a moment after each start.
+        expr: max by (namespace, kind, name, secret) (max_over_time(secretwire_finding_subject{code="failing-after-rotation"}[1m]))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} fails on the new data of Secret {{ $labels.secret }}."
+          description: "Restart and revoke nothing. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
       - alert: SecretwireTooManyToName
         expr: max by (about) (secretwire_series_left_out{about!~"possibly-stale|unknown|other-keys|metadata"})
         for: 15m

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::Engine;
+use futures::StreamExt;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::values::ValueFlags;
-use crate::cluster::api::{Api, Url};
+use crate::cluster::api::{self, Api, Url};
 use crate::model::credential::secrets::SecretQuery;
 use crate::model::resource::external_secret::{ExternalSecret, ForceMethod, field_manager};
 use crate::model::resource::id::Id;
@@ -28,6 +30,8 @@ use crate::report::terminal::complain;
 /// A provider's own rotation may take minutes, so one sync is not enough.
 const FORCE_EVERY: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(500);
+/// How many Secrets are planned, forced or read at a time.
+pub const AT_ONCE: usize = 16;
 
 pub struct SecretRotation {
     pub plan: PlannedSecret,
@@ -82,6 +86,10 @@ impl SecretRotation {
         Ok(Ok(Self { plan, secret, query: query.clone(), url, before, values }))
     }
 
+    pub fn old_value(&self, key: &str) -> Option<Vec<u8>> {
+        base64::engine::general_purpose::STANDARD.decode(self.before["data"][key].as_str()?).ok()
+    }
+
     /// Whether the Secret has new data for what was asked about, and not only for something else.
     fn has_rotated(&self, after: &Value) -> bool {
         let keys: Vec<_> = keys_of(&self.before["data"]).chain(keys_of(&after["data"])).map(String::as_str).collect();
@@ -121,6 +129,27 @@ pub struct Rotator<'a> {
     pub wait_command: &'a str,
 }
 
+/// How far the forced syncs have come, by each Secret's place in the plan.
+struct SyncRun {
+    results: Vec<RotationResult>,
+    forced: Vec<u64>,
+    /// The last request for each of these failed in a way that may pass.
+    outages: BTreeMap<usize, String>,
+}
+
+impl SyncRun {
+    fn note(&mut self, n: usize, result: Result<RotationResult>) {
+        self.outages.remove(&n);
+        match result {
+            Ok(result) => self.results[n] = result,
+            Err(error) if error.downcast_ref::<api::Error>().is_some_and(api::Error::may_pass) => {
+                drop(self.outages.insert(n, format!("{error:#}")))
+            }
+            Err(error) => self.results[n] = RotationResult::Failed(format!("{error:#}")),
+        }
+    }
+}
+
 impl Rotator<'_> {
     /// Gives what became of each Secret. It is an error if none got new data.
     pub async fn carry_out(&self, rotations: &[SecretRotation]) -> Result<Vec<(Id, RotationResult)>> {
@@ -140,27 +169,19 @@ impl Rotator<'_> {
     }
 
     async fn sync_all(&self, rotations: &[SecretRotation]) -> Result<Vec<(Id, RotationResult)>> {
-        let mut results = vec![RotationResult::NotSynced; rotations.len()];
-        let started = Instant::now();
-        let (mut syncs, mut last_round) = (0, Duration::ZERO);
-        while results.contains(&RotationResult::NotSynced) && (syncs == 0 || started.elapsed() <= self.timeout) {
-            if started.elapsed() >= FORCE_EVERY * syncs {
-                for n in pending(&results) {
-                    if let Err(error) = self.force_sync(&rotations[n], syncs == 0).await {
-                        results[n] = RotationResult::Failed(format!("{error:#}"));
-                    }
-                }
-                syncs += 1;
-            }
-            // Many Secrets are read less often.
-            sleep(POLL.max(last_round)).await;
-            let round = Instant::now();
-            for n in pending(&results) {
-                let checked = self.check(&rotations[n], rotation::latest_change(&results)).await;
-                results[n] = checked.unwrap_or_else(|error| RotationResult::Failed(format!("{error:#}")));
-            }
-            last_round = round.elapsed();
+        let mut run = SyncRun {
+            results: vec![RotationResult::NotSynced; rotations.len()],
+            forced: vec![0; rotations.len()],
+            outages: BTreeMap::new(),
+        };
+        // A round that is under way when the time is over gets a moment more, so that even a timeout of zero forces and looks once.
+        let deadline = Instant::now() + self.timeout;
+        let _ = timeout_at(deadline + 4 * POLL, self.sync_until(rotations, &mut run, deadline)).await;
+        let SyncRun { mut results, forced, outages } = run;
+        for (n, cause) in outages {
+            results[n] = RotationResult::Failed(cause);
         }
+        let syncs = forced.into_iter().max().unwrap_or(0);
         let Some(latest_change) = rotation::latest_change(&results) else {
             for result in &results {
                 if let RotationResult::Failed(cause) = result {
@@ -170,43 +191,82 @@ impl Rotator<'_> {
             let (timeout, syncs) = (self.timeout, count(syncs as usize, "forced sync"));
             bail!("no new data after {timeout:?} and {syncs}: {}", self.why_no_data(rotations).await?);
         };
-        for (planned, result) in rotations.iter().zip(&results) {
-            if rotations.len() > 1
-                && matches!(result, RotationResult::Changed(_) | RotationResult::AlreadyCurrent)
-                && let Err(error) = self.sync_a_last_time(planned, latest_change).await
-            {
-                complain(&format!("{error:#}; secretwire wait may hold until its next refresh"));
-            }
+        let synced = rotations.iter().zip(&results).filter(|(_, result)| {
+            rotations.len() > 1 && matches!(result, RotationResult::Changed(_) | RotationResult::AlreadyCurrent)
+        });
+        let last_syncs =
+            futures::stream::iter(synced).map(|(planned, _)| self.sync_a_last_time(planned, latest_change));
+        for error in last_syncs.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().filter_map(Result::err)
+        {
+            complain(&format!("{error:#}; secretwire wait may hold until its next refresh"));
         }
         Ok(rotations.iter().map(|planned| planned.plan.id.clone()).zip(results).collect())
     }
 
-    /// A generator is forced only once, however long ESO takes, because each sync would rotate it again.
-    async fn force_sync(&self, planned: &SecretRotation, is_first: bool) -> Result<()> {
-        for writer in
-            planned.plan.method.writers().iter().filter(|writer| is_first || !planned.plan.generators.contains(writer))
-        {
-            self.force(writer).await?;
+    async fn sync_until(&self, rotations: &[SecretRotation], run: &mut SyncRun, deadline: Instant) {
+        let started = Instant::now();
+        loop {
+            let due = started.elapsed().as_secs() / FORCE_EVERY.as_secs() + 1;
+            // A generator is forced only once, however long ESO takes, because each sync would rotate it again.
+            let is_due = |&n: &usize| run.forced[n] < if rotations[n].plan.generators.is_empty() { due } else { 1 };
+            let to_force: Vec<_> = pending(&run.results).into_iter().filter(is_due).collect();
+            let mut forcing = futures::stream::iter(to_force)
+                .map(async |n| (n, self.force_sync(&rotations[n]).await))
+                .buffer_unordered(AT_ONCE);
+            while let Some((n, (was_sent, result))) = forcing.next().await {
+                run.forced[n] += u64::from(result.is_ok() || (was_sent && !rotations[n].plan.generators.is_empty()));
+                run.note(n, result.map(|()| RotationResult::NotSynced));
+            }
+
+            sleep(POLL).await;
+            let (round, changed_by) = (Instant::now(), rotation::latest_change(&run.results));
+            let to_check: Vec<_> = pending(&run.results).into_iter().filter(|&n| run.forced[n] > 0).collect();
+            let mut checking = futures::stream::iter(to_check)
+                .map(async |n| (n, self.check(&rotations[n], changed_by).await))
+                .buffer_unordered(AT_ONCE);
+            while let Some((n, result)) = checking.next().await {
+                run.note(n, result);
+            }
+            if pending(&run.results).is_empty() || Instant::now() >= deadline {
+                return;
+            }
+            // Many Secrets are read less often.
+            sleep(round.elapsed().saturating_sub(POLL)).await;
         }
-        Ok(())
+    }
+
+    /// Also says whether a patch was sent, which may have been applied even if it seems to have failed.
+    async fn force_sync(&self, planned: &SecretRotation) -> (bool, Result<()>) {
+        let mut was_sent = false;
+        for writer in planned.plan.method.writers() {
+            let patched = match self.forcing_patch(writer).await {
+                Ok((url, patch)) => self.api.patch(&url, &patch).await,
+                Err(error) => return (was_sent, Err(error)),
+            };
+            // The API server answers 429 before it does anything.
+            was_sent |= !patched.as_ref().is_err_and(|error| error.is(429));
+            if let Err(error) = patched {
+                return (was_sent, Err(error).with_context(|| format!("cannot force {writer}")));
+            }
+        }
+        (was_sent, Ok(()))
     }
 
     async fn sync_a_last_time(&self, planned: &SecretRotation, latest_change: Timestamp) -> Result<()> {
         for writer in self.writers(planned).await? {
             if rotation::needs_last_sync(&writer, latest_change) {
-                self.force(&writer.id).await?;
+                let (url, patch) = self.forcing_patch(&writer.id).await?;
+                self.api.patch(&url, &patch).await.with_context(|| format!("cannot force {}", writer.id))?;
             }
         }
         Ok(())
     }
 
-    async fn force(&self, writer: &Id) -> Result<()> {
+    async fn forcing_patch(&self, writer: &Id) -> Result<(Url, Value)> {
         let (url, json) = find(self.api, writer).await?;
         let method = ExternalSecret::decode(&json, &DecodeOptions::default())?.force_method();
         let url = if method == ForceMethod::Status { url.join("status") } else { url };
-        let (url, patch) = (url.with("fieldManager", self.field_manager), method.patch(Timestamp::now()));
-        self.api.patch(&url, &patch).await.with_context(|| format!("cannot force {writer}"))?;
-        Ok(())
+        Ok((url.with("fieldManager", self.field_manager), method.patch(Timestamp::now())))
     }
 
     /// `provider_changed_by` is when another of the Secrets got the new value, if one has.

@@ -1,23 +1,28 @@
 //! What the user asked to have rotated: finding those Secrets, and judging their holders afterwards.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
+use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 
-use super::apply::SecretRotation;
+use super::apply::{AT_ONCE, SecretRotation};
 use super::values::ValueFlags;
-use crate::cluster::copies;
-use crate::cluster::snapshot::Snapshot;
+
+use crate::cluster::snapshot::{Snapshot, SnapshotScope};
 use crate::command::session::Session;
 use crate::flags::secret_query;
 use crate::model::answers::leftovers::Leftovers;
-use crate::model::answers::wait::{Since, WaitRequest, WaitResult};
+use crate::model::answers::wait::{WaitRequest, WaitResult};
+use crate::model::credential::search::{MIN_SEARCHED_BYTES, Search};
 use crate::model::credential::secrets::{self, MatchedSecrets, SecretQuery};
+use crate::model::credential::{Following, Remembered, remember};
+use crate::model::index::Index;
 use crate::model::policy::Policy;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
-use crate::model::restart::rotation::Refusal;
+use crate::model::restart::rotation::{Refusal, RotationResult};
 use crate::model::staleness::history::History;
 use crate::report::rotate::refusal;
 
@@ -36,9 +41,50 @@ pub struct Rotations {
     pub refused: Vec<(Id, Refusal)>,
 }
 
+/// What `rotate` knows from having seen the change itself.
+pub struct Known {
+    seen: BTreeMap<Id, History>,
+    pub old_values: Arc<Search>,
+    /// None was too short to search for.
+    has_every_old_value: bool,
+    had_old_value: Remembered,
+}
+
+impl Known {
+    /// `index` is from before the change.
+    pub fn of(rotations: &[SecretRotation], results: &[(Id, RotationResult)], index: &Index, now: Timestamp) -> Self {
+        let (mut seen, mut old_values) = (BTreeMap::new(), BTreeSet::new());
+        for (planned, (id, result)) in rotations.iter().zip(results) {
+            if let RotationResult::Changed(change) = result {
+                let stored = index.namespace(&id.namespace).secret(&id.name).stored;
+                seen.insert(
+                    id.clone(),
+                    change.history(&planned.plan.method, stored.and_then(|stored| History::of(&stored, now))),
+                );
+                old_values.extend(change.keys.iter().filter_map(|key| planned.old_value(key)));
+            }
+        }
+        // Nobody asked to revoke a short value, such as a port, that other Secrets have by chance.
+        let (long, short): (Vec<_>, Vec<_>) =
+            old_values.iter().partition(|value| value.trim_ascii().len() >= MIN_SEARCHED_BYTES);
+        let mut search = Search::default();
+        long.iter().for_each(|value| search.add(value));
+        Self {
+            seen,
+            old_values: Arc::new(search),
+            has_every_old_value: short.is_empty() && !long.is_empty(),
+            had_old_value: Remembered::new(),
+        }
+    }
+}
+
 impl RotationRequest {
+    pub fn scope(&self) -> SnapshotScope {
+        self.session.full_scope(self.policy.clone(), Kind::wirable())
+    }
+
     pub async fn read(&self) -> Result<Snapshot> {
-        let snapshot = self.session.full_snapshot(self.policy.clone(), Kind::wirable()).await?;
+        let snapshot = self.session.full_snapshot(&self.scope()).await?;
         if let Some(&kind) = ESSENTIAL.iter().find(|kind| snapshot.hidden.contains(kind)) {
             bail!("cannot follow a rotation; not checked: {}", Vec::from_iter(snapshot.gaps_in(&[kind])).join("; "));
         }
@@ -62,18 +108,23 @@ impl RotationRequest {
         values: &ValueFlags,
     ) -> Result<Rotations> {
         // A copy gets its data from its source.
-        let copies = secrets::copies(&snapshot.index, &matched.secrets);
-        let is_copy = |id: &Id| copies.get(id).is_some_and(|source| matched.secrets.contains(source));
+        let is_copy =
+            |id: &Id| snapshot.index.copies().any(|(copy, source)| copy == id && matched.secrets.contains(source));
         let sources: Vec<_> = matched.secrets.iter().filter(|id| !is_copy(id)).collect();
         ensure!(
             sources.len() == 1 || !values.are_given(),
             "values can be written to only one Secret, and {} match; name one, with -n",
             sources.len()
         );
-        let mut rotations = Rotations::default();
-        for id in sources {
+        let plan = async |id| {
+            let id: &Id = id;
             let secret = snapshot.index.namespace(&id.namespace).secret(&id.name);
-            match SecretRotation::plan(&self.session.api, secret, &self.question, values).await? {
+            anyhow::Ok((id, SecretRotation::plan(&self.session.api, secret, &self.question, values).await?))
+        };
+        let plans: Vec<_> = futures::stream::iter(sources).map(plan).buffered(AT_ONCE).try_collect().await?;
+        let mut rotations = Rotations::default();
+        for (id, plan) in plans {
+            match plan {
                 Ok(planned) => rotations.possible.push(planned),
                 Err(why) => rotations.refused.push((id.clone(), why)),
             }
@@ -89,21 +140,28 @@ impl RotationRequest {
         Ok(rotations)
     }
 
-    /// Who may hold older data now. `seen` has what we know of the Secrets that we saw change.
-    pub async fn leftovers(&self, matched: &MatchedSecrets, seen: &BTreeMap<Id, History>) -> Result<Leftovers> {
-        let snapshot = self.read().await?;
-        let (index, connection, now) = (&snapshot.index, &self.session.connection, Timestamp::now());
-        let copies = &secrets::copies(index, &matched.secrets);
-        let lags =
-            &copies::compare(&self.session.api, copies).await.context("cannot compare a Secret with its copies")?;
-        let request = WaitRequest { index, matched, copies, lags, since: Since::Unknown, connection, now };
-        let mut result = WaitResult::knowing(&request, seen);
-        result.unseen.extend(snapshot.gaps_in(&ESSENTIAL));
-        result.unseen.extend(secrets::beyond_namespace(index, &matched.secrets, &self.session.namespace));
-        let latecomers = secrets::matching(index, &self.question).secrets;
-        let latecomers = latecomers.difference(&matched.secrets);
-        result.unseen.extend(latecomers.map(|id| format!("{id}: it came after the plan was made")));
-        Ok(Leftovers::of_rotation(result))
+    /// Who may hold older data now.
+    pub fn leftovers(&self, snapshot: &Snapshot, matched: &MatchedSecrets, known: &mut Known) -> Leftovers {
+        let clusters = &[self.session.view(snapshot)];
+        remember(&mut known.had_old_value, clusters);
+        let Known { seen, had_old_value, has_every_old_value, .. } = known;
+        let following = Following {
+            query: Some(&self.question),
+            had_old_value,
+            has_old_value_to_search: *has_every_old_value,
+            seen,
+            since: None,
+            now: Timestamp::now(),
+        };
+        let request =
+            WaitRequest { clusters, namespaces: &[&self.session.namespace], following, soak: Default::default() };
+        let mut leftovers = Leftovers::of_rotation(WaitResult::of(&request));
+        leftovers.unseen.extend(snapshot.gaps_in(&ESSENTIAL));
+        let latecomers = secrets::matching(&snapshot.index, &self.question).secrets;
+        leftovers
+            .unseen
+            .extend(latecomers.difference(&matched.secrets).map(|id| format!("{id}: it came after the plan was made")));
+        leftovers
     }
 
     /// A command that is about the same Secrets.

@@ -1,17 +1,15 @@
 //! The new values of a plain Secret, as the user gives them. They are never shown.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 
+use crate::flags::value_file::{self, MAX_BYTES, STDIN};
 use crate::model::text::shell_word;
 use crate::report::terminal::say;
-
-const MAX_SECRET_BYTES: u64 = 1 << 20;
-const STDIN: &str = "-";
 
 #[derive(clap::Args)]
 pub struct ValueFlags {
@@ -53,9 +51,10 @@ impl ValueFlags {
                 is_key(key),
                 "value {n} has no key that a Secret can have; use --from-file KEY=FILE or --from-stdin KEY"
             );
-            let bytes = read_bytes(path).with_context(|| format!("cannot read the file for value {n}"))?;
+            let bytes =
+                value_file::read(Path::new(path)).with_context(|| format!("cannot read the file for value {n}"))?;
             ensure!(!bytes.is_empty(), "the new value of key {key} is empty");
-            ensure!(bytes.len() as u64 <= MAX_SECRET_BYTES, "the new value of key {key} is over 1 MiB");
+            ensure!(bytes.len() <= MAX_BYTES, "the new value of key {key} is over 1 MiB");
             if bytes.strip_suffix(b"\n").is_some_and(|line| !line.contains(&b'\n')) {
                 say!("note: the new value of key {key} ends in a newline, which is kept; printf leaves none");
             }
@@ -68,13 +67,4 @@ impl ValueFlags {
 
 fn is_key(text: &str) -> bool {
     !text.is_empty() && text != STDIN && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-}
-
-/// It stops one byte past the limit.
-fn read_bytes(path: &str) -> std::io::Result<Vec<u8>> {
-    let input: Box<dyn Read> =
-        if path == STDIN { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    let mut bytes = Vec::new();
-    input.take(MAX_SECRET_BYTES + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

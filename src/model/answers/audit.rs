@@ -9,6 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::model::credential::failures::Failures;
 use crate::model::effect::{self, no_reloader};
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::case::{Audience, Case};
@@ -83,11 +84,14 @@ pub struct AuditResult {
 
 impl AuditResult {
     pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now: Timestamp) -> Self {
-        let mut result = Self::default();
+        let (mut result, found) = (Self::default(), Failures::find(index, now));
+        let failures = Failures::new(index, &found, now);
         for object in objects {
             let cx = index.context_for_report(&object.id().namespace, now);
             let namespace = index.namespace(cx.namespace);
-            result.add(&Case::new(object, &namespace.secrets_of(object), namespace, Audience::Report, &cx));
+            result.add(
+                &Case::new(object, &namespace.secrets_of(object), namespace, Audience::Report, &cx).knowing(&failures),
+            );
         }
         result.patches.sort_by(|a, b| a.id.cmp(&b.id));
         result

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use self::consumer::Consumer;
 use self::keys::ExplainedKey;
+use crate::model::credential::Relation;
 use crate::model::policy::Context;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
@@ -37,7 +38,10 @@ pub struct Explained {
     pub change_proven: bool,
     /// The Secret that some controller copies into this one.
     pub copy_of: Option<Id>,
-    /// Whether its data differs from that Secret's. `None` when they were not compared.
+    /// Present for a Secret that was not asked about, and holds the same credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub followed_because: Option<Relation>,
+    /// Whether it is behind that Secret, or another with the same credential. `None` when it was compared with none.
     pub lags: Option<bool>,
     pub external_secrets: Vec<Writer>,
     pub keys: Vec<ExplainedKey>,
@@ -67,6 +71,7 @@ impl Explained {
             last_change: change.map(Change::time),
             change_proven: matches!(change, Some(Change::At(_))),
             copy_of: stored.and_then(|stored| stored.copy_of.as_deref().cloned()),
+            followed_because: None,
             lags: None,
             external_secrets: secret.writers.iter().map(|writer| Writer::of(writer)).collect(),
             keys: keys::of(secret, &consumers, cx.now),

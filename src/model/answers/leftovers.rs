@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::model::answers::wait::{self, Blocker, BlockerState, WaitResult};
+use super::wait::proof::{Blocker, BlockerState};
+use super::wait::{WaitResult, containers};
+use crate::model::credential::failures::Failures;
 use crate::model::findings::fix::Fix;
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::staleness::pods::staleness_by_secret;
 use crate::model::staleness::{Freshness, stamp};
@@ -18,6 +21,8 @@ pub struct Leftovers {
     pub blockers: Vec<Blocker>,
     /// What could not be judged, in words.
     pub unseen: BTreeSet<String>,
+    /// Nothing in sight refers to the Secrets that were rotated.
+    pub has_no_reader: bool,
 }
 
 /// What a run of `restart` answers for.
@@ -38,7 +43,8 @@ impl Leftovers {
         scope: &RestartScope,
         now: Timestamp,
     ) -> Self {
-        let mut leftovers = Self::default();
+        let (mut leftovers, found) = (Self::default(), Failures::find(index, now));
+        let failures = Failures::new(index, &found, now);
         for subject in subjects {
             let cx = index.context_for_report(&subject.id().namespace, now);
             let namespace = index.namespace(cx.namespace);
@@ -53,12 +59,14 @@ impl Leftovers {
                 };
                 let doubt_counts =
                     is_planned || scope.threshold < Freshness::Stale || last_change(scope.before) != last_change(index);
-                let blockers = wait::pods::blockers(&group, staleness, &cx).into_iter();
+                let failure = failures.on(&Id::new(Kind::Secret, cx.namespace, &staleness.secret.name));
+                let blockers =
+                    containers::blockers(&group, staleness, failure.map(|failure| &failure.workload), &cx).into_iter();
                 leftovers
                     .blockers
                     .extend(blockers.filter(|found| doubt_counts || found.state != BlockerState::PossiblyStale));
                 if is_planned && staleness.change.is_some() {
-                    leftovers.unseen.extend(wait::pods::unjudged(staleness));
+                    leftovers.unseen.extend(containers::unjudged(staleness));
                 }
             }
         }
@@ -68,14 +76,15 @@ impl Leftovers {
 
     /// What `wait` would answer.
     pub fn of_rotation(result: WaitResult) -> Self {
-        let mut blockers = result.blockers;
+        let mut blockers = result.gaps.blockers;
         for blocker in &mut blockers {
             // `rotate` saw the change itself. A later `restart` may have only `managedFields` to go by.
             if let Fix::Restart { possibly_stale, .. } = &mut blocker.fix {
                 *possibly_stale = true;
             }
         }
-        Self { blockers, unseen: result.unseen }
+        let unseen = result.gaps.unseen.into_iter().map(|unseen| unseen.cause).collect();
+        Self { blockers, unseen, has_no_reader: result.has_no_reader }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -3,6 +3,7 @@
 
 pub mod cause;
 pub mod policy_report;
+pub mod progress;
 pub mod rotation;
 pub mod series;
 pub mod unchecked;
@@ -19,6 +20,8 @@ use crate::model::findings::code::Code;
 use crate::model::findings::evaluate;
 use crate::model::findings::finding::Finding;
 use crate::model::findings::fix::Fix;
+use crate::model::findings::sync_overdue;
+use crate::model::index::pods::PodGroup;
 use crate::model::staleness::Freshness;
 use crate::model::staleness::pods::PodStaleness;
 
@@ -28,6 +31,7 @@ const REACTION: SignedDuration = SignedDuration::from_secs(5);
 const ROLLOUT: SignedDuration = SignedDuration::from_mins(10);
 /// A count of recent changes is looked at again this often, as the changes age.
 const RECOUNT: SignedDuration = SignedDuration::from_mins(1);
+const RECHECK_HEALTH: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ObjectState {
@@ -127,7 +131,16 @@ pub fn look(case: &Case, before: &ObjectState) -> Look {
     if case.workload().and_then(|workload| workload.blocked(now)).is_some_and(|blocked| blocked.ends_by_itself) {
         times.push(now);
     }
-    if state.evaluation.all().any(|finding| finding.fix == Fix::FindWhatChangesIt) {
+    times.extend(
+        case.writer().and_then(|(writer, _)| sync_overdue::due_at(writer, case.audience)).filter(|&time| time > now),
+    );
+    // A pod that is starting or recovering becomes failing or well with nothing but time.
+    let is_on_trial = |group: &PodGroup| group.pods.iter().any(|pod| pod.health.may_change_with_time(now));
+    if !case.staleness_by_secret.is_empty() && case.pod_group.as_ref().is_some_and(is_on_trial) {
+        times.extend(now.checked_add(RECHECK_HEALTH).ok());
+    }
+    let ages = |finding: &Finding| finding.fix == Fix::FindWhatChangesIt || finding.code == Code::FailingAfterRotation;
+    if state.evaluation.all().any(ages) {
         times.extend(now.checked_add(RECOUNT).ok());
     }
     Look {

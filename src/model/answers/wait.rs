@@ -1,102 +1,93 @@
-//! The answer of `wait`: may the old credential be revoked?
+//! The answer of `wait`: may the old value of a credential be revoked?
+//!
+//! Clear is a proof. Each link from the provider to a working container has a module, which gives evidence, or what
+//! holds the verdict, or what must be assumed:
 //!
 //! ```text
-//! provider ──sync──> Secret ──copy──> other Secrets
-//!                       └───────────────────┴──> running and draining containers
+//! rotated     the credential has a new value
+//! synced      it has reached every Secret
+//! old_value   no other object has the old one
+//! containers  it has reached every container
+//! working     the containers work with it
 //! ```
 //!
-//! The new value must have come the whole way. No opt-out, coverage flag or accepted finding counts here.
+//! No opt-out, coverage flag or accepted finding counts here.
 
-pub mod pods;
-mod sync;
+pub mod containers;
+mod old_value;
+pub mod proof;
+mod rotated;
+mod synced;
+mod working;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-use serde::{Serialize, Serializer};
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
 
-use crate::model::credential::secrets::{Lag, MatchedSecrets};
-use crate::model::findings::fix::Fix;
-use crate::model::index::Index;
+use self::containers::ClearedPod;
+use self::proof::{Assumption, Blocker, Gaps, Unseen};
+use self::rotated::RotationEvidence;
+pub use self::synced::SyncEvidence;
+use crate::model::credential::secrets::{beyond_namespace, matching};
+use crate::model::credential::{ClusterView, Credential, Following, Member, Relation};
 use crate::model::resource::id::Id;
-use crate::model::staleness::history::History;
-use crate::model::staleness::stamp::{self, Change};
-use crate::model::text::some_of;
-
-/// When the provider got the new value.
-#[derive(Clone, Copy)]
-pub enum Since {
-    Given(Timestamp),
-    /// No later than the latest change among the Secrets that fetch it.
-    LatestChange,
-    /// The Secrets are taken to have the newest value.
-    Unknown,
-}
+use crate::model::resource::namespaces::Namespaces;
+use crate::model::staleness::stamp::Change;
 
 pub struct WaitRequest<'a> {
-    pub index: &'a Index,
-    pub matched: &'a MatchedSecrets,
-    /// The source of each copy.
-    pub copies: &'a BTreeMap<Id, Id>,
-    pub lags: &'a BTreeMap<Id, Lag>,
-    pub since: Since,
-    /// The flags that make kubectl talk to the same cluster.
-    pub connection: &'a str,
-    pub now: Timestamp,
+    pub clusters: &'a [ClusterView<'a>],
+    /// What was read of each.
+    pub namespaces: &'a [&'a Namespaces],
+    pub following: Following<'a>,
+    /// How long containers must have been ready on the new value.
+    pub soak: SignedDuration,
 }
 
 #[derive(Default, Serialize)]
 pub struct WaitResult {
     pub secrets: Vec<FollowedSecret>,
     pub since: Option<Timestamp>,
+    /// What shows that the credential rotated.
+    pub rotated: Option<RotationEvidence>,
     /// How many pods hold data of these Secrets.
     pub pods: usize,
-    pub blockers: Vec<Blocker>,
-    /// What could not be seen.
+    pub cleared: Vec<ClearedPod>,
+    #[serde(flatten)]
+    pub gaps: Gaps,
+    /// The workloads whose pods say nothing of whether the new value works.
+    pub failing_before: BTreeSet<Id>,
+    /// Something answers to the name or the remote key, or with neither, has the old value.
     #[serde(skip)]
-    pub unseen: BTreeSet<String>,
+    pub has_match: bool,
+    /// Some Secret is followed, and nothing in sight refers to any.
+    #[serde(skip)]
+    pub has_no_reader: bool,
+    /// Some verdict may be better once Reloader's settings are known.
+    #[serde(skip)]
+    pub needs_reloader: bool,
 }
 
 #[derive(Serialize)]
 pub struct FollowedSecret {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub context: Box<str>,
     #[serde(flatten)]
     pub id: Id,
-    /// The latest that the data can have changed.
+    /// The keys that hold the credential.
+    pub keys: Vec<Box<str>>,
+    /// The latest that those can have changed.
     pub last_change: Option<Timestamp>,
-    /// It did change then.
+    /// They did change then.
     pub change_proven: bool,
     pub copy_of: Option<Id>,
+    pub followed_because: Relation,
+    /// What shows that it has the new value.
+    pub evidence: Option<SyncEvidence>,
 }
 
-/// Something that may still have the old value, or hand it out.
-#[derive(Clone, Serialize)]
-pub struct Blocker {
-    #[serde(flatten)]
-    pub id: Id,
-    pub state: BlockerState,
-    pub secret: Arc<str>,
-    pub pods: Vec<Arc<str>>,
-    pub keys: Vec<Box<str>>,
-    pub message: String,
-    #[serde(serialize_with = "in_words")]
-    pub fix: Fix,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum BlockerState {
-    NotSynced,
-    LaggingCopy,
-    Stale,
-    PossiblyStale,
-    Draining,
-    /// It rereads its files, and the kubelet may not have updated them yet.
-    Refreshing,
-    /// Its container may have started with the old value, and its status may not say so yet.
-    Starting,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// From the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Clear,
@@ -104,126 +95,120 @@ pub enum Verdict {
     Unknown,
 }
 
-impl BlockerState {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NotSynced => "not-synced",
-            Self::LaggingCopy => "lagging-copy",
-            Self::Stale => "stale",
-            Self::PossiblyStale => "possibly-stale",
-            Self::Draining => "draining",
-            Self::Refreshing => "refreshing",
-            Self::Starting => "starting",
+impl WaitResult {
+    pub fn of(request: &WaitRequest) -> Self {
+        let following = &request.following;
+        let credential = Credential::follow(request.clusters, *following);
+        let mut result = Self { since: following.since, ..Self::default() };
+        result.note_what_is_out_of_sight(request, &credential);
+
+        let siblings = synced::Siblings::of(&credential, following);
+        for member in credential.members.values() {
+            let evidence = result.gaps.take(synced::prove(member, &credential, &siblings, following));
+            result.secrets.push(FollowedSecret::of(member, &request.clusters[member.cluster], evidence));
+        }
+        result.secrets.sort_by_key(|secret| secret.followed_because != Relation::Asked);
+        result.rotated = rotated::prove(&credential, following, &mut result.gaps);
+        old_value::search(&credential, following, &mut result.gaps);
+        let failing = working::prove(&credential, request.soak, following.now, &mut result);
+        containers::prove(&credential, failing.as_ref(), following.now, &mut result);
+
+        result.has_no_reader = !credential.members.is_empty()
+            && !credential.members.values().any(|member| is_referred_to(member, &credential));
+        result.has_match |= match following.query {
+            Some(_) => credential.members.values().any(|member| member.relation == Relation::Asked),
+            None => !credential.members.is_empty() || !result.blockers().is_empty(),
+        };
+        result.gaps.finish(request.clusters);
+        result
+    }
+
+    fn note_what_is_out_of_sight(&mut self, request: &WaitRequest, credential: &Credential) {
+        for (cluster, (view, namespaces)) in request.clusters.iter().zip(request.namespaces).enumerate() {
+            let members = || credential.members.values().filter(|member| member.cluster == cluster);
+            let mut causes =
+                beyond_namespace(view.index, &members().map(|member| member.id.clone()).collect(), namespaces);
+            if let Some(matched) = request.following.query.map(|query| matching(view.index, query)) {
+                self.has_match |= !matched.is_empty();
+                causes.extend(matched.unfollowed());
+            }
+            for member in members().filter(|member| member.copy.is_none()) {
+                if let Some(source) = member.secret.stored.as_ref().and_then(|stored| stored.copy_of.as_ref()) {
+                    causes.push(format!(
+                        "{}: it is a copy of {source}, which is not in sight; ask about that one, with -A",
+                        member.id
+                    ));
+                }
+            }
+            self.gaps.unseen.extend(causes.into_iter().map(|cause| Unseen { cluster, cause, is_final: true }));
         }
     }
-}
 
-impl Serialize for BlockerState {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
+    /// With no reader in sight there is nothing to prove, and whatever does read the Secrets cannot be seen.
+    pub fn require_reader(&mut self) {
+        if self.has_no_reader && self.verdict() == Verdict::Clear {
+            let cause = "whatever reads these Secrets: no pod or workload refers to them, and a program that reads them through the Kubernetes API cannot be seen";
+            self.gaps.unseen.insert(Unseen { cluster: 0, cause: cause.to_owned(), is_final: true });
+        }
     }
-}
 
-fn in_words<S: Serializer>(fix: &Fix, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(fix)
-}
+    pub fn verdict_of(&self, cluster: usize) -> Verdict {
+        if self.gaps.blockers.iter().any(|blocker| blocker.cluster == cluster) {
+            Verdict::Held
+        } else if self.gaps.unseen.iter().any(|unseen| unseen.cluster == cluster) {
+            Verdict::Unknown
+        } else {
+            Verdict::Clear
+        }
+    }
 
-impl Blocker {
-    fn new(id: &Id, state: BlockerState, secret: &Arc<str>, message: String, fix: Fix) -> Self {
-        Self { id: id.clone(), state, secret: secret.clone(), pods: Vec::new(), keys: Vec::new(), message, fix }
+    /// The worst among the clusters.
+    pub fn verdict(&self) -> Verdict {
+        let held = self.gaps.blockers.iter().map(|blocker| blocker.cluster);
+        let clusters = BTreeSet::from_iter(held.chain(self.gaps.unseen.iter().map(|unseen| unseen.cluster)));
+        clusters.into_iter().map(|cluster| self.verdict_of(cluster)).max().unwrap_or(Verdict::Clear)
+    }
+
+    pub fn assumed(&self) -> &[Assumption] {
+        &self.gaps.assumed
+    }
+
+    pub fn blockers(&self) -> &[Blocker] {
+        &self.gaps.blockers
+    }
+
+    /// Whether waiting longer cannot make the answer better.
+    pub fn is_final(&self, strict: bool) -> bool {
+        let may_yet_prove =
+            strict && !self.assumed().is_empty() && self.assumed().iter().all(|assumption| assumption.may_end);
+        self.gaps.unseen.iter().any(|unseen| unseen.is_final) || (self.verdict() == Verdict::Clear && !may_yet_prove)
     }
 }
 
 impl FollowedSecret {
-    fn of(id: &Id, index: &Index, now: Timestamp) -> Self {
-        let stored = index.namespace(&id.namespace).secret(&id.name).stored;
-        let last_change = stored.as_ref().and_then(|stored| stamp::last_change(stored, now));
+    fn of(member: &Member, view: &ClusterView, evidence: Option<SyncEvidence>) -> Self {
+        let last_change = member.last_change();
+        let declared = member.secret.stored.as_ref().and_then(|stored| stored.copy_of.as_deref());
         Self {
-            id: id.clone(),
+            context: view.context.into(),
+            id: member.id.clone(),
+            keys: member.keys.keys().cloned().collect(),
             last_change: last_change.map(Change::time),
             change_proven: matches!(last_change, Some(Change::At(_))),
-            copy_of: stored.and_then(|stored| stored.copy_of.as_deref().cloned()),
+            copy_of: member.copy.as_ref().map(|copy| &copy.source.1).or(declared).cloned(),
+            followed_because: member.relation.clone(),
+            evidence,
         }
     }
 }
 
-impl WaitResult {
-    /// Only whether the Secret's data has reached its pods. What its provider and its copies have is not asked.
-    pub fn of_pods(secret: &Id, index: &Index, now: Timestamp) -> Self {
-        let found = pods::of(&FollowedSecret::of(secret, index, now), None, index, now);
-        let unseen = found.unseen.into_iter().collect();
-        Self { pods: found.holders.len(), blockers: found.blockers, unseen, ..Self::default() }
-    }
-
-    pub fn of(request: &WaitRequest) -> Self {
-        Self::knowing(request, &BTreeMap::new())
-    }
-
-    /// `seen` has the history of the Secrets whose change the caller saw for itself.
-    pub fn knowing(request: &WaitRequest, seen: &BTreeMap<Id, History>) -> Self {
-        let WaitRequest { index, matched, copies, now, .. } = request;
-        let mut result = Self { unseen: matched.unfollowed().collect(), ..Self::default() };
-        for id in matched.secrets.iter().filter(|id| !copies.contains_key(id)).chain(copies.keys()) {
-            result.secrets.push(FollowedSecret::of(id, index, *now));
-        }
-        result.since = match request.since {
-            Since::Given(time) => Some(time),
-            Since::LatestChange => result
-                .secrets
-                .iter()
-                .filter(|secret| secret.copy_of.is_none())
-                .filter_map(|secret| secret.last_change)
-                .max(),
-            Since::Unknown => None,
-        };
-        let mut holders = BTreeSet::new();
-        for secret in &result.secrets {
-            result.blockers.extend(sync::blockers(secret, result.since, request));
-            match (&secret.copy_of, request.lags.get(&secret.id)) {
-                (Some(source), Some(lag)) => result.blockers.extend(lagging(&secret.id, source, lag)),
-                (Some(source), None) => {
-                    result.unseen.insert(format!(
-                        "{}: it is a copy of {source}, which is not in sight; ask about that one, with -A",
-                        secret.id
-                    ));
-                }
-                (None, _) => {}
-            }
-            let found = pods::of(secret, seen.get(&secret.id), index, *now);
-            holders.extend(found.holders);
-            result.blockers.extend(found.blockers);
-            result.unseen.extend(found.unseen);
-        }
-        result.pods = holders.len();
-        result.blockers.sort_by(|a, b| (a.state, &a.id).cmp(&(b.state, &b.id)));
-        result
-    }
-
-    pub fn verdict(&self) -> Verdict {
-        if !self.blockers.is_empty() {
-            Verdict::Held
-        } else if self.unseen.is_empty() {
-            Verdict::Clear
-        } else {
-            Verdict::Unknown
-        }
-    }
-
-    pub fn latest_change(&self) -> Option<Timestamp> {
-        self.secrets.iter().filter_map(|secret| secret.last_change).max()
-    }
+fn is_referred_to(member: &Member, credential: &Credential) -> bool {
+    let ClusterView { index, values, .. } = credential.clusters[member.cluster];
+    !index.namespace(&member.id.namespace).users(&member.id.name).is_empty()
+        || values.references.values().any(|references| references.secrets.contains(&member.id))
 }
 
-fn lagging(copy: &Id, source: &Id, lag: &Lag) -> Option<Blocker> {
-    if lag.keys.is_empty() {
-        return None;
-    }
-    let message = format!("it is a copy of {source}, and lags in {}", some_of(&lag.keys));
-    Some(Blocker {
-        keys: lag.keys.clone(),
-        ..Blocker::new(copy, BlockerState::LaggingCopy, &copy.name, message, Fix::AwaitCopy)
-    })
-}
-
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;

@@ -9,7 +9,6 @@ use crate::model::resource::secret::SecretWithWriters;
 /// One remote value on its way into one key.
 #[derive(Clone, Copy, Debug)]
 pub struct Feed<'a> {
-    pub key: &'a str,
     /// `None` for a generator.
     pub fetch: Option<&'a Fetch>,
     /// Empty for the whole remote value, and where the part is not known.
@@ -40,10 +39,10 @@ pub fn feeds<'a>(writer: &'a ExternalSecret, secret: &SecretWithWriters, key: &'
     let mut feeds = match writer.data_template.as_deref() {
         None => fetched_into(writer, key),
         Some(template) => match template.keys.iter().find(|rendered| rendered.name.as_deref() == Some(key)) {
-            Some(rendered) => rendered_into(writer, rendered, key),
+            Some(rendered) => rendered_into(writer, rendered),
             None => {
                 let unnamed = template.keys.iter().filter(|rendered| rendered.name.is_none());
-                let mut feeds: Vec<_> = unnamed.flat_map(|rendered| rendered_into(writer, rendered, key)).collect();
+                let mut feeds: Vec<_> = unnamed.flat_map(|rendered| rendered_into(writer, rendered)).collect();
                 if template.keeps_fetched {
                     feeds.extend(fetched_into(writer, key));
                 }
@@ -75,7 +74,6 @@ fn fetched_into<'a>(writer: &'a ExternalSecret, key: &'a str) -> Vec<Feed<'a>> {
         if let Some(place) = fetch.into.iter().position(|name| **name == *key) {
             let fetch_of_key = Some(fetch);
             return vec![Feed {
-                key,
                 fetch: fetch_of_key,
                 property: &fetch.properties[place],
                 form: form(fetch_of_key),
@@ -86,27 +84,24 @@ fn fetched_into<'a>(writer: &'a ExternalSecret, key: &'a str) -> Vec<Feed<'a>> {
     let is_a_guess = unnamed_inputs(writer).count() > 1;
     let feed = |fetch: Option<&'a Fetch>| {
         let property = if fetch.is_some_and(|fetch| fetch.is_verbatim) { key } else { "" };
-        Feed { key, fetch, property, form: form(fetch), is_a_guess }
+        Feed { fetch, property, form: form(fetch), is_a_guess }
     };
     unnamed_inputs(writer).map(feed).collect()
 }
 
-fn rendered_into<'a>(writer: &'a ExternalSecret, rendered: &'a RenderedKey, key: &'a str) -> Vec<Feed<'a>> {
+fn rendered_into<'a>(writer: &'a ExternalSecret, rendered: &'a RenderedKey) -> Vec<Feed<'a>> {
     let form = if rendered.hides_values { Form::Hidden } else { Form::Embedded };
     let inputs: Vec<_> = match &rendered.reads {
         KeysRead::Named(names) => names.iter().flat_map(|name| fetched_into(writer, name)).collect(),
         KeysRead::All => {
             let fetches = writer.fetches.iter().map(Some).chain(writer.has_generator.then_some(None));
-            fetches.map(|fetch| Feed { key, fetch, property: "", form, is_a_guess: false }).collect()
+            fetches.map(|fetch| Feed { fetch, property: "", form, is_a_guess: false }).collect()
         }
     };
     // With several inputs, a change of the key does not tell which of them changed.
     let has_several_sources =
         inputs.iter().any(|input| input.fetch.map(|fetch| &fetch.remote) != inputs[0].fetch.map(|fetch| &fetch.remote));
-    inputs
-        .iter()
-        .map(|input| Feed { key, form, is_a_guess: input.is_a_guess || has_several_sources, ..*input })
-        .collect()
+    inputs.iter().map(|input| Feed { form, is_a_guess: input.is_a_guess || has_several_sources, ..*input }).collect()
 }
 
 /// Whether the key gets other bytes at each sync, so that a change of it says nothing of the credential.

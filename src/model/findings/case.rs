@@ -1,5 +1,6 @@
 //! One object to be judged, with what every check needs to know around it.
 
+use crate::model::credential::failures::Failures;
 use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
 use crate::model::pairing::{Pair, Pairing, workload_opt_out};
@@ -40,6 +41,8 @@ pub struct Case<'a> {
     pub pod_group: Option<PodGroup<'a>>,
     /// What those pods hold of each Secret that they read.
     pub staleness_by_secret: Vec<PodStaleness<'a>>,
+    /// What fails after a rotation, in any namespace. Admission does without.
+    pub failures: Option<&'a Failures<'a>>,
 }
 
 /// A workload as it will be once wiring has done what it can.
@@ -81,6 +84,7 @@ impl<'a> Case<'a> {
             namespace,
             audience,
             cx,
+            failures: None,
             wired: None,
             secret_source: None,
         };
@@ -93,6 +97,10 @@ impl<'a> Case<'a> {
             _ => {}
         }
         case
+    }
+
+    pub fn knowing(self, failures: &'a Failures<'a>) -> Self {
+        Self { failures: Some(failures), ..self }
     }
 
     pub fn workload(&self) -> Option<&'a Workload> {

@@ -93,6 +93,8 @@ codes! {
     RunsJob: "runs-job", "RunsJob", Warning, Report, runs_job::check;
     NoReloader: "no-reloader", "NoReloader", Error, Report, no_reloader::check;
     SyncFailing: "sync-failing", "SyncFailing", Warning, Event, sync_failing::check;
+    SyncOverdue: "sync-overdue", "SyncOverdue", Warning, Event, sync_overdue::check;
+    FailingAfterRotation: "failing-after-rotation", "FailingAfterRotation", Error, Event, failing_after_rotation::check;
     Stale: "stale", "Stale", Error, Event, stale::stale;
     PossiblyStale: "possibly-stale", "PossiblyStale", Warning, Event, stale::possibly_stale;
     RestartsOften: "restarts-often", "RestartsOften", Note, Event, restarts_often::check;

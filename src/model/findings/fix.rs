@@ -124,6 +124,25 @@ pub enum Fix {
     /// For an ExternalSecret that never rewrites its Secret.
     Recreate(Id),
     WriteSecret(Id),
+    RotateAtProvider {
+        then: Box<Fix>,
+    },
+    /// For an ExternalSecret that `--remote-key` takes in, and that may fetch from another store than the user means.
+    OrNarrowTo {
+        fix: Box<Fix>,
+        store: Box<str>,
+    },
+    /// For a Secret or a ConfigMap that has the old value.
+    ReplaceValue,
+    /// For a pod spec that has it.
+    MoveToSecret,
+    /// To the Secret that has taken the place of theirs.
+    MoveConsumers(Id),
+    /// For a workload that fails on this Secret's new data.
+    CheckValue(Arc<str>),
+    /// For one that would, as this other one does.
+    HoldRestart(Id),
+    CheckEso(Id),
     MovePin,
     AwaitCopy,
     Wait,
@@ -252,7 +271,31 @@ impl fmt::Display for Fix {
             }
             Self::Restart { .. } | Self::ForceSync { .. } => write!(f, "run {}", self.command().unwrap_or_default()),
             Self::Recreate(secret) => write!(f, "delete {secret}, so that ESO makes it again"),
-            Self::WriteSecret(secret) => write!(f, "give {secret} the new value, or pass an earlier --since"),
+            Self::WriteSecret(secret) => write!(f, "give {secret} the new value"),
+            Self::RotateAtProvider { then } => {
+                write!(f, "make sure that the provider has the new value under this remote key; then {then}")
+            }
+            Self::OrNarrowTo { fix, store } => {
+                write!(f, "if you mean only the key in store {store}, add --store {store}; otherwise {fix}")
+            }
+            Self::ReplaceValue => {
+                f.write_str("put the new value in its place, or delete it, and then restart the pods that read it")
+            }
+            Self::MoveToSecret => f.write_str("take the value out of the spec, and read it from a Secret"),
+            Self::MoveConsumers(secret) => write!(f, "have its consumers read Secret {} instead", secret.name),
+            Self::CheckValue(secret) => write!(
+                f,
+                "check the new value of Secret {secret}, or restore the old one; until then, restart and revoke nothing"
+            ),
+            Self::HoldRestart(failing) => write!(
+                f,
+                "do not restart it while {failing} fails on the new value; check that value, or restore the old one"
+            ),
+            Self::CheckEso(id) => write!(
+                f,
+                "check that ESO is running, and see kubectl -n {} describe externalsecret {}",
+                id.namespace, id.name
+            ),
             Self::MovePin => f.write_str("set its version to the new one, or remove that field"),
             Self::AwaitCopy => f.write_str("let Reflector copy the source, or Flagger promote the canary"),
             Self::Wait => f.write_str("wait"),

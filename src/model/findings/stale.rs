@@ -8,6 +8,8 @@ use super::finding::Finding;
 use super::fix::Fix;
 use crate::model::index::pods::PodGroup;
 use crate::model::policy::Context;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
 use crate::model::staleness::pods::{Exemption, PodStaleness};
 use crate::model::staleness::{self, Freshness};
 
@@ -29,7 +31,9 @@ fn with_worst(case: &Case, freshness: Freshness, code: Code) -> Vec<Finding> {
         .filter(|staleness| staleness.exemption.is_none() && staleness.worst() == freshness)
     {
         let worst: Vec<_> = staleness.staying().filter(|judged| judged.freshness() == freshness).collect();
-        let Some(example) = worst.iter().max_by_key(|judged| judged.evidence.change_time()) else { continue };
+        let Some(example) = worst.iter().max_by_key(|judged| (judged.evidence.change_time(), judged.started)) else {
+            continue;
+        };
         let who = match staleness.staying().count() {
             1 => format!("pod {}", example.pod.id.name),
             all => format!("{} of {all} pods", worst.len()),
@@ -38,17 +42,25 @@ fn with_worst(case: &Case, freshness: Freshness, code: Code) -> Vec<Finding> {
         let behind: Vec<_> =
             staleness.staying().filter(|judged| judged.freshness() >= Freshness::PossiblyStale).collect();
         let keys: BTreeSet<_> = behind.iter().flat_map(|judged| &judged.keys).cloned().collect();
+        let secret = Id::new(Kind::Secret, case.cx.namespace, &staleness.secret.name);
+        let failing = case.failures.and_then(|failures| failures.on(&secret)).map(|failure| &failure.workload);
         findings.push(Finding {
             pods: behind.iter().map(|judged| judged.pod.id.name.clone()).collect(),
             keys: keys.into_iter().collect(),
-            ..Finding::new(group.id, code, message, remedy(group, staleness, case.cx)).about(&staleness.secret.name)
+            ..Finding::new(group.id, code, message, remedy(group, staleness, failing, case.cx))
+                .about(&staleness.secret.name)
         });
     }
     findings
 }
 
-/// What would bring these pods the Secret's data.
-pub fn remedy(group: &PodGroup, staleness: &PodStaleness, cx: &Context) -> Fix {
+/// What would bring these pods the Secret's data. `failing` is a workload that the same credential has broken.
+pub fn remedy(group: &PodGroup, staleness: &PodStaleness, failing: Option<&Id>, cx: &Context) -> Fix {
+    match failing {
+        Some(failing) if failing == group.id => return Fix::CheckValue(staleness.secret.name.clone()),
+        Some(failing) => return Fix::HoldRestart(failing.clone()),
+        None => {}
+    }
     if staleness.change.as_ref().is_some_and(|change| change.may_be_cached) {
         return Fix::EvadeCache;
     }

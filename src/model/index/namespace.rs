@@ -12,12 +12,14 @@ use std::sync::Arc;
 use super::compared_writes::ComparedWrites;
 use super::pods::{GroupKey, Owned, PodGroup, Pods, key_of};
 use super::recent_writes::RecentWrites;
-use crate::model::resource::annotations::Annotations;
+use crate::model::reloader::pattern;
+use crate::model::reloader::rules::reload_list;
+use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::resource::pod::Pod;
-use crate::model::resource::secret::SecretWithWriters;
+use crate::model::resource::secret::{Secret, SecretWithWriters};
 use crate::model::resource::selector::Labels;
 use crate::model::resource::workload::Workload;
 
@@ -32,7 +34,9 @@ pub struct Namespace {
     consumers: BTreeMap<Arc<str>, Vec<GroupKey>>,
     /// By Secret name, the ExternalSecrets that write it.
     writers: BTreeMap<Arc<str>, Vec<GroupKey>>,
-    /// Only those that read some Secret are kept.
+    /// The workloads that have a reload list, which may name Secrets that they do not reference.
+    with_reload_list: BTreeSet<GroupKey>,
+    /// Those that read some Secret, and those of the workloads that could have a reload list.
     pods: Pods,
     /// The names of immutable Secrets that were deleted, for as long as some pod uses them.
     once_immutable: BTreeSet<Arc<str>>,
@@ -47,6 +51,7 @@ pub(super) static EMPTY: Namespace = Namespace {
     objects: BTreeMap::new(),
     consumers: BTreeMap::new(),
     writers: BTreeMap::new(),
+    with_reload_list: BTreeSet::new(),
     pods: Pods::EMPTY,
     once_immutable: BTreeSet::new(),
     recent_writes: RecentWrites::EMPTY,
@@ -93,7 +98,29 @@ impl Namespace {
 
     fn unclaimed<'a>(&'a self, owned: &'a Owned) -> Option<&'a Object> {
         let subject = self.subject_for(owned);
-        matches!(subject, Object::PodOwner(_)).then_some(subject)
+        let reads_secrets = || owned.pods.iter().any(|pod| pod.secrets().next().is_some());
+        (matches!(subject, Object::PodOwner(_)) && reads_secrets()).then_some(subject)
+    }
+
+    pub fn subject_of_pod(&self, name: &Arc<str>) -> Option<&Object> {
+        let Object::Pod(pod) = self.get(Kind::Pod, name)? else { return None };
+        Some(self.subject_for(self.pods.by_owner.get(&key_of(&pod.owner.id))?))
+    }
+
+    /// The Secrets that a workload's reload list names, and that it does not reference. Its program presumably reads
+    /// them through the API.
+    pub fn only_listed_by(&self, workload: &Workload) -> Vec<&Arc<str>> {
+        if reload_list(workload).is_none() {
+            return Vec::new();
+        }
+        self.secrets().map(|secret| &secret.id.name).filter(|name| only_lists(workload, name)).collect()
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.objects.range((Kind::Secret, Arc::from(""))..).map_while(|(_, object)| match object {
+            Object::Secret(secret) => Some(&**secret),
+            _ => None,
+        })
     }
 
     /// The workload of these pods if we have it and it takes in every one of them, and else their owner.
@@ -132,9 +159,14 @@ impl Namespace {
         Some(PodGroup { id: subject.id(), workload, pods: self.pods_under(subject.id()) })
     }
 
-    /// The subjects that have a pod which reads the Secret or waits to, whatever their pod templates now say.
+    /// The subjects that have a pod which reads the Secret or waits to, whatever their pod templates now say, and those
+    /// that only name it in their reload lists.
     pub fn readers(&self, secret: &str) -> Vec<&Object> {
         let mut subjects: Vec<_> = self.pods.owners_reading(secret).map(|owned| self.subject_for(owned)).collect();
+        let with_list = self.with_reload_list.iter().filter_map(|key| self.objects.get(key));
+        subjects.extend(
+            with_list.filter(|object| matches!(object, Object::Workload(workload) if only_lists(workload, secret))),
+        );
         subjects.sort_by_key(|subject| subject.id());
         subjects.dedup_by_key(|subject| subject.id());
         subjects
@@ -251,11 +283,18 @@ impl Namespace {
 
     fn link(&mut self, key: GroupKey, object: Object) {
         match &object {
-            Object::Pod(pod) if pod.secrets().next().is_none() => return,
+            Object::Pod(pod)
+                if pod.secrets().next().is_none() && pod.workload.is_none() && !pod.owner.id.kind.is_wirable() =>
+            {
+                return;
+            }
             Object::Pod(pod) => self.pods.insert(pod),
-            Object::Workload(_) => secret_names(&object).for_each(|name| add_link(&mut self.consumers, name, &key)),
+            Object::Workload(workload) => {
+                secret_names(&object).for_each(|name| add_link(&mut self.consumers, name, &key));
+                self.with_reload_list.extend(reload_list(workload).map(|_| key.clone()));
+            }
             Object::ExternalSecret(_) => secret_names(&object).for_each(|name| add_link(&mut self.writers, name, &key)),
-            Object::Secret(_) | Object::Namespace(_) | Object::PodOwner(_) => {}
+            Object::Secret(_) | Object::Namespace(_) | Object::Store(_) | Object::PodOwner(_) => {}
         }
         self.objects.insert(key, object);
     }
@@ -263,13 +302,25 @@ impl Namespace {
     fn unlink(&mut self, key: &GroupKey, object: &Object) {
         match object {
             Object::Pod(pod) => self.pods.remove(pod),
-            Object::Workload(_) => secret_names(object).for_each(|name| remove_link(&mut self.consumers, name, key)),
+            Object::Workload(_) => {
+                secret_names(object).for_each(|name| remove_link(&mut self.consumers, name, key));
+                self.with_reload_list.remove(key);
+            }
             Object::ExternalSecret(_) => {
                 secret_names(object).for_each(|name| remove_link(&mut self.writers, name, key))
             }
-            Object::Secret(_) | Object::Namespace(_) | Object::PodOwner(_) => {}
+            Object::Secret(_) | Object::Namespace(_) | Object::Store(_) | Object::PodOwner(_) => {}
         }
     }
+}
+
+/// Whether the workload's reload list names a Secret that its pod template does not.
+pub fn only_lists(workload: &Workload, secret: &str) -> bool {
+    let is_excluded = |annotations: &Annotations| annotations.lists(Annotation::SecretExclude, secret);
+    reload_list(workload).is_some_and(|list| pattern::matches(list, secret))
+        && workload.reference(secret).is_none()
+        && !is_excluded(&workload.annotations)
+        && !is_excluded(&workload.template_annotations)
 }
 
 /// Links stay sorted, so that the order in which objects arrived shows in no answer.
@@ -293,7 +344,7 @@ pub fn secret_names(object: &Object) -> impl Iterator<Item = &Arc<str>> {
         Object::Workload(workload) => (&*workload.references, None),
         Object::Secret(secret) => (&[][..], Some(&secret.id.name)),
         Object::ExternalSecret(writer) => (&[][..], writer.target.as_ref()),
-        Object::Namespace(_) | Object::Pod(_) | Object::PodOwner(_) => (&[][..], None),
+        Object::Namespace(_) | Object::Store(_) | Object::Pod(_) | Object::PodOwner(_) => (&[][..], None),
     };
     references.iter().map(|reference| &reference.secret).chain(single)
 }

@@ -20,6 +20,13 @@ pub struct PodGroup<'a> {
     pub pods: &'a [Arc<Pod>],
 }
 
+impl PodGroup<'_> {
+    /// Whether some pod is not ready, or has had a container exit.
+    pub fn has_trouble(&self) -> bool {
+        self.pods.iter().any(|pod| pod.health.trouble.is_some())
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Owned {
     /// Always an `Object::PodOwner`.

@@ -40,7 +40,7 @@ fn id_of(object: &mut Object) -> Option<&mut Id> {
         Object::Secret(view) => Some(&mut Arc::get_mut(view)?.id),
         Object::ExternalSecret(view) => Some(&mut Arc::get_mut(view)?.id),
         Object::Pod(view) => Some(&mut Arc::get_mut(view)?.id),
-        Object::Namespace(_) | Object::PodOwner(_) => None,
+        Object::Namespace(_) | Object::Store(_) | Object::PodOwner(_) => None,
     }
 }
 

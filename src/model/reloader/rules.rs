@@ -3,6 +3,7 @@
 use crate::model::reloader::pattern;
 use crate::model::reloader::version::Version;
 use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::workload::Workload;
 
 /// A type of object that Reloader watches. `search` and `auto` are shared by all three.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,6 +78,12 @@ pub struct Trigger<'a> {
     pub referenced: bool,
     pub auto_reload_all: bool,
     pub version: Version,
+}
+
+/// The list of Secrets that Reloader reads on a workload.
+pub fn reload_list(workload: &Workload) -> Option<&str> {
+    let maps = AnnotationMaps { metadata: &workload.annotations, template: &workload.template_annotations };
+    maps.read_for(WatchedType::Secret).1.get(Annotation::SecretReload).filter(|_| workload.id.kind.is_wirable())
 }
 
 /// A workload's two annotation maps.

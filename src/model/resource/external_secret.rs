@@ -15,7 +15,7 @@ use self::writes::Writes;
 use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::annotations::Annotations;
 use crate::model::resource::id::Id;
-use crate::model::resource::json::{List, Metadata, OrEmpty, Text, group_of};
+use crate::model::resource::json::{Condition, List, Metadata, OrEmpty, Text, group_of};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::DecodeOptions;
 use crate::model::resource::remote_key::{self, Fetch, RawFetch, StoreRef};
@@ -49,6 +49,11 @@ pub struct ExternalSecret {
     pub has_generator: bool,
     pub immutable: bool,
     pub synced_at: Option<Timestamp>,
+    /// ESO has not synced the spec as it is now.
+    pub is_spec_unsynced: bool,
+    /// The latest that the spec can have changed. `None` for a manifest.
+    pub spec_written: Option<Timestamp>,
+    pub has_sync_windows: bool,
     /// Why it is not Ready. Only the reason is kept, as a provider's message may quote a value.
     pub failure: Option<Box<str>>,
     pub deleting: bool,
@@ -111,15 +116,9 @@ struct RawExternalSecret {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     refresh_time: Option<Timestamp>,
+    /// It begins with the generation that was synced, and a dash.
+    synced_resource_version: Text,
     conditions: List<Condition>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: Text,
-    status: Text,
-    reason: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -128,6 +127,7 @@ struct Spec {
     target: OrEmpty<Target>,
     secret_store_ref: OrEmpty<StoreRef>,
     refresh_policy: Text,
+    sync_windows: Option<serde::de::IgnoredAny>,
     /// Manifests often have a bare 0 here.
     refresh_interval: serde_json::Value,
     data: List<RawFetch>,
@@ -240,6 +240,12 @@ impl ExternalSecret {
             has_generator: spec.data_from.iter().any(|entry| entry.source_ref.generator_ref.is_some()),
             immutable: *target.immutable,
             synced_at: status.refresh_time,
+            is_spec_unsynced: match status.synced_resource_version.split_once('-') {
+                Some((generation, _)) => generation.parse() != Ok(*metadata.generation),
+                None => status.refresh_time.is_none(),
+            },
+            spec_written: spec_written(&metadata),
+            has_sync_windows: spec.sync_windows.is_some(),
             failure: failure.map(|condition| condition.reason.as_str().into()),
             deleting: metadata.deletion_timestamp.is_some(),
         }
@@ -248,6 +254,19 @@ impl ExternalSecret {
     /// Any edit of its spec, labels or annotations makes ESO sync it, and a generator then makes a new value.
     pub fn regenerates_on_edit(&self) -> bool {
         self.has_generator && !matches!(self.refresh, Refresh::Never(_))
+    }
+
+    /// Whether ESO has yet to act on the spec as it is now. One that never refreshes syncs only its first.
+    pub fn awaits_sync(&self) -> bool {
+        self.is_spec_unsynced && (self.synced_at.is_none() || !matches!(self.refresh, Refresh::Never(_)))
+    }
+
+    /// When several refreshes will have been missed, if no sync comes. Sync windows put refreshes off on purpose.
+    pub fn overdue_at(&self) -> Option<Timestamp> {
+        const MISSED_REFRESHES: i32 = 3;
+        const SLACK: SignedDuration = SignedDuration::from_secs(30);
+        let interval = self.refresh_interval().filter(|_| !self.has_sync_windows)?;
+        self.synced_at?.checked_add(interval.checked_mul(MISSED_REFRESHES)?.checked_add(SLACK)?).ok()
     }
 
     pub fn force_method(&self) -> ForceMethod {
@@ -276,6 +295,12 @@ impl ExternalSecret {
     pub fn annotations_path(&self) -> &'static str {
         annotations_path(self.id.kind, self.has_template)
     }
+}
+
+fn spec_written(metadata: &Metadata) -> Option<Timestamp> {
+    let owners =
+        metadata.managed_fields.iter().filter(|entry| *metadata.generation > 1 && entry.fields_v1.spec.is_some());
+    owners.filter_map(|entry| entry.time).max().or(metadata.creation_timestamp)
 }
 
 /// The field manager under which ESO writes a Secret for the ExternalSecret of this name.

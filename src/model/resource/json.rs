@@ -78,6 +78,8 @@ pub struct OwnedData {
     pub string_data: Option<KeysOnly>,
     #[serde(rename = "f:immutable")]
     pub immutable: Option<IgnoredAny>,
+    #[serde(rename = "f:spec")]
+    pub spec: Option<IgnoredAny>,
 }
 
 impl OwnedData {
@@ -105,6 +107,16 @@ pub struct Owner {
     pub name: Text,
     pub uid: Text,
     pub controller: OrEmpty<bool>,
+}
+
+/// An entry of `status.conditions`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: Text,
+    pub status: Text,
+    pub reason: Text,
+    pub last_transition_time: Option<Timestamp>,
 }
 
 pub fn group_of(api_version: &str) -> &str {

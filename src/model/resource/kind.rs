@@ -128,6 +128,10 @@ kinds! {
     ExternalSecret: "external-secrets.io", ["v1", "v1beta1"], "externalsecrets", "es", Role::Other;
     ClusterExternalSecret: "external-secrets.io", ["v1", "v1beta1"], "clusterexternalsecrets", "ces", Role::Other;
     Namespace: "", ["v1"], "namespaces", "ns", Role::Other;
+    SecretStore: "external-secrets.io", ["v1", "v1beta1"], "secretstores", "ss", Role::Other;
+    ClusterSecretStore: "external-secrets.io", ["v1", "v1beta1"], "clustersecretstores", "css", Role::Other;
+    ConfigMap: "", ["v1"], "configmaps", "cm", Role::Other;
+    PersistentVolume: "", ["v1"], "persistentvolumes", "pv", Role::Other;
 }
 
 impl Kind {
@@ -170,6 +174,22 @@ impl Kind {
 
     pub fn is_job(self) -> bool {
         self.info().role == Role::Job
+    }
+
+    pub fn is_store(self) -> bool {
+        matches!(self, Self::SecretStore | Self::ClusterSecretStore)
+    }
+
+    pub fn is_cluster_scoped(self) -> bool {
+        matches!(
+            self,
+            Self::Namespace | Self::ClusterExternalSecret | Self::ClusterSecretStore | Self::PersistentVolume
+        )
+    }
+
+    /// Whether `check` reads manifests of this kind.
+    pub fn is_checked_in_files(self) -> bool {
+        !self.is_store() && !matches!(self, Self::Pod | Self::ConfigMap | Self::PersistentVolume)
     }
 
     /// Whether a cluster may lack this kind.

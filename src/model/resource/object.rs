@@ -13,6 +13,7 @@ use crate::model::resource::kind::Kind;
 use crate::model::resource::pod::{Pod, PodOwner};
 use crate::model::resource::secret::Secret;
 use crate::model::resource::selector::Labels;
+use crate::model::resource::store::Store;
 use crate::model::resource::workload::Workload;
 
 /// Which annotations and labels a view keeps. When these change, every object must be decoded again.
@@ -70,6 +71,7 @@ pub enum Object {
     ExternalSecret(Arc<ExternalSecret>),
     Namespace(Arc<NamespaceView>),
     Pod(Arc<Pod>),
+    Store(Arc<Store>),
     /// Stands for some pods whose workload we do not have.
     PodOwner(Arc<PodOwner>),
 }
@@ -96,6 +98,7 @@ impl Object {
                 Self::ExternalSecret(ExternalSecret::decode_cluster_wide(input, decode_options)?.into())
             }
             Kind::Pod => Self::Pod(Pod::decode(input, decode_options)?.into()),
+            Kind::SecretStore | Kind::ClusterSecretStore => Self::Store(Store::decode(kind, input)?.into()),
             Kind::Namespace => {
                 let metadata = Bare::deserialize(input)?.metadata;
                 let labels = metadata.labels.pairs().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
@@ -114,6 +117,7 @@ impl Object {
             Self::ExternalSecret(view) => &view.id,
             Self::Namespace(view) => &view.id,
             Self::Pod(view) => &view.id,
+            Self::Store(view) => &view.id,
             Self::PodOwner(view) => &view.id,
         }
     }
@@ -128,7 +132,7 @@ impl Object {
             Self::ExternalSecret(view) => {
                 Self::ExternalSecret(ExternalSecret { id, ..ExternalSecret::clone(view) }.into())
             }
-            Self::Namespace(_) | Self::Pod(_) | Self::PodOwner(_) => self.clone(),
+            Self::Namespace(_) | Self::Store(_) | Self::Pod(_) | Self::PodOwner(_) => self.clone(),
         }
     }
 
@@ -147,7 +151,7 @@ impl Object {
             Self::Secret(view) => &view.uid,
             Self::ExternalSecret(view) => &view.uid,
             Self::PodOwner(view) => &view.uid,
-            Self::Namespace(_) | Self::Pod(_) => "",
+            Self::Namespace(_) | Self::Store(_) | Self::Pod(_) => "",
         }
     }
 }

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer};
 
 use super::annotations::Annotations;
 use super::id::Id;
-use super::json::{List, Metadata, OrEmpty, Text, group_of};
+use super::json::{Condition, List, Metadata, OrEmpty, Text, group_of};
 use super::kind::Kind;
 use super::object::DecodeOptions;
 use super::other_kind::OtherKind;
+use super::pod_health::{PodHealth, Trouble};
 use super::pod_spec::{Delivery, KeysRead, PodSpec};
 
 #[derive(Debug, PartialEq)]
@@ -27,6 +28,7 @@ pub struct Pod {
     pub secret_uses: Box<[SecretUse]>,
     /// The containers that read a Secret and are not running.
     pub waiting: Box<[WaitingContainer]>,
+    pub health: PodHealth,
 }
 
 /// A pod's controller, or the pod itself if it has none.
@@ -44,6 +46,7 @@ pub struct SecretUse {
     pub started: Option<Timestamp>,
     /// An earlier container of this name ran in the same pod.
     pub is_restarted: bool,
+    pub is_optional: bool,
     pub delivery: Delivery,
     pub keys: KeysRead,
 }
@@ -54,6 +57,8 @@ pub struct WaitingContainer {
     pub container: Box<str>,
     /// Such as CrashLoopBackOff. `None` while it is only on its way.
     pub failure: Option<Box<str>>,
+    pub delivery: Delivery,
+    pub keys: KeysRead,
 }
 
 #[derive(Deserialize)]
@@ -69,6 +74,7 @@ struct RawPod {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: Text,
+    conditions: List<Condition>,
     container_statuses: List<ContainerStatus>,
     init_container_statuses: List<ContainerStatus>,
     ephemeral_container_statuses: List<ContainerStatus>,
@@ -78,6 +84,9 @@ struct Status {
 #[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
     name: Text,
+    ready: OrEmpty<bool>,
+    started: Option<bool>,
+    last_state: OrEmpty<State>,
     restart_count: OrEmpty<i64>,
     state: OrEmpty<State>,
 }
@@ -94,6 +103,7 @@ struct State {
 #[serde(default, rename_all = "camelCase")]
 struct StateDetails {
     started_at: Option<Timestamp>,
+    finished_at: Option<Timestamp>,
     reason: Text,
     exit_code: OrEmpty<i64>,
 }
@@ -132,6 +142,44 @@ impl Status {
             _ => Life::Waiting { failure: None },
         }
     }
+
+    fn health(&self, spec: &PodSpec, created: Option<Timestamp>) -> PodHealth {
+        let all = || self.container_statuses.iter().chain(self.init_container_statuses.iter());
+        let starts = || all().filter_map(|status| status.state.running.as_ref()?.started_at);
+        let condition = |name: &str| self.conditions.iter().find(|condition| *condition.r#type == name);
+        let since = starts().chain(condition("Ready").and_then(|ready| ready.last_transition_time)).max().or(created);
+
+        // An init container that has done its work has not exited in this sense.
+        let ends = all().flat_map(|status| {
+            [status.last_state.terminated.as_ref(), status.state.terminated.as_ref().filter(|_| !*status.ready)]
+        });
+        let last_exit =
+            ends.flatten().filter_map(|end| end.started_at.zip(end.finished_at)).max_by_key(|&(_, end)| end);
+        let is_ready =
+            !self.container_statuses.is_empty() && self.container_statuses.iter().all(|status| *status.ready);
+        let trouble = (!is_ready || last_exit.is_some()).then(|| {
+            let of_container = all().find_map(|status| match self.life_of(&status.name) {
+                Life::Waiting { failure } => failure,
+                Life::Started { .. } => None,
+            });
+            let of_scheduler =
+                condition("PodScheduled").filter(|scheduled| *scheduled.status == "False").map(|_| "Unschedulable");
+            let delays = spec
+                .containers
+                .iter()
+                .filter_map(|container| container.readiness_probe.as_ref()?.initial_delay_seconds.as_i64());
+            Box::new(Trouble {
+                is_ready,
+                is_initializing: *self.phase != "Running"
+                    || self.container_statuses.iter().any(|status| status.started == Some(false)),
+                probe_delay: SignedDuration::from_secs(delays.max().unwrap_or(0).min(86_400)),
+                reason: of_container.or(of_scheduler).map(Into::into),
+                last_exit,
+                restarts: all().map(|status| *status.restart_count).max().unwrap_or(0),
+            })
+        });
+        PodHealth { first_start: starts().min(), since, trouble }
+    }
 }
 
 impl Pod {
@@ -148,12 +196,17 @@ impl Pod {
                             container: name,
                             started,
                             is_restarted,
+                            is_optional: read.is_optional,
                             delivery: read.delivery,
                             keys: read.keys,
                         }),
-                        Life::Waiting { failure } => {
-                            waiting.push(WaitingContainer { secret, container: name, failure: failure.map(Into::into) })
-                        }
+                        Life::Waiting { failure } => waiting.push(WaitingContainer {
+                            secret,
+                            container: name,
+                            failure: failure.map(Into::into),
+                            delivery: read.delivery,
+                            keys: read.keys,
+                        }),
                     }
                 }
             }
@@ -170,6 +223,7 @@ impl Pod {
             draining: metadata.deletion_timestamp.is_some(),
             secret_uses: secret_uses.into(),
             waiting: waiting.into(),
+            health: status.health(&spec, metadata.creation_timestamp),
         })
     }
 

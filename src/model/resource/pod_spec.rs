@@ -47,6 +47,17 @@ impl KeysRead {
         Self::named(names)
     }
 
+    /// The keys that both have. `None` when there are none.
+    pub fn among(&self, other: &Self) -> Option<Self> {
+        match (self, other) {
+            (Self::All, keys) | (keys, Self::All) => Some(keys.clone()),
+            (Self::Named(keys), _) => {
+                let common: Box<[_]> = keys.iter().filter(|key| other.includes(key)).cloned().collect();
+                (!common.is_empty()).then_some(Self::Named(common))
+            }
+        }
+    }
+
     pub fn includes(&self, key: &str) -> bool {
         match self {
             Self::All => true,
@@ -74,6 +85,8 @@ pub struct Read<'a> {
     pub secret: &'a str,
     pub delivery: Delivery,
     pub keys: KeysRead,
+    /// The container starts without the Secret.
+    pub is_optional: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +110,14 @@ pub struct Container {
     env_from: List<EnvFrom>,
     volume_mounts: List<Mount>,
     restart_policy: Text,
+    pub readiness_probe: Option<Probe>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    /// A manifest may have a variable here.
+    pub initial_delay_seconds: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -290,10 +311,15 @@ impl PodSpec {
                 }
             }
         }
-        found
-            .into_iter()
-            .map(|((secret, delivery), keys)| Read { secret, delivery, keys: KeysRead::union(&keys) })
-            .collect()
+        let references = || container.variables().chain(self.volumes.iter().flat_map(Volume::secrets));
+        let is_optional = |name: &str| references().all(|secret| *secret.name != name || *secret.optional);
+        let read = |((secret, delivery), keys)| Read {
+            secret,
+            delivery,
+            keys: KeysRead::union(&keys),
+            is_optional: delivery != Delivery::Driver && is_optional(secret),
+        };
+        found.into_iter().map(read).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::model::resource::json::{List, Text};
+use crate::model::resource::json::{Condition, List};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::rollout_strategy::RolloutStrategy;
 
@@ -46,13 +46,13 @@ pub struct Status {
     current_step_index: Option<usize>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    reason: Text,
-}
-
 impl Status {
+    /// Only a Deployment and a Rollout tell.
+    pub fn unavailable_since(&self) -> Option<Timestamp> {
+        let is_it = |condition: &&Condition| *condition.r#type == "Available" && *condition.status == "False";
+        self.conditions.iter().find(is_it)?.last_transition_time
+    }
+
     pub fn progress(
         &self,
         kind: Kind,

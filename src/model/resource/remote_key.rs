@@ -31,7 +31,7 @@ pub struct Fetch {
     pub is_verbatim: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Remote {
     RemoteKey(Box<str>),

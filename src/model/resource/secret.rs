@@ -8,12 +8,12 @@ use serde::{Deserialize, Deserializer};
 use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::data_keys::{DataKeys, Presence};
-use crate::model::resource::external_secret::ExternalSecret;
+use crate::model::resource::external_secret::{ExternalSecret, field_manager};
 use crate::model::resource::id::Id;
 use crate::model::resource::json::{KeysOnly, Metadata, Text};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
-use crate::model::resource::producer::{self, Producers};
+use crate::model::resource::producer::{self, Producer, Producers};
 use crate::model::resource::selector::Labels;
 use crate::model::resource::stamp::{KubeletCache, Stamp};
 
@@ -34,6 +34,8 @@ pub struct Secret {
     pub bound: Option<Timestamp>,
     /// The field manager that the bound is from.
     pub manager: Box<str>,
+    /// The ExternalSecret that owns it, where that has another name than the Secret.
+    pub eso_owner: Option<Box<str>>,
     pub created: Option<Timestamp>,
     pub immutability: Immutability,
     /// The Secret that some controller copies into this one.
@@ -112,6 +114,10 @@ impl Secret {
             data_keys: raw.data_keys(),
             bound: last_owner.and_then(|owner| owner.time),
             manager: last_owner.map_or("", |owner| &owner.manager).into(),
+            eso_owner: metadata
+                .controller()
+                .filter(|owner| *owner.kind == "ExternalSecret" && *owner.name != *metadata.name)
+                .map(|owner| owner.name.as_str().into()),
             created: metadata.creation_timestamp,
             immutability: raw.immutability(),
             copy_of: producer::copied_from(metadata).map(Box::new),
@@ -119,6 +125,12 @@ impl Secret {
             annotation_bytes: metadata.annotations.bytes(),
             deleting: metadata.deletion_timestamp.is_some(),
         })
+    }
+
+    /// Whether the ExternalSecret of this name wrote it, whatever that now writes.
+    pub fn was_written_by(&self, writer: &str) -> bool {
+        let is_namesake = *self.id.name == *writer && self.producers.has(Producer::Eso);
+        is_namesake || self.eso_owner.as_deref() == Some(writer) || *self.manager == field_manager(writer)
     }
 
     /// `None` when it has none.

@@ -47,6 +47,7 @@ pub struct Workload {
     pub generation: i64,
     pub progress: Progress,
     pub has_ready_pods: bool,
+    pub unavailable_since: Option<Timestamp>,
     /// When Reloader last wrote to it.
     pub reloaded_at: Option<Timestamp>,
     /// When we last restarted it, unless that was reverted.
@@ -191,6 +192,7 @@ impl Workload {
             generation: *metadata.generation,
             progress: status.progress(kind, *metadata.generation, spec.replicas, spec.restart_at, &spec.strategy),
             has_ready_pods: status.ready_replicas > 0,
+            unavailable_since: status.unavailable_since(),
             reloaded_at: reloaders.filter_map(|entry| entry.time).max(),
             restarted_at: spec.restart_at.or_else(|| on_template.get(Annotation::RestartedAt)?.parse().ok()),
             template_annotations: on_template,
@@ -231,6 +233,12 @@ impl Workload {
 
     pub fn reloads_files(&self) -> bool {
         self.annotations.reloads_files() || self.template_annotations.reloads_files()
+    }
+
+    /// Whether it was not ready when we last restarted it.
+    pub fn was_unready_at_restart(&self) -> bool {
+        let noted = self.annotations.get(Annotation::RestartedUnreadyAt).and_then(|time| time.parse().ok());
+        noted.is_some() && noted == self.restarted_at
     }
 
     pub fn is_wired(&self) -> bool {

@@ -12,8 +12,8 @@ use crate::model::index::pods::PodGroup;
 use crate::model::pairing::{Gap, Pairing, rereads_files};
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
-use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::progress::Progress;
+use crate::model::staleness::trial::keys_read;
 
 use crate::model::staleness::NoRestart;
 
@@ -167,12 +167,8 @@ fn pod_group<'a>(index: &'a Index, id: &Id) -> Option<PodGroup<'a>> {
 
 /// Whether its pods, or those that its template would make, read any of these keys of the Secret.
 fn reads_any(group: &PodGroup, secret: &str, keys: &[Box<str>]) -> bool {
-    let by_template = group.workload.and_then(|workload| workload.reference(secret)).map(|reference| &reference.keys);
-    let uses = group.pods.iter().flat_map(|pod| &pod.secret_uses).filter(|used| *used.secret == *secret);
-    by_template.into_iter().chain(uses.map(|used| &used.keys)).any(|read| match read {
-        KeysRead::All => true,
-        KeysRead::Named(named) => named.iter().any(|key| keys.contains(key)),
-    })
+    let read = keys_read(group, secret);
+    keys.iter().any(|key| read.includes(key))
 }
 
 /// The consumers that there is something to follow for, now that it is known what became of each Secret.
@@ -183,7 +179,11 @@ pub fn after_rotation(
 ) -> Vec<FollowedConsumer> {
     for FollowedConsumer { target, .. } in &mut consumers {
         let Some(group) = pod_group(index, &target.id) else { continue };
-        for (secret, results) in results.iter().filter(|(secret, _)| secret.namespace == group.id.namespace) {
+        let target_secrets = target.secrets();
+        for (secret, results) in results
+            .iter()
+            .filter(|(secret, _)| secret.namespace == group.id.namespace && target_secrets.contains(&secret.name))
+        {
             match results {
                 RotationResult::Changed(change) if reads_any(&group, &secret.name, &change.keys) => {
                     target.rotated(&secret.name, &change.alone());

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::history::is_in_the_future;
 use super::{CLOSE_CALL, SecretChange};
+use crate::model::index::namespace::only_lists;
 use crate::model::resource::pod::{Pod, SecretUse};
-use crate::model::resource::pod_spec::Delivery;
+use crate::model::resource::pod_spec::{Delivery, KeysRead};
 use crate::model::resource::stamp::Change;
 use crate::model::resource::workload::Workload;
 use crate::model::text::span;
@@ -16,7 +17,7 @@ use crate::model::text::span;
 /// A start that precedes its own pod by less than this is a slow clock. By more, the two times contradict each other.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 /// With its default settings, a kubelet updates a pod's files within a minute and a half.
-const FILE_REFRESH: SignedDuration = SignedDuration::from_mins(2);
+pub const FILE_REFRESH: SignedDuration = SignedDuration::from_mins(2);
 
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -61,6 +62,8 @@ pub enum Evidence {
     StartedTooClose(Timestamp),
     /// It started after the change, in a pod whose files the kubelet may not have updated by then.
     StartedOnOldFiles(Timestamp),
+    /// Only its workload's reload list names the Secret, so its program presumably read that through the API.
+    NamedInReloadList(Timestamp),
     /// Some drivers keep the credential with which they mounted a volume, and some read it again.
     MountedBeforeWrite(Timestamp),
     /// Its kubelet may have given it a cached copy of an earlier, immutable Secret of this name.
@@ -85,6 +88,7 @@ impl Evidence {
             | Self::StartedTooClose(_)
             | Self::StartedOnOldFiles(_)
             | Self::MountedBeforeWrite(_)
+            | Self::NamedInReloadList(_)
             | Self::MayHaveCachedCopy => Freshness::PossiblyStale,
         }
     }
@@ -99,6 +103,7 @@ impl Evidence {
             | Self::StartedBeforeRefresh(time)
             | Self::StartedTooClose(time)
             | Self::MountedBeforeWrite(time)
+            | Self::NamedInReloadList(time)
             | Self::StartedOnOldFiles(time) => Some(time),
             _ => None,
         }
@@ -135,6 +140,12 @@ impl Evidence {
             Self::MountedBeforeWrite(time) => {
                 format!("has a volume whose driver may have been given Secret {secret} before its write at {time}")
             }
+            Self::NamedInReloadList(time) => {
+                format!(
+                    "started {} Secret {secret}, which its reload list names, was last written ({time})",
+                    before(time)
+                )
+            }
             Self::MayHaveCachedCopy => {
                 format!("may have been given its kubelet's copy of an earlier, immutable Secret {secret}")
             }
@@ -150,7 +161,9 @@ impl Evidence {
 /// A pod, by its least fresh container.
 pub struct JudgedPod<'a> {
     pub pod: &'a Pod,
-    pub secret_use: &'a SecretUse,
+    /// Empty where no container references the Secret.
+    pub container: &'a str,
+    pub started: Option<Timestamp>,
     pub evidence: Evidence,
     /// The keys of which some container may lack the last change, as far as they have names.
     pub keys: BTreeSet<Box<str>>,
@@ -158,7 +171,7 @@ pub struct JudgedPod<'a> {
 
 impl JudgedPod<'_> {
     pub fn describe(&self, secret: &str) -> String {
-        self.evidence.describe(secret, self.secret_use.started)
+        self.evidence.describe(secret, self.started)
     }
 
     pub fn freshness(&self) -> Freshness {
@@ -171,7 +184,8 @@ impl SecretChange {
     pub fn judge<'a>(&self, workload: Option<&Workload>, pod: &'a Pod) -> Option<JudgedPod<'a>> {
         let (mut verdicts, mut keys) = (Vec::new(), BTreeSet::new());
         for secret_use in pod.secret_uses.iter().filter(|used| used.secret == self.secret) {
-            for (key, change) in self.history.changes(&secret_use.keys) {
+            let Some(read) = secret_use.keys.among(&self.keys) else { continue };
+            for (key, change) in self.history.changes(&read) {
                 let evidence = match self.evidence(workload, pod, secret_use, change) {
                     Evidence::StartedBeforeChange(time) if self.may_loop(key) => Evidence::StartedBeforeRefresh(time),
                     evidence => evidence,
@@ -185,8 +199,31 @@ impl SecretChange {
         let badness = |&(used, evidence): &(&SecretUse, Evidence)| {
             (evidence.freshness(), evidence.change_time(), std::cmp::Reverse(used.started))
         };
-        let (secret_use, evidence) = verdicts.into_iter().max_by_key(badness)?;
-        Some(JudgedPod { pod, secret_use, evidence, keys })
+        match verdicts.into_iter().max_by_key(badness) {
+            Some((used, evidence)) => {
+                Some(JudgedPod { pod, container: &used.container, started: used.started, evidence, keys })
+            }
+            None => self.judge_by_reload_list(workload?, pod),
+        }
+    }
+
+    fn judge_by_reload_list<'a>(&self, workload: &Workload, pod: &'a Pod) -> Option<JudgedPod<'a>> {
+        if !only_lists(workload, &self.secret) || pod.secrets().any(|name| *name == self.secret) {
+            return None;
+        }
+        let (started, change) = (pod.health.first_start?, self.last_change_of(&KeysRead::All)?);
+        let as_variables = SecretUse {
+            secret: self.secret.clone(),
+            container: Box::default(),
+            started: Some(started),
+            is_restarted: false,
+            is_optional: true,
+            delivery: Delivery::Variables,
+            keys: KeysRead::All,
+        };
+        let evidence = self.evidence(Some(workload), pod, &as_variables, change);
+        let evidence = evidence.change_time().map_or(evidence, Evidence::NamedInReloadList);
+        Some(JudgedPod { pod, container: "", started: Some(started), evidence, keys: BTreeSet::new() })
     }
 
     /// `None` stands for the keys that the stamp does not list.
@@ -240,7 +277,7 @@ impl SecretChange {
         let reaction = workload.and_then(|workload| workload.reloaded_at).filter(|&at| self.paired && at >= time);
         let is_made_after =
             pod.created.is_some_and(|created| created > time || reaction.is_some_and(|at| created >= at));
-        let is_creation = self.secret_created.is_some_and(|created| change == Change::NoLaterThan(created));
+        let is_creation = self.is_creation(change);
 
         // The gap is wider than the two clocks and the kubelet's cache can account for.
         let started_clearly_later = lead > CLOSE_CALL;

@@ -82,6 +82,13 @@ impl History {
         }
     }
 
+    pub fn last_change_of(&self, keys: &KeysRead) -> Option<Change> {
+        self.changes(keys)
+            .into_iter()
+            .map(|(_, change)| change)
+            .max_by_key(|change| (change.time(), matches!(change, Change::At(_))))
+    }
+
     pub fn record(&mut self, keys: impl IntoIterator<Item = Box<str>>, time: Timestamp) {
         self.keys.extend(keys.into_iter().map(|key| (key, time)));
     }

@@ -10,6 +10,7 @@ use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
 use crate::model::policy::{Context, Coverage};
 use crate::model::resource::pod::Pod;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::SecretWithWriters;
 
 pub struct PodStaleness<'a> {
@@ -33,7 +34,8 @@ pub enum Exemption {
 
 /// It goes by what the pods read, which may not be what their template now says.
 pub fn staleness_by_secret<'a>(group: &PodGroup<'a>, namespace: &Namespace, cx: &Context) -> Vec<PodStaleness<'a>> {
-    let names: BTreeSet<_> = group.pods.iter().flat_map(|pod| &pod.secret_uses).map(|used| &used.secret).collect();
+    let mut names: BTreeSet<_> = group.pods.iter().flat_map(|pod| pod.secrets()).collect();
+    names.extend(group.workload.into_iter().flat_map(|workload| namespace.only_listed_by(workload)));
     names.into_iter().map(|name| PodStaleness::of(group, namespace.secret(name), cx)).collect()
 }
 
@@ -42,21 +44,26 @@ impl<'a> PodStaleness<'a> {
         Self::by_change(group, SecretChange::of(group.workload, &secret, cx), secret, cx)
     }
 
-    /// By a history that we saw for ourselves, unless the Secret has changed again since.
-    pub fn by_history(group: &PodGroup<'a>, secret: SecretWithWriters, seen: &History, cx: &Context) -> Self {
-        let mut change = SecretChange::with_history(group.workload, &secret, seen.clone(), cx);
-        if let (Some(change), Some(stored)) = (&mut change, &secret.stored) {
-            change.catch_up(stored, cx.now);
-        }
-        Self::by_change(group, change, secret, cx)
+    /// By this history, and for these keys alone.
+    pub fn of_keys(
+        group: &PodGroup<'a>,
+        secret: SecretWithWriters,
+        history: Option<&History>,
+        keys: &KeysRead,
+        cx: &Context,
+    ) -> Self {
+        let change =
+            history.and_then(|history| SecretChange::with_history(group.workload, &secret, history.clone(), cx));
+        Self::by_change(group, change.map(|change| change.only(keys.clone())), secret, cx)
     }
 
     fn by_change(group: &PodGroup<'a>, change: Option<SecretChange>, secret: SecretWithWriters, cx: &Context) -> Self {
         let judge = |pod: &'a Arc<Pod>| match &change {
             Some(change) => change.judge(group.workload, pod),
-            None => Some(JudgedPod {
+            None => pod.secret_uses.iter().find(|used| used.secret == secret.name).map(|used| JudgedPod {
                 pod,
-                secret_use: pod.secret_uses.iter().find(|used| used.secret == secret.name)?,
+                container: &used.container,
+                started: used.started,
                 evidence: if secret.stored.is_some() { Evidence::NoRecordOfWrites } else { Evidence::SecretIsMissing },
                 keys: BTreeSet::new(),
             }),

@@ -24,7 +24,7 @@ fn a_workload_is_wired_by_the_first_row_that_fits() {
         ("reload=other", "", "wire"),
         ("reload=other", "search", "wire"),
         ("auto=yes", "", "wire"),
-        ("", "exclude=db", "wire"),
+        ("", "exclude=db", "nothing"),
         ("wired", "", "wire"),
         ("exclude=x,db", "", "nothing"),
         ("opt-out", "", "nothing"),

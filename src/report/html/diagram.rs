@@ -59,7 +59,9 @@ fn pairing(consumer: &Consumer) -> (Tone, &'static str) {
 }
 
 fn tone_of_consumer(consumer: &Consumer) -> Tone {
-    consumer.pods.iter().map(|pod| tone_of_pod(pod.freshness)).fold(pairing(consumer).0, Ord::max)
+    let is_failing = !consumer.failing.is_empty() || consumer.pods.iter().any(|pod| pod.failing.is_some());
+    let worst = consumer.pods.iter().map(|pod| tone_of_pod(pod.freshness)).fold(pairing(consumer).0, Ord::max);
+    if is_failing { Tone::Bad } else { worst }
 }
 
 fn state_of_secret(secret: &Explained) -> (Tone, &'static str) {
@@ -68,7 +70,7 @@ fn state_of_secret(secret: &Explained) -> (Tone, &'static str) {
     } else if !secret.exists {
         (Tone::Doubtful, "not found")
     } else if secret.lags == Some(true) {
-        (Tone::Bad, "lags its source")
+        (Tone::Bad, "lacks the newest value")
     } else if secret.has_match {
         (Tone::Good, "has match")
     } else {
@@ -184,7 +186,8 @@ fn lane(consumer: &Consumer, last_change: Option<Timestamp>) -> Markup {
 fn pod_line(pod: &PodAge, last_change: Option<Timestamp>) -> Markup {
     html! {
         p {
-            (badge(tone_of_pod(pod.freshness), pod.freshness.name())) " " (text(&pod.name)) " "
+            @if let Some(how) = &pod.failing { (badge(Tone::Bad, "failing")) " " (text(&pod.name)) " " (text(how)) " " }
+            @else { (badge(tone_of_pod(pod.freshness), pod.freshness.name())) " " (text(&pod.name)) " " }
             small {
                 @if let Some((started, change)) = pod.started.zip(last_change) {
                     "started " (span(started.duration_since(change))) (if started < change { " before" } else { " after" })

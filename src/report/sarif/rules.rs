@@ -127,6 +127,16 @@ pub fn describe(code: Code) -> Description {
                 changed.",
             help: "Run `secretwire restart --possibly-stale`.",
         },
+        Code::SyncOverdue => Description {
+            summary: "ESO has stopped syncing an ExternalSecret",
+            details: "It has missed several refreshes, or its current spec has not been synced, so rotations may not reach its Secret.",
+            help: "Check that ESO is running, and look at the ExternalSecret's Events.",
+        },
+        Code::FailingAfterRotation => Description {
+            summary: "Pods fail on a Secret's new data",
+            details: "Containers that started after a rotation are not ready or keep exiting, and the workload was well before.",
+            help: "Check the new value, or restore the old one. Until then, restart and revoke nothing.",
+        },
         Code::RestartsOften => Description {
             summary: "Consumers restart at every refresh",
             details: "A generator gives the Secret new data at every refresh, and its consumers restart each time.",

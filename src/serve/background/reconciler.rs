@@ -13,6 +13,7 @@ use super::rotations::Rotations;
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
 use crate::model::answers::monitoring::{self, Look, ObjectState, Transition};
+use crate::model::credential::failures::{Failure, Failures};
 use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
@@ -35,19 +36,22 @@ pub struct Reconciler {
     rotations: Rotations,
     pending: HashSet<Id>,
     look_again: HashMap<Id, Timestamp>,
+    /// As of the start of the present batch.
+    failures: Vec<Failure>,
     pub stale: watch::Sender<BTreeSet<Id>>,
 }
 
 impl Reconciler {
     pub fn new(cache: Arc<Cache>, queue: Arc<Queue>, metrics: Arc<Metrics>, backfill: bool) -> Self {
-        let (pending, look_again, stale) = Default::default();
+        let (pending, look_again, failures, stale) = Default::default();
         let (states, rotations) = (metrics.states.clone(), Rotations::new(queue.clone(), metrics.clone()));
-        Self { cache, queue, metrics, states, backfill, rotations, pending, look_again, stale }
+        Self { cache, queue, metrics, states, backfill, rotations, pending, look_again, failures, stale }
     }
 
     pub async fn run(mut self) {
         let cache = self.cache.clone();
         cache.current().await;
+        self.find_failures();
         let namespaces = cache.read().namespace_names();
         for name in namespaces {
             let ids: Vec<_> = cache.read().namespace(&name).subjects().map(Object::id).cloned().collect();
@@ -63,7 +67,16 @@ impl Reconciler {
                     _ = tick.tick() => self.tick(),
                 }
             };
+            self.find_failures();
             self.visit_all(ids, Lane::Fresh).await;
+        }
+    }
+
+    /// The advice for every stale workload depends on these.
+    fn find_failures(&mut self) {
+        let before = std::mem::replace(&mut self.failures, Failures::find(&self.cache.read(), Timestamp::now()));
+        if !before.iter().map(|failure| &failure.workload).eq(self.failures.iter().map(|failure| &failure.workload)) {
+            self.cache.touch(self.states.with_old_data());
         }
     }
 
@@ -116,7 +129,8 @@ impl Reconciler {
             self.queue.push(lane, QueuedWork::Backfill(id.clone()));
         }
         let secrets = namespace.secrets_of(object);
-        let case = Case::new(object, &secrets, namespace, Audience::Reconciler, &cx);
+        let failures = Failures::new(index, &self.failures, now);
+        let case = Case::new(object, &secrets, namespace, Audience::Reconciler, &cx).knowing(&failures);
         let Look { state, transitions, look_again } = monitoring::look(&case, &before);
         self.look_again.extend(look_again.map(|time| (id.clone(), time)));
         for transition in &transitions {

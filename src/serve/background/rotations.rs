@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use super::queue::Queue;
 use crate::cluster::event::Event;
+use crate::model::answers::monitoring::progress::{self, RotationProgress};
 use crate::model::answers::monitoring::rotation::{self, Proof, Rotation};
-use crate::model::answers::wait::{BlockerState, Verdict, WaitResult};
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
@@ -43,7 +43,7 @@ impl Rotations {
     pub fn adopt(&mut self, id: &Id, index: &Index, now: Timestamp) {
         let Some(secret) = checked_secret(id, index, now) else { return };
         if let Some(Change::At(time)) = stamp::last_change(&secret, now)
-            && WaitResult::of_pods(id, index, now).verdict() != Verdict::Clear
+            && !matches!(progress::of(id, index, now), RotationProgress::Finished(_))
         {
             self.unfinished.insert(id.clone(), time);
             self.last_activity.insert(id.namespace.clone(), now);
@@ -73,15 +73,10 @@ impl Rotations {
         let mut finished = Vec::new();
         for id in self.unfinished.keys() {
             let Some(&when) = last_activity.get(&id.namespace) else { continue };
-            let result = WaitResult::of_pods(id, index, now);
-            if result.verdict() == Verdict::Clear {
-                finished.push((id.clone(), when, result.pods));
-            } else if result
-                .blockers
-                .iter()
-                .any(|blocker| matches!(blocker.state, BlockerState::Refreshing | BlockerState::Starting))
-            {
-                self.last_activity.insert(id.namespace.clone(), now);
+            match progress::of(id, index, now) {
+                RotationProgress::Finished(pods) => finished.push((id.clone(), when, pods)),
+                RotationProgress::Unsettled => drop(self.last_activity.insert(id.namespace.clone(), now)),
+                RotationProgress::Waiting => {}
             }
         }
         for (id, when, pods) in finished {

@@ -30,7 +30,11 @@ impl FindingGauges {
             stale: add(r, "stale_workloads", "Workloads with a pod that is, or may be, on old data"),
             stale_since: add(r, "stale_since_timestamp_seconds", "When the data changed that a workload lacks"),
             causes: add(r, "possibly_stale_cause", "Why a workload is possibly stale"),
-            subjects: add(r, "finding_subject", "An object with a wiring error or a failing sync"),
+            subjects: add(
+                r,
+                "finding_subject",
+                "An object with a wiring error, a sync that fails or is overdue, or pods that fail after a rotation",
+            ),
             unchecked: add(r, "unchecked_subject", "A workload whose pods cannot be judged"),
             left_out: add(r, "series_left_out", "Series that name an object, and that a cap left out"),
         }

@@ -7,7 +7,7 @@ use crate::harness::{Cluster, Output, secretwire};
 
 /// Times in 2020 are the fixtures' own, and stay.
 const REDACTIONS: [(&str, &str); 5] = [
-(r"started (\d+[dhms]){1,2} before Secret", "started <span> before Secret"),
+    (r"started (\d+[dhms]){1,2} before Secret", "started <span> before Secret"),
     (r"\b(202[1-9]|20[3-9]\d)-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z", "<time>"),
     (r"\b(\d+[dhms]){1,2} ago\b", "<age> ago"),
     (r"127\.0\.0\.1:\d+", "127.0.0.1:<port>"),

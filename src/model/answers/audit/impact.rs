@@ -55,7 +55,9 @@ pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now:
     for object in objects {
         let Object::Workload(workload) = object else { continue };
         let cx = index.context_for_report(&workload.id.namespace, now);
-        let secrets = index.namespace(cx.namespace).secrets_of(object);
+        let namespace = index.namespace(cx.namespace);
+        let mut secrets = namespace.secrets_of(object);
+        secrets.extend(namespace.only_listed_by(workload).into_iter().map(|name| namespace.secret(name)));
         let injecting = Context { inject: true, ..cx };
         let on_wired_workload =
             wiring::after(&workload.annotations, wiring::plan(object, &secrets, &injecting).as_ref());

@@ -50,6 +50,9 @@ fn kind_not_covered(id: &Id) -> String {
 fn of_staleness(staleness: &PodStaleness, case: &Case) -> Option<String> {
     let (id, name) = (case.object.id(), &staleness.secret.name);
     let secret = Id::new(Kind::Secret, &id.namespace, name);
+    if staleness.pods.is_empty() {
+        return None;
+    }
     if staleness.secret.stored.is_none() {
         // Our wiring shows that the workload once had a managed Secret.
         let was_managed = staleness.secret.is_known() || case.workload().is_some_and(Workload::is_wired);

@@ -12,11 +12,13 @@ use crate::model::pairing::{Gap, Pairing};
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::pod_health::Condition;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::staleness::Freshness;
 use crate::model::staleness::container::{Evidence, JudgedPod};
 use crate::model::staleness::pods::PodStaleness;
+use crate::model::staleness::trial::keys_read;
 
 #[derive(Serialize)]
 pub struct Consumer {
@@ -44,6 +46,9 @@ pub struct PodAge {
     pub started: Option<Timestamp>,
     pub freshness: Freshness,
     pub draining: bool,
+    /// How it fails, as the rest of a sentence that begins with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failing: Option<String>,
     /// The keys of which it may lack the last change.
     pub keys: Vec<Box<str>>,
     #[serde(skip)]
@@ -73,10 +78,12 @@ impl Consumer {
     pub fn of(group: &PodGroup, secret: &SecretWithWriters, last_rollout: Option<String>, cx: &Context) -> Self {
         let (effect, reason) = effect_and_reason(group, secret, cx);
         let (pairing, restarts) = (effect.pairing, effect.restarts());
-        let uses = group.pods.iter().flat_map(|pod| &pod.secret_uses).filter(|used| used.secret == secret.name);
-        let reference = group.workload.and_then(|workload| workload.reference(&secret.name));
-        let keys = KeysRead::union(uses.map(|used| &used.keys).chain(reference.map(|reference| &reference.keys)));
-        let pods = PodStaleness::of(group, secret.clone(), cx).pods.into_iter().map(PodAge::of).collect();
+        let keys = keys_read(group, &secret.name);
+        let pods = PodStaleness::of(group, secret.clone(), cx)
+            .pods
+            .into_iter()
+            .map(|judged| PodAge::of(judged, cx.now))
+            .collect();
         let failing = failing_containers(group, &secret.name);
         Self { id: group.id.clone(), restarts, pairing, reason, keys, last_rollout, pods, failing }
     }
@@ -114,11 +121,18 @@ fn failing_containers(group: &PodGroup, secret: &Arc<str>) -> Vec<FailingContain
 }
 
 impl PodAge {
-    fn of(judged: JudgedPod) -> Self {
+    fn of(judged: JudgedPod, now: Timestamp) -> Self {
+        let failing = match judged.pod.health.condition(Timestamp::MIN, now) {
+            _ if judged.pod.draining => None,
+            Condition::Failing(how) => Some(how),
+            Condition::Starting => Some("is not ready yet".to_owned()),
+            Condition::Ready | Condition::CannotStart => None,
+        };
         Self {
+            failing,
             name: judged.pod.id.name.clone(),
-            container: judged.secret_use.container.clone(),
-            started: judged.secret_use.started,
+            container: judged.container.into(),
+            started: judged.started,
             freshness: judged.freshness(),
             draining: judged.pod.draining,
             evidence: judged.evidence,

@@ -1,13 +1,17 @@
 //! The Secrets and the consumers that one `explain` is about.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::Explained;
 use super::consumer::Consumer;
 use crate::model::answers::audit::AuditResult;
-use crate::model::credential::secrets::{self, Lag, SecretQuery};
+use crate::model::answers::wait::proof::BlockerState;
+use crate::model::answers::wait::{SyncEvidence, WaitRequest, WaitResult};
+use crate::model::credential::secrets::SecretQuery;
+use crate::model::credential::{ClusterView, Following, Relation};
 use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
 use crate::model::index::namespace::secret_names;
@@ -15,6 +19,7 @@ use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::object::Object;
+use crate::model::resource::pod::Pod;
 use crate::model::resource::workload::Workload;
 
 pub struct ObjectsToExplain<'a> {
@@ -23,8 +28,8 @@ pub struct ObjectsToExplain<'a> {
     secrets: Vec<(Id, Vec<&'a Object>)>,
     /// The workload that was asked about.
     workload: Option<&'a Object>,
-    /// The source of each copy.
-    pub copies: BTreeMap<Id, Id>,
+    /// For a question about Secrets, which holds the credential why, and which is behind.
+    credential: Option<WaitResult>,
     unchecked: Vec<String>,
 }
 
@@ -32,30 +37,43 @@ impl<'a> ObjectsToExplain<'a> {
     pub fn of_workload(index: &'a Index, id: &Id) -> Option<Self> {
         let workload = index.get(id)?;
         let pods = index.namespace(&id.namespace).pod_group(workload)?.pods;
-        let names: BTreeSet<_> = secret_names(workload).chain(pods.iter().flat_map(|pod| pod.secrets())).collect();
+        let names: BTreeSet<_> = secrets_used(index, workload, pods);
         let secrets = names.into_iter().map(|name| (Id::new(Kind::Secret, &id.namespace, name), vec![workload]));
         Some(Self {
             index,
             secrets: secrets.collect(),
             workload: Some(workload),
-            copies: BTreeMap::new(),
+            credential: None,
             unchecked: Vec::new(),
         })
     }
 
     /// `None` when nothing matches.
-    pub fn of_secrets(index: &'a Index, question: &SecretQuery, searched: &Namespaces) -> Option<Self> {
-        let matched = secrets::matching(index, question);
-        if matched.is_empty() {
-            return None;
-        }
-        let copies = secrets::copies(index, &matched.secrets);
-        let sources = matched.secrets.iter().filter(|id| !copies.contains_key(id));
-        let with_users = |id: &Id| (id.clone(), index.namespace(&id.namespace).users(&id.name));
-        let secrets = sources.chain(copies.keys()).map(with_users).collect();
-        let mut unchecked: Vec<_> = matched.unfollowed().collect();
-        unchecked.extend(secrets::beyond_namespace(index, &matched.secrets, searched));
-        Some(Self { index, secrets, workload: None, copies, unchecked })
+    pub fn of_secrets(
+        view: ClusterView<'a>,
+        query: &SecretQuery,
+        searched: &Namespaces,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let (had_old_value, seen) = &Default::default();
+        let following =
+            Following { query: Some(query), had_old_value, has_old_value_to_search: false, seen, since: None, now };
+        let result = WaitResult::of(&WaitRequest {
+            clusters: &[view],
+            namespaces: &[searched],
+            following,
+            soak: Default::default(),
+        });
+        let index = view.index;
+        let secrets = result
+            .secrets
+            .iter()
+            .map(|secret| (secret.id.clone(), index.namespace(&secret.id.namespace).users(&secret.id.name)))
+            .collect();
+        // The pods that cannot be judged are listed with their workloads.
+        let unchecked =
+            result.gaps.unseen.iter().filter(|unseen| unseen.is_final).map(|unseen| unseen.cause.clone()).collect();
+        result.has_match.then_some(Self { index, secrets, workload: None, credential: Some(result), unchecked })
     }
 
     /// Every managed Secret that one of these objects uses, with those among them that use it.
@@ -64,14 +82,13 @@ impl<'a> ObjectsToExplain<'a> {
         for object in objects {
             let namespace = index.namespace(&object.id().namespace);
             let Some(group) = namespace.pod_group(object) else { continue };
-            let names: BTreeSet<_> =
-                secret_names(object).chain(group.pods.iter().flat_map(|pod| pod.secrets())).collect();
+            let names: BTreeSet<_> = secrets_used(index, object, group.pods);
             for name in names.into_iter().filter(|name| namespace.secret(name).is_managed(index.policy.producers)) {
                 users.entry(Id::new(Kind::Secret, &group.id.namespace, name)).or_default().push(object);
             }
         }
         let secrets = users.into_iter().collect();
-        Self { index, secrets, workload: None, copies: BTreeMap::new(), unchecked: Vec::new() }
+        Self { index, secrets, workload: None, credential: None, unchecked: Vec::new() }
     }
 
     fn consumers(&self) -> impl Iterator<Item = &'a Object> {
@@ -108,16 +125,46 @@ impl<'a> ObjectsToExplain<'a> {
     }
 
     /// `rollouts` has the cause of each workload's last rollout.
-    pub fn explain(&self, rollouts: &BTreeMap<Id, String>, lags: &BTreeMap<Id, Lag>, now: Timestamp) -> Vec<Explained> {
+    pub fn explain(&self, rollouts: &BTreeMap<Id, String>, now: Timestamp) -> Vec<Explained> {
         let explain_one = |(id, users): &(Id, Vec<&Object>)| {
             let (namespace, cx) =
                 (self.index.namespace(&id.namespace), self.index.context_for_report(&id.namespace, now));
             let secret = namespace.secret(&id.name);
             let groups = users.iter().filter_map(|user| namespace.pod_group(user));
             let consumers = groups.map(|group| Consumer::of(&group, &secret, rollouts.get(group.id).cloned(), &cx));
-            let lags = lags.get(id).map(|lag| !lag.keys.is_empty());
-            Explained { lags, ..Explained::of(&secret, consumers.collect(), &cx) }
+            let mut explained = Explained::of(&secret, consumers.collect(), &cx);
+            if let Some(credential) = &self.credential {
+                compare(&mut explained, credential);
+            }
+            explained
         };
         self.secrets.iter().map(explain_one).collect()
     }
+}
+
+fn secrets_used<'a>(index: &'a Index, object: &'a Object, pods: &'a [Arc<Pod>]) -> BTreeSet<&'a Arc<str>> {
+    let mut names: BTreeSet<_> = secret_names(object).chain(pods.iter().flat_map(|pod| pod.secrets())).collect();
+    if let Object::Workload(workload) = object {
+        names.extend(index.namespace(&workload.id.namespace).only_listed_by(workload));
+    }
+    names
+}
+
+fn compare(explained: &mut Explained, credential: &WaitResult) {
+    let id = &explained.id;
+    let Some(followed) = credential.secrets.iter().find(|secret| secret.id == *id) else { return };
+    let mut blockers = credential
+        .blockers()
+        .iter()
+        .filter(|blocker| blocker.id.namespace == id.namespace && blocker.secret == id.name);
+    let lags = blockers.any(|blocker| match blocker.state {
+        BlockerState::LaggingCopy => true,
+        BlockerState::NotSynced => !blocker.keys.is_empty(),
+        _ => false,
+    });
+    let is_compared = followed.copy_of.as_ref().is_some_and(|_| followed.evidence == Some(SyncEvidence::SameAsSource));
+    explained.lags = (lags || is_compared).then_some(lags);
+    explained.copy_of = followed.copy_of.clone();
+    explained.followed_because =
+        Some(followed.followed_because.clone()).filter(|relation| *relation != Relation::Asked);
 }

@@ -47,7 +47,7 @@ fn of_pod(
     case: &Case,
     earlier: Option<DoubtCause>,
 ) -> Option<DoubtCause> {
-    let (secret, started) = (&staleness.secret, judged.secret_use.started?);
+    let (secret, started) = (&staleness.secret, judged.started?);
     let written = match judged.evidence {
         Evidence::StartedBeforeCreation(_) => return Some(DoubtCause::Recreated),
         // A rolling restart does not end the doubt about an immutable Secret that was made again.

@@ -87,8 +87,13 @@ fn of<'a>(subject: &'a Id, state: &'a ObjectState) -> Vec<Series<'a>> {
     for finding in &state.evaluation.findings {
         let (secret, code) = (finding.secret.as_deref().unwrap_or_default(), finding.code);
         let mut add = |metric, about, value, rank| all.push(Series { metric, subject, secret, about, value, rank });
-        if code.may_be_denied() || code == Code::SyncFailing {
-            add(NamedMetric::FindingSubject, code.name(), 1, u8::from(code != Code::SyncFailing));
+        let rank = match code {
+            Code::FailingAfterRotation => Some(0),
+            Code::SyncFailing | Code::SyncOverdue => Some(1),
+            _ => code.may_be_denied().then_some(2),
+        };
+        if let Some(rank) = rank {
+            add(NamedMetric::FindingSubject, code.name(), 1, rank);
         }
         if let Some(old) = state.old_data_of(secret).filter(|old| old.code == code) {
             add(NamedMetric::StaleSince, code.name(), old.since.as_second(), u8::from(code != Code::Stale));

@@ -46,8 +46,10 @@ fn each_reloader_annotation_is_misplaced_wherever_reloader_does_not_read_it() {
         (Kind::Rollout, "", "strategy=restart", up),
         (Kind::Deployment, "strategy=restart", "", gone),
         (Kind::Deployment, "exclude=a cm-exclude=a spc-exclude=a", "", ""),
-        (Kind::Deployment, "", "cm-exclude=a", up),
-        (Kind::Deployment, "", "spc-exclude=a", up),
+        (Kind::Deployment, "auto", "cm-exclude=a", up),
+        (Kind::Deployment, "auto", "spc-exclude=a", up),
+        (Kind::Deployment, "exclude=a", "exclude=a,b", up),
+        (Kind::Deployment, "", "auto exclude=a cm-exclude=a", ""),
         (Kind::Deployment, "", "cm-auto", ""),
     ];
     for (kind, metadata, template, expected) in table {

@@ -1,0 +1,251 @@
+//! The third link: nothing else in scope has the old value.
+//!
+//! A search settles that for objects. A container can still hold what an object had earlier, and where nothing tells
+//! what that was, it is an assumption.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::proof::{Assumption, Blocker, BlockerState, GIVE_OLD_VALUE, Gaps, Link};
+use super::rotated::give_new_value;
+use crate::model::credential::search::Search;
+use crate::model::credential::{ClusterView, Credential, Following, HeldKey, Relation};
+use crate::model::findings::fix::Fix;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::Object;
+use crate::model::resource::producer::Producer;
+use crate::model::staleness::container::JudgedPod;
+use crate::model::staleness::pods::{PodStaleness, staleness_by_secret};
+use crate::model::staleness::{CLOSE_CALL, Freshness};
+use crate::model::text::some_of;
+
+pub(super) fn search(credential: &Credential, following: &Following, gaps: &mut Gaps) {
+    in_secrets(credential, following, gaps);
+    if !following.has_old_value_to_search {
+        let message = "no other Secret, ConfigMap or pod spec has the old value".to_owned();
+        gaps.assumed.push(Assumption::new(Link::NoOtherHolder, message, GIVE_OLD_VALUE));
+    }
+    for (cluster, view) in credential.clusters.iter().enumerate() {
+        gaps.blockers.extend(in_config_maps(cluster, credential, following));
+        gaps.blockers.extend(in_specs(cluster, view));
+        gaps.assumed.extend(in_volumes(cluster, credential));
+        gaps.assumed.extend(in_containers_of_other_secrets(cluster, credential, following));
+    }
+}
+
+fn in_secrets(credential: &Credential, following: &Following, gaps: &mut Gaps) {
+    for member in credential.members.values() {
+        let keys: Vec<Box<str>> =
+            credential.keys_of(member).filter(HeldKey::has_old_value).map(|key| key.name.into()).collect();
+        if !keys.is_empty() && !gaps.holds(member) {
+            let fix = if member.writers.is_empty() {
+                Fix::ReplaceValue
+            } else {
+                give_new_value(member, credential, following)
+            };
+            let message = format!("it has the old value in {}", some_of(&keys));
+            gaps.blockers.push(Blocker {
+                keys,
+                ..Blocker::new(member.cluster, &member.id, BlockerState::OldValue, &member.id.name, message, fix)
+            });
+        }
+    }
+}
+
+fn in_config_maps(cluster: usize, credential: &Credential, following: &Following) -> Vec<Blocker> {
+    let view = &credential.clusters[cluster];
+    let mut new_values = Search::default();
+    for value in
+        credential.new_values(following).iter().filter_map(|key| key.value).filter(|value| value.is_distinctive())
+    {
+        value.add_to(&mut new_values);
+    }
+    let had_old = following
+        .had_old_value
+        .keys()
+        .filter(|(of, id)| *of == cluster && id.kind == Kind::ConfigMap)
+        .map(|(_, id)| id);
+    let has_new = view
+        .values
+        .config_maps
+        .iter()
+        .filter(|(_, found)| found.values.iter().any(|(_, value)| value.is_found_by(&new_values)));
+
+    let mut blockers = Vec::new();
+    for id in BTreeSet::from_iter(had_old.chain(has_new.map(|(id, _)| id))) {
+        let found = view.values.config_maps.get(id);
+        let readers = view
+            .values
+            .references
+            .iter()
+            .filter(|(_, of_pod)| of_pod.started.is_some() && of_pod.config_maps.contains(id));
+        let keys: Vec<Box<str>> = found
+            .iter()
+            .flat_map(|found| found.values.iter())
+            .filter(|(_, value)| value.has_old)
+            .map(|(key, _)| key.into())
+            .collect();
+        if !keys.is_empty() {
+            let pods: Vec<_> = BTreeSet::from_iter(readers.map(|(pod, _)| pod.name.clone())).into_iter().collect();
+            let restart =
+                if pods.is_empty() { String::new() } else { format!(", and pods read it ({})", some_of(&pods)) };
+            let message = format!("it has the old value in {}{restart}", some_of(&keys));
+            blockers.push(Blocker {
+                keys,
+                pods,
+                ..Blocker::new(cluster, id, BlockerState::OldValue, &Arc::default(), message, Fix::ReplaceValue)
+            });
+            continue;
+        }
+        let written = found.and_then(|found| found.written?.checked_add(CLOSE_CALL).ok());
+        let older = readers.filter(|(_, of_pod)| written.is_none() || of_pod.started <= written).map(|(pod, _)| pod);
+        for (owner, pods) in by_owner(view, older) {
+            let message = format!("{} may have started before {id} lost the old value", some_of(&pods));
+            blockers.push(Blocker {
+                pods,
+                ..Blocker::new(
+                    cluster,
+                    &owner,
+                    BlockerState::PossiblyStale,
+                    &Arc::default(),
+                    message,
+                    Fix::RestartByHand(owner.clone()),
+                )
+            });
+        }
+    }
+    blockers
+}
+
+/// A pod that reads no Secret may not be in the index, and then stands for itself.
+fn by_owner<'a>(view: &ClusterView, pods: impl Iterator<Item = &'a Id>) -> BTreeMap<Id, Vec<Arc<str>>> {
+    let mut by_owner = BTreeMap::<Id, Vec<_>>::new();
+    for pod in BTreeSet::from_iter(pods) {
+        let owner = view.index.namespace(&pod.namespace).subject_of_pod(&pod.name).map_or(pod, Object::id);
+        by_owner.entry(owner.clone()).or_default().push(pod.name.clone());
+    }
+    by_owner
+}
+
+fn in_specs(cluster: usize, view: &ClusterView) -> Vec<Blocker> {
+    let specs = &view.values.in_specs;
+    let mut holders = by_owner(view, specs.keys().filter(|id| id.kind == Kind::Pod));
+    for workload in specs.keys().filter(|id| id.kind != Kind::Pod) {
+        holders.entry(workload.clone()).or_default();
+    }
+    let blocker = |(id, pods): (Id, Vec<Arc<str>>)| {
+        let (message, fix) = match specs.get(&id) {
+            Some(places) => (format!("its spec has the old value in {}", some_of(places)), Fix::MoveToSecret),
+            None => (format!("the spec of {} has the old value", some_of(&pods)), Fix::LeaveToOwner(id.clone())),
+        };
+        Blocker { pods, ..Blocker::new(cluster, &id, BlockerState::OldValue, &Arc::default(), message, fix) }
+    };
+    holders.into_iter().map(blocker).collect()
+}
+
+fn in_volumes(cluster: usize, credential: &Credential) -> Vec<Assumption> {
+    let volumes =
+        credential.clusters[cluster].values.references.iter().filter(|(id, _)| id.kind == Kind::PersistentVolume);
+    let mut assumed = Vec::new();
+    for (volume, references) in volumes {
+        for secret in
+            references.secrets.iter().filter(|secret| credential.members.contains_key(&(cluster, (*secret).clone())))
+        {
+            let message = format!("its driver no longer has the value of {secret} that it was mounted with");
+            assumed.push(
+                Assumption::new(Link::Containers, message, "nothing in the cluster; mount the volume again")
+                    .about(cluster, volume),
+            );
+        }
+    }
+    assumed
+}
+
+fn in_containers_of_other_secrets(cluster: usize, credential: &Credential, following: &Following) -> Vec<Assumption> {
+    let index = credential.clusters[cluster].index;
+    let namespaces: BTreeSet<_> = credential
+        .members
+        .values()
+        .filter(|member| member.cluster == cluster)
+        .map(|member| &member.id.namespace)
+        .collect();
+    let mut by_secret = BTreeMap::<Id, (Doubt, BTreeSet<Arc<str>>)>::new();
+    for subject in index.subjects() {
+        let namespace = index.namespace(&subject.id().namespace);
+        let Some(group) = namespace.pod_group(subject) else { continue };
+        let cx = index.context_for_report(&subject.id().namespace, following.now);
+        for staleness in staleness_by_secret(&group, namespace, &cx) {
+            let id = Id::new(Kind::Secret, cx.namespace, &staleness.secret.name);
+            let member = credential.members.get(&(cluster, id.clone()));
+            if member.is_some_and(|member| {
+                member.is_whole || member.writers.is_empty() || member.relation == Relation::HasOldValue
+            }) {
+                continue;
+            }
+            let is_near = following.has_old_value_to_search || namespaces.contains(&id.namespace);
+            for judged in &staleness.pods {
+                if let Some(doubt) =
+                    doubt_about(judged, &staleness, following).filter(|&doubt| is_near || doubt != Doubt::Deleted)
+                {
+                    by_secret
+                        .entry(id.clone())
+                        .or_insert((doubt, BTreeSet::new()))
+                        .1
+                        .insert(judged.pod.id.name.clone());
+                }
+            }
+        }
+    }
+    let assumption = |(id, (doubt, pods)): (Id, (Doubt, BTreeSet<Arc<str>>))| {
+        let (pods, restart) = (some_of(&pods), "restart those pods");
+        let (message, proof) = match doubt {
+            Doubt::Deleted => (format!("it did not have the old value; it is gone, and {pods} started on it"), restart),
+            Doubt::Redirected => {
+                (format!("it did not have the old value; its ExternalSecret was edited after {pods} started"), restart)
+            }
+            Doubt::Rewritten => {
+                (format!("it did not have the old value; someone wrote it after {pods} started"), restart)
+            }
+            Doubt::Orphaned => (
+                format!("it does not have the old value; {pods} read it, and its ExternalSecret is gone"),
+                GIVE_OLD_VALUE,
+            ),
+        };
+        Assumption {
+            may_end: doubt != Doubt::Orphaned,
+            ..Assumption::new(Link::NoOtherHolder, message, proof).about(cluster, &id)
+        }
+    };
+    by_secret.into_iter().map(assumption).collect()
+}
+
+/// Why a container may have the old value from a Secret that is not followed.
+#[derive(Clone, Copy, PartialEq)]
+enum Doubt {
+    Deleted,
+    /// Its ExternalSecret may have fetched this credential until then.
+    Redirected,
+    /// Nothing tells where its earlier data came from.
+    Rewritten,
+    Orphaned,
+}
+
+fn doubt_about(judged: &JudgedPod, staleness: &PodStaleness, following: &Following) -> Option<Doubt> {
+    let secret = &staleness.secret;
+    let Some(stored) = &secret.stored else {
+        let is_required = judged.pod.secret_uses.iter().any(|used| used.secret == secret.name && !used.is_optional);
+        return is_required.then_some(Doubt::Deleted);
+    };
+    let is_behind = judged.freshness() != Freshness::Fresh;
+    if !secret.writers.is_empty() {
+        let was_edited = secret.writers.iter().any(|writer| writer.spec_written >= judged.started);
+        return (is_behind && was_edited).then_some(Doubt::Redirected);
+    }
+    if !following.has_old_value_to_search {
+        return stored.producers.has(Producer::Eso).then_some(Doubt::Orphaned);
+    }
+    // These producers make their own values.
+    let is_generated = stored.producers.has(Producer::CertManager) || stored.producers.has(Producer::CloudNativePg);
+    (is_behind && !is_generated).then_some(Doubt::Rewritten)
+}

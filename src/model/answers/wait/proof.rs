@@ -1,0 +1,185 @@
+//! What the check of one link can come to.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+use crate::model::credential::{ClusterView, Member};
+use crate::model::findings::fix::Fix;
+use crate::model::resource::id::Id;
+
+/// There is no way to pass a link without naming its evidence, or what was assumed.
+#[must_use]
+pub enum Proof<E> {
+    Proven(E),
+    Assumed(Assumption),
+    Held(Vec<Blocker>),
+}
+
+/// All that keeps a verdict from being a whole proof.
+#[derive(Default, Serialize)]
+pub struct Gaps {
+    pub blockers: Vec<Blocker>,
+    pub assumed: Vec<Assumption>,
+    #[serde(skip)]
+    pub unseen: BTreeSet<Unseen>,
+}
+
+/// Something that may still have the old value, hand it out, or need it.
+#[derive(Clone, Serialize)]
+pub struct Blocker {
+    #[serde(skip)]
+    pub cluster: usize,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub context: Box<str>,
+    #[serde(flatten)]
+    pub id: Id,
+    pub state: BlockerState,
+    /// Empty where the old value is in no Secret.
+    pub secret: Arc<str>,
+    pub pods: Vec<Arc<str>>,
+    pub keys: Vec<Box<str>>,
+    pub message: String,
+    #[serde(serialize_with = "in_words")]
+    pub fix: Fix,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum BlockerState {
+    Failing,
+    NotRotated,
+    NotSynced,
+    LaggingCopy,
+    OldValue,
+    Stale,
+    PossiblyStale,
+    Draining,
+    /// It rereads its files, and the kubelet may not have updated them yet.
+    Refreshing,
+    /// It has yet to show which value it got, or that the new one works.
+    Starting,
+}
+
+/// What could be neither proven nor disproven.
+#[derive(Clone, Serialize)]
+pub struct Assumption {
+    #[serde(skip)]
+    pub cluster: Option<usize>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub context: Box<str>,
+    pub link: Link,
+    #[serde(flatten)]
+    pub subject: Option<Id>,
+    /// What is taken to be so.
+    pub message: String,
+    /// What would prove it.
+    pub proof: &'static str,
+    /// It is about pods, and ends when they go.
+    #[serde(skip)]
+    pub may_end: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Link {
+    Rotated,
+    Synced,
+    NoOtherHolder,
+    Containers,
+}
+
+/// What could not be seen.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unseen {
+    pub cluster: usize,
+    pub cause: String,
+    /// Waiting will not bring it into sight.
+    pub is_final: bool,
+}
+
+pub const GIVE_OLD_VALUE: &str = "pass --old-value-file";
+
+impl Gaps {
+    pub fn take<E>(&mut self, proof: Proof<E>) -> Option<E> {
+        match proof {
+            Proof::Proven(evidence) => return Some(evidence),
+            Proof::Assumed(assumption) => self.assumed.push(assumption),
+            Proof::Held(blockers) => self.blockers.extend(blockers),
+        }
+        None
+    }
+
+    /// Whether something about this Secret or its ExternalSecrets holds the verdict already.
+    pub fn holds(&self, member: &Member) -> bool {
+        let is_about_it = |blocker: &Blocker| {
+            blocker.id == member.id
+                || (blocker.secret == member.id.name && member.writers.iter().any(|writer| writer.id == blocker.id))
+        };
+        self.blockers.iter().any(|blocker| blocker.cluster == member.cluster && is_about_it(blocker))
+    }
+
+    pub(super) fn finish(&mut self, clusters: &[ClusterView]) {
+        for blocker in &mut self.blockers {
+            blocker.context = clusters[blocker.cluster].context.into();
+        }
+        for assumption in &mut self.assumed {
+            assumption.context = assumption.cluster.map_or("", |cluster| clusters[cluster].context).into();
+        }
+        self.blockers.sort_by(|a, b| (a.state, a.cluster, &a.id).cmp(&(b.state, b.cluster, &b.id)));
+        self.assumed.sort_by(|a, b| (a.link, a.cluster, &a.subject).cmp(&(b.link, b.cluster, &b.subject)));
+    }
+}
+
+impl Blocker {
+    pub fn new(cluster: usize, id: &Id, state: BlockerState, secret: &Arc<str>, message: String, fix: Fix) -> Self {
+        Self {
+            cluster,
+            context: Box::default(),
+            id: id.clone(),
+            state,
+            secret: secret.clone(),
+            pods: Vec::new(),
+            keys: Vec::new(),
+            message,
+            fix,
+        }
+    }
+}
+
+impl Assumption {
+    pub fn new(link: Link, message: String, proof: &'static str) -> Self {
+        Self { cluster: None, context: Box::default(), link, subject: None, message, proof, may_end: false }
+    }
+
+    pub fn about(self, cluster: usize, subject: &Id) -> Self {
+        Self { cluster: Some(cluster), subject: Some(subject.clone()), ..self }
+    }
+}
+
+impl BlockerState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Failing => "failing",
+            Self::NotRotated => "not-rotated",
+            Self::NotSynced => "not-synced",
+            Self::LaggingCopy => "lagging-copy",
+            Self::OldValue => "old-value",
+            Self::Stale => "stale",
+            Self::PossiblyStale => "possibly-stale",
+            Self::Draining => "draining",
+            Self::Refreshing => "refreshing",
+            Self::Starting => "starting",
+        }
+    }
+}
+
+impl Serialize for BlockerState {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+fn in_words<S: Serializer>(fix: &Fix, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(fix)
+}

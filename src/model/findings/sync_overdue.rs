@@ -1,0 +1,42 @@
+//! `sync-overdue`: ESO has stopped syncing an ExternalSecret, and its status shows no failure.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::case::{Audience, Case};
+use super::code::Code;
+use super::finding::Finding;
+use super::fix::Fix;
+use crate::model::resource::external_secret::ExternalSecret;
+
+/// Each edit is unsynced for a moment, which is no news for `serve`.
+const AFTER_EDIT: SignedDuration = SignedDuration::from_mins(1);
+/// A new one may be waiting for its store, or for ESO to be installed.
+const AFTER_CREATION: SignedDuration = SignedDuration::from_mins(10);
+
+pub fn check(case: &Case) -> Vec<Finding> {
+    let Some((writer, target)) = case.writer() else { return Vec::new() };
+    if due_at(writer, case.audience).is_none_or(|time| case.cx.now < time) {
+        return Vec::new();
+    }
+    let cause = match (writer.synced_at, writer.period()) {
+        (None, _) => "ESO has never synced it".to_owned(),
+        (Some(time), Some(interval)) if !writer.awaits_sync() => {
+            format!("it refreshes every {interval}, and last synced at {time}")
+        }
+        (Some(_), _) => "ESO has not synced its current spec".to_owned(),
+    };
+    let message = format!("{cause}, so rotations may not reach Secret {}", target.name);
+    vec![Finding::new(&writer.id, Code::SyncOverdue, message, Fix::CheckEso(writer.id.clone())).about(&target.name)]
+}
+
+/// When it gets the finding, if no sync comes. `None` for a manifest, and for one that has `sync-failing`.
+pub fn due_at(writer: &ExternalSecret, audience: Audience) -> Option<Timestamp> {
+    let written = writer.spec_written.filter(|_| writer.failure.is_none())?;
+    let of_spec = match (writer.awaits_sync(), writer.synced_at, audience) {
+        (false, ..) => None,
+        (true, None, _) => written.checked_add(AFTER_CREATION).ok(),
+        (true, Some(_), Audience::Report) => Some(Timestamp::MIN),
+        (true, Some(_), _) => written.checked_add(AFTER_EDIT).ok(),
+    };
+    of_spec.into_iter().chain(writer.overdue_at()).min()
+}
