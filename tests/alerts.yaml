@@ -89,6 +89,27 @@ tests:
             exp_annotations:
               summary: "ExternalSecret shop/vault cannot sync Secret db."
               description: "A rotation will not reach it. Run: secretwire explain externalsecret/vault -n shop"
+  - name: a silent ESO and a bad value each raise their own alert, although a crashing pod looks well at times
+    interval: 30s
+    input_series:
+      - {series: 'secretwire_finding_subject{namespace="shop", kind="ExternalSecret", name="db", secret="db", code="sync-overdue"}', values: 1x70}
+      - {series: 'secretwire_finding_subject{namespace="shop", kind="Deployment", name="api", secret="db", code="failing-after-rotation"}', values: 1 1 stale 1x66}
+    alert_rule_test:
+      - {alertname: SecretwireWiringErrors, eval_time: 31m, exp_alerts: []}
+      - alertname: SecretwireSyncOverdue
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, kind: ExternalSecret, name: db, secret: db}
+            exp_annotations:
+              summary: "ESO has stopped syncing ExternalSecret shop/db."
+              description: "A rotation will not reach Secret db. Check that ESO is running."
+      - alertname: SecretwireFailingAfterRotation
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, kind: Deployment, name: api, secret: db}
+            exp_annotations:
+              summary: "Deployment shop/api fails on the new data of Secret db."
+              description: "Restart and revoke nothing. Run: secretwire explain secret/db -n shop"
   - name: what the caps leave out alerts only if it would have
     interval: 1m
     input_series:

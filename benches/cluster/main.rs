@@ -5,6 +5,7 @@ mod harness;
 
 mod canned;
 mod check;
+mod commands;
 mod direct;
 mod latency;
 mod look_alike;

@@ -17,7 +17,7 @@ const WRITES: &[&str] = &["create", "update", "patch", "delete"];
 const SETTLED: Duration = Duration::from_secs(90);
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 /// What `serve` lists, and all that `audit` finds anything in.
-const LISTS: [(&str, &str); 7] = [
+pub const LISTS: [(&str, &str); 7] = [
     ("/api/v1/namespaces?", METADATA),
     ("/api/v1/secrets?fieldSelector=type!=helm.sh/release.v1,type!=bootstrap.kubernetes.io/token&", METADATA),
     ("/api/v1/pods?fieldSelector=status.phase!=Succeeded,status.phase!=Failed&", "application/json"),
@@ -43,7 +43,7 @@ fn start(namespaces: usize) -> (Stack, f64) {
 }
 
 /// Fetches the lists side by side and in the same pages as secretwire, and looks at nothing but the next page's token.
-fn fetch(cluster: &Cluster) {
+pub fn fetch(cluster: &Cluster, lists: &[(&str, &str)]) {
     let list = |(path, accept): (&str, &str)| {
         let mut token = String::new();
         loop {
@@ -63,7 +63,7 @@ fn fetch(cluster: &Cluster) {
             }
         }
     };
-    std::thread::scope(|scope| LISTS.into_iter().for_each(|each| drop(scope.spawn(move || list(each)))));
+    std::thread::scope(|scope| lists.iter().for_each(|&each| drop(scope.spawn(move || list(each)))));
 }
 
 pub fn run() {
@@ -73,7 +73,7 @@ pub fn run() {
     target("peak MiB on an empty cluster", empty, ..=20.0);
 
     let times = interleave(3, 5, |arm| match arm {
-        0 => seconds(|| fetch(&large.cluster)),
+        0 => seconds(|| fetch(&large.cluster, &LISTS)),
         1 => {
             let started = std::time::Instant::now();
             let serve = Serve::spawn(&large.cluster, &large.install.kubeconfig, free_port(), "");
@@ -100,6 +100,8 @@ pub fn run() {
     // The model namespace's rotations get their Events.
     let writes = large.cluster.calls(WRITES, "") - large.cluster.calls(WRITES, MODEL);
     target("writes since it first started", writes as f64, ..=0.0);
+
+    crate::commands::wait(&large.cluster);
 
     let app = sample(&namespace_name(7), "new", "secret-0");
     let mut callers =

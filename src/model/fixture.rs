@@ -118,7 +118,7 @@ pub fn pod(created: i64, started: i64) -> Fixture {
             "ownerReferences": [{"kind": "ReplicaSet", "name": "app-1a", "controller": true}],
         },
         "spec": {"containers": [{"name": "main", "envFrom": [{"secretRef": {"name": "db"}}]}]},
-        "status": {"phase": "Running", "containerStatuses": [{"name": "main", "state": {"running": {"startedAt": at(started)}}}]},
+        "status": {"phase": "Running", "containerStatuses": [{"name": "main", "ready": true, "state": {"running": {"startedAt": at(started)}}}]},
     }))
 }
 

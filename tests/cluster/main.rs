@@ -22,6 +22,8 @@ mod holders;
 mod index;
 mod leaks;
 mod left_behind;
+mod long_wait;
+mod old_value;
 mod operation;
 mod output;
 mod parity;

@@ -1,7 +1,7 @@
 //! `wait`. ESO, Reflector and Flagger are stand-ins: the tests write what those would.
 
 use crate::harness::*;
-use crate::site::{Site, verdict};
+use crate::site::Site;
 use crate::snapshots::pods;
 
 #[test]

@@ -41,3 +41,12 @@ pub fn findings(report: &Output) -> Vec<String> {
     lines.sort();
     lines
 }
+
+/// The exit status of a `wait -o json`, with the state, kind and name of each blocker.
+#[track_caller]
+pub fn verdict(output: &Output) -> String {
+    let line =
+        |blocker: &Value| format!(", {} {}/{}", blocker["state"], blocker["kind"], blocker["name"]).replace('"', "");
+    let blockers: String = output.json()["summary"]["blockers"].as_array().unwrap().iter().map(line).collect();
+    format!("{}{blockers}", output.code.unwrap())
+}

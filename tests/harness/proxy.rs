@@ -3,7 +3,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ struct State {
     open: Mutex<Vec<TcpStream>>,
     interceptor: Mutex<Option<Interceptor>>,
     delay: Mutex<Duration>,
+    received: AtomicUsize,
 }
 
 type Interceptor = Box<dyn FnMut(&str) -> Option<u16> + Send>;
@@ -80,6 +81,11 @@ impl Proxy {
         self.state.open.lock().unwrap().len()
     }
 
+    /// How many bytes the API server has sent since the last call.
+    pub fn take_received(&self) -> usize {
+        self.state.received.swap(0, SeqCst)
+    }
+
     pub fn cut(&self, cut: bool) {
         self.state.refusing.store(cut, SeqCst);
         self.state.open.lock().unwrap().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
@@ -112,6 +118,7 @@ fn relay(mut from: TcpStream, mut to: TcpStream, upward: bool, state: &State, is
         while !upward && is_watch.load(SeqCst) && state.holding.load(SeqCst) {
             std::thread::sleep(Duration::from_millis(10));
         }
+        state.received.fetch_add(if upward { 0 } else { count }, SeqCst);
         if to.write_all(&buffer[..count]).is_err() {
             break;
         }

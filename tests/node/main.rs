@@ -6,6 +6,7 @@ mod harness;
 mod alerting;
 mod chain;
 mod estate;
+mod leak;
 mod lifecycle;
 mod limits;
 mod node;

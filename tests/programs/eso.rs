@@ -8,7 +8,7 @@ use crate::harness::*;
 
 pub struct WithEso {
     _eso: Process,
-    pub serve: Serve,
+    _serve: Serve,
     pub cluster: Cluster,
 }
 
@@ -17,7 +17,7 @@ pub static STACK: LazyLock<WithEso> = LazyLock::new(|| {
     let cluster = Cluster::start();
     cluster.define_eso();
     let serve = Serve::start(&cluster, &cluster.install(), "");
-    WithEso { _eso: cluster.run_eso(), serve, cluster }
+    WithEso { _eso: cluster.run_eso(), _serve: serve, cluster }
 });
 
 /// An ExternalSecret whose generator writes the key `token`.

@@ -18,6 +18,7 @@ mod heal;
 mod html;
 mod monitoring;
 mod pre_commit;
+mod proof;
 mod reloader;
 mod render;
 mod reports;
@@ -69,6 +70,11 @@ fn main() -> ExitCode {
             eso::fix_leaves_a_generator_alone_and_its_advice_rotates_nothing,
             eso::rotating_one_of_two_merged_writers_leaves_the_other_alone_and_is_not_misled_by_it,
             eso::the_child_of_a_cluster_external_secret_syncs_once_and_its_siblings_not_at_all,
+            proof::siblings_hold_until_each_has_the_value_and_a_sync_that_changes_nothing_is_no_rotation,
+            proof::a_secret_that_eso_has_left_behind_holds_or_is_named,
+            proof::a_copy_by_the_kubernetes_provider_lags_until_it_syncs,
+            proof::a_pinned_version_is_held_after_the_sync_that_we_advise,
+            proof::a_spec_that_eso_has_not_synced_holds_and_is_reported,
         ],
         [HELM] => [
             access::the_table_of_rights_is_what_each_profile_renders,

@@ -209,6 +209,8 @@ fn is_referred_to(member: &Member, credential: &Credential) -> bool {
 }
 
 #[cfg(test)]
+mod fixture;
+#[cfg(test)]
 mod simulation;
 #[cfg(test)]
 mod tests;

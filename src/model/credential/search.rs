@@ -112,27 +112,28 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded(300))]
+            #![proptest_config(seeded(300))]
 
-        #[test]
-        fn a_value_is_found_in_each_form_and_another_is_not(value in "[!-~][ -~é]{6,20}[!-~]", before in "[a-z:]{0,5}", after in "[a-z@]{0,5}") {
-            let whole = format!("{before}{value}{after}");
-            let escaped = percent_encoding::utf8_percent_encode(&value, percent_encoding::NON_ALPHANUMERIC).to_string();
-            let forms = [
-                whole.clone(),
-                format!("{before}{escaped}{after}"),
-                format!("{before}{}{after}", escaped.replace("%20", "+")),
-                format!(r#"{{"auth":"{}"}}"#, STANDARD.encode(&whole)),
-                URL_SAFE_NO_PAD.encode(&whole),
-                serde_json::json!({"password": value}).to_string(),
-            ];
-            for form in forms {
-                prop_assert!(saved(value.as_bytes()).finds(form.as_bytes()), "{}", form);
-                prop_assert!(saved(value.as_bytes()).may_find_in_json(serde_json::json!({"value": form}).to_string().as_bytes()));
-                prop_assert!(!saved(b"another-value").finds(form.as_bytes()));
+            #[test]
+            fn a_value_is_found_in_each_form_and_another_is_not(value in "[!-~][ -~é]{6,20}[!-~]", before in "[a-z:]{0,5}", after in "[a-z@]{0,5}") {
+                let whole = format!("{before}{value}{after}");
+                let escaped = percent_encoding::utf8_percent_encode(&value, percent_encoding::NON_ALPHANUMERIC).to_string();
+                let forms = [
+                    whole.clone(),
+                    format!("{before}{escaped}{after}"),
+                    format!("{before}{}{after}", escaped.replace("%20", "+")),
+                    format!(r#"{{"auth":"{}"}}"#, STANDARD.encode(&whole)),
+                    URL_SAFE_NO_PAD.encode(&whole),
+                    serde_json::json!({"password": value}).to_string(),
+                ];
+                for form in forms {
+                    prop_assert!(saved(value.as_bytes()).finds(form.as_bytes()), "{}", form);
+                    let json = serde_json::json!({"value": form}).to_string();
+    prop_assert!(saved(value.as_bytes()).may_find_in_json(json.as_bytes()));
+                    prop_assert!(!saved(b"another-value").finds(form.as_bytes()));
+                }
             }
         }
-    }
 
     #[test]
     fn a_file_finds_the_same_however_it_was_saved() {

@@ -187,9 +187,14 @@ impl Kind {
         )
     }
 
+    /// It is read for what it tells of a credential, and is never judged.
+    pub fn is_only_consulted(self) -> bool {
+        self.is_store() || matches!(self, Self::ConfigMap | Self::PersistentVolume)
+    }
+
     /// Whether `check` reads manifests of this kind.
     pub fn is_checked_in_files(self) -> bool {
-        !self.is_store() && !matches!(self, Self::Pod | Self::ConfigMap | Self::PersistentVolume)
+        !self.is_only_consulted() && self != Self::Pod
     }
 
     /// Whether a cluster may lack this kind.

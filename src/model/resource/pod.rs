@@ -155,8 +155,9 @@ impl Status {
         });
         let last_exit =
             ends.flatten().filter_map(|end| end.started_at.zip(end.finished_at)).max_by_key(|&(_, end)| end);
-        let is_ready =
-            !self.container_statuses.is_empty() && self.container_statuses.iter().all(|status| *status.ready);
+        // Not the pod's own condition alone, as a readiness gate says nothing of its Secrets.
+        let is_ready = condition("Ready").is_some_and(|ready| *ready.status == "True")
+            || (!self.container_statuses.is_empty() && self.container_statuses.iter().all(|status| *status.ready));
         let trouble = (!is_ready || last_exit.is_some()).then(|| {
             let of_container = all().find_map(|status| match self.life_of(&status.name) {
                 Life::Waiting { failure } => failure,

@@ -135,7 +135,7 @@ impl<'a> Request<'a> {
     }
 
     pub fn kind(&self) -> Option<Kind> {
-        Kind::find(&self.kind.group, &self.kind.kind)
+        Kind::find(&self.kind.group, &self.kind.kind).filter(|kind| !kind.is_only_consulted())
     }
 }
 

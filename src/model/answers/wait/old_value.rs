@@ -205,7 +205,7 @@ fn in_containers_of_other_secrets(cluster: usize, credential: &Credential, follo
                 (format!("it did not have the old value; its ExternalSecret was edited after {pods} started"), restart)
             }
             Doubt::Rewritten => {
-                (format!("it did not have the old value; someone wrote it after {pods} started"), restart)
+                (format!("it did not have the old value; it was written after {pods} started"), restart)
             }
             Doubt::Orphaned => (
                 format!("it does not have the old value; {pods} read it, and its ExternalSecret is gone"),
@@ -240,7 +240,10 @@ fn doubt_about(judged: &JudgedPod, staleness: &PodStaleness, following: &Followi
     let is_behind = judged.freshness() != Freshness::Fresh;
     if !secret.writers.is_empty() {
         let was_edited = secret.writers.iter().any(|writer| writer.spec_written >= judged.started);
-        return (is_behind && was_edited).then_some(Doubt::Redirected);
+        // With no name, nothing tells that this is another credential, and not the same one rotated already.
+        let doubt =
+            if was_edited { Some(Doubt::Redirected) } else { following.query.is_none().then_some(Doubt::Rewritten) };
+        return doubt.filter(|_| is_behind);
     }
     if !following.has_old_value_to_search {
         return stored.producers.has(Producer::Eso).then_some(Doubt::Orphaned);

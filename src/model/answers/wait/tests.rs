@@ -1,124 +1,251 @@
 use serde_json::{Value, json};
 
-use super::*;
-use crate::model::credential::secrets::{self, SecretQuery};
-use crate::model::fixture::{Fixture, World, at, deployment, external_secret, pod, secret};
+use super::fixture::Run;
+use crate::model::fixture::{Fixture, at, deployment, external_secret, pod, secret};
+use crate::model::resource::kind::Kind;
 
-/// A Secret whose data changed at this second.
-fn rotated(name: &str, second: i64) -> Fixture {
-    secret(name, "eso")
-        .written(second)
-        .stamped(Some(&json!({"changedAt": at(second), "bound": at(second)}).to_string()))
+const OLD: &str = "the-old-password";
+const NEW: &str = "the-new-password";
+
+/// A Secret that has had this password since second 0.
+fn unchanged(name: &str, password: &str) -> Fixture {
+    let stamp = json!({"noLaterThan": at(0), "bound": at(0)});
+    secret(name, "eso").written(0).stamped(Some(&stamp.to_string())).with(json!({"stringData": {"password": password}}))
 }
 
-fn synced(name: &str, second: i64) -> Fixture {
-    let spec = json!({"data": [{"secretKey": "password", "remoteRef": {"key": "prod/db"}}]});
+/// A Secret of which one key changed at this second.
+fn changed(name: &str, key: &str, second: i64) -> Fixture {
+    let time = at(second);
+    let stamp = json!({"changedAt": time, "bound": time, "keys": {key: time}, "otherKeys": {"noLaterThan": at(0)}});
+    unchanged(name, OLD).written(second).stamped(Some(&stamp.to_string())).with(json!({"stringData": {key: NEW}}))
+}
+
+fn rotated(name: &str, second: i64) -> Fixture {
+    changed(name, "password", second)
+}
+
+fn fetching(name: &str, remote: Value, second: i64) -> Fixture {
+    let spec = json!({"secretStoreRef": {"name": "vault"}, "data": [{"secretKey": "password", "remoteRef": remote}]});
     external_secret(name, "").with(json!({"spec": spec, "status": {"refreshTime": at(second)}}))
 }
 
-/// The verdict at second 200, with each blocker's state and name.
-fn ask(question: &SecretQuery, since: Since, objects: &[Fixture]) -> String {
-    let index = &World::new(objects.to_vec()).index;
-    let matched = &secrets::matching(index, question);
-    let copies = &secrets::copies(index, &matched.secrets);
-    let lags = &copies.keys().map(|copy| (copy.clone(), Lag { keys: vec!["password".into()] })).collect();
-    let result = WaitResult::of(&WaitRequest { index, matched, copies, lags, since, connection: "", now: at(200) });
-    let blockers = result.blockers.iter().map(|blocker| format!(", {} {}", blocker.state.name(), blocker.id.name));
-    format!("{:?}{}", result.verdict(), blockers.collect::<String>())
+fn synced(name: &str, second: i64) -> Fixture {
+    fetching(name, json!({"key": "prod/db"}), second)
 }
 
-fn about_db(objects: &[Fixture]) -> String {
-    ask(&SecretQuery::Secret("db".into()), Since::Unknown, objects)
+fn annotated(fixture: Fixture, key: &str, value: &str) -> Fixture {
+    fixture.with(json!({"metadata": {"annotations": {key: value}}}))
+}
+
+/// The verdict at second 200, each blocker's state and name, and what is assumed of single objects.
+fn ask(run: Run, objects: &[Fixture]) -> String {
+    ask_of(run, &[objects])
+}
+
+fn ask_of(mut run: Run, clusters: &[&[Fixture]]) -> String {
+    let result = run.look(clusters, 200);
+    let blockers = result.blockers().iter().map(|blocker| format!(", {} {}", blocker.state.name(), blocker.id.name));
+    let assumed = result.assumed().iter().filter_map(|assumption| assumption.subject.as_ref());
+    let assumed = assumed.map(|subject| format!(", assuming {}", subject.name));
+    format!("{:?}{}", result.verdict(), blockers.chain(assumed).collect::<String>())
+}
+
+fn db() -> Run {
+    Run::about_secret("db")
+}
+
+fn key() -> Run {
+    Run::about_key("prod/db")
 }
 
 #[test]
 fn no_opt_out_or_coverage_hides_a_holder() {
     for short in ["", "opt-out", "auto=false", "secretwire.dev/rotation-check=disabled"] {
-        assert_eq!(
-            about_db(&[rotated("db", 100), deployment(short, "", &["db"]), pod(0, 0)]),
-            "Held, stale app",
-            "{short}"
-        );
+        let objects = [rotated("db", 100), deployment(short, "", &["db"]), pod(0, 0)];
+        assert_eq!(ask(db(), &objects), "Held, stale app", "{short}");
     }
-    assert_eq!(about_db(&[secret("db", "").written(100), pod(0, 0)]), "Held, possibly-stale app-1a");
-    assert_eq!(about_db(&[rotated("db", 100), deployment("", "", &["db"]), pod(110, 110)]), "Clear");
+    assert_eq!(ask(db(), &[secret("db", "").written(100), pod(0, 0)]), "Held, possibly-stale app-1a");
+    assert_eq!(ask(db(), &[rotated("db", 100), deployment("", "", &["db"]), pod(110, 110)]), "Clear");
 }
 
 #[test]
 fn a_draining_pod_holds_until_it_is_gone_unless_it_has_the_new_data() {
     let draining = |second| pod(second, second).with(json!({"metadata": {"deletionTimestamp": at(300)}}));
-    assert_eq!(about_db(&[rotated("db", 100), draining(0)]), "Held, draining app-1a");
-    assert_eq!(about_db(&[rotated("db", 100), draining(110)]), "Clear");
+    assert_eq!(ask(db(), &[rotated("db", 100), draining(0)]), "Held, draining app-1a");
+    assert_eq!(ask(db(), &[rotated("db", 100), draining(110)]), "Clear");
 }
 
 #[test]
-fn a_container_that_may_not_have_reported_its_start_is_waited_for() {
+fn a_container_that_may_yet_start_on_the_old_data_is_waited_for() {
     let pending = pod(0, 0).with(json!({"status": {"phase": "Pending", "containerStatuses": Value::Null}}));
-    assert_eq!(about_db(&[rotated("db", 195), pending.clone()]), "Held, starting app-1a");
-    assert_eq!(about_db(&[rotated("db", 100), pending]), "Clear");
+    assert_eq!(ask(db(), &[rotated("db", 195), pending.clone()]), "Held, starting app-1a");
+    assert_eq!(ask(db(), &[rotated("db", 100), pending.clone()]), "Clear");
+    let mount = json!({"name": "main", "volumeMounts": [{"name": "db", "subPath": "password"}]});
+    let spec = json!({"containers": [mount], "volumes": [{"name": "db", "secret": {"secretName": "db"}}]});
+    assert_eq!(ask(db(), &[rotated("db", 160), pending.with(json!({"spec": spec}))]), "Held, starting app-1a");
 }
 
 #[test]
 fn what_cannot_be_judged_is_never_clear() {
-    assert_eq!(about_db(&[secret("db", "eso"), pod(0, 0)]), "Unknown");
-    assert_eq!(about_db(&[synced("db", 0)]), "Held, not-synced db");
-    let orphaned_mirror = rotated("db", 0)
-        .with(json!({"metadata": {"annotations": {"reflector.v1.k8s.emberstack.com/reflects": "far/db"}}}));
-    assert_eq!(about_db(&[orphaned_mirror]), "Unknown");
+    assert_eq!(ask(db(), &[secret("db", "eso"), pod(0, 0)]), "Unknown");
+    assert_eq!(ask(db(), &[synced("db", 0)]), "Held, not-synced db");
+    let orphaned_mirror = annotated(rotated("db", 0), "reflector.v1.k8s.emberstack.com/reflects", "far/db");
+    assert_eq!(ask(db(), &[orphaned_mirror]), "Unknown");
 }
 
 #[test]
 fn a_copy_that_lags_holds_although_no_pod_reads_it() {
-    let mirror = rotated("mirror", 0)
-        .with(json!({"metadata": {"annotations": {"reflector.v1.k8s.emberstack.com/reflects": "shop/db"}}}));
-    assert_eq!(about_db(&[rotated("db", 100), mirror]), "Held, lagging-copy mirror");
+    let mirror = annotated(unchanged("mirror", OLD), "reflector.v1.k8s.emberstack.com/reflects", "shop/db");
+    assert_eq!(ask(db(), &[rotated("db", 100), mirror]), "Held, lagging-copy mirror");
+
+    let provider = json!({"kubernetes": {"remoteNamespace": "shop"}});
+    let store = json!({"metadata": {"namespace": "shop", "name": "vault"}, "spec": {"provider": provider}});
+    let copier = fetching("copy", json!({"key": "db", "property": "password"}), 150);
+    let objects = |copy| [rotated("db", 100), Fixture(Kind::SecretStore, store.clone()), copier.clone(), copy];
+    assert_eq!(ask(db(), &objects(unchanged("copy", OLD))), "Held, lagging-copy copy");
+    assert_eq!(ask(db(), &objects(rotated("copy", 150))), "Clear");
 }
 
 #[test]
-fn each_external_secret_must_have_synced_since_the_provider_changed() {
-    let key = SecretQuery::RemoteKey { key: "prod/db".into(), store: None };
-    let estate = |other_sync| [rotated("db", 100), synced("db", 99), rotated("other", 0), synced("other", other_sync)];
-    assert_eq!(ask(&key, Since::LatestChange, &estate(50)), "Held, not-synced other");
-    assert_eq!(ask(&key, Since::LatestChange, &estate(100)), "Clear");
-    assert_eq!(ask(&key, Since::Given(at(100)), &estate(150)), "Held, not-synced db");
-    assert_eq!(ask(&key, Since::Given(at(40)), &estate(50)), "Clear");
+fn a_sibling_with_another_value_holds_whatever_its_sync_or_the_time_given_says() {
+    for sync in [0, 50, 150] {
+        let objects = [rotated("db", 100), synced("db", 99), unchanged("other", OLD), synced("other", sync)];
+        for run in [key(), key().since(-500), key().since(90), db(), key().with_old(OLD)] {
+            assert_eq!(ask(run, &objects), "Held, not-synced other", "{sync}");
+        }
+    }
+}
+
+#[test]
+fn siblings_that_got_the_new_value_at_different_times_are_clear() {
+    let objects = [rotated("db", 100), synced("db", 99), rotated("other", 150), synced("other", 149)];
+    for run in [key(), key().since(90), key().with_old(OLD)] {
+        assert_eq!(ask(run, &objects), "Clear");
+    }
+}
+
+#[test]
+fn evidence_from_one_cluster_counts_for_all() {
+    let (ahead, behind) = ([rotated("db", 100), synced("db", 99)], [unchanged("db", OLD), synced("db", 150)]);
+    assert_eq!(ask_of(key(), &[&behind]), "Clear");
+    assert_eq!(ask_of(key(), &[&ahead, &behind]), "Held, not-synced db");
+}
+
+#[test]
+fn a_sync_that_changed_nothing_is_no_rotation() {
+    let objects = [unchanged("db", OLD), synced("db", 150)];
+    assert_eq!(ask(key().since(100), &objects), "Held, not-rotated db");
+    assert_eq!(ask(key().with_old(OLD), &objects), "Held, not-rotated db");
 }
 
 #[test]
 fn a_sync_that_cannot_have_brought_the_new_value_does_not_count() {
-    let (db, since) = (SecretQuery::Secret("db".into()), Since::Given(at(100)));
-    let immutable = rotated("db", 0).with(json!({"immutable": true, "metadata": {"creationTimestamp": at(0)}}));
-    assert_eq!(ask(&db, since, &[immutable, synced("db", 150)]), "Held, not-synced db");
-    let failing = synced("db", 50)
-        .with(json!({"status": {"conditions": [{"type": "Ready", "status": "False", "reason": "Denied"}]}}));
-    assert_eq!(about_db(&[rotated("db", 0), failing]), "Held, not-synced db");
-    assert_eq!(ask(&db, since, &[rotated("db", 0)]), "Held, not-synced db");
+    let immutable = unchanged("db", OLD).with(json!({"immutable": true, "metadata": {"creationTimestamp": at(0)}}));
+    assert_eq!(ask(db().since(100), &[immutable, synced("db", 150)]), "Held, not-synced db");
+    let faults = [
+        json!({"status": {"conditions": [{"type": "Ready", "status": "False", "reason": "Denied"}]}}),
+        json!({"metadata": {"generation": 2}, "status": {"syncedResourceVersion": "1-abc"}}),
+        json!({"spec": {"refreshInterval": "10s"}, "status": {"refreshTime": at(-365 * 86_400)}}),
+    ];
+    for fault in faults {
+        assert_eq!(
+            ask(db(), &[rotated("db", 0), synced("db", 50).with(fault.clone())]),
+            "Held, not-synced db",
+            "{fault}"
+        );
+    }
 }
 
 #[test]
 fn a_sync_of_a_pinned_version_counts_only_once_its_own_keys_have_changed() {
-    let pinned = |version: Value| {
-        let entry = json!({"secretKey": "password", "remoteRef": {"key": "prod/db", "version": version}});
-        synced("db", 150).with(json!({"spec": {"data": [entry]}}))
-    };
-    let changed = |key: &str| {
-        let stamp = json!({"changedAt": at(120), "bound": at(120), "keys": {key: at(120)}, "otherKeys": {"noLaterThan": at(0)}});
-        secret("db", "eso").written(120).stamped(Some(&stamp.to_string()))
-    };
+    let only_written = secret("db", "eso").written(150).with(json!({"stringData": {"password": OLD}}));
     let table = [
-        (json!("3"), rotated("db", 0), "Held, not-synced db"),
-        (json!(3), rotated("db", 0), "Held, not-synced db"),
-        (json!("AWSPREVIOUS"), changed("user"), "Held, not-synced db"),
-        (json!("4"), changed("password"), "Clear"),
-        (json!("latest"), rotated("db", 0), "Clear"),
-        (json!("AWSCURRENT"), rotated("db", 0), "Clear"),
+        (json!("3"), unchanged("db", OLD), "Held, not-synced db"),
+        (json!(3), only_written, "Held, not-synced db"),
+        (json!("AWSPREVIOUS"), changed("db", "user", 120), "Held, not-synced db"),
+        (json!("4"), rotated("db", 120), "Clear, assuming db"),
+        (json!("latest"), rotated("db", 120), "Clear"),
+        (json!("AWSCURRENT"), rotated("db", 120), "Clear"),
     ];
     for (version, stored, expected) in table {
-        for question in
-            [SecretQuery::RemoteKey { key: "prod/db".into(), store: None }, SecretQuery::Secret("db".into())]
-        {
-            let objects = [stored.clone(), pinned(version.clone())];
-            assert_eq!(ask(&question, Since::Given(at(100)), &objects), expected, "{version}");
-        }
+        let objects = [stored, fetching("db", json!({"key": "prod/db", "version": version}), 150)];
+        assert_eq!(ask(key().since(100), &objects), expected, "{version}");
     }
+}
+
+#[test]
+fn a_pod_that_is_behind_only_on_another_remote_key_is_clear() {
+    let entry = |key: &str, remote: &str| json!({"secretKey": key, "remoteRef": {"key": remote}});
+    let both = synced("db", 150).with(json!({"spec": {"data": [entry("password", "prod/db"), entry("token", "api")]}}));
+    let objects = [changed("db", "token", 150), both, pod(50, 50)];
+    assert_eq!(ask(key(), &objects), "Clear");
+    assert_eq!(ask(Run::about_key("api"), &objects), "Held, stale app-1a");
+}
+
+#[test]
+fn another_stores_failing_search_names_the_flag_that_leaves_it_out() {
+    let failing = json!({"conditions": [{"type": "Ready", "status": "False", "reason": "Denied"}]});
+    let spec = json!({"secretStoreRef": {"name": "theirs"}, "dataFrom": [{"find": {"name": {"regexp": ".*"}}}]});
+    let search = external_secret("all", "").with(json!({"spec": spec, "status": failing}));
+    let result = key().look(&[&[rotated("db", 100), synced("db", 99), search]], 200);
+    let fixes: Vec<_> = result.blockers().iter().map(|blocker| blocker.fix.to_string()).collect();
+    assert!(matches!(&fixes[..], [fix] if fix.contains("--store vault")), "{fixes:?}");
+}
+
+#[test]
+fn the_old_value_is_found_where_nothing_declares_it() {
+    let orphan = [rotated("new", 100), synced("new", 99), unchanged("db", OLD), pod(50, 50)];
+    assert_eq!(ask(key(), &orphan), "Clear, assuming db");
+    assert_eq!(ask(key().with_old(OLD), &orphan), "Held, old-value db");
+
+    let url = json!({"stringData": {"url": format!("postgres://app:{OLD}@db/app")}});
+    let config_map = Fixture(Kind::ConfigMap, secret("settings", "").with(url.clone()).1);
+    let objects = [secret("by-hand", "").written(0).with(url), config_map];
+    assert_eq!(ask(Run::default().with_old(OLD), &objects), "Held, old-value by-hand, old-value settings");
+}
+
+#[test]
+fn a_secret_with_the_new_value_is_followed_whoever_made_it() {
+    let by_hand = secret("db", "").written(150).with(json!({"stringData": {"url": format!("x://u:{NEW}@h")}}));
+    assert_eq!(
+        ask(key(), &[rotated("new", 100), synced("new", 99), by_hand, pod(0, 0)]),
+        "Held, possibly-stale app-1a"
+    );
+}
+
+#[test]
+fn a_pod_on_a_secret_that_has_left_the_credential_is_named() {
+    let edit = json!({"metadata": {"generation": 2, "managedFields": [{"time": at(120), "fieldsV1": {"f:spec": {}}}]}});
+    let moved = fetching("db", json!({"key": "prod/other"}), 120).with(edit);
+    let other = rotated("db", 120).with(json!({"stringData": {"password": "another-credential"}}));
+    let rest = [rotated("new", 100), synced("new", 99), pod(50, 50)];
+    assert_eq!(ask(key().with_old(OLD), &[&rest[..], &[moved, other]].concat()), "Clear, assuming db");
+    assert_eq!(ask(key().with_old(OLD), &rest), "Clear, assuming db");
+
+    let owner =
+        json!({"metadata": {"ownerReferences": [{"kind": "ExternalSecret", "name": "new", "controller": true}]}});
+    let former = unchanged("db", OLD).with(owner);
+    assert_eq!(ask(key(), &[&rest[..], &[former]].concat()), "Held, lagging-copy db");
+}
+
+#[test]
+fn a_workload_that_only_lists_the_secret_for_reloading_may_be_stale() {
+    let reads_nothing = pod(0, 0).with(json!({"spec": {"containers": [{"name": "main"}]}}));
+    let objects = [rotated("db", 100), deployment("reload=db", "", &[]), reads_nothing];
+    assert_eq!(ask(db(), &objects), "Held, possibly-stale app");
+}
+
+#[test]
+fn the_new_value_must_work_unless_the_workload_was_failing_before() {
+    let crashing = |created, restarts| {
+        let exit = json!({"terminated": {"startedAt": at(150), "finishedAt": at(162), "exitCode": 1}});
+        let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        let status = json!({"name": "main", "state": state, "lastState": exit, "restartCount": restarts});
+        let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": at(162)});
+        pod(created, created).with(json!({"status": {"containerStatuses": [status], "conditions": [unready]}}))
+    };
+    assert_eq!(ask(db(), &[rotated("db", 100), crashing(110, 2)]), "Held, failing app-1a");
+    assert_eq!(ask(db(), &[rotated("db", 100), crashing(-9000, 40)]), "Clear");
+    assert_eq!(ask(Run { soak: 30, ..db() }, &[rotated("db", 100), pod(180, 180)]), "Held, starting app-1a");
+    assert_eq!(ask(Run { soak: 30, ..db() }, &[rotated("db", 100), pod(160, 160)]), "Clear");
 }

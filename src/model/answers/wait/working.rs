@@ -62,7 +62,7 @@ fn is_between_pods(group: &PodGroup) -> bool {
         workload.id.kind.is_wirable()
             && workload.replicas != Some(0)
             && !workload.deleting
-            && workload.progress != Progress::Settled
+            && (workload.progress == Progress::Unready || (workload.progress.is_rolling() && workload.generation > 1))
     });
     wants_pods && group.pods.is_empty()
 }
