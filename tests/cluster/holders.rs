@@ -18,10 +18,7 @@ fn pods_of_any_owner_are_judged_and_never_restarted() {
         &site.run("audit").out,
         &["let Job migrate finish", "the controller of StrimziPodSet kafka", "no controller owns this pod"],
     );
-    assert_has(
-        &site.run("explain db").out,
-        &["StrimziPodSet kafka: ", "pod migrate-x: stale", "Pod bare: ", "through the Kubernetes API"],
-    );
+    assert_has(&site.run("explain db").out, &["StrimziPodSet kafka: ", "pod migrate-x: stale", "Pod bare: "]);
     assert_eq!(site.look("db"), "1, stale Job/migrate, stale Pod/bare, stale StrimziPodSet/kafka");
     let events = expected.map(|line| line.replace("stale", "Stale"));
     eventually("the Events", || events.iter().all(|event| site.cluster.events(&site.ns).contains(event)));

@@ -20,10 +20,7 @@ fn it_returns_when_the_last_draining_pod_is_gone() {
         assert!(!waiting.is_finished());
         site.cluster.patch(&pod, json!({"metadata": {"finalizers": null}})).ok();
         let output = waiting.join().unwrap().ok();
-        assert_has(
-            &output.out,
-            &["through the Kubernetes API", &format!("Clear: no container in namespace {}", site.ns)],
-        );
+        assert_has(&output.out, &["Assumed", &format!("Clear: no container in namespace {}", site.ns)]);
         assert_eq!(output.err, "");
     });
 }
@@ -45,10 +42,16 @@ fn one_remote_key_is_followed_through_every_namespace_that_fetches_it() {
 
     sites[0].rotate("one", "password");
     assert_eq!(look(""), "1, not-synced ExternalSecret/two");
-    sites[1].rotate("two", "password");
+    kubelet::let_time_pass();
+    cluster
+        .patch(&secret(&sites[1].ns, "two"), json!({"data": cluster.get(&secret(&sites[0].ns, "one"))["data"]}))
+        .ok();
     writers.iter().for_each(sync);
     assert_eq!(look(""), "1, stale Pod/app");
     cluster.delete(&pod);
+    assert_eq!(look(""), "2");
+    kubelet::let_time_pass();
+    sites[1].pod("next", "two", None);
     assert_eq!((look(""), look("--since 1h")), ("0".into(), "0".into()));
     pods::next_second();
     assert_eq!(look("--since 0s"), "1, not-synced ExternalSecret/one, not-synced ExternalSecret/two");
@@ -91,7 +94,7 @@ fn a_mirror_in_another_namespace_is_followed_and_one_namespace_is_not_enough() {
     assert_eq!(verdict(&everywhere), "1, lagging-copy Secret/mirror");
     let tree = home.cluster.run(&format!("explain {name} -A")).out;
     assert_has(&tree, &[&format!("Secret {}/mirror", away.ns), "that lags", "Pod app"]);
-    for value in ["first", "value-"] {
+    for value in ["first", &home.cluster.value(&home.ns, &name, "password")] {
         assert!(![&everywhere.out, &tree].iter().any(|text| text.contains(value) || text.contains(&base64(value))));
     }
 }

@@ -18,7 +18,7 @@ use crate::model::resource::object::Object;
 use crate::model::resource::remote_key::Remote;
 use crate::model::resource::secret::Secret;
 use crate::model::staleness::history::History;
-use crate::model::staleness::stamp::Change;
+use crate::model::staleness::stamp::{self, Change};
 
 /// The keys, of Secrets and of ConfigMaps, in which some look has found the old value. Their pods still count once
 /// the value is gone from them.
@@ -238,7 +238,16 @@ impl<'a> Follower<'a, '_> {
         for (cluster, view) in self.credential.clusters.iter().enumerate().filter(|_| !any.is_empty()) {
             for (id, values) in &view.values.secrets {
                 for (name, value) in values.iter().filter(|(_, value)| value.is_found_by(&any)) {
-                    let source = new_values.iter().find(|key| key.value.is_some_and(|new| value.contains(new)));
+                    // Others have a short value by chance, so only a neighbour that changed with it counts.
+                    let is_near = |key: &HeldKey| {
+                        let stored = view.index.namespace(&id.namespace).secret(&id.name).stored;
+                        let changed = stored.and_then(|stored| stamp::last_change(&stored, self.following.now));
+                        key.member.id.namespace == id.namespace && changed.map(Change::time) >= key.changed_by()
+                    };
+                    let is_source = |key: &&HeldKey| {
+                        key.value.is_some_and(|new| value.contains(new) && (new.is_distinctive() || is_near(key)))
+                    };
+                    let source = new_values.iter().find(is_source);
                     found.extend(source.map(|source| ((cluster, id.clone()), name, source.member.id.clone())));
                 }
             }

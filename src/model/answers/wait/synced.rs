@@ -16,6 +16,7 @@ use crate::model::credential::{Credential, Following, HeldKey, Member, Relation}
 use crate::model::findings::fix::Fix;
 use crate::model::findings::generator::with_warning;
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
+use crate::model::staleness::stamp::Change;
 use crate::model::text::some_of;
 
 /// From the weakest to the strongest.
@@ -169,7 +170,11 @@ impl Sync<'_> {
         if member.secret.stored.is_none() {
             return self.not_synced(format!("it has not made Secret {} yet", member.id.name));
         }
-        if writer.awaits_sync() {
+        // ESO writes the Secret before it reports a sync, and the report may be lost.
+        let may_have_synced = writer.synced_at.is_none()
+            && writer.spec_written.is_some()
+            && member.last_change().map(Change::time) >= writer.spec_written;
+        if writer.awaits_sync() && !may_have_synced {
             let when = if writer.synced_at.is_some() {
                 "has not synced since it was last changed"
             } else {
@@ -180,7 +185,8 @@ impl Sync<'_> {
         let is_ours = |origin: &&Origin| origin.writer.id == writer.id;
         let keys: Vec<_> =
             self.credential.keys_of(member).filter(|key| key.origins.iter().any(|origin| is_ours(&origin))).collect();
-        let mut assumption = None;
+        let mut assumption = (may_have_synced && !lacks_old_value(&keys, following))
+            .then(|| format!("it wrote Secret {}, although it reports no sync", member.id.name));
         for key in &keys {
             for origin in key.origins.iter().filter(is_ours) {
                 match self.compare_with_siblings(key, origin) {
