@@ -33,15 +33,16 @@ fn two_replicas_wire_what_an_outage_missed_record_it_once_and_then_write_nothing
     // The API server cannot reach this one, so its patches change nothing and it must keep trying.
     let second = Serve::second(&cluster, &install, "");
     eventually("the failure to be reported", || {
-        cluster
-            .events(&ns)
-            .iter()
-            .filter(|e| e.starts_with("WiringFailed") && !event.starts_with("MissingSearch"))
-            .count()
-            == 4
+        cluster.events(&ns).iter().filter(|e| e.starts_with("WiringFailed")).count() == 4
     });
     let first = Serve::start(&cluster, &install, "");
-    let events = || cluster.events(&ns).into_iter().filter(|e| !e.starts_with("WiringFailed")).collect::<Vec<_>>();
+    let events = || {
+        cluster
+            .events(&ns)
+            .into_iter()
+            .filter(|e| !e.starts_with("WiringFailed") && !e.starts_with("MissingSearch"))
+            .collect::<Vec<_>>()
+    };
     eventually("the backfill", || {
         events().len() >= 5 && first.metric("backfill_pending") + second.metric("backfill_pending") == 0.0
     });
