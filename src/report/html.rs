@@ -164,7 +164,7 @@ fn page(title: &str, body: Markup) -> String {
 fn facts(report: &Report, Origin { generated_at, cluster, context, scope }: &Origin) -> Markup {
     html! {
         dl.facts {
-            div { dt { "Cluster" } dd { (text(if context.is_empty() { cluster } else { context })) } }
+            div { dt { "Cluster" } dd { (text(if context.is_empty() { cluster.clone() } else { format!("{context} ({cluster})") })) } }
             div { dt { "Time" } dd { (whole_second(*generated_at)) } }
             div { dt { "Scope" } dd { (text(scope.place())) } }
             div { dt { "Coverage" } dd { (scope.coverage()) } }
