@@ -145,7 +145,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "Some stale workloads are not being healed. Their Secret's new data may be bad."
+              summary: "Some stale workloads are not being restarted. Their Secret's new data may be bad."
               description: "Run: kubectl get events -A --field-selector reason=HealHalted"
   - name: secretwire's own troubles
     interval: 1m

@@ -42,6 +42,10 @@ rules:
   - apiGroups: [external-secrets.io]
     resources: [externalsecrets]
     verbs: [list, watch]
+  # To tell which ExternalSecrets fetch one credential.
+  - apiGroups: [external-secrets.io]
+    resources: [secretstores, clustersecretstores]
+    verbs: [list, watch]
   # Deployments are always read, as Reloader is one.
   - apiGroups: [apps]
     resources: ["deployments","statefulsets","daemonsets"]
@@ -65,7 +69,7 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [secretwire]
     verbs: [list, watch, update]
-  # The backfill, and healing.
+  # The backfill, delivery and healing.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, patch]
@@ -106,6 +110,13 @@ rules:
     resources: [secrets]
     resourceNames: [secretwire-ca]
     verbs: [update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [secretwire-heal]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -178,6 +189,8 @@ spec:
               value: "on"
             - name: SECRETWIRE_CA_VALIDITY
               value: "8760h"
+            - name: SECRETWIRE_FIELD_MANAGER
+              value: "secretwire"
             - name: SECRETWIRE_INJECT
               value: "on"
             - name: SECRETWIRE_LISTEN
@@ -186,12 +199,20 @@ spec:
               value: "text"
             - name: SECRETWIRE_LOG_LEVEL
               value: "info"
+            - name: SECRETWIRE_MAX_RESTARTS
+              value: "2"
             - name: SECRETWIRE_NAMESPACE
               value: "secretwire"
             - name: SECRETWIRE_OPS_LISTEN
               value: "[::]:8080"
+            - name: SECRETWIRE_RESTARTS
+              value: "reloader"
             - name: SECRETWIRE_SECRETS
               value: "eso"
+            - name: SECRETWIRE_SETTLE
+              value: "10s"
+            - name: SECRETWIRE_SOAK
+              value: "30s"
             - name: SECRETWIRE_VALIDATE
               value: "warn"
             - name: SECRETWIRE_WORKLOADS

@@ -16,6 +16,14 @@ inject: "on"
 # off, warn or deny. The namespace label secretwire.dev/validate overrides it.
 validate: warn
 
+# Who restarts the consumers of managed Secrets: reloader or secretwire. The namespace label secretwire.dev/restarts
+# overrides it. secretwire needs rotationCheck, rbac.write and rbac.secrets.
+restarts: reloader
+# With secretwire, how long a workload's Secrets must have been still before its restart.
+settle: 10s
+# How long the first workload must stay ready on a new value before secretwire restarts the others.
+soak: 30s
+
 # Whose Secrets count as managed: eso, cert-manager, sealed-secrets, vault-secrets-operator, reflector,
 # secrets-store-csi, cloudnative-pg, or all.
 secrets: [eso]
@@ -41,6 +49,7 @@ heal:
   enabled: false
   # How long Reloader is given to go first.
   grace: 5m
+  # These three hold for restarts: secretwire too.
   # Such as "Mon-Fri 22:00-06:00 Europe/Berlin". At any time, when empty.
   windows: []
   maxRestarts: 2

@@ -29,6 +29,13 @@ pub struct Versioned {
 pub struct Position {
     pub resource_version: String,
     r#continue: String,
+    pub managed_fields: crate::model::resource::json::List<Write>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Write {
+    pub time: Option<jiff::Timestamp>,
 }
 
 /// Which objects of a kind to read. An empty field selects all.

@@ -17,8 +17,8 @@ use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
 use crate::model::resource::selector::Selector;
 use crate::model::resource::workload::Workload;
-use crate::model::restart::fleet::Fleet;
 use crate::model::restart::observation::{Failure, Observation, Target};
+use crate::model::restart::run::Run;
 use crate::model::restart::state::{Outcome, PatchResult, Restart};
 
 const POLL: Duration = Duration::from_millis(500);
@@ -33,19 +33,19 @@ pub struct Restarter {
 }
 
 impl Restarter {
-    /// Does what the fleet asks for until all of it has finished, and hands the outcomes of each round to `tell`.
-    pub async fn run(&self, fleet: &mut Fleet, mut tell: impl FnMut(Vec<(Id, Outcome)>)) {
+    /// Does what the run asks for until all of it has finished, and hands the outcomes of each round to `tell`.
+    pub async fn run(&self, run: &mut Run<'_>, mut tell: impl FnMut(Vec<(Id, Outcome)>)) {
         loop {
             let started = Instant::now();
-            let targets = fleet.begin_round(Timestamp::now());
+            let targets = run.begin_round(Timestamp::now());
             for (id, observation) in self.observe(&targets).await {
-                if let Some(restart) = fleet.observed(id, &observation, Timestamp::now())
+                if let Some(restart) = run.observed(&id, &observation, Timestamp::now())
                     && let Observation::Present(observed) = observation
                 {
-                    fleet.patched(id, restart, self.patch(&observed.workload, &restart).await);
+                    run.patched(&id, restart, self.patch(&observed.workload, &restart).await);
                 }
             }
-            let news = fleet.take_news();
+            let news = run.take_news();
             // A workload that has finished leaves a slot to fill at once. A slow API server is asked less often.
             let pause = if news.is_empty() { POLL.max(started.elapsed()) } else { Duration::ZERO };
             tell(news);
@@ -57,34 +57,36 @@ impl Restarter {
     }
 
     /// `targets` must be in order.
-    async fn observe<'a>(&self, targets: &'a [Target]) -> Vec<(&'a Id, Observation)> {
+    pub async fn observe(&self, targets: &[Target]) -> Vec<(Id, Observation)> {
         let by_namespace = targets.chunk_by(|a, b| a.id.namespace == b.id.namespace);
         let batches = by_namespace.flat_map(|all| all.chunks(if all.len() > MAX_READ_SINGLY { all.len() } else { 1 }));
-        let observe_batch = async |batch: &'a [Target]| {
-            let read = match batch {
-                [target] => self.read_one(target).await,
-                _ => self.read_many(batch).await,
-            };
-            let observe = |target: &Target| match &read {
-                Ok(namespace) => {
-                    target.observe(namespace, Timestamp::now()).map_or(Observation::Deleted, Observation::Present)
-                }
-                Err(error) => Observation::Unreadable(failure(error)),
-            };
-            batch.iter().map(|target| (&target.id, observe(target))).collect::<Vec<_>>()
+        let reads = Vec::from_iter(batches.map(|batch| self.observe_batch(batch)));
+        futures::stream::iter(reads).buffered(CONCURRENT_READS).concat().await
+    }
+
+    async fn observe_batch(&self, batch: &[Target]) -> Vec<(Id, Observation)> {
+        let read = match batch {
+            [target] => self.read_one(target).await,
+            _ => self.read_many(batch).await,
         };
-        futures::stream::iter(batches).map(observe_batch).buffered(CONCURRENT_READS).concat().await
+        let observe = |target: &Target| match &read {
+            Ok(namespace) => {
+                target.observe(namespace, Timestamp::now()).map_or(Observation::Deleted, Observation::Present)
+            }
+            Err(error) => Observation::Unreadable(failure(error)),
+        };
+        batch.iter().map(|target| (target.id.clone(), observe(target))).collect()
     }
 
     /// The workload, its pods and its Secrets, in that order, so that nothing is judged against an older Secret.
-    pub async fn read_one(&self, target: &Target) -> api::Result<Namespace> {
+    async fn read_one(&self, target: &Target) -> api::Result<Namespace> {
         let mut found = Namespace::default();
         let Id { kind, namespace, .. } = &target.id;
         let Some((_, json)) = self.api.find(&target.id).await? else { return Ok(found) };
         found.insert(Object::Workload(Arc::new(Workload::decode(*kind, &json, &self.decode_options)?)));
         let labels = Selector::from_json(&json["spec"]["selector"]).to_string();
         self.list_into(&mut found, Query { labels: &labels, ..Query::new(Kind::Pod, namespace) }).await?;
-        for name in &target.secrets() {
+        for name in target.secrets_to_read() {
             self.list_into(&mut found, Query { name, ..Query::new(Kind::Secret, namespace) }).await?;
         }
         Ok(found)
@@ -98,9 +100,15 @@ impl Restarter {
         for kind in kinds.into_iter().chain([Kind::Pod]) {
             self.list_into(&mut found, Query::new(kind, namespace)).await?;
         }
-        let secrets: Vec<_> = targets.iter().flat_map(Target::secrets).collect::<BTreeSet<_>>().into_iter().collect();
-        let name = if let [only] = &secrets[..] { only } else { "" };
-        self.list_into(&mut found, Query { name, ..Query::new(Kind::Secret, namespace) }).await?;
+        let secrets = BTreeSet::from_iter(targets.iter().flat_map(Target::secrets_to_read));
+        let names = if secrets.len() > MAX_READ_SINGLY {
+            vec![""]
+        } else {
+            Vec::from_iter(secrets.into_iter().map(|name| &**name))
+        };
+        for name in names {
+            self.list_into(&mut found, Query { name, ..Query::new(Kind::Secret, namespace) }).await?;
+        }
         Ok(found)
     }
 

@@ -7,6 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use self::rereads::Rereads;
@@ -20,6 +21,7 @@ use crate::model::resource::kind::Kind;
 use crate::model::resource::object::DecodeOptions;
 
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
+const FORBIDDEN_POLL: Duration = Duration::from_mins(10);
 const ABSENT_POLL: Duration = Duration::from_secs(5);
 
 /// What a feed has to tell whoever keeps count.
@@ -29,6 +31,8 @@ pub enum FeedStatus {
     /// The cluster does not serve the kind, so there is nothing to follow.
     NotServed,
     Watching,
+    /// By how much the last event came after its write.
+    Behind(SignedDuration),
     Failed,
     UnreadableObject,
 }
@@ -44,6 +48,8 @@ pub struct Feed {
 struct Decoding {
     options: DecodeOptions,
     rereads: Rereads,
+    /// The time of the latest write that an event has brought.
+    last_write: Timestamp,
 }
 
 impl Feed {
@@ -58,7 +64,8 @@ impl Feed {
     }
 
     async fn follow(&self, decode_options: DecodeOptions) {
-        let mut decoding = Decoding { options: decode_options, rereads: Rereads::default() };
+        let mut decoding =
+            Decoding { options: decode_options, rereads: Rereads::default(), last_write: Timestamp::now() };
         let mut position = None;
         let mut backoff = FIRST_BACKOFF;
         loop {
@@ -98,7 +105,19 @@ impl Feed {
             self.store(item);
         };
         // A page or a list that was read twice could leave an object in `seen` that was deleted in between.
-        let listed = list::views(&self.api.without_retries(), Query::new(self.kind, ""), decode_options, store).await?;
+        let listed = match list::views(&self.api.without_retries(), Query::new(self.kind, ""), decode_options, store)
+            .await
+        {
+            // Stores are then told apart by their names.
+            Err(error) if error.is(403) && self.kind.is_store() => {
+                tracing::info!(kind = %self.kind, "may not list these, so a credential is shared only through one store");
+                self.cache.mark_listed(self.kind, decode_options);
+                (self.on_status)(FeedStatus::NotServed);
+                tokio::time::sleep(FORBIDDEN_POLL).await;
+                return Ok(None);
+            }
+            listed => listed?,
+        };
         let gone = self.cache.read().ids_where(self.kind, |id| !seen.contains(&hasher.hash_one(id)));
         for id in &gone {
             self.remove(id);
@@ -122,6 +141,7 @@ impl Feed {
     async fn watch(&self, position: &mut Listed, decoding: &mut Decoding, backoff: &mut Duration) -> Result<()> {
         let mut request = WatchRequest::open(&self.api, position).await?;
         (self.on_status)(FeedStatus::Watching);
+        (self.on_status)(FeedStatus::Behind(SignedDuration::ZERO));
         loop {
             let event = tokio::select! {
                 event = request.next(position) => event?,
@@ -131,6 +151,11 @@ impl Feed {
                 }
             };
             let Some(event) = event else { break };
+            // A write that changes no manager's fields has no time of its own, and shows an older one.
+            if let Some(written) = request.written.filter(|&time| time > decoding.last_write) {
+                decoding.last_write = written;
+                (self.on_status)(FeedStatus::Behind(Timestamp::now().duration_since(written)));
+            }
             self.apply(event, &decoding.options);
             *backoff = FIRST_BACKOFF;
         }

@@ -1,9 +1,10 @@
 //! `secretwire restart`
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use jiff::Timestamp;
 
 use super::watched::{Watched, settle};
@@ -14,18 +15,22 @@ use crate::flags::consent::Consent;
 use crate::flags::coverage::Coverage;
 use crate::flags::pacing::Pacing;
 use crate::flags::resource::Resource;
+use crate::flags::secret_query::repeated;
 use crate::flags::values::parse_duration;
 use crate::model::answers::audit::{AuditResult, left_out};
 use crate::model::answers::leftovers::{Leftovers, RestartScope};
 use crate::model::answers::scope::Scope;
+use crate::model::credential::Credential;
+use crate::model::credential::secrets::SecretQuery;
 use crate::model::index::Index;
 use crate::model::policy::Policy;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::workload::Workload;
-use crate::model::restart::fleet::Fleet;
-use crate::model::restart::selection;
+use crate::model::restart::run::{Limits, Run};
+use crate::model::restart::selection::{self, Criteria};
 use crate::model::staleness::Freshness;
 use crate::model::text::count;
 use crate::report::leftovers::{RolloutLog, interrupted, unfinished};
@@ -38,6 +43,15 @@ pub struct Args {
     /// Only these workloads, as in deployment/api [default: every stale one]
     #[arg(value_name = "KIND/NAME", value_parser = workload, conflicts_with_all = ["all_namespaces", "selector"])]
     workloads_by_name: Vec<Resource>,
+    /// Only for the keys that ExternalSecrets fill from this key of their provider
+    #[arg(long, value_name = "KEY", value_parser = NonEmptyStringValueParser::new())]
+    remote_key: Option<String>,
+    /// With --remote-key, only those that fetch it from the SecretStore or ClusterSecretStore of this name
+    #[arg(long, value_name = "NAME", requires = "remote_key")]
+    store: Option<String>,
+    /// Go on although a workload fails on the new value, and restart a named workload that opts out
+    #[arg(long)]
+    force: bool,
     /// Also restart the workloads that are only possibly stale
     #[arg(long)]
     possibly_stale: bool,
@@ -77,9 +91,13 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         }
     }
     let threshold = if args.possibly_stale { Freshness::PossiblyStale } else { Freshness::Stale };
-    let request = RestartRequest { session, named, policy, threshold, pacing: args.pacing };
+    let criteria = Criteria { threshold, credential: None, overrules_opt_outs: args.force && !named.is_empty() };
+    let query = args.remote_key.map(|key| SecretQuery::RemoteKey { key, store: args.store });
+    let mut request =
+        RestartRequest { session, named, policy, criteria, query, force: args.force, pacing: args.pacing };
 
     let snapshot = request.read().await?;
+    request.criteria.credential = request.credential(&snapshot)?;
     if let Some(id) = request.named.iter().find(|id| snapshot.index.get(id).is_none()) {
         bail!("there is no {id} that you may list");
     }
@@ -88,8 +106,9 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let restartable = restarts.stale.iter().filter(|workload| workload.reason_to_leave.is_none());
     let targets: Vec<_> = restartable.map(|workload| workload.target.clone()).collect();
     let planned: Vec<_> = targets.iter().map(|target| target.id.clone()).collect();
-    let mut fleet = Fleet::to_restart(targets, request.pacing.limits(args.timeout));
-    restarts.left_unready = fleet.adopt_unready_restarts(&snapshot.index, now).iter().cloned().collect();
+    let limits = Limits { passes_halts: args.force, ..request.pacing.limits(args.timeout) };
+    let mut run = Run::to_restart(&snapshot.index, targets, limits, now);
+    restarts.left_unready = run.left_unready().iter().filter(|_| !args.force).cloned().collect();
     // Who holds old data that no restart of ours will take from it.
     let mut beyond_plan = request.leftovers(&snapshot, &[], &snapshot.index);
     beyond_plan.blockers.retain(|blocker| !planned.contains(&blocker.id));
@@ -118,7 +137,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
             restarts.log.outcomes.extend(news);
             show(&restarts);
         };
-        restarter.run(&mut fleet, tell).await;
+        restarter.run(&mut run, tell).await;
         let cluster = Watched::new(&request.session, request.scope());
         let look = |later: &Snapshot| request.leftovers(later, &planned, &snapshot.index);
         let waiting = |leftovers: &Leftovers| {
@@ -129,18 +148,19 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         let settled = settle(cluster, args.timeout, look, Leftovers::is_final, waiting).await;
         settled.context("cannot check who still holds old data")
     };
-    let leftovers = tokio::select! {
+    let mut leftovers = tokio::select! {
         leftovers = restart_and_settle => leftovers?,
         Ok(()) = tokio::signal::ctrl_c() => {
             let command = request.command(&format!("{}{}", request.policy.flags, request.session.connection));
-            let left = fleet.left().into_iter().chain(last_seen.holders());
+            let left = run.left().into_iter().chain(last_seen.holders());
             return Ok(report(&restarts).with_exit(interrupted(left, &[command])));
         }
     };
-    let left: BTreeSet<_> = fleet.left().into_iter().chain(leftovers.holders()).collect();
+    leftovers.note_undone(&restarts.log.outcomes);
+    let left: BTreeSet<_> = run.left().into_iter().chain(leftovers.holders()).collect();
     let fresh = planned.iter().filter(|id| !left.contains(id)).count();
     restarts.ending = Some(RestartEnding { fresh: (!planned.is_empty()).then_some(fresh), leftovers });
-    let status = if restarts.is_whole() { Status::Success } else { unfinished(fleet.has_failed_requests()) };
+    let status = if restarts.is_whole() { Status::Success } else { unfinished(run.has_failed_requests()) };
     Ok(report(&restarts).with_exit(status))
 }
 
@@ -150,7 +170,9 @@ struct RestartRequest {
     /// With none, every workload that the session selects.
     named: BTreeSet<Id>,
     policy: Policy,
-    threshold: Freshness,
+    criteria: Criteria,
+    query: Option<SecretQuery>,
+    force: bool,
     pacing: Pacing,
 }
 
@@ -171,6 +193,14 @@ impl RestartRequest {
         Ok(snapshot)
     }
 
+    /// The keys that hold what `--remote-key` names.
+    fn credential(&self, snapshot: &Snapshot) -> Result<Option<BTreeMap<Id, KeysRead>>> {
+        let Some(query) = &self.query else { return Ok(None) };
+        let keys = Credential::keys_by_secret(self.session.view(snapshot), query, Timestamp::now());
+        ensure!(!keys.is_empty(), "there is no {query} in {}", self.session.namespace);
+        Ok(Some(keys))
+    }
+
     fn objects<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Object> {
         let selected = snapshot.objects();
         selected.filter(|object| self.named.is_empty() || self.named.contains(object.id()))
@@ -184,7 +214,7 @@ impl RestartRequest {
     }
 
     fn leftovers(&self, snapshot: &Snapshot, planned: &[Id], before: &Index) -> Leftovers {
-        let scope = RestartScope { threshold: self.threshold, planned, before };
+        let scope = RestartScope { criteria: &self.criteria, planned, before };
         Leftovers::of_restart(&snapshot.index, self.objects(snapshot), &scope, Timestamp::now())
     }
 
@@ -210,14 +240,17 @@ impl RestartRequest {
         };
         let restarts = Restarts {
             place: scope.place(),
-            coverage: scope.coverage(),
+            coverage: self
+                .query
+                .as_ref()
+                .map_or(scope.coverage(), |query| format!("{} {}", scope.coverage(), repeated(query))),
             wider_command: session.wider_coverage(policy).map(|flags| self.command(&flags)),
             choice,
-            threshold: self.threshold,
+            threshold: self.criteria.threshold,
             dry_run,
-            stale: selection::stale_workloads(&snapshot.index, self.workloads(snapshot), self.threshold, now),
+            stale: selection::stale_workloads(&snapshot.index, self.workloads(snapshot), &self.criteria, now),
             not_ours: Vec::new(),
-            left_out: if self.threshold == Freshness::Stale { counts.possibly_stale } else { 0 },
+            left_out: if self.criteria.threshold == Freshness::Stale { counts.possibly_stale } else { 0 },
             left_unready: Vec::new(),
             log: RolloutLog::default(),
             ending: None,
@@ -227,9 +260,11 @@ impl RestartRequest {
 
     /// The same request as a command, with these flags for coverage and connection.
     fn command(&self, flags: &str) -> String {
-        let threshold = if self.threshold == Freshness::Stale { "" } else { " --possibly-stale" };
+        let threshold = if self.criteria.threshold == Freshness::Stale { "" } else { " --possibly-stale" };
         let (names, selection) = (as_arguments(&self.named), self.session.selection());
-        format!("secretwire restart{names} {selection}{flags}{threshold}{}", self.pacing.repeated())
+        let query = self.query.as_ref().map(|query| format!(" {}", repeated(query))).unwrap_or_default();
+        let force = if self.force { " --force" } else { "" };
+        format!("secretwire restart{names}{query} {selection}{flags}{threshold}{force}{}", self.pacing.repeated())
     }
 }
 

@@ -35,8 +35,8 @@ use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::restart::consumers::{self, NoRollout};
-use crate::model::restart::fleet::Fleet;
 use crate::model::restart::rotation::RotationResult;
+use crate::model::restart::run::Run;
 
 use crate::report::leftovers::{interrupted, names, unfinished};
 use crate::report::rotate::{RotationEnding, RotationReport};
@@ -123,8 +123,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     take_up_new_match(&session.api, &rotation.results, &mut snapshot.index).await;
     let index = &snapshot.index;
     let followed = consumers::after_rotation(consumers::plan(&planned, index, now).followed, &rotation.results, index);
-    let mut fleet = Fleet::to_follow(followed, pacing.limits(args.timeout), Timestamp::now());
-    fleet.adopt_unready_restarts(index, now);
+    let mut run = Run::to_follow(index, followed, pacing.limits(args.timeout), Timestamp::now());
     let restarter = pacing.restarter(session.api.clone(), index.reloader.decode_options.clone());
     let mut holders: Vec<_> = beyond_reach(&rotation).cloned().collect();
     let follow_and_settle = async {
@@ -132,7 +131,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
             rotation.log.outcomes.extend(news);
             show(&rotation);
         };
-        restarter.run(&mut fleet, tell).await;
+        restarter.run(&mut run, tell).await;
         let waiting = |leftovers: &Leftovers| {
             holders = leftovers.holders().cloned().collect();
             rotation.log.note_wait(leftovers);
@@ -150,17 +149,18 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         let settled = settle(cluster, args.timeout, look, is_final, waiting).await;
         settled.with_context(|| format!("cannot check who still holds old data; run {wait_command}"))
     };
-    let leftovers = tokio::select! {
+    let mut leftovers = tokio::select! {
         leftovers = follow_and_settle => leftovers?,
         _ = interrupts.recv() => {
-            let mut commands = restart_commands(&fleet.left(), &format!("{}{}", index.policy.flags, pacing.repeated()));
+            let mut commands = restart_commands(&run.left(), &format!("{}{}", index.policy.flags, pacing.repeated()));
             commands.push(wait_command);
-            let left = fleet.left().into_iter().chain(&holders).chain(not_rotated(&rotation));
+            let left = run.left().into_iter().chain(&holders).chain(not_rotated(&rotation));
             return Ok(report(&rotation).with_exit(interrupted(left, &commands)));
         }
     };
 
-    let left = fleet.left().into_iter().chain(leftovers.holders()).chain(not_rotated(&rotation));
+    leftovers.note_undone(&rotation.log.outcomes);
+    let left = run.left().into_iter().chain(leftovers.holders()).chain(not_rotated(&rotation));
     let ending = RotationEnding { left: left.cloned().collect::<BTreeSet<_>>(), leftovers };
     rotation.ending = Some(ending.clone());
     if ending.is_clear() {
@@ -169,7 +169,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let left = if ending.left.is_empty() { "what could not be judged".to_owned() } else { names(&ending.left) };
     let message = format!("not shown to be fresh: {left}. To see when that changes, run: {wait_command}");
     let has_failed = rotation.results.iter().any(|(_, results)| matches!(results, RotationResult::Failed(_)));
-    Ok(report(&rotation).with_exit(unfinished(has_failed || fleet.has_failed_requests()).because(message)))
+    Ok(report(&rotation).with_exit(unfinished(has_failed || run.has_failed_requests()).because(message)))
 }
 
 /// The webhook may add `match` in the very write that rotates, and Reloader acts on that. If this read fails, a consumer

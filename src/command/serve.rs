@@ -18,7 +18,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 pub use self::flags::Args;
-use self::flags::{Healing, LogFormat};
+use self::flags::LogFormat;
 use crate::cluster::access_review;
 use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
@@ -26,14 +26,13 @@ use crate::cluster::watch::Feed;
 use crate::flags::connection;
 use crate::flags::values::Switch;
 use crate::model::admission::OFF_WITHOUT_SECRETS;
-use crate::model::policy::{Policy, Visibility};
+use crate::model::policy::{Policy, Restarts, Visibility};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::producer::{Producer, Producers};
-use crate::model::restart::healing::HealPolicy;
-use crate::serve::background::heal::Healer;
 use crate::serve::background::queue::Queue;
 use crate::serve::background::reconciler::Reconciler;
 use crate::serve::background::reports::Reporter;
+use crate::serve::background::restarts::RestartLoop;
 use crate::serve::background::worker::Worker;
 use crate::serve::listeners::listen::Server;
 use crate::serve::listeners::ops::Ops;
@@ -56,13 +55,18 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let pod_namespace = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|name| name.trim().to_owned());
     let namespace = args.namespace.or_else(pod_namespace).unwrap_or_else(|| "secretwire".to_owned());
     let rotation_check = args.rotation_check == Switch::On;
-    ensure!(rotation_check || !args.healing.heal, "--heal needs --rotation-check on");
-    let policy = Arc::new(Policy { rotation_check, ..args.coverage.policy(&namespace, args.inject, args.validate)? });
+    ensure!(rotation_check || !args.restarting.heal, "--heal needs --rotation-check on");
+    let pace = args.restarting.pace([args.backfill, args.read_secrets, args.rotation_check]);
+    let policy = args.coverage.policy(&namespace, args.inject, args.validate)?;
+    let policy = Arc::new(Policy { rotation_check, pace: Some(pace.clone()), ..policy });
+    if let (Some(Restarts::Secretwire), Some(lack)) = (policy.restarts, pace.lacks) {
+        tracing::warn!("--restarts secretwire needs {lack}, so Reloader's wiring stays");
+    }
     let metrics = Arc::new(Metrics::new());
     let cache = Arc::new(match args.read_secrets {
         Switch::On => Cache::new(policy.clone(), watched_kinds(&policy)),
         Switch::Off => {
-            ensure!(!args.healing.heal, "--heal needs --read-secrets on, as a Secret tells when its data changed");
+            ensure!(!args.restarting.heal, "--heal needs --read-secrets on, as a Secret tells when its data changed");
             cache_without_secrets(&policy)?
         }
     });
@@ -92,18 +96,18 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     tasks.spawn(access_review::follow(api.clone(), cache.clone()));
     let queue = Arc::new(Queue::default());
     let reconciler = Reconciler::new(cache.clone(), queue.clone(), metrics.clone(), args.backfill == Switch::On);
-    if let Healing { heal: true, heal_grace, heal_window: windows, pacing } = args.healing {
-        let healer = Healer {
-            restarter: pacing.restarter(api.clone(), Default::default()),
-            policy: HealPolicy { grace: heal_grace.try_into()?, cap: pacing.cap(), windows },
+    if pace.heal_grace.is_some() || pace.lacks.is_none() {
+        let restarts = RestartLoop {
+            restarter: args.restarting.pacing.restarter(api.clone(), Default::default()),
+            pace,
             cache: cache.clone(),
             queue: queue.clone(),
             metrics: metrics.clone(),
-            stale: reconciler.stale.subscribe(),
+            behind: reconciler.behind.subscribe(),
             namespace,
             identity: format!("{}-{:08x}", std::env::var("HOSTNAME").unwrap_or("secretwire".into()), fastrand::u32(..)),
         };
-        tasks.spawn(healer.run());
+        tasks.spawn(restarts.run());
     }
     tasks.spawn(reconciler.run());
     if args.reports == Switch::On {
@@ -153,18 +157,24 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 fn watched_kinds(policy: &Policy) -> Vec<Kind> {
     let mut kinds = vec![Kind::Namespace, Kind::Secret, Kind::Deployment];
     kinds.extend(policy.producers.covers_eso().then_some(Kind::ExternalSecret));
-    kinds.extend(policy.rotation_check.then_some(Kind::Pod));
+    if policy.rotation_check {
+        kinds.push(Kind::Pod);
+        kinds.extend(
+            [Kind::SecretStore, Kind::ClusterSecretStore].into_iter().filter(|_| policy.producers.covers_eso()),
+        );
+    }
     kinds.extend(&policy.workloads);
     kinds
 }
 
-/// Pods are left out too, as they are judged against their Secrets.
+/// Pods and stores are left out too, as they are judged against their Secrets.
 fn cache_without_secrets(policy: &Arc<Policy>) -> Result<Cache> {
     ensure!(
         policy.producers == Producers::from_iter([Producer::Eso]),
         "--read-secrets off needs --secrets eso, as only ExternalSecrets then tell which Secrets are managed"
     );
-    let kinds = watched_kinds(policy).into_iter().filter(|kind| !matches!(kind, Kind::Secret | Kind::Pod));
+    let kinds =
+        watched_kinds(policy).into_iter().filter(|kind| !matches!(kind, Kind::Secret | Kind::Pod) && !kind.is_store());
     let cache = Cache::new(policy.clone(), kinds);
     cache.update(|index| {
         index.visibility = Visibility { secrets: false, pods: false, ..index.visibility };

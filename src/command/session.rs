@@ -12,7 +12,7 @@ use crate::cluster::installation::{self, Installed};
 use crate::cluster::snapshot::{Snapshot, SnapshotScope};
 use crate::flags::cluster::{ClusterFlags, Selection, SeveralClusters};
 use crate::flags::coverage::Coverage;
-use crate::flags::inherited::{GivenCoverage, mode_of_container};
+use crate::flags::inherited::{GivenCoverage, mode_of_container, pace_of_container};
 use crate::model::answers::scope::Scope;
 use crate::model::credential::ClusterView;
 use crate::model::policy::{Inject, Policy, Validate};
@@ -98,7 +98,8 @@ impl Session {
         // The user's flags may stand in for one that this release cannot read.
         if let (Ok(coverage), true) = (its_own.parse(), is_in_service) {
             let inject = mode_of_container(&container, "inject", "SECRETWIRE_INJECT").unwrap_or(Inject::On);
-            policy.webhook = Some(Arc::new(coverage.policy(&namespace, inject, Validate::Warn)?));
+            let pace = pace_of_container(&container);
+            policy.webhook = Some(Arc::new(Policy { pace, ..coverage.policy(&namespace, inject, Validate::Warn)? }));
         }
         let doubt = (policy.webhook.is_some() && !has_ready_pod).then(|| {
             format!("whether the webhook annotates each write: secretwire has no ready pod in namespace {namespace}")

@@ -15,7 +15,7 @@ use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::consent::Consent;
 use crate::flags::coverage::Coverage;
 use crate::flags::values::parse_duration;
-use crate::model::admission::Stage;
+use crate::model::admission::{PROBE_DELIVERS, Stage};
 use crate::model::policy::Inject;
 use crate::report::terminal::Printer;
 use crate::report::verify::{CanaryResult, Conclusion, Probe, ProbeResult, Verify};
@@ -61,11 +61,14 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
             verify.not_injected.push(key.to_owned());
             show(&verify);
         };
-        let result = canary::run(&session, &snapshot, args.timeout, &mut note_not_injected).await?;
+        let delivers = probes
+            .iter()
+            .any(|(_, probe)| matches!(&probe.result, ProbeResult::Called(modes) if modes.contains(PROBE_DELIVERS)));
+        let result = canary::run(&session, &snapshot, args.timeout, delivers, &mut note_not_injected).await?;
         verify.canary = Some(result);
     }
     let canary_passed = match verify.canary {
-        None | Some(CanaryResult::DryRun | CanaryResult::OnlyReloaderReacted) => true,
+        None | Some(CanaryResult::DryRun | CanaryResult::OnlyReloaderReacted | CanaryResult::SeenForDelivery) => true,
         Some(CanaryResult::SomethingElseReacted | CanaryResult::NothingReacted { .. }) => false,
     };
     let passed = canary_passed && verify.conclusion == Some(Conclusion::Called);

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use crate::model::policy::{Inject, Policy, Validate};
+use crate::model::policy::{Inject, Policy, Restarts, Validate};
 use crate::model::reloader::Declared;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, is_valid_key};
 use crate::model::resource::id::Id;
@@ -52,6 +52,9 @@ pub struct Coverage {
     /// Cover only the namespaces that match this label selector
     #[arg(long, env = "SECRETWIRE_NAMESPACE_SELECTOR", value_name = "SELECTOR")]
     namespace_selector: Option<Selector>,
+    /// Who restarts the consumers of managed Secrets; the namespace label secretwire.dev/restarts overrides it [default: reloader]
+    #[arg(long, env = "SECRETWIRE_RESTARTS", value_name = "WHO")]
+    restarts: Option<Restarts>,
     #[command(flatten)]
     reloader: ReloaderFlags,
 }
@@ -146,6 +149,8 @@ impl Coverage {
             namespace_selector: self.namespace_selector.unwrap_or_default(),
             inject,
             validate,
+            restarts: self.restarts,
+            pace: None,
             rotation_check: true,
             webhook: None,
             flags,

@@ -8,6 +8,9 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, ValueEnum}
 use serde_json::Value;
 
 use super::coverage::Coverage;
+use super::pacing::ServePacing;
+use super::values::Switch;
+use crate::model::restart::pace::Pace;
 
 /// The value of each coverage flag that was given, by the flag's long name.
 #[derive(Clone, Default)]
@@ -67,6 +70,30 @@ fn setting(container: &Value, flag: &Arg) -> Option<String> {
 pub fn mode_of_container<T: ValueEnum>(container: &Value, long: &'static str, variable: &'static str) -> Option<T> {
     let flag = Arg::new(long).long(long).env(variable).action(ArgAction::Set);
     T::from_str(&setting(container, &flag)?, true).ok()
+}
+
+/// How the installed `serve` restarts workloads. `None` where this release cannot read its flags.
+pub fn pace_of_container(container: &Value) -> Option<Pace> {
+    let mut command =
+        ServePacing::augment_args(Command::new("secretwire").no_binary_name(true).disable_help_flag(true));
+    command.build();
+    let mut words = Vec::new();
+    for flag in command.get_arguments() {
+        match (flag.get_long()?, setting(container, flag)) {
+            (long, Some(value)) if flag.get_action().takes_values() => words.push(format!("--{long}={value}")),
+            (long, Some(value)) if value == "true" => words.push(format!("--{long}")),
+            _ => {}
+        }
+    }
+    // Our own variables say nothing of the installation.
+    let matches = command.mut_args(|flag| flag.env(None)).try_get_matches_from(words).ok()?;
+    let switches = [
+        ("backfill", "SECRETWIRE_BACKFILL"),
+        ("read-secrets", "SECRETWIRE_READ_SECRETS"),
+        ("rotation-check", "SECRETWIRE_ROTATION_CHECK"),
+    ];
+    let switches = switches.map(|(long, variable)| mode_of_container(container, long, variable).unwrap_or(Switch::On));
+    Some(ServePacing::from_arg_matches(&matches).ok()?.pace(switches))
 }
 
 fn first_line(error: &clap::Error) -> String {

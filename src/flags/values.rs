@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 use jiff::Timestamp;
 
-use crate::model::policy::{Inject, Validate};
+use crate::model::policy::{Inject, Restarts, Validate};
 use crate::model::resource::producer::Producer;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -22,6 +22,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 impl ValueEnum for Inject {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.name().into())
+    }
+}
+
+impl ValueEnum for Restarts {
     fn value_variants<'a>() -> &'a [Self] {
         Self::ALL
     }

@@ -59,6 +59,9 @@ impl Stage {
     }
 }
 
+/// How the answer to a probe says that delivery is at work.
+pub const PROBE_DELIVERS: &str = ", restarts secretwire";
+
 /// One create or update.
 pub struct Review<'a> {
     pub stage: Stage,
@@ -140,7 +143,13 @@ fn mutating_call_validates(object: &Object, plan: Option<&Plan>, around: &Surrou
 }
 
 fn answer_probe(stage: Stage, around: &Surroundings) -> Vec<String> {
-    let modes = format!("inject {}, validate {}", around.inject_mode().name(), around.validate_mode().name());
+    let mut modes = format!("inject {}, validate {}", around.inject_mode().name(), around.validate_mode().name());
+    let cx = around.context();
+    match cx.obstacle_to_delivery() {
+        _ if !cx.asks_for_delivery() => {}
+        Some(lack) => modes += &format!(", restarts reloader, as delivery needs {lack}"),
+        None => modes += PROBE_DELIVERS,
+    }
     let mut warnings = vec![stage.probe_answer() + &modes];
     if stage == Stage::Mutate && around.validating_call == ValidatingCall::Skipped {
         warnings.push(format!("{}{modes}, within the mutating call", Stage::Validate.probe_answer()));

@@ -6,7 +6,7 @@
 //! feeds    which remote value an ExternalSecret puts into which key ─> origin  the same, comparable across namespaces
 //! values   what a command has read of Secrets ─> search  finding one value inside another
 //! follow   all of these together: the members of one credential, in any number of clusters
-//! failures the credentials whose new value has broken a workload
+//! share    the same without values, for one key at a time ─> failures  the credentials whose new value has broken a workload
 //! ```
 
 pub mod failures;
@@ -15,6 +15,7 @@ mod follow;
 pub mod origin;
 pub mod search;
 pub mod secrets;
+pub mod share;
 pub mod values;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -30,6 +30,8 @@ pub enum Outcome {
     ReloaderRestarts,
     /// Reloader changes its pod template at once, and the rollout begins when Reloader ends its pause.
     ReloaderRestartsAfterPause,
+    /// By delivery, and only for the keys that it reads.
+    SecretwireRestarts,
     /// It is paired, and no Reloader was found among the Deployments that may be listed.
     RestartsIfReloaderRuns,
     /// It is paired, and keeps its pods all the same.
@@ -64,6 +66,7 @@ impl Effect {
         let pairing = wiring::pairing_afterwards(workload, annotations, secret, cx);
         let outcome = match pairing {
             Pairing::Restarts(_) => outcome_when_paired(workload, secret, cx),
+            Pairing::Delivered => outcome_of_delivery(workload, secret, cx),
             Pairing::OptedOut(_) | Pairing::Unpaired(_) => Outcome::NotPaired,
             Pairing::Unknown(_) => Outcome::Unknown,
         };
@@ -73,6 +76,7 @@ impl Effect {
     pub fn restarts(&self) -> bool {
         match self.outcome {
             Outcome::ReloaderRestarts | Outcome::ReloaderRestartsAfterPause | Outcome::RestartsIfReloaderRuns => true,
+            Outcome::SecretwireRestarts => true,
             Outcome::KeepsPods(_) | Outcome::NotPaired | Outcome::Unknown => false,
         }
     }
@@ -95,6 +99,15 @@ fn outcome_when_paired(workload: &Workload, secret: &SecretWithWriters, cx: &Con
     }
 }
 
+fn outcome_of_delivery(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> Outcome {
+    match workload.blocked(cx.now) {
+        _ if secret.is_immutable() => Outcome::KeepsPods(KeptBy::ImmutableSecret),
+        _ if workload.deleting => Outcome::KeepsPods(KeptBy::Deletion),
+        Some(blocked) if !blocked.ends_by_itself => Outcome::KeepsPods(KeptBy::Blocked(blocked)),
+        _ => Outcome::SecretwireRestarts,
+    }
+}
+
 /// What in the workload's own spec keeps its pods when Reloader changes its pod template.
 pub fn kept_by_own_rollout(workload: &Workload, now: Timestamp) -> Option<KeptBy> {
     match workload.blocked(now) {
@@ -111,7 +124,7 @@ pub fn opt_out(workload: &Workload, secret: &SecretWithWriters, cx: &Context) ->
             OptOut::Workload(Annotation::ReloadsFiles) | OptOut::PodTemplate(Annotation::ReloadsFiles),
         ) => None,
         Pairing::OptedOut(opt_out) => Some(opt_out),
-        Pairing::Restarts(_) | Pairing::Unpaired(_) | Pairing::Unknown(_) => None,
+        Pairing::Restarts(_) | Pairing::Delivered | Pairing::Unpaired(_) | Pairing::Unknown(_) => None,
     };
     let on_secret = secret.annotations();
     by_pairing
@@ -126,7 +139,7 @@ impl fmt::Display for KeptBy {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::ImmutableSecret => {
-                f.write_str("the Secret is immutable, and Reloader does not react when it is made again")
+                f.write_str("the Secret is immutable, and nothing restarts it when that is made again")
             }
             Self::Deletion => f.write_str("it is being deleted"),
             Self::Blocked(blocked) => blocked.fmt(f),

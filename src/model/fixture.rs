@@ -146,6 +146,8 @@ pub fn policy() -> Policy {
         namespace_selector: Default::default(),
         inject: Inject::On,
         validate: Validate::Warn,
+        restarts: None,
+        pace: None,
         rotation_check: true,
         webhook: None,
         flags: String::new(),

@@ -1,4 +1,4 @@
-//! The one answer to "does Reloader restart this workload when this Secret rotates?". Admission and every command ask
+//! The one answer to "does Reloader, or else delivery, restart this workload when this Secret rotates?". Admission and every command ask
 //! it here, about the annotations as they are or as they would be after some change.
 
 mod obstacle;
@@ -7,8 +7,9 @@ pub mod restart_loop;
 
 pub use self::obstacle::{Obstacle, misread_value, obstacle, obstacle_to_others};
 pub use self::opt_out::{OptOut, excluded_by, rereads_files, secret_opt_out, workload_opt_out};
-use crate::model::pairing::restart_loop::would_loop;
-use crate::model::policy::Context;
+use crate::model::effect::no_reloader;
+use crate::model::pairing::restart_loop::{looping_keys, would_loop};
+use crate::model::policy::{Context, ReloaderSearch};
 use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, Rule, Trigger, WatchedType};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, Annotations, looks_true};
 use crate::model::resource::secret::SecretWithWriters;
@@ -18,6 +19,8 @@ use crate::model::resource::workload::Workload;
 pub enum Pairing {
     /// Reloader restarts it by this rule. That holds whatever else the annotations seem to say.
     Restarts(Rule),
+    /// `serve` restarts it, and Reloader does not.
+    Delivered,
     OptedOut(OptOut),
     Unpaired(Gap),
     /// The workload has `search`, and we cannot tell whether the Secret has `match`.
@@ -54,7 +57,7 @@ impl Pairing {
     /// As reports in JSON have it.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Restarts(_) => "paired",
+            Self::Restarts(_) | Self::Delivered => "paired",
             Self::OptedOut(_) => "opted-out",
             Self::Unpaired(_) => "unpaired",
             Self::Unknown(_) => "unknown",
@@ -62,7 +65,7 @@ impl Pairing {
     }
 
     pub fn restarts(self) -> bool {
-        matches!(self, Self::Restarts(_))
+        matches!(self, Self::Restarts(_) | Self::Delivered)
     }
 }
 
@@ -83,7 +86,10 @@ impl<'a> Pair<'a> {
     }
 
     /// With `match` on the Secret, unless it opts out or would loop. What else is then missing is the workload's to mend.
-    pub fn given_match(mut self) -> Self {
+    pub fn given_match(mut self, cx: &Context) -> Self {
+        if cx.delivers_secret(self.secret) {
+            return self;
+        }
         if would_loop(self.secret) {
             self.on_secret.put(Annotation::Match, self.secret.own_annotations().get(Annotation::Match));
         } else if secret_opt_out(&self.on_secret).is_none() {
@@ -93,6 +99,38 @@ impl<'a> Pair<'a> {
     }
 
     pub fn pairing(&self, cx: &Context) -> Pairing {
+        if !cx.delivers_secret(self.secret) {
+            return self.by_reloader(cx);
+        }
+        // Our `match` comes off in the write that rotates, at the latest.
+        let pair = Self { on_secret: self.on_secret.without_ours(Annotation::Match), ..self.clone() };
+        let is_reloader_gone = || {
+            cx.visibility.reloader == ReloaderSearch::Complete
+                && no_reloader::why(self.workload, self.secret, cx).is_some()
+        };
+        match pair.by_reloader(cx) {
+            kept @ Pairing::OptedOut(_) => kept,
+            kept @ Pairing::Restarts(_) if !is_reloader_gone() => kept,
+            _ if self.suits_delivery(cx) => Pairing::Delivered,
+            Pairing::Unpaired(_) if self.reads_looping_key() => Pairing::Unpaired(Gap::UnstableData),
+            kept => kept,
+        }
+    }
+
+    /// Whether `serve` could tell when it needs a restart, and could make one.
+    pub fn suits_delivery(&self, cx: &Context) -> bool {
+        cx.of_serve().is_some_and(|serve| serve.policy.covers(self.workload))
+            && self.workload.consumes(&self.secret.name)
+            && rereads_files(self.workload, &self.secret.name).is_none()
+            && !self.reads_looping_key()
+    }
+
+    fn reads_looping_key(&self) -> bool {
+        let Some(reference) = self.workload.reference(&self.secret.name) else { return false };
+        looping_keys(self.secret).iter().any(|key| key.as_deref().is_none_or(|key| reference.keys.includes(key)))
+    }
+
+    fn by_reloader(&self, cx: &Context) -> Pairing {
         if let Some(opt_out) = self.refusal_that_reloader_heeds(cx) {
             return Pairing::OptedOut(opt_out);
         }
@@ -201,9 +239,9 @@ impl<'a> Pair<'a> {
     }
 }
 
-/// Whether rotations of this Secret should restart its consumers: it is managed, and does not opt out.
+/// Whether rotations of this Secret should restart its consumers through Reloader: it is managed, and does not opt out.
 pub fn wants_restarts(secret: &SecretWithWriters, cx: &Context) -> bool {
-    cx.is_managed(secret) && secret_opt_out(&secret.annotations()).is_none()
+    cx.is_managed(secret) && secret_opt_out(&secret.annotations()).is_none() && !cx.delivers_secret(secret)
 }
 
 #[cfg(test)]

@@ -11,9 +11,11 @@ use crate::model::resource::producer::Producers;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::selector::{Labels, Selector};
 use crate::model::resource::workload::Workload;
+use crate::model::restart::pace::Pace;
 
 pub const INJECT_LABEL: &str = "secretwire.dev/inject";
 pub const VALIDATE_LABEL: &str = "secretwire.dev/validate";
+pub const RESTARTS_LABEL: &str = "secretwire.dev/restarts";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Inject {
@@ -26,6 +28,29 @@ pub enum Validate {
     Off,
     Warn,
     Deny,
+}
+
+/// Who restarts the consumers of managed Secrets.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Restarts {
+    Reloader,
+    Secretwire,
+}
+
+impl Restarts {
+    pub const ALL: &[Self] = &[Self::Reloader, Self::Secretwire];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reloader => "reloader",
+            Self::Secretwire => "secretwire",
+        }
+    }
+
+    fn from_labels(labels: &Labels) -> Option<Self> {
+        let value = labels.get(RESTARTS_LABEL)?;
+        Self::ALL.iter().copied().find(|mode| mode.name().eq_ignore_ascii_case(value))
+    }
 }
 
 impl Inject {
@@ -70,6 +95,10 @@ pub struct Policy {
     pub namespace_selector: Selector,
     pub inject: Inject,
     pub validate: Validate,
+    /// `None` where nobody has said.
+    pub restarts: Option<Restarts>,
+    /// Present in the policy of `serve`, be it this process or the installed one.
+    pub pace: Option<Pace>,
     pub rotation_check: bool,
     pub reloader: Declared,
     /// What the installed webhook was asked for, where that is known.
@@ -134,6 +163,7 @@ pub fn bad_mode_label(labels: &Labels) -> Option<String> {
     let checks = [
         (INJECT_LABEL, Inject::from_labels(labels).is_some(), "on or off"),
         (VALIDATE_LABEL, Validate::from_labels(labels).is_some(), "off, warn or deny"),
+        (RESTARTS_LABEL, Restarts::from_labels(labels).is_some(), "reloader or secretwire"),
     ];
     let (key, _, values) = checks.into_iter().find(|&(key, valid, _)| !valid && labels.contains_key(key))?;
     Some(format!("namespace label {key}={} is ignored: use {values}", labels[key]))
@@ -191,6 +221,44 @@ impl Context<'_> {
     pub fn of_webhook(&self) -> Option<Self> {
         let cx = Self { policy: self.policy.webhook.as_deref()?, inject: true, ..*self };
         (cx.inject_mode() == Inject::On && cx.policy.in_scope(self.namespace, self.labels)).then_some(cx)
+    }
+
+    /// The context in which `serve` decides, as far as its policy is known. `None` outside its scope.
+    pub fn of_serve(&self) -> Option<Self> {
+        let cx = Self { policy: self.policy.webhook.as_deref().unwrap_or(self.policy), ..*self };
+        cx.policy.in_scope(self.namespace, self.labels).then_some(cx)
+    }
+
+    /// Whether `serve` restarts the consumers of managed Secrets here, in place of Reloader.
+    pub fn delivers(&self) -> bool {
+        self.asks_for_delivery() && self.obstacle_to_delivery().is_none()
+    }
+
+    pub fn asks_for_delivery(&self) -> bool {
+        let of_installation = self.policy.webhook.as_ref().and_then(|installed| installed.restarts);
+        // A preview's own flag speaks of afterwards.
+        let is_before_preview = self.policy.pace.is_none() && self.policy.inject == Inject::On && !self.inject;
+        let of_cluster = self.policy.restarts.filter(|_| !is_before_preview).or(of_installation);
+        self.labels.and_then(Restarts::from_labels).or(of_cluster) == Some(Restarts::Secretwire)
+    }
+
+    /// What delivery needs here, and lacks.
+    pub fn obstacle_to_delivery(&self) -> Option<&'static str> {
+        let Some(serve) = self.of_serve() else { return Some("this namespace in its scope") };
+        let is_preview = self.policy.pace.is_none() && self.inject;
+        let inject = match &serve.policy.pace {
+            Some(Pace { lacks: Some(value), .. }) => return Some(value),
+            Some(_) => serve.inject_mode(),
+            None => self.labels.and_then(Inject::from_labels).unwrap_or(Inject::On),
+        };
+        (inject == Inject::Off && !is_preview).then_some("injection")
+    }
+
+    /// Delivery goes by the stamp, so a Secret that gets none stays with Reloader.
+    pub fn delivers_secret(&self, secret: &SecretWithWriters) -> bool {
+        self.delivers()
+            && self.of_serve().is_some_and(|serve| serve.is_managed(secret))
+            && !secret.annotations().disables_rotation_check()
     }
 
     /// The namespace's own mode, whatever `inject` takes it to be.

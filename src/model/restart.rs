@@ -1,20 +1,25 @@
-//! Getting a workload's pods onto a Secret's current data. `restart`, `rotate` and healing all decide here.
+//! Getting a workload's pods onto a Secret's current data. `restart`, `rotate`, healing and delivery all decide here.
 //!
 //! ```text
-//! observation ─> state::step ─┬─> fleet     the workloads of one `restart` or `rotate`, under the cap
-//!  (one workload, just now)   └─> healing   the same for `serve --heal`, resumed from the attempts in its Lease
+//! observation ─┬─> state      one workload's next step
+//!              └─> standing   what it shows of a new value ─> schedule  who is next, by credential
 //!
-//! selection                   the plan of `restart`
-//! rotation, consumers         the plan of `rotate`: how the Secret gets new data, and who restarts whom
+//! run     both, for one `restart` (planned by selection) or `rotate` (planned by rotation and consumers)
+//! round   both, for `serve`: from each workload's duty, and the attempts and periods in its Lease
 //! ```
 
 pub mod attempt;
 pub mod consumers;
-pub mod fleet;
-pub mod healing;
+pub mod duty;
 pub mod observation;
+pub mod pace;
+pub mod periods;
 pub mod rotation;
+pub mod round;
+pub mod run;
+pub mod schedule;
 pub mod selection;
+mod standing;
 pub mod state;
 pub mod sync_windows;
 pub mod window;

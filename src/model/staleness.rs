@@ -10,6 +10,7 @@ pub mod pods;
 pub mod stamp;
 pub mod trial;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -47,7 +48,7 @@ pub struct SecretChange {
     /// A kubelet may give new pods its copy of an earlier, immutable Secret of this name.
     pub may_be_cached: bool,
     now: Timestamp,
-    /// Reloader restarts the workload for this Secret.
+    /// Reloader or delivery restarts the workload for this Secret.
     pub paired: bool,
     /// The Secret, or the workload for this Secret, asks us for no restarts.
     pub opted_out: bool,
@@ -111,6 +112,22 @@ impl SecretChange {
         self.history.last_change_of(&read.among(&self.keys)?)
     }
 
+    /// When each of these keys last changed, among those that it judges by. `None` stands for the keys that have no name.
+    pub fn times_of(&self, read: &KeysRead) -> BTreeMap<Option<Box<str>>, Timestamp> {
+        let Some(read) = read.among(&self.keys) else { return BTreeMap::new() };
+        let mut changes = self.history.changes(&read);
+        changes.sort_by_key(|(_, change)| change.time());
+        changes.into_iter().map(|(key, change)| (key.map(Box::from), change.time())).collect()
+    }
+
+    /// Whether the webhook saw data change at this time, or was down for a write then.
+    pub fn is_seen_or_missed(&self, time: Timestamp) -> bool {
+        let History { keys, other_keys, has_missed_write, .. } = &self.history;
+        keys.values().any(|&seen| seen == time)
+            || *other_keys == Change::At(time)
+            || (*has_missed_write && other_keys.time() == time)
+    }
+
     /// Whether the Secret has been as it is since it was made, as far as this change goes.
     pub fn is_creation(&self, change: Change) -> bool {
         self.secret_created.is_some_and(|created| change == Change::NoLaterThan(created))
@@ -139,10 +156,15 @@ impl SecretChange {
         pods.iter().filter_map(|pod| self.judge(Some(workload), pod)).collect()
     }
 
-    /// Among the pods that are not draining.
-    pub fn worst(&self, workload: &Workload, pods: &[Arc<Pod>]) -> Freshness {
-        let staying = self.pods(workload, pods).into_iter().filter(|judged| !judged.pod.draining);
-        staying.map(|judged| judged.freshness()).max().unwrap_or(Freshness::Fresh)
+    /// The pods on older data that fail. A StatefulSet's controller replaces no pod until they are ready.
+    pub fn stuck_pods(&self, workload: &Workload, pods: &[Arc<Pod>], now: Timestamp) -> Vec<Arc<str>> {
+        let is_stuck = |judged: &JudgedPod| {
+            judged.freshness() >= Freshness::PossiblyStale
+                && judged.pod.is_failing(now)
+                && !judged.pod.health.is_ready()
+        };
+        let judged = if workload.waits_for_ready_pods { self.pods(workload, pods) } else { Vec::new() };
+        judged.into_iter().filter(is_stuck).map(|judged| judged.pod.id.name.clone()).collect()
     }
 }
 
@@ -166,6 +188,7 @@ pub enum NoRestart {
     Blocked(Blocked),
     CachedByKubelet,
     BeingDeleted,
+    StuckPod,
 }
 
 impl fmt::Display for NoRestart {
@@ -178,17 +201,25 @@ impl fmt::Display for NoRestart {
                  or stop every pod that uses this one before you start any again",
             ),
             Self::BeingDeleted => f.write_str("it is being deleted"),
+            Self::StuckPod => f.write_str("its controller replaces no pod while one on the old data is not ready"),
         }
     }
 }
 
-pub fn reason_not_to_restart(workload: &Workload, changes: &[SecretChange], now: Timestamp) -> Option<NoRestart> {
+pub fn reason_not_to_restart(
+    workload: &Workload,
+    pods: &[Arc<Pod>],
+    changes: &[SecretChange],
+    now: Timestamp,
+) -> Option<NoRestart> {
     if changes.iter().all(|change| change.opted_out) {
         Some(NoRestart::OptedOut)
     } else if changes.iter().all(|change| change.opted_out || change.may_be_cached) {
         Some(NoRestart::CachedByKubelet)
     } else if workload.deleting {
         Some(NoRestart::BeingDeleted)
+    } else if changes.iter().any(|change| !change.stuck_pods(workload, pods, now).is_empty()) {
+        Some(NoRestart::StuckPod)
     } else {
         workload.blocked(now).map(NoRestart::Blocked)
     }

@@ -20,6 +20,7 @@ use crate::model::resource::workload::Workload;
 pub const ANNOTATION_LIMIT: usize = 256 << 10;
 /// A Deployment's annotations are copied to its ReplicaSets, where the controller adds a few of its own.
 const REPLICA_SET_HEADROOM: usize = 256;
+const DELIVERED: &str = "secretwire does the restarts here";
 
 /// A change to one object's half of the pair: `search` on a workload, `match` on a Secret.
 #[derive(Clone, Debug, PartialEq)]
@@ -108,6 +109,7 @@ pub fn plan_workload(workload: &Workload, secrets: &[SecretWithWriters], cx: &Co
         // Only the object's own content withdraws: a replica whose index lags must not undo another's work.
         let reason = match obstacle(workload) {
             _ if opts_out => "the workload opts out",
+            _ if cx.delivers() && !secrets.iter().any(|secret| wants_restarts(secret, cx)) => DELIVERED,
             _ if rereads_every_secret(workload) => "the workload rereads its files, and has no Secret in any other way",
             Some(Obstacle::Overrides(_)) => "it would override an auto: \"false\"",
             Some(_) => "it would hide the pod template's Reloader annotations",
@@ -125,6 +127,9 @@ pub fn plan_workload(workload: &Workload, secrets: &[SecretWithWriters], cx: &Co
     let has_former_keys = annotations.former_keys(Annotation::Search).next().is_some();
     if has_former_keys && opts_out {
         return Some(Plan::Withdraw { pair_key: None, reason: "the workload opts out" });
+    }
+    if has_former_keys && cx.delivers() {
+        return Some(Plan::Withdraw { pair_key: None, reason: DELIVERED });
     }
     if has_former_keys && obstacle_to_others(workload).is_some() {
         return Some(Plan::Withdraw { pair_key: None, reason: "it would change what another Reloader does" });
@@ -149,7 +154,7 @@ fn rereads_every_secret(workload: &Workload) -> bool {
 fn needs_search(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> bool {
     wants_restarts(secret, cx)
         && matches!(
-            Pair::new(workload, secret).given_match().pairing(cx),
+            Pair::new(workload, secret).given_match(cx).pairing(cx),
             Pairing::Unpaired(Gap::NoSearch | Gap::MisreadOnWorkload(_))
         )
 }
@@ -177,8 +182,11 @@ pub fn plan_secret(secret: &SecretWithWriters, cx: &Context) -> Option<Plan> {
         }
         return stray_marker(annotations);
     }
+    if cx.delivers_secret(secret) {
+        return keep_match_off(annotations, secret, DELIVERED);
+    }
     if would_loop(secret) {
-        return keep_match_off(annotations, secret);
+        return keep_match_off(annotations, secret, "its data changes at refreshes that rotate nothing");
     }
     if annotations.is_ours(Annotation::Match) {
         return list_keys(annotations, stored.annotation_bytes, Annotation::Match, cx);
@@ -189,9 +197,7 @@ pub fn plan_secret(secret: &SecretWithWriters, cx: &Context) -> Option<Plan> {
     wires.then(|| Plan::Wire { pair_key: Annotation::Match, secrets: vec![secret.name.clone()] })
 }
 
-/// For a Secret whose `match` would start a restart loop.
-fn keep_match_off(annotations: &Annotations, secret: &SecretWithWriters) -> Option<Plan> {
-    let reason = "its data changes at refreshes that rotate nothing";
+fn keep_match_off(annotations: &Annotations, secret: &SecretWithWriters, reason: &'static str) -> Option<Plan> {
     if !annotations.is_ours(Annotation::Match) {
         let has_former_keys = annotations.former_keys(Annotation::Match).next().is_some();
         has_former_keys.then_some(Plan::Withdraw { pair_key: None, reason })
@@ -221,7 +227,7 @@ pub fn pairing_afterwards(
     cx: &Context,
 ) -> Pairing {
     let pair = Pair { on_workload, ..Pair::new(workload, secret) };
-    if will_add_match(secret, cx) { pair.given_match().pairing(cx) } else { pair.pairing(cx) }
+    if will_add_match(secret, cx) { pair.given_match(cx).pairing(cx) } else { pair.pairing(cx) }
 }
 
 /// Whether a rotation restarts the workload now, and will not once our annotations are off the chosen objects.

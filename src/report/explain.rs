@@ -11,6 +11,8 @@ use crate::model::answers::explain::keys::ExplainedKey;
 use crate::model::pairing::Pairing;
 use crate::model::resource::id::Id;
 use crate::model::resource::pod_spec::KeysRead;
+use crate::model::restart::schedule::Hold;
+use crate::model::staleness::Freshness;
 use crate::model::staleness::container::Evidence;
 use crate::model::text::{some_of, span};
 
@@ -33,6 +35,7 @@ pub(super) fn render(page: &mut Page, report: &Report, explain: &Explain) {
             for secret in &explain.secrets {
                 secret_tree(secret, explain.now).render(page);
             }
+            render_order(page, &explain.secrets);
         }
     }
     table::render(page, report);
@@ -48,6 +51,42 @@ pub(super) fn render(page: &mut Page, report: &Report, explain: &Explain) {
         }
         page.line("Before you revoke an old value, run:");
         page.command("  ", command);
+    }
+}
+
+/// Who `serve` restarts in which order, and what each waits for.
+fn render_order(page: &mut Page, secrets: &[Explained]) {
+    let all = secrets.iter().flat_map(|secret| &secret.consumers);
+    let mut consumers = Vec::from_iter(all.filter(|consumer| consumer.order.is_some() || consumer.waiting.is_some()));
+    consumers.sort_by_key(|&consumer| (consumer.order.unwrap_or(usize::MAX), &consumer.id));
+    consumers.dedup_by_key(|consumer| &consumer.id);
+    let is_under_way = consumers.iter().any(|consumer| consumer.waiting.is_some());
+    let line = |consumer: &&Consumer| {
+        let place = consumer.order.map_or("by healing:".to_owned(), |place| format!("{place}."));
+        let state = if is_under_way { format!(": {}", describe_turn(consumer)) } else { String::new() };
+        format!("{place} {}{state}", consumer.id)
+    };
+    page.section("Order of secretwire's restarts", consumers.iter().map(line));
+}
+
+fn describe_turn(consumer: &Consumer) -> String {
+    let Some(waiting) = &consumer.waiting else {
+        let has_trouble = !consumer.failing.is_empty() || consumer.pods.iter().any(|pod| pod.failing.is_some());
+        let is_fresh = consumer.pods.iter().all(|pod| pod.draining || pod.freshness == Freshness::Fresh);
+        return match (has_trouble, is_fresh) {
+            (true, _) => "some of its pods are not ready".to_owned(),
+            (false, true) => "it has the new value".to_owned(),
+            (false, false) => "some of its pods are behind, and no further restart is due".to_owned(),
+        };
+    };
+    match &waiting.hold {
+        None => "it is next, when a slot is free".to_owned(),
+        Some(Hold::Halted(id)) => format!("halted, as {id} fails on the new value"),
+        Some(Hold::Mending(id)) => format!("it waits for {id}, which an earlier value broke"),
+        Some(Hold::First(id)) => format!("it waits for the new value to soak on {id}"),
+        Some(Hold::NotDue) => "it waits for its Secrets to settle, or for Reloader's head start".to_owned(),
+        Some(Hold::Window) => "it waits for a window".to_owned(),
+        Some(Hold::Cap) => "it waits for a slot".to_owned(),
     }
 }
 

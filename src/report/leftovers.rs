@@ -104,7 +104,11 @@ impl fmt::Display for Outcome {
             Self::ChangedAgain => "not fresh: its Secret changed again after it was restarted",
             Self::MayHaveCachedCopy => "restarted, but it may have been given a cached copy of an immutable Secret",
             Self::NotReplaced => "still on the old data: nothing replaced its pods",
-            Self::Halted => "not restarted, as another workload did not become ready",
+            Self::FailsOnNewData => "its new pods fail, so the new data may be bad",
+            Self::Halted(Some(failing)) => {
+                return write!(f, "not restarted, as {failing} did not become ready, or fails on the new data");
+            }
+            Self::Halted(None) => "not restarted, as another workload did not become ready",
             Self::Failed(cause) => return write!(f, "failed: {cause}"),
         })
     }

@@ -71,11 +71,12 @@ pub(super) fn render(page: &mut Page, report: &Report, restarts: &Restarts) {
 }
 
 fn render_plan(page: &mut Page, restarts: &Restarts) {
-    for StaleWorkload { target, reason_to_leave } in &restarts.stale {
+    for StaleWorkload { target, reason_to_leave, goes_down } in &restarts.stale {
+        let downtime = if *goes_down { "; it has no pod for a while" } else { "" };
         let tense = if restarts.dry_run { "would be" } else { "to be" };
         page.line(match reason_to_leave {
             Some(reason) => format!("{}: {}", target.id, Outcome::LeftAlone(*reason)),
-            None => format!("{}: {tense} restarted for Secret {}", target.id, target.secrets().join(", ")),
+            None => format!("{}: {tense} restarted for Secret {}{downtime}", target.id, target.secrets().join(", ")),
         });
     }
     for id in &restarts.not_ours {

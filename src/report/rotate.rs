@@ -9,7 +9,7 @@ use crate::model::resource::id::Id;
 use crate::model::restart::consumers::{Consumers, Expectation, FollowedConsumer, NoRollout};
 use crate::model::restart::rotation::{GivenKey, Refusal, RotationMethod, RotationResult};
 use crate::model::restart::sync_windows::Syncing;
-use crate::model::text::some_of;
+use crate::model::text::{some_of, span};
 
 #[derive(Clone, Default)]
 pub struct RotationReport {
@@ -161,6 +161,17 @@ fn render_consumers(page: &mut Page, consumers: &Consumers) {
 
 fn expectation(consumer: &FollowedConsumer) -> String {
     let text = match &consumer.expectation {
+        Expectation::Delivered => {
+            "the installed secretwire will restart it in its turn, if it reads a key that changes"
+        }
+        Expectation::PairedWithoutReloader | Expectation::MayBePaired | Expectation::Unpaired
+            if consumer.serve_delay.is_some() =>
+        {
+            return format!(
+                "healing will restart it after {}, unless Reloader does",
+                span(consumer.serve_delay.unwrap_or_default())
+            );
+        }
         Expectation::KeepsOldData(reason) => return format!("will keep the old data, as {reason}"),
         Expectation::ReloaderRestarts => "Reloader will restart it",
         Expectation::ReloaderRestartsAfterPause => "Reloader will restart it when its pause-period ends",

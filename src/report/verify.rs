@@ -58,6 +58,7 @@ pub enum Conclusion {
 pub enum CanaryResult {
     DryRun,
     OnlyReloaderReacted,
+    SeenForDelivery,
     SomethingElseReacted,
     NothingReacted { timeout: Duration, likely_cause: String },
 }
@@ -102,8 +103,11 @@ pub(super) fn render(page: &mut Page, verify: &Verify) {
         Some(CanaryResult::OnlyReloaderReacted) => {
             page.line("ok        Reloader, and nothing else, reacted to the canary's rotation.");
         }
-        Some(CanaryResult::SomethingElseReacted) => page.line(
-            "FAILED    something other than Reloader changed the canary's pod template, which means extra rollouts.",
+        Some(CanaryResult::SeenForDelivery) => page.line(
+    "ok        secretwire saw the canary's rotation, and nothing else reacted. With no pods, it needs no restart.",
+),
+Some(CanaryResult::SomethingElseReacted) => page.line(
+            "FAILED    something other than the chosen restarter changed the canary's pod template, which means extra rollouts.",
         ),
         Some(CanaryResult::NothingReacted { timeout, likely_cause }) => {
             page.line(format!(

@@ -2,16 +2,16 @@
 //!
 //! ```text
 //! changed objects ─> reconciler ─┬─> queue ─> worker ─> backfill, Events
-//!                                ├─> stale workloads ─> heal
+//!                                ├─> workloads that are behind ─> restarts
 //!                                ├─> rotations ─> log lines, Events
 //!                                └─> states ─> gauges, reports
 //! ```
 
 mod backfill;
-pub mod heal;
 mod lease;
 pub mod queue;
 pub mod reconciler;
 pub mod reports;
+pub mod restarts;
 mod rotations;
 pub mod worker;

@@ -15,7 +15,9 @@ use prometheus_client::registry::{Metric, Registry};
 use self::findings::FindingGauges;
 use super::states::States;
 use crate::cluster::watch::FeedStatus;
+use crate::model::policy::Restarts;
 use crate::model::resource::kind::Kind;
+use crate::model::restart::schedule::Hold;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Counters<const N: usize> = Family<Labels<N>, Counter>;
@@ -40,6 +42,10 @@ pub struct Metrics {
     pub rotation_duration: Histogram,
     heals: Counters<1>,
     pub heal_held_up: Gauge,
+    restarts_waiting: Family<Labels<1>, Gauge>,
+    namespaces: Family<Labels<1>, Gauge>,
+    pub events_dropped: Counter,
+    watch_lag: Family<Labels<1>, Gauge>,
     watch_up: Family<Labels<1>, Gauge>,
     watch_errors: Counters<1>,
     lists: Counters<1>,
@@ -83,7 +89,11 @@ impl Metrics {
             rotations: add(r, "rotation_detections", "Changes of data seen in admission, and writes found afterwards"),
             rotation_skips: add(r, "rotation_skips", "Writes of Secrets that were not checked"),
             heals: add(r, "heal_attempts", "Restarts of stale workloads"),
-            heal_held_up: add(r, "heal_held_up", "Whether a stale workload is kept from being healed"),
+            heal_held_up: add(r, "heal_held_up", "Whether a workload is kept from its restart until someone acts"),
+            restarts_waiting: add(r, "restarts_waiting", "Workloads that are owed a restart, by what holds it"),
+            namespaces: add(r, "namespaces", "Namespaces in scope, by who restarts their workloads"),
+            events_dropped: add(r, "events_dropped", "Events that were given up"),
+            watch_lag: add(r, "watch_lag_seconds", "How far the index was last seen to be behind the API server"),
             watch_up: add(r, "watch_up", "Whether the index is following this kind"),
             watch_errors: add(r, "watch_errors", "Failed lists and watches"),
             lists: add(r, "watch_lists", "Complete lists"),
@@ -127,6 +137,17 @@ impl Metrics {
         self.heals.get_or_create(&[("result", result)]).inc();
     }
 
+    pub fn set_restarts_waiting(&self, reasons: impl Iterator<Item = &'static str> + Clone) {
+        for reason in Hold::NAMES {
+            let count = reasons.clone().filter(|other| *other == reason).count();
+            self.restarts_waiting.get_or_create(&[("reason", reason)]).set(count as i64);
+        }
+    }
+
+    pub fn set_namespaces(&self, restarts: Restarts, count: usize) {
+        self.namespaces.get_or_create(&[("restarts", restarts.name())]).set(count as i64);
+    }
+
     pub fn backfilled(&self, result: &'static str) {
         self.backfills.get_or_create(&[("result", result)]).inc();
     }
@@ -143,6 +164,9 @@ impl Metrics {
             }
             FeedStatus::Watching => {
                 self.watch_up.get_or_create(labels).set(1);
+            }
+            FeedStatus::Behind(lag) => {
+                self.watch_lag.get_or_create(labels).set(lag.as_secs().max(0));
             }
             FeedStatus::Failed => {
                 self.watch_up.get_or_create(labels).set(0);

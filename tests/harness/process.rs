@@ -19,6 +19,8 @@ pub fn secretwire() -> Command {
         None => Command::new(std::env::current_exe().unwrap()),
     };
     command.env_clear().env(AS_SECRETWIRE, "1").env("KUBECONFIG", "/nonexistent").arg0("secretwire");
+    // A test of the soak passes its own.
+    command.env("SECRETWIRE_SOAK", "0s");
     command
 }
 

@@ -75,7 +75,7 @@ groups:
           summary: "{{ $value }} more objects have {{ $labels.about }}, and get no alert of their own."
           description: "Run: secretwire audit -A"
       - alert: SecretwireReloaderDown
-        expr: max(secretwire_reloader_up) == 0
+        expr: max(secretwire_reloader_up) == 0 unless on () max(secretwire_namespaces{restarts="reloader"}) == 0
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -86,7 +86,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Some stale workloads are not being healed. Their Secret's new data may be bad.
+          summary: Some stale workloads are not being restarted. Their Secret's new data may be bad.
           description: "Run: kubectl get events -A --field-selector reason=HealHalted"
       - alert: SecretwireBackfillStuck
         expr: min(secretwire_backfill_pending) > 0
@@ -100,6 +100,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "secretwire cannot watch {{ $labels.kind }} objects, and answers from old knowledge."
+      - alert: SecretwireWatchLagging
+        expr: max by (kind) (secretwire_watch_lag_seconds) > 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "secretwire hears of changes to {{ $labels.kind }} objects late."
       - alert: SecretwireCertificateExpiring
         expr: min(secretwire_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 1h

@@ -62,6 +62,11 @@ rollouts: {group: argoproj.io, version: v1alpha1}
 {{ if ne (toString .Values.rbac.secrets) "false" }}true{{ end }}
 {{- end }}
 
+{{/* Empty for no. A namespace's label can turn delivery on, so its rights do not depend on .Values.restarts. */}}
+{{- define "secretwire.mayRestart" -}}
+{{ if and .Values.rotationCheck .Values.rbac.write (include "secretwire.readsSecrets" .) }}true{{ end }}
+{{- end }}
+
 {{/* What every webhook has. Takes a list: the root context, the path, then any more terms for namespaceSelector. */}}
 {{- define "secretwire.webhook" -}}
 {{- $ := first . -}}

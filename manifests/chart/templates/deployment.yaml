@@ -14,6 +14,9 @@
 {{- if and (not $readsSecrets) .Values.heal.enabled }}
 {{- fail "heal.enabled needs rbac.secrets, as a Secret tells when its data changed" }}
 {{- end }}
+{{- if and (eq (toString .Values.restarts) "secretwire") (not (include "secretwire.mayRestart" .)) }}
+{{- fail "restarts=secretwire needs rotationCheck, rbac.write and rbac.secrets" }}
+{{- end }}
 {{- if and (not $readsSecrets) (ne (join "," .Values.secrets) "eso") }}
 {{- fail "rbac.secrets=false needs secrets={eso}, as only ExternalSecrets then tell which Secrets are managed" }}
 {{- end }}
@@ -42,9 +45,13 @@
   "READ_SECRETS" (empty $readsSecrets | ternary "off" "")
   "ROTATION_CHECK" (.Values.rotationCheck | ternary "" "off")
 }}
+{{- if include "secretwire.mayRestart" . }}
+{{- $env = merge $env (dict "RESTARTS" .Values.restarts "SETTLE" .Values.settle "SOAK" .Values.soak) }}
 {{- with .Values.heal }}
+{{- $env = merge $env (dict "HEAL_WINDOW" (join ";" .windows) "MAX_RESTARTS" (int .maxRestarts) "FIELD_MANAGER" .fieldManager) }}
 {{- if .enabled }}
-{{- $env = merge $env (dict "HEAL" "true" "HEAL_GRACE" .grace "HEAL_WINDOW" (join ";" .windows) "MAX_RESTARTS" (int .maxRestarts) "FIELD_MANAGER" .fieldManager) }}
+{{- $env = merge $env (dict "HEAL" "true" "HEAL_GRACE" .grace) }}
+{{- end }}
 {{- end }}
 {{- end }}
 apiVersion: apps/v1

@@ -22,6 +22,12 @@ rules:
   - apiGroups: [external-secrets.io]
     resources: [externalsecrets]
     verbs: [list, watch]
+  {{- if and .Values.rotationCheck $readsSecrets }}
+  # To tell which ExternalSecrets fetch one credential.
+  - apiGroups: [external-secrets.io]
+    resources: [secretstores, clustersecretstores]
+    verbs: [list, watch]
+  {{- end }}
   {{- end }}
   # Deployments are always read, as Reloader is one.
   - apiGroups: [apps]
@@ -64,7 +70,7 @@ rules:
     verbs: [list, watch]
   {{- end }}
   {{- if .Values.rbac.write }}
-  # The backfill, and healing.
+  # The backfill, delivery and healing.
   {{- if $readsSecrets }}
   - apiGroups: [""]
     resources: [secrets]
@@ -112,7 +118,7 @@ subjects:
   - kind: ServiceAccount
     name: secretwire
     namespace: {{ .Release.Namespace | quote }}
-{{- if or (eq .Values.certificate.source "self-managed") .Values.heal.enabled }}
+{{- if or (eq .Values.certificate.source "self-managed") (include "secretwire.mayRestart" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -128,7 +134,7 @@ rules:
     resourceNames: [secretwire-ca]
     verbs: [{{ if not $readsSecrets }}list, watch, {{ end }}update]
   {{- end }}
-  {{- if .Values.heal.enabled }}
+  {{- if include "secretwire.mayRestart" . }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

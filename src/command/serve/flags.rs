@@ -8,10 +8,9 @@ use clap::ValueEnum;
 use tracing::Level;
 
 use crate::flags::coverage::Coverage;
-use crate::flags::pacing::Pacing;
+use crate::flags::pacing::ServePacing;
 use crate::flags::values::{Switch, parse_duration};
 use crate::model::policy::{Inject, Validate};
-use crate::model::restart::window::Window;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum LogFormat {
@@ -76,23 +75,7 @@ pub struct Args {
     #[arg(long, env = "SECRETWIRE_CONTEXT")]
     pub context: Option<String>,
     #[command(flatten)]
-    pub healing: Healing,
+    pub restarting: ServePacing,
     #[command(flatten)]
     pub coverage: Coverage,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Healing")]
-pub struct Healing {
-    /// Restart workloads that are proven stale
-    #[arg(long, env = "SECRETWIRE_HEAL")]
-    pub heal: bool,
-    /// How long Reloader is given to go first, and the pause between attempts
-    #[arg(long, env = "SECRETWIRE_HEAL_GRACE", default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
-    pub heal_grace: Duration,
-    /// Begin restarts only then, as in "Mon-Fri 22:00-06:00 Europe/Berlin"; separate several with ;
-    #[arg(long, env = "SECRETWIRE_HEAL_WINDOW", value_name = "WINDOW", value_delimiter = ';')]
-    pub heal_window: Vec<Window>,
-    #[command(flatten)]
-    pub pacing: Pacing,
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use http::Method;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -26,6 +26,8 @@ struct Canary<'a> {
     secrets: Url,
     deployments: Url,
     keys: &'a AnnotationKeys,
+    /// Then it gets no annotations, and since it has no pods, no restart either.
+    is_delivered: bool,
     not_injected: NotInjected<'a>,
 }
 
@@ -36,6 +38,7 @@ pub async fn run(
     session: &Session,
     snapshot: &Snapshot,
     timeout: Duration,
+    is_delivered: bool,
     not_injected: NotInjected<'_>,
 ) -> Result<CanaryResult> {
     let (api, namespace) = (&session.api, session.namespace.api_name());
@@ -45,6 +48,7 @@ pub async fn run(
         secrets: Url::collection("v1", "secrets", namespace),
         deployments: Url::collection("apps/v1", "deployments", namespace),
         keys: snapshot.index.reloader.keys_in(namespace),
+        is_delivered,
         not_injected,
     };
     let interrupted = shutdown::requested()?;
@@ -57,6 +61,8 @@ pub async fn run(
     removed?;
 
     Ok(match reaction {
+        None if is_delivered => CanaryResult::SeenForDelivery,
+        Some(_) if is_delivered => CanaryResult::SomethingElseReacted,
         Some(RolloutCause::Reloader) => CanaryResult::OnlyReloaderReacted,
         Some(_) => CanaryResult::SomethingElseReacted,
         None => CanaryResult::NothingReacted { timeout, likely_cause: why_no_reaction(snapshot, namespace) },
@@ -97,7 +103,14 @@ impl Canary<'_> {
         if self.template().await? != *original {
             return Ok(Some(RolloutCause::Other));
         }
-        self.api.patch(&self.secrets.clone().join(&self.name), &json!({"stringData": {"canary": "after"}})).await?;
+        let rotated =
+            self.api.patch(&self.secrets.clone().join(&self.name), &json!({"stringData": {"canary": "after"}})).await?;
+        let stamp = rotated["metadata"]["annotations"][Annotation::Stamp.usual_key()].as_str();
+        ensure!(
+            !self.is_delivered || stamp.is_some_and(|stamp| stamp.contains("\"canary\"")),
+            "the webhook did not stamp the canary's rotation, so delivery would miss it"
+        );
+        let timeout = if self.is_delivered { QUIET } else { timeout };
         let started = Instant::now();
         while self.template().await? == *original {
             if started.elapsed() > timeout {
@@ -117,7 +130,7 @@ impl Canary<'_> {
         let key = self.keys.of(annotation);
         object["metadata"]["name"] = self.name.as_str().into();
         let tried = self.api.create(&collection.clone().dry_run(true), &object).await;
-        if !tried.is_ok_and(|admitted| admitted["metadata"]["annotations"][key] == "true") {
+        if !self.is_delivered && !tried.is_ok_and(|admitted| admitted["metadata"]["annotations"][key] == "true") {
             (self.not_injected)(key);
             object["metadata"]["annotations"][key] = "true".into();
         }

@@ -20,6 +20,7 @@ pub fn mutate(review: &Review, around: &Surroundings, answer: &mut Answer) -> Op
     let mut plan = wiring::plan(review.object, &around.secrets, &cx);
     if let Object::Workload(workload) = review.object
         && around.in_doubt
+        && !cx.delivers()
         && wiring::can_wire(workload, &cx)
         && !matches!(plan, Some(Plan::Wire { .. }))
     {

@@ -171,6 +171,10 @@ fn finish(mut answer: Answer, findings: &[Finding], faults: &[Finding], around: 
         answer.warnings.extend(first_lines(not_denied.map(Finding::warning), notice));
     }
     answer.warnings.extend(around.labels.as_deref().and_then(bad_mode_label).map(notice));
+    let lack = around.context().obstacle_to_delivery().filter(|_| around.context().asks_for_delivery());
+    answer
+        .warnings
+        .extend(lack.map(|lack| notice(format!("restarts=secretwire needs {lack}, so Reloader's wiring stays"))));
     answer
 }
 

@@ -3,6 +3,7 @@
 pub mod consumer;
 pub mod keys;
 pub mod objects;
+pub mod order;
 mod reason;
 
 use std::sync::Arc;

@@ -6,14 +6,17 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::wait::proof::{Blocker, BlockerState};
-use super::wait::{WaitResult, containers};
+use super::wait::{WaitResult, containers, working};
 use crate::model::credential::failures::Failures;
-use crate::model::findings::fix::Fix;
+use crate::model::findings::fix::{Fix, NoUseRestarting};
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::model::restart::selection::Criteria;
+use crate::model::restart::state::Outcome;
 use crate::model::staleness::pods::staleness_by_secret;
+use crate::model::staleness::trial::Trial;
 use crate::model::staleness::{Freshness, stamp};
 
 #[derive(Clone, Default)]
@@ -27,7 +30,7 @@ pub struct Leftovers {
 
 /// What a run of `restart` answers for.
 pub struct RestartScope<'a> {
-    pub threshold: Freshness,
+    pub criteria: &'a Criteria,
     /// The workloads that it set out to restart.
     pub planned: &'a [Id],
     /// The cluster as it was when the plan was made.
@@ -50,21 +53,28 @@ impl Leftovers {
             let namespace = index.namespace(cx.namespace);
             let Some(group) = namespace.pod_group(subject) else { continue };
             let is_planned = scope.planned.contains(group.id);
-            for staleness in
-                staleness_by_secret(&group, namespace, &cx).iter().filter(|staleness| staleness.exemption.is_none())
+            for whole in
+                staleness_by_secret(&group, namespace, &cx).into_iter().filter(|whole| whole.exemption.is_none())
             {
+                let Some(keys) = scope.criteria.keys_of(cx.namespace, &whole.secret.name) else { continue };
+                let staleness = &whole.only(&group, keys, &cx);
                 let last_change = |index: &Index| {
                     let stored = index.namespace(cx.namespace).secret(&staleness.secret.name).stored?;
                     stamp::last_change(&stored, now)
                 };
-                let doubt_counts =
-                    is_planned || scope.threshold < Freshness::Stale || last_change(scope.before) != last_change(index);
+                let doubt_counts = is_planned
+                    || scope.criteria.threshold < Freshness::Stale
+                    || last_change(scope.before) != last_change(index);
                 let failure = failures.on(&Id::new(Kind::Secret, cx.namespace, &staleness.secret.name));
                 let blockers =
                     containers::blockers(&group, staleness, failure.map(|failure| &failure.workload), &cx).into_iter();
                 leftovers
                     .blockers
                     .extend(blockers.filter(|found| doubt_counts || found.state != BlockerState::PossiblyStale));
+                let trial = Trial::of(&group, staleness, now).filter(|trial| trial.blames_rotation);
+                leftovers
+                    .blockers
+                    .extend(trial.and_then(|trial| working::failure(&group, &trial, &staleness.secret.name)));
                 if is_planned && staleness.change.is_some() {
                     leftovers.unseen.extend(containers::unjudged(staleness));
                 }
@@ -85,6 +95,19 @@ impl Leftovers {
         }
         let unseen = result.gaps.unseen.into_iter().map(|unseen| unseen.cause).collect();
         Self { blockers, unseen, has_no_reader: result.has_no_reader }
+    }
+
+    /// Another restart would be undone too.
+    pub fn note_undone(&mut self, outcomes: &[(Id, Outcome)]) {
+        for blocker in self.blockers.iter_mut().filter(|blocker| matches!(blocker.fix, Fix::Restart { .. })) {
+            if outcomes.iter().any(|(id, outcome)| *id == blocker.id && *outcome == Outcome::Reverted) {
+                blocker.fix = Fix::DeletePods {
+                    workload: blocker.id.clone(),
+                    pods: blocker.pods.clone(),
+                    cause: NoUseRestarting::Undone,
+                };
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -14,6 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::cause::DoubtCause;
 use self::unchecked::UncheckedPods;
+use crate::model::effect::{Effect, Outcome};
 use crate::model::findings::acceptance::Evaluation;
 use crate::model::findings::case::Case;
 use crate::model::findings::code::Code;
@@ -26,7 +27,7 @@ use crate::model::staleness::Freshness;
 use crate::model::staleness::pods::PodStaleness;
 
 /// Every rotation leaves its consumers stale until Reloader has rolled them, which is no news. So staleness is
-/// reported this long after the change, or the second time while a rollout is under way.
+/// reported this long after the change, or the second time while a rollout is under way or delivery has it in hand.
 const REACTION: SignedDuration = SignedDuration::from_secs(5);
 const ROLLOUT: SignedDuration = SignedDuration::from_mins(10);
 /// A count of recent changes is looked at again this often, as the changes age.
@@ -40,6 +41,8 @@ pub struct ObjectState {
     /// One for each finding about old data, accepted or not.
     pub old_data: Vec<OldData>,
     pub unchecked: Vec<UncheckedPods>,
+    /// By Secret, since when its pods have been behind while that was not worth reporting yet.
+    behind_since: Vec<(Arc<str>, Timestamp)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,7 +72,7 @@ pub struct Look {
 
 impl ObjectState {
     pub fn is_empty(&self) -> bool {
-        self.evaluation.all().next().is_none() && self.unchecked.is_empty()
+        self.evaluation.all().next().is_none() && self.unchecked.is_empty() && self.behind_since.is_empty()
     }
 
     /// Those that are not accepted, and were not there before.
@@ -78,11 +81,6 @@ impl ObjectState {
             let is_same = |old: &Finding| old.code == finding.code && old.distinguisher() == finding.distinguisher();
             !before.evaluation.findings.iter().any(is_same)
         })
-    }
-
-    /// Healing goes by this, and takes no notice of what is accepted.
-    pub fn is_stale(&self) -> bool {
-        self.old_data.iter().any(|old| old.code == Code::Stale)
     }
 
     fn old_data_of(&self, secret: &str) -> Option<&OldData> {
@@ -98,6 +96,7 @@ pub fn look(case: &Case, before: &ObjectState) -> Look {
         evaluation: evaluate(case),
         old_data: Vec::new(),
         unchecked: Vec::new(),
+        behind_since: Vec::new(),
     };
     let mut times = Vec::new();
     for staleness in &case.staleness_by_secret {
@@ -110,13 +109,15 @@ pub fn look(case: &Case, before: &ObjectState) -> Look {
             continue;
         };
         let earlier = before.old_data_of(name);
-        let ends = end_of_patience(case, staleness);
+        let behind_since = before.behind_since.iter().find(|(secret, _)| secret == name).map_or(now, |&(_, time)| time);
+        let ends = end_of_patience(case, staleness, behind_since);
         if ends.is_none() || earlier.is_some_and(|earlier| earlier.code == code) {
             state.old_data.push(OldData::of(code, staleness, earlier, case));
             continue;
         }
         // Until the news is due, what was said before stands.
         times.extend(ends);
+        state.behind_since.push((name.clone(), behind_since));
         let (evaluation, earlier_evaluation) = (&mut state.evaluation, &before.evaluation);
         evaluation.findings.retain(|finding| !is_about_it(finding));
         evaluation.findings.extend(earlier_evaluation.findings.iter().filter(|finding| is_about_it(finding)).cloned());
@@ -151,12 +152,16 @@ pub fn look(case: &Case, before: &ObjectState) -> Look {
 }
 
 /// `None` once the pods' staleness is worth reporting.
-fn end_of_patience(case: &Case, staleness: &PodStaleness) -> Option<Timestamp> {
+fn end_of_patience(case: &Case, staleness: &PodStaleness, behind_since: Timestamp) -> Option<Timestamp> {
     let is_rolling =
         case.workload().is_some_and(|workload| workload.progress.is_rolling() && workload.rollout_block.is_none());
-    let patience = if is_rolling { ROLLOUT } else { REACTION };
+    let is_delivered =
+        |workload| Effect::of(workload, &staleness.secret, case.cx).outcome == Outcome::SecretwireRestarts;
+    let patience = if is_rolling || case.workload().is_some_and(is_delivered) { ROLLOUT } else { REACTION };
     let changed_at = staleness.staying().filter_map(|judged| judged.evidence.change_time()).max()?;
-    if case.cx.now.duration_since(changed_at).abs() < patience { changed_at.checked_add(patience).ok() } else { None }
+    // A Secret that keeps changing does not renew the patience.
+    let end = changed_at.min(behind_since).checked_add(patience).ok()?;
+    (case.cx.now < end && changed_at.duration_since(case.cx.now) < patience).then_some(end)
 }
 
 impl OldData {

@@ -18,7 +18,7 @@ mod old_value;
 pub mod proof;
 mod rotated;
 mod synced;
-mod working;
+pub mod working;
 
 use std::collections::BTreeSet;
 

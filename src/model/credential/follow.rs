@@ -15,6 +15,7 @@ use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::remote_key::Remote;
 use crate::model::resource::secret::Secret;
 use crate::model::staleness::history::History;
@@ -68,6 +69,15 @@ impl<'a> Credential<'a> {
         // A copy may have copies of its own.
         while follower.add_declared_copies() {}
         follower.credential
+    }
+
+    /// The keys that hold what was asked about, in one cluster whose values have not been read.
+    pub fn keys_by_secret(view: ClusterView, query: &SecretQuery, now: Timestamp) -> BTreeMap<Id, KeysRead> {
+        let (had_old_value, seen) = &Default::default();
+        let following =
+            Following { query: Some(query), had_old_value, has_old_value_to_search: false, seen, since: None, now };
+        let members = Credential::follow(&[view], following).members;
+        members.into_values().map(|member| (member.id.clone(), member.followed_keys())).collect()
     }
 
     /// The values that the credential has now, in the keys that rotated. Where nothing tells which did, any may have.

@@ -3,7 +3,49 @@
 use serde::Serialize;
 
 use crate::model::resource::kind::Kind;
+use crate::model::resource::progress::Progress;
 use crate::model::resource::workload::Workload;
+
+/// What a workload has to lose by a restart onto a bad value. The least comes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Risk {
+    loss: Loss,
+    lacks_probe: bool,
+    has_one_pod: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Loss {
+    /// No pod of it is ready anyway.
+    #[default]
+    Nothing,
+    /// A new pod starts beside the old ones.
+    Surge,
+    /// One pod goes before its successor starts.
+    OnePod,
+    /// Some of its pods are not ready, so it has none to spare, and a failure would prove nothing.
+    LastPods,
+    EveryPod,
+}
+
+impl Risk {
+    pub fn of(workload: &Workload) -> Self {
+        let has_one_pod = workload.id.kind.has_replicas() && workload.replicas.unwrap_or(1) == 1;
+        let loss = match workload.progress {
+            Progress::Unready | Progress::Failed if !workload.has_ready_pods => Loss::Nothing,
+            _ if workload.recreates || (has_one_pod && !workload.surges) => Loss::EveryPod,
+            Progress::Unready | Progress::Failed => Loss::LastPods,
+            _ if workload.surges => Loss::Surge,
+            _ => Loss::OnePod,
+        };
+        Self { loss, lacks_probe: !workload.has_readiness_probe, has_one_pod }
+    }
+
+    /// Whether even a restart that works leaves it with no pod for a while.
+    pub fn goes_down(self) -> bool {
+        self.loss == Loss::EveryPod
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]

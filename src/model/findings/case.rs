@@ -141,7 +141,7 @@ impl<'a> WiredWorkload<'a> {
         let mut pairings = Vec::new();
         for secret in secrets.iter().filter(|secret| cx.is_managed(secret) && !secret.annotations().is_ignored()) {
             let pair = Pair { on_workload: &metadata, ..Pair::new(workload, secret) };
-            pairings.push((secret, pair.given_match().pairing(cx)));
+            pairings.push((secret, pair.given_match(cx).pairing(cx)));
         }
         Some(Self { workload, metadata, pairings, opts_out })
     }

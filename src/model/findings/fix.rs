@@ -13,7 +13,7 @@ use crate::model::resource::kind::Kind;
 use crate::model::resource::restarter::{OtherRestarter, WAVE_ANNOTATION};
 use crate::model::resource::workload::RolloutBlock;
 use crate::model::staleness::NoRestart;
-use crate::model::text::quote;
+use crate::model::text::{quote, some_of};
 
 /// Each `key` is an annotation's key as this cluster's Reloader has it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,6 +70,26 @@ pub enum Fix {
     Remove {
         key: String,
     },
+    ReplaceAnnotation {
+        key: String,
+        with: String,
+    },
+    Unlist {
+        key: String,
+        secret: Arc<str>,
+    },
+    Unpair {
+        search: String,
+        secret: Arc<str>,
+    },
+    NarrowReloader,
+    DeletePods {
+        workload: Id,
+        pods: Vec<Arc<str>>,
+        cause: NoUseRestarting,
+    },
+    /// A restart during which the workload has no pod, although a change of its pod template would keep one.
+    WithDowntime(Box<Fix>),
     Unblock(RolloutBlock),
     /// Have Reloader restart a Rollout's pods, in place of starting its steps.
     RestartInPlace {
@@ -167,6 +187,12 @@ pub enum Destination {
     Source(AnnotationSource),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NoUseRestarting {
+    StuckPod,
+    Undone,
+}
+
 /// Some keys of a Secret, of which only the first is named.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyList {
@@ -249,6 +275,32 @@ impl fmt::Display for Fix {
                         f.write_str("take the workload out of rolloutRestartTargets")
                     }
                 }
+            }
+            Self::ReplaceAnnotation { key, with } => write!(f, "replace {key} with {with}"),
+            Self::Unlist { key, secret } => write!(f, "take {secret} out of {key}"),
+            Self::Unpair { search, secret } => {
+                write!(f, "remove its {search}, or if a ConfigMap needs that, the match of Secret {secret}")
+            }
+            Self::NarrowReloader => {
+                f.write_str("run Reloader without --auto-reload-all, or keep it out of this namespace")
+            }
+            Self::DeletePods { workload, pods, cause: NoUseRestarting::StuckPod } => {
+                write!(
+                    f,
+                    "run kubectl delete pod -n {} {}, as {}",
+                    workload.namespace,
+                    pods.join(" "),
+                    NoRestart::StuckPod
+                )
+            }
+            Self::DeletePods { workload, pods, cause: NoUseRestarting::Undone } => write!(
+                f,
+                "restart it through the operator or the tool that undoes our patch, or delete its pods in {} one by one: {}",
+                workload.namespace,
+                some_of(pods)
+            ),
+            Self::WithDowntime(fix) => {
+                write!(f, "scale it to two replicas first, as restartAt takes its only pod down; then {fix}")
             }
             Self::Unblock(block) => f.write_str(match block {
                 RolloutBlock::OnDelete => "use RollingUpdate in place of OnDelete, or delete the pods",

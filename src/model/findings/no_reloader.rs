@@ -18,7 +18,10 @@ pub fn check(case: &Case) -> Vec<Finding> {
     }
     let mut findings = Vec::new();
     for (secret, pairing) in &wired.pairings {
-        if wired.workload.consumes(&secret.name) && !matches!(pairing, Pairing::OptedOut(_)) {
+        if wired.workload.consumes(&secret.name)
+            && !matches!(pairing, Pairing::OptedOut(_))
+            && !case.cx.delivers_secret(secret)
+        {
             let cause = no_reloader::why(wired.workload, secret, case.cx);
             findings.extend(cause.map(|cause| finding(cause, &wired.workload.id, secret)));
         }

@@ -33,7 +33,7 @@ fn by_generator(case: &Case) -> Option<Finding> {
     }
     let name = &target.name;
     let may_restart = |workload: &Workload| {
-        let pairing = Pair::new(workload, target).given_match().pairing(case.cx);
+        let pairing = Pair::new(workload, target).given_match(case.cx).pairing(case.cx);
         workload.consumes(name) && !matches!(pairing, Pairing::OptedOut(_)) && workload.id.kind != Kind::Job
     };
     if !case.namespace.consumers(name).any(may_restart) {

@@ -17,7 +17,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
     let mut findings = Vec::new();
     for secret in case.secrets.iter().filter(|secret| case.cx.is_managed(secret)) {
         let pair = Pair::new(job, secret);
-        let pair = if case.cx.inject { pair.given_match() } else { pair };
+        let pair = if case.cx.inject { pair.given_match(case.cx) } else { pair };
         if pair.pairing(case.cx) == Pairing::Restarts(Rule::SearchAndMatch) {
             let message = format!("Reloader would run this {} when Secret {} rotates", job.id.kind, secret.name);
             let fix = Fix::ExcludeFromJob { key: case.key(Annotation::SecretExclude), secret: secret.name.clone() };

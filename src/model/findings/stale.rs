@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::case::Case;
 use super::code::Code;
 use super::finding::Finding;
-use super::fix::Fix;
+use super::fix::{Fix, NoUseRestarting};
+use crate::model::effect::risk::Risk;
 use crate::model::index::pods::PodGroup;
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
-use crate::model::resource::kind::Kind;
+use crate::model::resource::kind::{Kind, RestartMethod};
 use crate::model::staleness::pods::{Exemption, PodStaleness};
 use crate::model::staleness::{self, Freshness};
 
@@ -69,8 +70,12 @@ pub fn remedy(group: &PodGroup, staleness: &PodStaleness, failing: Option<&Id>, 
     };
     if let Some(change) = &staleness.change
         && let Some(reason_not_to_restart) =
-            staleness::reason_not_to_restart(workload, std::slice::from_ref(change), cx.now)
+            staleness::reason_not_to_restart(workload, group.pods, std::slice::from_ref(change), cx.now)
     {
+        let pods = change.stuck_pods(workload, group.pods, cx.now);
+        if !pods.is_empty() {
+            return Fix::DeletePods { workload: workload.id.clone(), pods, cause: NoUseRestarting::StuckPod };
+        }
         return Fix::ReplacePods(reason_not_to_restart);
     }
     if staleness.worst() == Freshness::Unchecked
@@ -86,5 +91,8 @@ pub fn remedy(group: &PodGroup, staleness: &PodStaleness, failing: Option<&Id>, 
     if !cx.is_managed(&staleness.secret) {
         flags += " --secrets all";
     }
-    Fix::Restart { workload: workload.id.clone(), flags, possibly_stale: staleness.worst() != Freshness::Stale }
+    let fix =
+        Fix::Restart { workload: workload.id.clone(), flags, possibly_stale: staleness.worst() != Freshness::Stale };
+    let surprises = workload.id.kind.restarts_by(RestartMethod::RestartAt) && Risk::of(workload).goes_down();
+    if surprises { Fix::WithDowntime(Box::new(fix)) } else { fix }
 }

@@ -58,7 +58,7 @@ pub fn unseen_reference(case: &Case) -> Vec<Finding> {
 /// An unseen reference is a fault only where the annotations promise a restart.
 fn is_unseen(case: &Case, wired: &WiredWorkload, secret: &SecretWithWriters, pairing: Pairing) -> bool {
     let pair = || Pair { on_workload: &wired.metadata, ..Pair::new(wired.workload, secret) };
-    pairing == Pairing::Unpaired(Gap::UnseenReference) && pair().given_match().is_paired_on_paper(case.cx)
+    pairing == Pairing::Unpaired(Gap::UnseenReference) && pair().given_match(case.cx).is_paired_on_paper(case.cx)
 }
 
 /// A workload has one reload list, so each finding gives the same line, with every Secret that belongs in it.

@@ -184,6 +184,11 @@ impl Status {
 }
 
 impl Pod {
+    /// On whatever data. A pod that is terminating does not count.
+    pub fn is_failing(&self, now: Timestamp) -> bool {
+        !self.draining && matches!(self.health.condition(Timestamp::MIN, now), super::pod_health::Condition::Failing(_))
+    }
+
     pub fn decode<'de, D: Deserializer<'de>>(input: D, options: &DecodeOptions) -> Result<Self, D::Error> {
         let RawPod { metadata, spec, status } = RawPod::deserialize(input)?;
         let (mut secret_uses, mut waiting) = (Vec::new(), Vec::new());

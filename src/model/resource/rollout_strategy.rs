@@ -9,8 +9,17 @@ use crate::model::resource::json::{List, OrEmpty, Text};
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutStrategy {
     r#type: Text,
+    rolling_update: OrEmpty<RollingUpdate>,
     canary: OrEmpty<Canary>,
     blue_green: OrEmpty<BlueGreen>,
+}
+
+/// Each is a number or a percentage.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RollingUpdate {
+    max_surge: serde_json::Value,
+    max_unavailable: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -41,6 +50,14 @@ struct BlueGreen {
 impl RolloutStrategy {
     pub fn recreates(&self) -> bool {
         *self.r#type == "Recreate"
+    }
+
+    /// For a Deployment: whether it starts a new pod while an old one still runs.
+    pub fn surges(&self, replicas: i64) -> bool {
+        let RollingUpdate { max_surge, max_unavailable } = &*self.rolling_update;
+        let percentage = max_unavailable.as_str().and_then(|text| text.strip_suffix('%')?.parse::<i64>().ok());
+        let unavailable = max_unavailable.as_i64().or(percentage.map(|percent| percent.saturating_mul(replicas) / 100));
+        !self.recreates() && *max_surge != 0 && *max_surge != "0%" && unavailable.unwrap_or(0) < replicas.max(1)
     }
 
     /// Whether a new pod template stops halfway until someone promotes it.

@@ -36,6 +36,11 @@ pub struct Workload {
     pub replicas: Option<i64>,
     /// Its strategy stops every pod before it starts the new ones.
     pub recreates: bool,
+    /// A restart of ours starts a new pod before it stops an old one. A Rollout's `restartAt` never does.
+    pub surges: bool,
+    pub has_readiness_probe: bool,
+    /// A StatefulSet that replaces no pod while one is not ready.
+    pub waits_for_ready_pods: bool,
     /// Programs other than Reloader that restart it when a Secret changes.
     pub other_restarters: Box<[OtherRestarter]>,
     /// The controller that owns it, as `Kind/name`.
@@ -115,6 +120,7 @@ struct Spec {
     job_template: Option<Box<JobTemplate>>,
     workload_ref: Option<IgnoredAny>,
     restart_at: Option<Timestamp>,
+    pod_management_policy: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -185,6 +191,9 @@ impl Workload {
             needs_promotion: spec.strategy.needs_promotion(),
             replicas: spec.replicas,
             recreates: spec.strategy.recreates(),
+            surges: kind == Kind::Deployment && spec.strategy.surges(spec.replicas.unwrap_or(1)),
+            has_readiness_probe: template.spec.containers.iter().any(|container| container.readiness_probe.is_some()),
+            waits_for_ready_pods: kind == Kind::StatefulSet && *spec.pod_management_policy != "Parallel",
             other_restarters: OtherRestarter::find(metadata, &template.metadata),
             annotations,
             input_hash: keys.find(|key| is_input_hash(key)).map(|key| key.as_str().into()),

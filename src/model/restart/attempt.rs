@@ -1,4 +1,4 @@
-//! What healing stores about a restart, so that it outlasts a crash or a change of replica.
+//! What `serve` stores about a restart, so that it outlasts a crash or a change of replica.
 //!
 //! This is format 1: a JSON list of these objects. Two releases read and write it during an upgrade, so the names are
 //! fixed, and a new field must be optional.
@@ -8,8 +8,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::state::Restart;
+use super::state::{PatchResult, Restart};
 use crate::model::resource::id::Id;
+
+pub const MAX_ATTEMPTS: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
@@ -19,7 +21,7 @@ pub struct Attempt {
     /// When the data changed that the restart was for.
     #[serde(rename = "change")]
     pub changed_at: Timestamp,
-    /// How many attempts for this change have counted, this one included.
+    /// How many attempts for this change have been made or refused.
     #[serde(rename = "count")]
     pub number: u32,
     #[serde(rename = "at")]
@@ -28,6 +30,9 @@ pub struct Attempt {
     pub generation_before: i64,
     #[serde(rename = "healthy")]
     pub was_ready: bool,
+    /// A live read has shown its rollout to be over, so it holds no slot.
+    #[serde(rename = "ended", default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_ended: bool,
 }
 
 impl Attempt {
@@ -38,6 +43,19 @@ impl Attempt {
 
 /// The last attempt on each workload.
 pub type Attempts = BTreeMap<Id, Attempt>;
+
+/// Takes note of the answer to a patch. `before` has the attempts from before that one was stored.
+pub fn note_answer(attempts: &mut Attempts, before: &Attempts, id: &Id, result: &PatchResult) {
+    match (result, before.get(id)) {
+        (PatchResult::Conflict, Some(previous)) => drop(attempts.insert(id.clone(), previous.clone())),
+        (PatchResult::Conflict, None) => drop(attempts.remove(id)),
+        // It may have been applied, so it is kept, and holds its slot.
+        (PatchResult::Failed(failure), _) if failure.may_pass => {}
+        (PatchResult::Accepted | PatchResult::Failed(_), _) => {
+            attempts.get_mut(id).into_iter().for_each(|attempt| attempt.number += 1)
+        }
+    }
+}
 
 /// Damaged text counts as no attempts.
 pub fn decode(text: &str) -> Attempts {

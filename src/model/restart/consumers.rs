@@ -13,6 +13,7 @@ use crate::model::pairing::{Gap, Pairing, rereads_files};
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::progress::Progress;
+use crate::model::resource::secret::SecretWithWriters;
 use crate::model::staleness::trial::keys_read;
 
 use crate::model::staleness::NoRestart;
@@ -29,6 +30,8 @@ pub struct FollowedConsumer {
     pub expectation: Expectation,
     /// How long to leave it to Reloader.
     pub head_start: SignedDuration,
+    /// Present when `serve` restarts it if nobody else does: how long after the change that can begin.
+    pub serve_delay: Option<SignedDuration>,
     /// Whether we restart it when Reloader does not.
     pub may_restart: bool,
     /// Whether it was ready, or on its way there, before the rotation.
@@ -41,6 +44,7 @@ pub enum Expectation {
     ReloaderRestarts,
     /// Reloader changes its pod template at once, and the rollout begins when Reloader ends its pause.
     ReloaderRestartsAfterPause,
+    Delivered,
     AwaitsPromotion,
     PairedWithoutReloader,
     /// The Secret lacks only `match`, or may, and we cannot tell whether a webhook adds that in the write that rotates.
@@ -109,14 +113,14 @@ fn plan_one(
     let effects = secrets.iter().map(|secret| Effect::of(workload, secret, cx));
     let effect =
         effects.max_by_key(|effect| (effect.restarts(), effect.pairing.restarts())).ok_or(NoRollout::NotOurs)?;
-    let is_paired = effect.pairing.restarts();
+    let is_paired = matches!(effect.pairing, Pairing::Restarts(_));
     if !is_affected {
         return Err(NoRollout::OtherKeys { is_paired });
     }
     if !target.has_changes() {
         return Err(NoRollout::CheckDisabled);
     }
-    let reason_not_to_restart = target.reason_to_leave(workload, cx.now);
+    let reason_not_to_restart = target.reason_to_leave(workload, group.pods, cx.now);
     let rereads_all = secrets.iter().all(|secret| rereads_files(workload, &secret.name).is_some());
     if !is_paired && reason_not_to_restart != Some(NoRestart::CachedByKubelet) && rereads_all {
         return Err(NoRollout::RereadsFiles);
@@ -130,11 +134,26 @@ fn plan_one(
     // A Secret that ESO writes is Reloader's to act on, as at any other sync.
     let we_write = rotations.iter().all(|(_, method)| matches!(method, RotationMethod::Write(_)));
     let is_covered = cx.policy.covers(workload) && cx.policy.in_scope(cx.namespace, cx.labels);
+    let may_restart = we_write && is_covered && expectation != Expectation::Delivered;
+    let serve = cx
+        .of_webhook()
+        .filter(|serve| serve.policy.covers(workload) && secrets.iter().any(|secret| serve.is_managed(secret)));
+    let pace = serve.and_then(|serve| serve.policy.pace.as_ref());
+    // Healing needs proof, and a program may have reread its files.
+    let has_only_files = |secret: &SecretWithWriters| {
+        workload.reference(&secret.name).is_some_and(|reference| reference.only_refreshed_files)
+    };
+    let serve_delay = match expectation {
+        Expectation::Delivered => Some(pace.map_or(SignedDuration::ZERO, |pace| pace.settle)),
+        _ if may_restart || reason_not_to_restart.is_some() || secrets.iter().all(has_only_files) => None,
+        _ => pace.and_then(|pace| pace.heal_grace),
+    };
     Ok(FollowedConsumer {
+        serve_delay,
         target,
         expectation,
         head_start,
-        may_restart: we_write && is_covered,
+        may_restart,
         was_ready: matches!(workload.progress, Progress::Settled | Progress::Replacing),
     })
 }
@@ -145,6 +164,7 @@ fn expectation(effect: Effect, ours: Option<NoRestart>, cx: &Context) -> Expecta
     match effect.outcome {
         _ if ours == Some(NoRestart::CachedByKubelet) => Expectation::KeepsOldData(NoRestart::CachedByKubelet),
         Outcome::ReloaderRestarts => Expectation::ReloaderRestarts,
+        Outcome::SecretwireRestarts => unless_refused(Expectation::Delivered),
         Outcome::ReloaderRestartsAfterPause => Expectation::ReloaderRestartsAfterPause,
         Outcome::KeepsPods(KeptBy::ImmutableSecret) => Expectation::KeepsOldData(NoRestart::CachedByKubelet),
         Outcome::KeepsPods(KeptBy::Deletion) => Expectation::KeepsOldData(NoRestart::BeingDeleted),

@@ -12,6 +12,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::observation::{Failure, Observation, ObservedWorkload};
+use crate::model::resource::id::Id;
 use crate::model::resource::progress::Progress;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::stamp::whole_second;
@@ -49,8 +50,11 @@ pub struct Wait {
 /// What to do while pods have old data and nothing is replacing them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WhenIdle {
+    /// As soon as its new pods could be told from stale ones.
     Restart,
-    /// Leave it to Reloader until this time.
+    /// The caller sees to the timing.
+    RestartAtOnce,
+    /// Leave it to others until this time.
     GiveUpAt(Timestamp),
 }
 
@@ -75,6 +79,8 @@ pub enum Outcome {
     Reverted,
     /// It was ready before its rollout, and is not now. The new data may be bad.
     NotReady,
+    /// Pods that started on the new data keep exiting, or have stopped being ready.
+    FailsOnNewData,
     /// It was not ready before either, which says nothing about the new data.
     StillNotReady,
     /// Its rollout could not be read, with this cause. It may not be ready.
@@ -85,8 +91,8 @@ pub enum Outcome {
     MayHaveCachedCopy,
     /// Nothing began to replace the pods.
     NotReplaced,
-    /// It was not tried, because another workload was not seen to become ready.
-    Halted,
+    /// It was not tried, because this other workload fails. With none, the slots are held by rollouts that cannot be read.
+    Halted(Option<Id>),
     /// A request failed, with this cause.
     Failed(String),
 }
@@ -111,8 +117,8 @@ impl Outcome {
     }
 
     /// Whether restarting more workloads could break them too.
-    pub fn halts_the_rest(&self) -> bool {
-        matches!(self, Self::NotReady | Self::Unobserved(_))
+    pub fn speaks_against_new_data(&self) -> bool {
+        matches!(self, Self::NotReady | Self::FailsOnNewData | Self::Unobserved(_))
     }
 
     fn not_ready(was_ready: bool) -> Self {
@@ -189,13 +195,14 @@ fn idle(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
     match wait.when_idle {
         _ if now > wait.deadline => State::Done(Outcome::NotReplaced),
         WhenIdle::GiveUpAt(time) if now >= time => State::Done(Outcome::NotReplaced),
-        WhenIdle::Restart if !observed.is_too_soon(now) => State::Due(Restart {
+        WhenIdle::Restart if observed.is_too_soon(now) => State::Waiting(wait),
+        WhenIdle::Restart | WhenIdle::RestartAtOnce => State::Due(Restart {
             at: now,
             generation: workload.generation,
             was_ready: workload.progress == Progress::Settled || observed.is_unready_from_our_restart,
             deadline: wait.deadline,
         }),
-        WhenIdle::Restart | WhenIdle::GiveUpAt(_) => State::Waiting(wait),
+        WhenIdle::GiveUpAt(_) => State::Waiting(wait),
     }
 }
 
@@ -221,7 +228,9 @@ fn following(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> State {
 /// pause is waited out for as long as there is time, and says nothing against the new data.
 fn reason_to_leave(wait: Wait, observed: &ObservedWorkload, now: Timestamp) -> Option<NoRestart> {
     match wait.when_idle {
-        WhenIdle::Restart => observed.pending.reason_to_leave(&observed.workload, now),
+        WhenIdle::Restart | WhenIdle::RestartAtOnce => {
+            observed.pending.reason_to_leave(&observed.workload, &observed.pods, now)
+        }
         WhenIdle::GiveUpAt(_) => {
             let blocked = observed.workload.blocked(now)?;
             (!blocked.ends_by_itself || now > wait.deadline).then_some(NoRestart::Blocked(blocked))
@@ -243,7 +252,7 @@ fn restarted(restart: Restart, observed: &ObservedWorkload, now: Timestamp) -> S
         if workload.progress == Progress::Settled {
             return State::Done(Outcome::Restarted);
         }
-    } else if let Some(reason) = observed.pending.reason_to_leave(workload, now) {
+    } else if let Some(reason) = observed.pending.reason_to_leave(workload, &observed.pods, now) {
         let is_cached = reason == NoRestart::CachedByKubelet;
         return State::Done(if is_cached { Outcome::MayHaveCachedCopy } else { Outcome::LeftAlone(reason) });
     } else if observed.last_change() >= Some(restart.at - CLOSE_CALL) && !workload.progress.is_rolling() {

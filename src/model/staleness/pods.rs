@@ -57,6 +57,11 @@ impl<'a> PodStaleness<'a> {
         Self::by_change(group, change.map(|change| change.only(keys.clone())), secret, cx)
     }
 
+    /// For these keys alone.
+    pub fn only(self, group: &PodGroup<'a>, keys: KeysRead, cx: &Context) -> Self {
+        Self::by_change(group, self.change.map(|change| change.only(keys)), self.secret, cx)
+    }
+
     fn by_change(group: &PodGroup<'a>, change: Option<SecretChange>, secret: SecretWithWriters, cx: &Context) -> Self {
         let judge = |pod: &'a Arc<Pod>| match &change {
             Some(change) => change.judge(group.workload, pod),

@@ -2,10 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::CLOSE_CALL;
-use super::container::{Evidence, Freshness};
+use super::container::{Evidence, Freshness, JudgedPod};
 use super::pods::PodStaleness;
 use super::stamp::Change;
+use super::{CLOSE_CALL, SecretChange};
 use crate::model::index::pods::PodGroup;
 use crate::model::resource::pod::Pod;
 use crate::model::resource::pod_health::Condition;
@@ -13,9 +13,9 @@ use crate::model::resource::pod_spec::KeysRead;
 use crate::model::text::count;
 
 /// Data on which one pod has been ready for this long is not why another pod of the same workload fails.
-const PROVEN_AFTER: SignedDuration = SignedDuration::from_mins(2);
+pub const PROVEN_AFTER: SignedDuration = SignedDuration::from_mins(2);
 /// A failure is put down to a change for this long, and for as long as some pod is still on the data before it.
-const BLAMED_FOR: SignedDuration = SignedDuration::from_hours(24);
+pub const BLAMED_FOR: SignedDuration = SignedDuration::from_hours(24);
 
 /// One group's pods, since the keys that they read last changed.
 pub struct Trial<'a> {
@@ -28,12 +28,23 @@ pub struct Trial<'a> {
     pub was_failing_before: bool,
     /// The failure follows a rotation closely enough to be put down to it.
     pub blames_rotation: bool,
+    /// Some pod may still run on the data before it.
+    pub has_older_pods: bool,
 }
 
 impl<'a> Trial<'a> {
     /// `None` when nothing tells when the data changed, or the group reads none of its keys.
     pub fn of(group: &PodGroup<'a>, staleness: &PodStaleness<'a>, now: Timestamp) -> Option<Self> {
-        let (secret, name) = (staleness.change.as_ref()?, &staleness.secret.name);
+        Self::of_judged(group, staleness.change.as_ref()?, &staleness.pods, now)
+    }
+
+    pub fn of_change(group: &PodGroup<'a>, secret: &SecretChange, now: Timestamp) -> Option<Self> {
+        let judged = Vec::from_iter(group.pods.iter().filter_map(|pod| secret.judge(group.workload, pod)));
+        Self::of_judged(group, secret, &judged, now)
+    }
+
+    fn of_judged(group: &PodGroup<'a>, secret: &SecretChange, judged: &[JudgedPod], now: Timestamp) -> Option<Self> {
+        let name = &secret.secret;
         let change = secret.last_change_of(&keys_read(group, name))?;
         let from = change.time().saturating_sub(CLOSE_CALL).ok()?;
         let was_failing_before = was_failing_at(group, from, now);
@@ -44,10 +55,13 @@ impl<'a> Trial<'a> {
             ready: Vec::new(),
             was_failing_before,
             blames_rotation: false,
+            has_older_pods: judged
+                .iter()
+                .any(|judged| !judged.pod.draining && judged.freshness() >= Freshness::PossiblyStale),
         };
 
         for pod in group.pods.iter().filter(|pod| !pod.draining) {
-            let has_new_data = match staleness.pods.iter().find(|judged| judged.pod.id == pod.id) {
+            let has_new_data = match judged.iter().find(|judged| judged.pod.id == pod.id) {
                 Some(judged) => {
                     judged.freshness() == Freshness::Fresh
                         || matches!(judged.evidence, Evidence::StartedTooClose(_) | Evidence::StartedOnOldFiles(_))
@@ -75,9 +89,9 @@ impl<'a> Trial<'a> {
         if trial.ready.iter().any(|pod| has_been_ready(pod, PROVEN_AFTER, now)) {
             (trial.failing, trial.starting) = (Vec::new(), Vec::new());
         }
-        let has_older_pods = staleness.worst() >= Freshness::PossiblyStale;
+
         let is_recent = now.duration_since(change.time()) < BLAMED_FOR && !secret.is_creation(change);
-        trial.blames_rotation = !trial.failing.is_empty() && (is_recent || has_older_pods);
+        trial.blames_rotation = !trial.failing.is_empty() && (is_recent || trial.has_older_pods);
         Some(trial)
     }
 

@@ -50,7 +50,8 @@ fn tone_of_pod(freshness: Freshness) -> Tone {
 fn pairing(consumer: &Consumer) -> (Tone, &'static str) {
     match consumer.pairing {
         Pairing::Restarts(_) if consumer.restarts => (Tone::Good, "paired"),
-        Pairing::Restarts(_) => (Tone::Doubtful, "paired, not restarted"),
+        Pairing::Delivered if consumer.restarts => (Tone::Good, "delivered"),
+        Pairing::Restarts(_) | Pairing::Delivered => (Tone::Doubtful, "paired, not restarted"),
         Pairing::OptedOut(_) => (Tone::Neutral, "opted out"),
         Pairing::Unpaired(Gap::Job) => (Tone::Neutral, "runs to completion"),
         Pairing::Unpaired(_) => (Tone::Bad, "unpaired"),

@@ -42,6 +42,11 @@ impl PatchFailure {
         }
     }
 
+    /// The API server has understood the request, and will not have it.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Api(error) if [400, 403, 404, 422].into_iter().any(|code| error.is(code)))
+    }
+
     /// How long a job may go on failing like this before anyone is told, as later tries often mend it.
     pub fn grace(&self) -> Duration {
         match self {
@@ -119,12 +124,13 @@ fn in_context<T>(cache: &Cache, id: &Id, read: impl FnOnce(&Namespace, &Context)
     read(index.namespace(&id.namespace), &index.context(&id.namespace, Timestamp::now())?)
 }
 
-/// Differs after a write by anyone but us, as ours have no field manager, and after a change of keys.
+/// Differs after a write by anyone but us, as ours have no field manager, and after a change of keys or of mode.
 fn owners_version(object: &Value, cache: &Cache, id: &Id) -> u64 {
     let managers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
     let writes: Vec<_> = managers.filter(|manager| manager["subresource"] != "status").collect();
     let mut hasher = DefaultHasher::new();
-    (&object["metadata"]["uid"], writes, cache.read().reloader.keys_in(&id.namespace)).hash(&mut hasher);
+    let delivers = in_context(cache, id, |_, cx| Some(cx.delivers()));
+    (&object["metadata"]["uid"], writes, delivers, cache.read().reloader.keys_in(&id.namespace)).hash(&mut hasher);
     hasher.finish()
 }
 

@@ -19,6 +19,7 @@ use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
+use crate::model::restart::duty;
 use crate::model::staleness::Freshness;
 use crate::serve::metrics::Metrics;
 use crate::serve::record;
@@ -38,14 +39,15 @@ pub struct Reconciler {
     look_again: HashMap<Id, Timestamp>,
     /// As of the start of the present batch.
     failures: Vec<Failure>,
-    pub stale: watch::Sender<BTreeSet<Id>>,
+    /// The workloads that may be owed a restart. What is accepted makes no difference to that.
+    pub behind: watch::Sender<BTreeSet<Id>>,
 }
 
 impl Reconciler {
     pub fn new(cache: Arc<Cache>, queue: Arc<Queue>, metrics: Arc<Metrics>, backfill: bool) -> Self {
-        let (pending, look_again, failures, stale) = Default::default();
+        let (pending, look_again, failures, behind) = Default::default();
         let (states, rotations) = (metrics.states.clone(), Rotations::new(queue.clone(), metrics.clone()));
-        Self { cache, queue, metrics, states, backfill, rotations, pending, look_again, failures, stale }
+        Self { cache, queue, metrics, states, backfill, rotations, pending, look_again, failures, behind }
     }
 
     pub async fn run(mut self) {
@@ -111,7 +113,7 @@ impl Reconciler {
             for old in before.old_data {
                 record::transition(id, &Transition { secret: old.secret, to, since: old.since }, None);
             }
-            return self.store(id, ObjectState::default());
+            return self.store(id, ObjectState::default(), false);
         };
         if *before.uid != *object.uid() {
             before.evaluation = Default::default();
@@ -143,11 +145,12 @@ impl Reconciler {
             let (event, recurs) = (Box::new(Event::of_finding(object, finding)), lane == Lane::Fresh);
             self.queue.push(if recurs { Lane::Report } else { lane }, QueuedWork::Record { event, recurs });
         }
-        self.store(id, state);
+        let is_behind = |group| case.staleness_by_secret.iter().any(|staleness| duty::may_be_owed(group, staleness));
+        self.store(id, state, case.pod_group.as_ref().is_some_and(is_behind));
     }
 
-    fn store(&self, id: &Id, state: ObjectState) {
-        self.stale.send_if_modified(|stale| if state.is_stale() { stale.insert(id.clone()) } else { stale.remove(id) });
+    fn store(&self, id: &Id, state: ObjectState, is_behind: bool) {
+        self.behind.send_if_modified(|behind| if is_behind { behind.insert(id.clone()) } else { behind.remove(id) });
         self.states.set(id, state);
     }
 }

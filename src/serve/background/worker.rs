@@ -27,6 +27,9 @@ const PATIENCE: u32 = 5;
 /// While such jobs keep failing, all of them together are tried only this often.
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 
+/// An Event that the API server has not taken for this long is no news any more.
+const EVENT_LIFE: Duration = Duration::from_mins(10);
+
 pub struct Worker {
     pub api: Api,
     pub cache: Arc<Cache>,
@@ -134,7 +137,7 @@ impl Worker {
         let now = Instant::now();
         let streak = retries.failures.entry(job.clone()).or_insert_with(|| Streak::new(now));
         let is_news = streak.add(failure, now);
-        let failures = streak.count;
+        let (failures, streak_start) = (streak.count, streak.since);
         match job {
             QueuedWork::Backfill(id) => {
                 self.metrics.backfilled(failure.label());
@@ -148,6 +151,13 @@ impl Worker {
                         self.queue.report(Event::warning(object, "WiringFailed", &message, failure.label()))
                     });
                 }
+            }
+            // A quota or a policy may refuse a namespace's Events for good, and new ones keep coming.
+            QueuedWork::Record { event, .. } if failure.is_refusal() || now - streak_start >= EVENT_LIFE => {
+                tracing::warn!(object = %event.subject, cause = %failure, "cannot record an Event; giving it up");
+                self.metrics.events_dropped.inc();
+                retries.failures.remove(job);
+                return None;
             }
             QueuedWork::Record { event, .. } if is_news => {
                 tracing::warn!(object = %event.subject, cause = %failure, "cannot record an Event; still trying");

@@ -9,6 +9,7 @@ use http::{StatusCode, header};
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::cache::Cache;
+use crate::model::policy::Restarts;
 use crate::serve::metrics::Metrics;
 use crate::serve::tls::serving::Serving;
 
@@ -34,7 +35,14 @@ impl Ops {
     }
 
     fn render_metrics(&self) -> String {
-        self.metrics.reloader_up.set(self.cache.read().reloader.is_up().into());
+        let index = self.cache.read();
+        self.metrics.reloader_up.set(index.reloader.is_up().into());
+        let (names, now) = (index.namespace_names(), jiff::Timestamp::now());
+        let modes = Vec::from_iter(names.iter().filter_map(|name| index.context(name, now)).map(|cx| cx.delivers()));
+        drop(index);
+        for (restarts, delivers) in [(Restarts::Reloader, false), (Restarts::Secretwire, true)] {
+            self.metrics.set_namespaces(restarts, modes.iter().filter(|&&mode| mode == delivers).count());
+        }
         self.metrics.render()
     }
 

@@ -30,6 +30,11 @@ pub struct Consumer {
     #[serde(serialize_with = "by_name")]
     pub pairing: Pairing,
     pub reason: String,
+    /// Where delivery restarts it: its place among the credential's consumers, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<super::order::Waiting>,
     /// Null where it reads them all.
     #[serde(serialize_with = "as_list")]
     pub keys: KeysRead,
@@ -85,7 +90,18 @@ impl Consumer {
             .map(|judged| PodAge::of(judged, cx.now))
             .collect();
         let failing = failing_containers(group, &secret.name);
-        Self { id: group.id.clone(), restarts, pairing, reason, keys, last_rollout, pods, failing }
+        Self {
+            id: group.id.clone(),
+            restarts,
+            pairing,
+            reason,
+            order: None,
+            waiting: None,
+            keys,
+            last_rollout,
+            pods,
+            failing,
+        }
     }
 }
 

@@ -138,7 +138,12 @@ impl<'a> ObjectsToExplain<'a> {
             }
             explained
         };
-        self.secrets.iter().map(explain_one).collect()
+        let mut explained = Vec::from_iter(self.secrets.iter().map(explain_one));
+        // Elsewhere the Secrets are not those of one credential, and their consumers have no order.
+        if self.credential.is_some() {
+            super::order::add(&mut explained, self.index, now);
+        }
+        explained
     }
 }
 

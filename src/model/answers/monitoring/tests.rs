@@ -98,7 +98,7 @@ fn an_accepted_finding_has_no_series_is_still_healed_and_is_looked_at_when_its_t
     );
     let app = deployment(&format!("search {terms}"), "", &["db"]);
     let Look { state, look_again, .. } = look_at(&world("", changed(-60, "a")).with(app), &ObjectState::default());
-    assert_eq!((state.is_stale(), look_again), (true, Some(at(50))));
+    assert_eq!((state.old_data.len(), look_again), (1, Some(at(50))));
     let id = id(Kind::Deployment, "app");
     assert!(series::choose([(&id, &state)]).kept.is_empty());
     let report = &policy_report::bodies([(&id, &state)])[0];

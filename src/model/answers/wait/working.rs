@@ -1,6 +1,7 @@
 //! The last link: the new value works. If it does not, revoking would end the only value that does.
 
 use jiff::{SignedDuration, Timestamp};
+use std::sync::Arc;
 
 use super::WaitResult;
 use super::containers::{each_of, for_each_reader};
@@ -32,10 +33,9 @@ pub(super) fn prove(
         };
         if trial.was_failing_before {
             result.failing_before.insert(group.id.clone());
-        } else if let Some(message) = trial.describe_failure(name) {
+        } else if let Some(Blocker { state, pods, message, fix, .. }) = failure(group, &trial, name) {
             failing = Some(group.id.clone());
-            let pods = trial.failing.iter().map(|(pod, _)| pod.id.name.clone()).collect();
-            hold(BlockerState::Failing, pods, message, Fix::CheckValue(name.clone()));
+            hold(state, pods, message, fix);
         } else if !trial.starting.is_empty() {
             let pods: Vec<_> = trial.starting.iter().map(|pod| pod.id.name.clone()).collect();
             let message = format!("{} is not ready yet on the new data of Secret {name}", each_of(&pods));
@@ -54,6 +54,12 @@ pub(super) fn prove(
         }
     });
     failing
+}
+
+pub fn failure(group: &PodGroup, trial: &Trial, secret: &Arc<str>) -> Option<Blocker> {
+    let (message, fix) = (trial.describe_failure(secret)?, Fix::CheckValue(secret.clone()));
+    let pods = trial.failing.iter().map(|(pod, _)| pod.id.name.clone()).collect();
+    Some(Blocker { pods, ..Blocker::new(0, group.id, BlockerState::Failing, secret, message, fix) })
 }
 
 /// As with `Recreate`, when the old pods are gone and the new ones are not there yet.

@@ -100,10 +100,10 @@ fn reloader_has_its_head_start_and_no_more() {
 }
 
 #[test]
-fn a_rollout_that_cannot_be_read_is_followed_on_and_in_the_end_halts_the_rest() {
+fn a_rollout_that_cannot_be_read_is_followed_on_and_in_the_end_speaks_against_new_data() {
     let (rolling, unreadable) = (State::Rolling(restart()), Observation::Unreadable(passing_failure()));
     assert_eq!(step(rolling.clone(), &unreadable, at(100)), rolling);
-    assert!(matches!(step(rolling, &unreadable, at(101)), State::Done(outcome) if outcome.halts_the_rest()));
+    assert!(matches!(step(rolling, &unreadable, at(101)), State::Done(outcome) if outcome.speaks_against_new_data()));
 }
 
 #[test]

@@ -1,0 +1,100 @@
+use serde_json::json;
+
+use super::*;
+use crate::model::fixture::{Fixture, World, at, deployment, external_secret, secret};
+use crate::model::resource::kind::Kind;
+
+/// The namespaces `a`, `b` and `c` fetch one key. `thief` names it and may not have it, and `other` fetches another.
+fn world() -> World {
+    let fetching = |namespace: &str| {
+        let data =
+            json!([{"secretKey": "password", "remoteRef": {"key": if namespace == "other" { "api" } else { "db" }}}]);
+        let ready = json!([{"type": "Ready", "status": if namespace == "thief" { "False" } else { "True" }}]);
+        let spec = json!({"secretStoreRef": {"kind": "ClusterSecretStore", "name": "vault"}, "data": data});
+        let writer = external_secret("db", "")
+            .with(json!({"spec": spec, "status": {"refreshTime": at(0), "conditions": ready}}));
+        [writer, secret("db", "eso")].map(|object| object.with(json!({"metadata": {"namespace": namespace}})))
+    };
+    World::new(["a", "b", "c", "thief", "other"].into_iter().flat_map(fetching))
+}
+
+/// Each consumer is `namespace/name:state`, and gets the answer `name:turn`.
+fn turns_of(consumers: &str, cap: usize, has_soak: bool) -> String {
+    let index = &world().index;
+    let consumer = |word: &str| {
+        let ((namespace, name), state) =
+            word.split_once(':').map(|(id, state)| (id.split_once('/').unwrap(), state)).unwrap();
+        let (standing, need) = match state {
+            "due" | "broken" => (Standing::Untried, Need::Now),
+            "later" => (Standing::Untried, Need::Later),
+            "rolling" | "soaking" => (Standing::OnTrial, Need::Nothing),
+            "soaked" | "soaked-earlier" => (Standing::Soaked, Need::Nothing),
+            _ => (Standing::Failing, Need::Nothing),
+        };
+        let changed_at = at(if state == "soaked-earlier" { -90_000 } else { 0 });
+        let shares = Share::of_key(index, &Id::new(Kind::Secret, namespace, "db"), Some("password"), changed_at);
+        Consumer {
+            id: Id::new(Kind::Deployment, namespace, name),
+            risk: Risk::default(),
+            need,
+            holds_slot: state == "rolling",
+            is_broken: state == "broken",
+            stakes: shares
+                .into_iter()
+                .map(|share| Stake { share, standing, is_lacked: need != Need::Nothing })
+                .collect(),
+        }
+    };
+    let consumers = Vec::from_iter(consumers.split(' ').map(consumer));
+    let rules = Rules { cap, has_soak, is_window_open: true, passes_halts: false, last_served: "" };
+    let describe = |(id, turn): (&Id, Turn)| match turn {
+        Turn::Go { .. } => format!("{}:go", id.name),
+        Turn::Wait(hold) => format!("{}:{}", id.name, hold.name()),
+    };
+    BTreeSet::from_iter(turns(&consumers, &rules).into_iter().map(describe)).into_iter().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn one_goes_first_and_the_others_follow_its_soak_under_the_cap_until_one_fails() {
+    let table = [
+        ("a/x:due b/y:due other/z:due", "x:go y:first z:go"),
+        ("a/x:later b/y:due", "x:not-due y:first"),
+        ("a/x:soaking b/y:due", "y:first"),
+        ("a/w:soaked a/x:due b/y:due c/z:due", "x:go y:go z:cap"),
+        ("a/w:soaked a/x:rolling b/y:due c/z:due", "y:go z:cap"),
+        ("a/w:soaked-earlier b/y:due c/z:due", "y:go z:first"),
+        ("a/x:failing b/y:due other/z:due", "y:halted z:go"),
+        ("c/w:soaked a/x:failing a/y:due b/z:due", "y:halted z:go"),
+        ("c/v:soaked c/w:failing a/x:failing b/z:due", "z:halted"),
+        ("a/x:due b/y:broken c/z:broken", "x:mending y:go z:go"),
+        ("thief/w:failing thief/x:soaking a/y:due", "y:go"),
+        ("thief/w:soaked a/x:due b/y:due", "x:go y:first"),
+        ("a/x:failing thief/y:due", "y:halted"),
+    ];
+    for (consumers, expected) in table {
+        assert_eq!(turns_of(consumers, 2, true), expected, "{consumers}");
+    }
+    assert_eq!(turns_of("a/x:due a/y:due b/z:due", 2, false), "x:go y:cap z:go");
+}
+
+#[test]
+fn the_one_with_the_least_to_lose_comes_first() {
+    let probe = json!({"spec": {"containers": [{"readinessProbe": {}}]}});
+    let of = |kind, spec| Risk::of(&Fixture(kind, deployment("", "", &[]).with(json!({"spec": spec})).1).workload());
+    let in_order = [
+        of(Kind::Deployment, json!({"replicas": 3, "template": probe})),
+        of(Kind::Deployment, json!({"replicas": 1, "template": probe})),
+        of(Kind::Deployment, json!({"replicas": 3})),
+        of(Kind::StatefulSet, json!({"replicas": 3, "template": probe})),
+        of(Kind::DaemonSet, json!({})),
+        of(Kind::Deployment, json!({"replicas": 3, "strategy": {"type": "Recreate"}})),
+    ];
+    assert!(in_order.is_sorted_by(|a, b| a < b), "{in_order:?}");
+    let alone_with = |update| of(Kind::Deployment, json!({"strategy": {"rollingUpdate": update}})).goes_down();
+    assert!(
+        alone_with(json!({"maxSurge": 0}))
+            && alone_with(json!({"maxUnavailable": 1}))
+            && !alone_with(json!({"maxUnavailable": "25%"}))
+    );
+    assert!(of(Kind::Rollout, json!({})).goes_down() && of(Kind::StatefulSet, json!({})).goes_down());
+}
