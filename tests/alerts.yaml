@@ -110,6 +110,19 @@ tests:
             exp_annotations:
               summary: "Deployment shop/api fails on the new data of Secret db."
               description: "Restart and revoke nothing. Run: secretwire explain secret/db -n shop"
+  - name: a Reloader that no namespace needs may be down, and a watch that lags alerts
+    interval: 1m
+    input_series:
+      - {series: secretwire_reloader_up, values: 0x20}
+      - {series: 'secretwire_namespaces{restarts="reloader"}', values: 0x20}
+      - {series: 'secretwire_watch_lag_seconds{kind="Pod"}', values: 30x20}
+    alert_rule_test:
+      - {alertname: SecretwireReloaderDown, eval_time: 15m, exp_alerts: []}
+      - alertname: SecretwireWatchLagging
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Pod}
+            exp_annotations: {summary: "secretwire hears of changes to Pod objects late."}
   - name: what the caps leave out alerts only if it would have
     interval: 1m
     input_series:

@@ -5,6 +5,7 @@ mod harness;
 
 mod alerting;
 mod chain;
+mod delivery;
 mod estate;
 mod leak;
 mod lifecycle;

@@ -12,6 +12,7 @@ mod calls;
 mod cap;
 mod chart;
 mod coverage;
+mod delivery;
 mod eso;
 mod explain;
 mod heal;
@@ -65,6 +66,7 @@ fn main() -> ExitCode {
             reloader::explain_says_what_reloader_restarts_before_and_after_wiring,
             reloader::explain_says_what_reloader_restarts_under_auto_reload_all,
             reloader::a_match_that_comes_in_the_rotating_write_is_in_the_plan,
+            delivery::a_rotation_during_either_switch_is_neither_lost_nor_doubled,
         ],
         [GO, CONTROLLERS] => [
             eso::fix_leaves_a_generator_alone_and_its_advice_rotates_nothing,
@@ -153,6 +155,11 @@ fn main() -> ExitCode {
             html::the_page_is_whole_with_scripts_off_in_the_dark_and_in_print,
         ],
         [HELM, CONTROLLERS] => [
+            delivery::delivery_goes_by_key_one_first_and_every_command_knows_the_mode,
+            delivery::delivery_catches_up_once_after_its_own_downtime,
+            delivery::a_silent_watch_frees_no_slot_and_shows_in_a_metric,
+            delivery::without_its_rights_delivery_says_so_and_the_wiring_stays,
+            delivery::rotate_follows_the_restarts_of_serve_and_makes_none_itself,
             heal::bad_data_halts_the_consumers_of_its_secret_and_other_namespaces_go_on,
             heal::a_workload_whose_status_keeps_changing_is_healed_at_the_first_attempt,
             heal::two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_attempts,

@@ -280,9 +280,8 @@ impl Situation<'_> {
                 return Need::Later;
             }
         }
-        let is_early =
-            duty.due_at.is_none_or(|time| self.now <= time) || (observed.is_too_soon(self.now) && !is_overdue);
-        if is_early || observed.has_changed_again { Need::Later } else { Need::Now }
+        let is_early = duty.due_at.is_none_or(|time| self.now <= time) || observed.is_too_soon(self.now);
+        if (is_early && !is_overdue) || observed.has_changed_again { Need::Later } else { Need::Now }
     }
 
     fn trouble(&self, attempt: &Attempt, observed: &ObservedWorkload, is_stuck: bool) -> Option<Trouble> {

@@ -150,11 +150,16 @@ impl<'a> Run<'a> {
             let is_waiting =
                 matches!(member.stage, Stage::Queued | Stage::LeftToOthers { state: State::Waiting(_), .. });
             let is_unfinished = is_waiting || member.is_rolling();
+            let mut consumer = member.consumer.clone()?;
+            if matches!(member.stage, Stage::Ours(_)) {
+                let untried = consumer.stakes.iter_mut().filter(|stake| stake.standing == Standing::Untried);
+                untried.for_each(|stake| stake.standing = Standing::OnTrial);
+            }
             Some(Consumer {
                 need: if is_waiting { Need::Now } else { Need::Nothing },
                 holds_slot: matches!(member.stage, Stage::Ours(_) | Stage::Finished(Outcome::Unobserved(_))),
                 is_broken: is_unfinished && self.left_unready.contains(&member.target.id),
-                ..member.consumer.clone()?
+                ..consumer
             })
         };
         self.members.values().filter_map(as_consumer).collect()
@@ -217,8 +222,7 @@ impl<'a> Run<'a> {
             Observation::Deleted | Observation::Unreadable(_) => None,
         };
         let before = member.consumer.take();
-        member.consumer =
-            observed.map(|observed| judge.consumer(observed, our_rollout(&member.stage, now))).or(before.clone());
+        member.consumer = observed.map(|observed| judge.consumer(observed, OurRollout::None)).or(before.clone());
         let is_failing = member.consumer.as_ref().is_some_and(|consumer| consumer.stands(Standing::Failing));
         let (Stage::LeftToOthers { state, .. } | Stage::Ours(state)) = &member.stage else {
             match observation {
@@ -238,7 +242,6 @@ impl<'a> Run<'a> {
             _ if has_crashed => State::Done(Outcome::FailsOnNewData),
             // Its turn was for another value.
             (State::Due(_), _) if !has_same_values(before.as_ref(), member.consumer.as_ref()) => {
-                member.consumer = observed.map(|observed| judge.consumer(observed, OurRollout::None));
                 member.stage = Stage::Queued;
                 return None;
             }
@@ -250,8 +253,7 @@ impl<'a> Run<'a> {
             (next, _) => next,
         };
         let due = if let State::Due(restart) = next { Some(restart) } else { None };
-        if let (State::Done(_), Some(observed)) = (&next, observed) {
-            member.consumer = Some(judge.consumer(observed, OurRollout::None));
+        if matches!(next, State::Done(_)) {
             self.renew_patience(now);
         }
         self.enter(id, next);
@@ -332,10 +334,6 @@ impl<'a> Run<'a> {
 /// Unlike Reloader, `serve` is given all the time that there is.
 fn is_left_to_serve(state: &State) -> bool {
     matches!(state, State::Waiting(wait) | State::Following(wait) if wait.when_idle == WhenIdle::GiveUpAt(Timestamp::MAX))
-}
-
-fn our_rollout(stage: &Stage, now: Timestamp) -> OurRollout {
-    if matches!(stage, Stage::Ours(_)) { OurRollout::UnderWay(now) } else { OurRollout::None }
 }
 
 fn has_same_values(before: Option<&Consumer>, after: Option<&Consumer>) -> bool {

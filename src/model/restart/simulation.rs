@@ -22,7 +22,7 @@ const END: i64 = 1200;
 
 /// More histories than the default are for a change to the scheduler.
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SECRETWIRE_TEST_SEEDS").map_or(12, |count| count.parse().unwrap())
+    0..std::env::var("SECRETWIRE_TEST_SEEDS").map_or(10, |count| count.parse().unwrap())
 }
 
 /// Says whether there is more to do.

@@ -132,7 +132,7 @@ impl Judge<'_> {
             .iter()
             .filter(|pod| pod.health.first_start.is_some_and(|start| changed_at.duration_since(start) <= CLOSE_CALL));
         let ready_for = Vec::from_iter(started_on_it.filter_map(|pod| pod.health.since).map(age));
-        if ready_for.iter().any(|&time| time >= self.soak.max(PROVEN_AFTER)) {
+        if ready_for.iter().any(|&time| time > self.soak.max(PROVEN_AFTER)) {
             return Standing::Soaked;
         }
         let is_to_blame = age(changed_at) < BLAMED_FOR || trial.has_older_pods;

@@ -48,7 +48,7 @@ fn compared(mut world: World, writes: &[(i64, i64, &[&str])]) -> World {
 #[test]
 fn staleness_is_news_only_after_reloader_has_had_its_time_and_then_holds_through_further_changes() {
     let early = look_at(&world("", changed(-1, "a")), &ObjectState::default());
-    assert_eq!((early.state.is_empty(), early.look_again, early.transitions), (true, Some(at(4)), vec![]));
+    assert_eq!((early.state.old_data.is_empty(), early.look_again, early.transitions), (true, Some(at(4)), vec![]));
 
     let due = look_at(&world("", changed(-60, "a")), &ObjectState::default());
     let stale = Transition { secret: "db".into(), to: Freshness::Stale, since: at(-60) };
@@ -91,7 +91,16 @@ fn pods_that_cannot_be_judged_keep_a_series_until_they_go() {
 }
 
 #[test]
-fn an_accepted_finding_has_no_series_is_still_healed_and_is_looked_at_when_its_time_ends() {
+fn a_rollout_that_is_stuck_is_reported_although_its_secret_keeps_changing() {
+    let stuck = deployment("search", "", &["db"]).with(json!({"status": {"replicas": 2, "updatedReplicas": 1}}));
+    let waiting = look_at(&world("", changed(-5, "a")).with(stuck.clone()), &ObjectState::default()).state;
+    assert_eq!((waiting.old_data.len(), &waiting.behind_since[..]), (0, &[("db".into(), at(0))][..]));
+    let long_behind = ObjectState { behind_since: vec![("db".into(), at(-600))], ..waiting };
+    assert_eq!(look_at(&world("", changed(-5, "a")).with(stuck), &long_behind).state.old_data.len(), 1);
+}
+
+#[test]
+fn an_accepted_finding_has_no_series_and_is_looked_at_when_its_time_ends() {
     let terms = format!(
         "secretwire.dev/accept=stale secretwire.dev/accept-reason=known secretwire.dev/accept-until={}",
         at(50)

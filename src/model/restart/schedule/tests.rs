@@ -80,7 +80,12 @@ fn one_goes_first_and_the_others_follow_its_soak_under_the_cap_until_one_fails()
 #[test]
 fn the_one_with_the_least_to_lose_comes_first() {
     let probe = json!({"spec": {"containers": [{"readinessProbe": {}}]}});
-    let of = |kind, spec| Risk::of(&Fixture(kind, deployment("", "", &[]).with(json!({"spec": spec})).1).workload());
+    let of = |kind, spec| {
+        Risk::of(
+            &Fixture(kind, deployment("", "", &[]).with(json!({"spec": spec, "status": {"availableReplicas": 3}})).1)
+                .workload(),
+        )
+    };
     let in_order = [
         of(Kind::Deployment, json!({"replicas": 3, "template": probe})),
         of(Kind::Deployment, json!({"replicas": 1, "template": probe})),
