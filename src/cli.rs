@@ -6,7 +6,9 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::runtime::Builder;
 
-use crate::command::{audit, certs, check, completions, explain, restart, rotate, serve, unwire, verify, wait};
+use crate::command::{
+    audit, certs, check, completions, explain, inventory, restart, rotate, serve, unwire, verify, wait,
+};
 use crate::report::terminal::{self, Printer, complain};
 
 /// Pairs rotating Secrets with the workloads that Reloader must restart.
@@ -25,6 +27,8 @@ enum Command {
     Explain(explain::Args),
     /// Wait until no container can hold a Secret's old data, so that it may be revoked; it only reads
     Wait(wait::Args),
+    /// List every managed Secret with its age and who uses it; it only reads
+    Inventory(inventory::Args),
     /// Report on manifests, with no cluster, and fix them
     Check(check::Args),
     /// Restart stale workloads, a few at a time
@@ -74,6 +78,7 @@ impl Command {
             Self::Audit(args) => block_on(audit::run(args)),
             Self::Explain(args) => block_on(explain::run(args)),
             Self::Wait(args) => block_on(wait::run(args)),
+            Self::Inventory(args) => block_on(inventory::run(args)),
             Self::Check(args) => check::run(args),
             Self::Restart(args) => block_on(restart::run(args, &mut printer)),
             Self::Rotate(args) => block_on(rotate::run(args, &mut printer)),

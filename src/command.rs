@@ -5,6 +5,7 @@ pub mod certs;
 pub mod check;
 pub mod completions;
 pub mod explain;
+pub mod inventory;
 pub mod restart;
 pub mod rotate;
 pub mod serve;

@@ -1,7 +1,7 @@
 //! What a command found, as one value, and the formats that put it into words.
 //!
 //! ```text
-//! command ─> Report ─> render (text | json | sarif | github | html) ─> String ─> terminal
+//! command ─> Report ─> render (text | json | sarif | github | html | csv) ─> String ─> terminal
 //! ```
 //!
 //! A renderer is a pure function, and decides nothing. Only `terminal` writes.
@@ -15,6 +15,7 @@ mod format;
 mod github;
 mod html;
 mod impact;
+pub mod inventory;
 mod json;
 pub mod leftovers;
 pub mod restart;
@@ -39,7 +40,7 @@ use crate::model::answers::scope::Scope;
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
-use crate::model::text::count;
+use crate::model::text::{count, printable};
 use crate::yaml::location::{Location, Remark};
 
 pub struct Report {
@@ -59,6 +60,7 @@ pub struct Report {
     pub exit: Exit,
 }
 
+#[derive(Clone)]
 pub struct Origin {
     pub generated_at: Timestamp,
     /// The API server's address. Empty for manifests.
@@ -111,6 +113,7 @@ impl ReportedAcceptance {
 pub enum Details {
     Audit(audit::AuditReport),
     Explain(explain::Explain),
+    Inventory(inventory::InventoryReport),
     Check(check::Check),
     Restart(restart::Restarts),
     Rotate(rotate::RotationReport),
@@ -161,7 +164,7 @@ impl Report {
         } else if strict && unchecked > 0 {
             Status::Error.because(format!("{} went unchecked, and --strict was given", count(unchecked, "thing")))
         } else {
-            let fails = |finding: &Finding| least.is_some_and(|least| finding.code.severity() >= least);
+            let fails = |finding: &Finding| least.is_some_and(|least| finding.severity() >= least);
             Status::success_if(!self.findings().any(fails)).into()
         };
         Self { exit, ..self }
@@ -177,7 +180,7 @@ impl Report {
     }
 
     fn count_of(&self, severity: Severity) -> usize {
-        self.findings().filter(|finding| finding.code.severity() == severity).count()
+        self.findings().filter(|finding| finding.severity() == severity).count()
     }
 
     /// Such as "1 error, 0 warnings, 2 notes".
@@ -195,6 +198,10 @@ impl Report {
             Format::Sarif => sarif::render(self),
             Format::Github => github::render(self),
             Format::Html => html::render(self),
+            Format::Csv => match &self.details {
+                Details::Inventory(details) => inventory::csv(details),
+                _ => String::new(),
+            },
         }
     }
 
@@ -202,6 +209,9 @@ impl Report {
     fn render_for_stderr(&self) -> String {
         match (&self.details, self.format) {
             (Details::Check(check), Format::Sarif | Format::Github) => check::render_fixes(check),
+            (_, Format::Csv) => {
+                self.unchecked.iter().map(|line| format!("not checked: {}\n", printable(line))).collect()
+            }
             _ => String::new(),
         }
     }

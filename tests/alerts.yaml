@@ -123,6 +123,21 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, kind: Pod}
             exp_annotations: {summary: "secretwire hears of changes to Pod objects late."}
+  - name: a certificate that is ending alerts, and an old Secret does not unless a limit is set
+    interval: 1m
+    input_series:
+      - {series: 'secretwire_finding_subject{namespace="shop", kind="Deployment", name="api", secret="tls", code="expiring"}', values: 1x130}
+      - {series: 'secretwire_secret_changed_timestamp_seconds{namespace="shop", secret="db"}', values: -99999999+0x130}
+    alert_rule_test:
+      - {alertname: SecretwireSecretTooOld, eval_time: 2h, exp_alerts: []}
+      - {alertname: SecretwireWiringErrors, eval_time: 2h, exp_alerts: []}
+      - alertname: SecretwireExpiring
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: api, secret: tls}
+            exp_annotations:
+              summary: "Deployment shop/api may hold a certificate of Secret tls that is about to end."
+              description: "For the date, run: secretwire explain secret/tls -n shop"
   - name: what the caps leave out alerts only if it would have
     interval: 1m
     input_series:

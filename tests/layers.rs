@@ -29,6 +29,7 @@ const PURE_CRATES: &[&str] = &[
     "serde",
     "serde_json",
     "strsim",
+    "x509_parser",
 ];
 
 /// What the standard library and the pure crates have that the model may not use.

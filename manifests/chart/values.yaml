@@ -44,6 +44,8 @@ reloaderDeployments: []
 
 # Stamp rotations and watch pods for staleness. false drops the right to read pods.
 rotationCheck: true
+# How long before its end a certificate is reported, or the last tenth of its life if that is shorter.
+expiryWarning: 14d
 heal:
   # Restart workloads that are proven stale. It needs rotationCheck, rbac.write and rbac.secrets.
   enabled: false
@@ -131,6 +133,8 @@ serviceMonitor:
   labels: {}
 prometheusRule:
   enabled: false
+  # Above 0, an alert fires for a managed Secret whose last proven change is older than so many days.
+  maxSecretAgeDays: 0
   labels: {}
 # A ConfigMap with the dashboard. The label is the one that Grafana's sidecar looks for.
 grafanaDashboard:

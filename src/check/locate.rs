@@ -141,6 +141,7 @@ fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -
         | Code::SyncFailing
         | Code::SyncOverdue
         | Code::FailingAfterRotation
+        | Code::Expiring
         | Code::Stale
         | Code::PossiblyStale
         | Code::RestartsOften

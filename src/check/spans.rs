@@ -132,6 +132,7 @@ impl Spans {
             | Code::SyncFailing
             | Code::SyncOverdue
             | Code::FailingAfterRotation
+            | Code::Expiring
             | Code::Stale
             | Code::PossiblyStale
             | Code::OperatorManaged => None,

@@ -40,7 +40,7 @@ impl Event {
 
     pub fn of_finding(subject: &Object, finding: &Finding) -> Self {
         let event = Self::normal(subject, finding.code.event_reason(), &finding.sentence(), &finding.distinguisher());
-        Self { warning: finding.code.severity() >= Severity::Warning, ..event }
+        Self { warning: finding.severity() >= Severity::Warning, ..event }
     }
 
     fn name(&self) -> String {

@@ -21,6 +21,7 @@ use crate::model::resource::json;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::object::{DecodeOptions, Object};
+use crate::model::staleness::certificate;
 
 /// For more Secrets than this, one list is cheaper.
 const MAX_SINGLE_READS: usize = 500;
@@ -165,9 +166,9 @@ impl Snapshot {
         self.values.forget_all(kind);
     }
 
-    /// Reads the Secrets of which some workload requires a key that their metadata does not vouch for.
+    /// Reads the Secrets of which some workload requires a key that their metadata does not vouch for, and the certificates.
     pub async fn read_keys(&mut self, api: &Api) -> Result<()> {
-        let mut wanted = BTreeSet::new();
+        let mut wanted = self.undated_certificates();
         for object in self.index.objects().filter(|object| self.selects(object.id())) {
             let Object::Workload(workload) = object else { continue };
             for secret in self.index.namespace(&workload.id.namespace).secrets_of(object) {
@@ -178,6 +179,30 @@ impl Snapshot {
                 }
             }
         }
+        self.read_whole(api, &wanted).await
+    }
+
+    pub async fn read_certificates(&mut self, api: &Api) -> Result<()> {
+        self.read_whole(api, &self.undated_certificates()).await
+    }
+
+    /// The managed Secrets with a certificate whose dates no stamp gives.
+    fn undated_certificates(&self) -> BTreeSet<Id> {
+        let is_wanted = |object: &&Object| match object {
+            Object::Secret(stored)
+                if certificate::has_certificate(stored) && certificate::present(stored).is_none() =>
+            {
+                self.index
+                    .namespace(&stored.id.namespace)
+                    .secret(&stored.id.name)
+                    .is_managed(self.index.policy.producers)
+            }
+            _ => false,
+        };
+        self.index.objects().filter(is_wanted).map(|object| object.id().clone()).collect()
+    }
+
+    async fn read_whole(&mut self, api: &Api, wanted: &BTreeSet<Id>) -> Result<()> {
         let whole = |namespace| Query { with_keys: true, ..Query::new(Kind::Secret, namespace) };
         let queries = match wanted.len() {
             0..=MAX_SINGLE_READS => wanted.iter().map(|id| Query { name: &id.name, ..whole(&id.namespace) }).collect(),

@@ -8,7 +8,7 @@ use memchr::memmem;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::credential::search::Search;
+use crate::model::credential::search::{MIN_SEARCHED_BYTES, Search};
 use crate::model::credential::values::{ConfigMapValues, OtherReferences, SecretValues, Values};
 use crate::model::resource::id::Id;
 use crate::model::resource::json::{List, Metadata, OrEmpty, Text};
@@ -86,6 +86,7 @@ struct Projected {
 #[serde(default)]
 struct Named {
     name: Text,
+    optional: OrEmpty<bool>,
 }
 
 fn decoded(data: Data) -> impl Iterator<Item = (Box<str>, Vec<u8>)> {
@@ -112,9 +113,14 @@ pub fn read_config_map(values: &mut Values, json: &[u8], old: &Search) -> serde_
     let RawConfigMap { metadata, data, binary_data } = serde_json::from_slice(json)?;
     let data = data.0.into_iter().map(|(key, text)| (key, text.into_bytes())).chain(decoded(binary_data));
     let written = metadata.managed_fields.iter().filter_map(|entry| entry.time).max();
-    values
-        .config_maps
-        .insert(Id::of(Kind::ConfigMap, &metadata), ConfigMapValues { values: SecretValues::new(data, old), written });
+    values.config_maps.insert(
+        Id::of(Kind::ConfigMap, &metadata),
+        ConfigMapValues {
+            values: SecretValues::new(data, old),
+            written,
+            is_as_created: written.is_some() && written == metadata.creation_timestamp,
+        },
+    );
     Ok(())
 }
 
@@ -139,6 +145,28 @@ pub fn read_volume(values: &mut Values, json: &[u8]) -> serde_json::Result<()> {
         values.references.insert(id, OtherReferences { secrets, ..OtherReferences::default() });
     }
     Ok(())
+}
+
+/// kubectl's record of an earlier apply is read by no container.
+fn is_elsewhere_in_pod(mut object: &Value, old: &Search) -> bool {
+    while let Some(template) = object["spec"].get("template").or(object["spec"].get("jobTemplate")) {
+        object = template;
+    }
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    let mut pending = Vec::from_iter(
+        annotations.filter(|(key, _)| !key.ends_with("/last-applied-configuration")).map(|(_, value)| value),
+    );
+    pending.push(&object["spec"]);
+    while let Some(value) = pending.pop() {
+        match value {
+            // A short value may also be a name or a keyword.
+            Value::String(text) if text.len() >= MIN_SEARCHED_BYTES && old.finds(text.as_bytes()) => return true,
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => pending.extend(fields.values()),
+            _ => {}
+        }
+    }
+    false
 }
 
 fn read_spec(
@@ -175,6 +203,9 @@ fn read_spec(
         }
         sources.extend(container.env.iter().map(|variable| &*variable.value_from).chain(container.env_from.iter()));
     }
+    if places.is_empty() && old.may_find_in_json(json) && is_elsewhere_in_pod(&serde_json::from_slice(json)?, old) {
+        places.insert("a probe, a hook, an annotation or another field".to_owned());
+    }
     if !places.is_empty() {
         values.in_specs.insert(id.clone(), places);
     }
@@ -185,7 +216,7 @@ fn read_spec(
         .iter()
         .filter_map(|source| source.config_map.as_ref())
         .filter(|named| reads_config_maps && *named.name != "kube-root-ca.crt");
-    let config_maps: Vec<_> = config_maps.map(|named| beside(Kind::ConfigMap, named)).collect();
+    let config_maps: Vec<_> = config_maps.map(|named| (beside(Kind::ConfigMap, named), *named.optional)).collect();
     if !secrets.is_empty() || !config_maps.is_empty() {
         values.references.insert(id.clone(), OtherReferences { secrets, config_maps, started });
     }

@@ -62,6 +62,7 @@ async fn audit(session: &Session, args: &Args) -> Result<Report> {
     let mut result = AuditResult::of(index, subjects(), now);
     result.unchecked.extend(snapshot.unchecked().chain(doubt));
     result.unchecked.extend(left_out::unmanaged_changes(index, subjects(), now));
+    result.unchecked.extend(left_out::uncovered_certificates(index, subjects()));
     if session.namespace.is_all() {
         let skipped = left_out::skipped_namespaces(index);
         result.unchecked.extend(skipped.unchecked);

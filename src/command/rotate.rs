@@ -38,7 +38,7 @@ use crate::model::restart::consumers::{self, NoRollout};
 use crate::model::restart::rotation::RotationResult;
 use crate::model::restart::run::Run;
 
-use crate::report::leftovers::{interrupted, names, unfinished};
+use crate::report::leftovers::{interrupted, unfinished};
 use crate::report::rotate::{RotationEnding, RotationReport};
 use crate::report::terminal::Printer;
 use crate::report::{Details, Report};
@@ -166,8 +166,11 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     if ending.is_clear() {
         return Ok(report(&rotation));
     }
-    let left = if ending.left.is_empty() { "what could not be judged".to_owned() } else { names(&ending.left) };
-    let message = format!("not shown to be fresh: {left}. To see when that changes, run: {wait_command}");
+    // Only the old value leads to a copy that nothing declares.
+    let has_copy = ending.leftovers.blockers.iter().any(|blocker| blocker.state == BlockerState::OldValue);
+    let search = if has_copy { " --old-value-file FILE" } else { "" };
+    let message =
+        format!("not everything was shown to be fresh. To see when that changes, run: {wait_command}{search}");
     let has_failed = rotation.results.iter().any(|(_, results)| matches!(results, RotationResult::Failed(_)));
     Ok(report(&rotation).with_exit(unfinished(has_failed || run.has_failed_requests()).because(message)))
 }

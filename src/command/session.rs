@@ -132,6 +132,7 @@ impl Session {
     /// These kinds, with no values, and with a search for Reloader.
     pub fn scope(&self, mut policy: Policy, kinds: impl IntoIterator<Item = Kind>) -> SnapshotScope {
         policy.flags += &self.connection;
+        policy.flags_by_name += &self.connection;
         let (namespace, labels) = (self.namespace.clone(), self.labels.clone());
         SnapshotScope {
             policy: Arc::new(policy),

@@ -195,7 +195,7 @@ impl Judge {
                 connection: &session.connection,
             });
         }
-        remember(&mut self.had_old_value, &views);
+        remember(&mut self.had_old_value, &views, Timestamp::now());
         let following = Following {
             query: self.query.as_ref(),
             had_old_value: &self.had_old_value,

@@ -1,10 +1,12 @@
 //! The flags that say which Secrets and workloads are covered, and how Reloader is set up.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
+use super::values::parse_duration;
 use crate::model::policy::{Inject, Policy, Restarts, Validate};
 use crate::model::reloader::Declared;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, is_valid_key};
@@ -55,6 +57,9 @@ pub struct Coverage {
     /// Who restarts the consumers of managed Secrets; the namespace label secretwire.dev/restarts overrides it [default: reloader]
     #[arg(long, env = "SECRETWIRE_RESTARTS", value_name = "WHO")]
     restarts: Option<Restarts>,
+    /// How long before its end a certificate is reported, or the last tenth of its life if that is shorter
+    #[arg(long, env = "SECRETWIRE_EXPIRY_WARNING", default_value = "14d", value_name = "DURATION", value_parser = parse_duration)]
+    expiry_warning: Duration,
     #[command(flatten)]
     reloader: ReloaderFlags,
 }
@@ -152,6 +157,8 @@ impl Coverage {
             restarts: self.restarts,
             pace: None,
             rotation_check: true,
+            expiry_warning: self.expiry_warning.try_into()?,
+            flags_by_name: self.reloader.flags(),
             webhook: None,
             flags,
             reloader: self.reloader.declared()?,

@@ -16,9 +16,12 @@ pub enum Switch {
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };
+    let span = if text == "0" { Ok(jiff::Span::new()) } else { text.parse::<jiff::Span>() };
+    let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
     let duration = duration.ok().filter(|duration| duration.as_hours() < 1_000_000);
-    duration.and_then(|d| d.try_into().ok()).ok_or_else(|| "expected a duration such as 30s, 5m or 1h30m".to_owned())
+    duration
+        .and_then(|d| d.try_into().ok())
+        .ok_or_else(|| "expected a duration such as 30s, 5m, 1h30m or 90d".to_owned())
 }
 
 impl ValueEnum for Inject {

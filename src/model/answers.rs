@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod explain;
+pub mod inventory;
 pub mod leftovers;
 pub mod monitoring;
 pub mod scope;

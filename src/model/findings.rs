@@ -14,6 +14,7 @@ pub mod missing_match;
 mod bad_pattern;
 mod bad_value;
 mod double_restart;
+pub mod expiring;
 mod failing_after_rotation;
 pub mod generator;
 mod immutable_secret;

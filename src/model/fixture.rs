@@ -110,6 +110,14 @@ pub fn at(second: i64) -> jiff::Timestamp {
     NOW.parse::<jiff::Timestamp>().unwrap() + jiff::SignedDuration::from_secs(second)
 }
 
+/// In PEM, and valid between these seconds.
+pub fn certificate(from: i64, until: i64) -> String {
+    let mut parameters = rcgen::CertificateParams::default();
+    [parameters.not_before, parameters.not_after] =
+        [from, until].map(|second| std::time::SystemTime::from(at(second)).into());
+    parameters.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem()
+}
+
 /// A pod of the Deployment `app`, with the Secret `db` in its environment.
 pub fn pod(created: i64, started: i64) -> Fixture {
     Fixture::new(Kind::Pod, "app-1a-x", "").with(json!({
@@ -149,6 +157,8 @@ pub fn policy() -> Policy {
         restarts: None,
         pace: None,
         rotation_check: true,
+        expiry_warning: jiff::SignedDuration::from_hours(14 * 24),
+        flags_by_name: String::new(),
         webhook: None,
         flags: String::new(),
         reloader: Default::default(),

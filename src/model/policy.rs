@@ -1,11 +1,12 @@
 //! What the user asked us to cover, and in which modes.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use std::sync::Arc;
 
 use crate::model::reloader::version::Version;
 use crate::model::reloader::{Declared, Reloader};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
+use crate::model::resource::certificate::Validity;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::producer::Producers;
 use crate::model::resource::secret::SecretWithWriters;
@@ -100,11 +101,15 @@ pub struct Policy {
     /// Present in the policy of `serve`, be it this process or the installed one.
     pub pace: Option<Pace>,
     pub rotation_check: bool,
+    /// How long before its end a certificate is reported.
+    pub expiry_warning: SignedDuration,
     pub reloader: Declared,
     /// What the installed webhook was asked for, where that is known.
     pub webhook: Option<Arc<Policy>>,
     /// What a suggested command needs in order to cover the same cluster and objects, with a space before each flag.
     pub flags: String,
+    /// Those among them that a command about one named workload needs.
+    pub flags_by_name: String,
 }
 
 /// How far a kind of workload is ours to look after.
@@ -264,6 +269,10 @@ impl Context<'_> {
     /// The namespace's own mode, whatever `inject` takes it to be.
     pub fn inject_mode(&self) -> Inject {
         self.labels.map_or(self.policy.inject, |labels| self.policy.inject_in(labels))
+    }
+
+    pub fn is_expiring(&self, validity: Validity) -> bool {
+        validity.warn_at(self.policy.expiry_warning) <= self.now
     }
 
     /// Whether the Secret may exist although the index lacks it.

@@ -2,6 +2,7 @@
 
 pub mod annotation_source;
 pub mod annotations;
+pub mod certificate;
 pub mod data_keys;
 pub mod external_secret;
 pub mod id;

@@ -4,6 +4,7 @@
 //! stamp ─> history (when each key changed) ─> container (one verdict) ─> pods (a workload's pods and one Secret)
 //! ```
 
+pub mod certificate;
 pub mod container;
 pub mod history;
 pub mod pods;
@@ -23,9 +24,10 @@ use self::stamp::Change;
 use crate::model::effect;
 use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
-use crate::model::pairing::Pair;
 use crate::model::pairing::restart_loop::looping_keys;
+use crate::model::pairing::{OptOut, Pair};
 use crate::model::policy::Context;
+use crate::model::resource::annotations::Annotation;
 use crate::model::resource::external_secret::writes::Key;
 use crate::model::resource::pod::Pod;
 use crate::model::resource::pod_spec::KeysRead;
@@ -50,8 +52,8 @@ pub struct SecretChange {
     now: Timestamp,
     /// Reloader or delivery restarts the workload for this Secret.
     pub paired: bool,
-    /// The Secret, or the workload for this Secret, asks us for no restarts.
-    pub opted_out: bool,
+    /// Present when the Secret, or the workload for this Secret, asks us for no restarts.
+    pub opt_out: Option<OptOut>,
 }
 
 impl SecretChange {
@@ -88,7 +90,7 @@ impl SecretChange {
             history,
             now: cx.now,
             paired: workload.is_some_and(|workload| Pair::new(workload, secret).pairing(cx).restarts()),
-            opted_out: workload.is_some_and(|workload| effect::opt_out(workload, secret, cx).is_some()),
+            opt_out: workload.and_then(|workload| effect::opt_out(workload, secret, cx)),
         })
     }
 
@@ -184,7 +186,7 @@ pub fn behind(workload: &Workload, namespace: &Namespace, at_least: Freshness, c
 /// Why we must not restart a workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NoRestart {
-    OptedOut,
+    OptedOut(OptOut),
     Blocked(Blocked),
     CachedByKubelet,
     BeingDeleted,
@@ -194,7 +196,9 @@ pub enum NoRestart {
 impl fmt::Display for NoRestart {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::OptedOut => f.write_str("it, or the Secret, opts out of restarts"),
+            Self::OptedOut(OptOut::Workload(_)) => f.write_str("the workload opts out of restarts"),
+            Self::OptedOut(OptOut::PodTemplate(_)) => f.write_str("its pod template opts out of restarts"),
+            Self::OptedOut(OptOut::Secret(_)) => f.write_str("the Secret opts out of restarts"),
             Self::Blocked(blocked) => blocked.fmt(f),
             Self::CachedByKubelet => f.write_str(
                 "a kubelet would give the new pods its copy of the old, immutable Secret; give the Secret a new name, \
@@ -212,9 +216,11 @@ pub fn reason_not_to_restart(
     changes: &[SecretChange],
     now: Timestamp,
 ) -> Option<NoRestart> {
-    if changes.iter().all(|change| change.opted_out) {
-        Some(NoRestart::OptedOut)
-    } else if changes.iter().all(|change| change.opted_out || change.may_be_cached) {
+    if changes.iter().all(|change| change.opt_out.is_some()) {
+        Some(NoRestart::OptedOut(
+            changes.first().and_then(|change| change.opt_out).unwrap_or(OptOut::Workload(Annotation::OptOut)),
+        ))
+    } else if changes.iter().all(|change| change.opt_out.is_some() || change.may_be_cached) {
         Some(NoRestart::CachedByKubelet)
     } else if workload.deleting {
         Some(NoRestart::BeingDeleted)

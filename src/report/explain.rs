@@ -8,6 +8,7 @@ use super::{Report, table};
 use crate::model::answers::explain::Explained;
 use crate::model::answers::explain::consumer::{Consumer, PodAge};
 use crate::model::answers::explain::keys::ExplainedKey;
+use crate::model::answers::explain::order::Waiting;
 use crate::model::pairing::Pairing;
 use crate::model::resource::id::Id;
 use crate::model::resource::pod_spec::KeysRead;
@@ -79,6 +80,10 @@ fn describe_turn(consumer: &Consumer) -> String {
             (false, false) => "some of its pods are behind, and no further restart is due".to_owned(),
         };
     };
+    describe_wait(waiting)
+}
+
+pub(super) fn describe_wait(waiting: &Waiting) -> String {
     match &waiting.hold {
         None => "it is next, when a slot is free".to_owned(),
         Some(Hold::Halted(id)) => format!("halted, as {id} fails on the new value"),
@@ -119,6 +124,7 @@ impl Tree {
 enum Heading {
     Restarts,
     Misses,
+    NeedsNone,
     Unknown,
 }
 
@@ -127,6 +133,7 @@ impl Heading {
         match consumer.pairing {
             Pairing::Unknown(_) => Self::Unknown,
             _ if consumer.restarts => Self::Restarts,
+            _ if consumer.needs_no_restart() => Self::NeedsNone,
             _ => Self::Misses,
         }
     }
@@ -135,6 +142,7 @@ impl Heading {
         match self {
             Self::Restarts => "a rotation restarts",
             Self::Misses => "a rotation misses",
+            Self::NeedsNone => "a rotation need not restart",
             Self::Unknown => "unknown whether a rotation restarts",
         }
     }
@@ -144,11 +152,11 @@ fn secret_tree(secret: &Explained, now: Timestamp) -> Tree {
     let mut children = history(secret, now);
     children.extend(keys(secret, now));
     let has_unknown = secret.consumers.iter().any(|consumer| Heading::of(consumer) == Heading::Unknown);
-    for heading in [Heading::Restarts, Heading::Misses, Heading::Unknown] {
+    for heading in [Heading::Restarts, Heading::Misses, Heading::NeedsNone, Heading::Unknown] {
         let theirs: Vec<_> = secret.consumers.iter().filter(|consumer| Heading::of(consumer) == heading).collect();
         if !theirs.is_empty() {
             children.push(consumers(heading.title(), &theirs, secret, now));
-        } else if !has_unknown && heading != Heading::Unknown {
+        } else if !has_unknown && matches!(heading, Heading::Restarts | Heading::Misses) {
             children.push(Tree::leaf(format!("{} no workload that can be seen", heading.title())));
         }
     }
@@ -286,7 +294,7 @@ fn describe_pod(pod: &PodAge, secret: &Explained, now: Timestamp) -> String {
         Some(how) => format!("{}, but it {how}", pod.freshness.name()),
         None => format!("{}{}", pod.freshness.name(), if pod.draining { ", terminating" } else { "" }),
     };
-    let detail = match (pod.started, pod.evidence.change_time().or(secret.last_change), pod.evidence) {
+    let detail = match (pod.started, pod.compared_with(secret.last_change), pod.evidence) {
         (Some(started), Some(change), evidence)
             if evidence == Evidence::StartedAfterChange
                 || (evidence.change_time().is_some()

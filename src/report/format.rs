@@ -9,6 +9,7 @@ pub enum Format {
     Sarif,
     Github,
     Html,
+    Csv,
 }
 
 impl Format {
@@ -19,6 +20,7 @@ impl Format {
             Self::Sarif => "sarif",
             Self::Github => "github",
             Self::Html => "html",
+            Self::Csv => "csv",
         }
     }
 

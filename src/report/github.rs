@@ -7,7 +7,7 @@ use crate::model::text::printable;
 pub(super) fn render(report: &Report) -> String {
     let mut text = String::new();
     for reported @ ReportedFinding { finding, location } in &report.findings {
-        let level = match finding.code.severity() {
+        let level = match finding.severity() {
             Severity::Error => "error",
             Severity::Warning => "warning",
             Severity::Note => "notice",

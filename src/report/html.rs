@@ -2,17 +2,20 @@
 //!
 //! maud escapes whatever is put into the page. Only our own style and script are put in as they are.
 
+mod ages;
 mod diagram;
 mod lists;
 mod receipt;
+mod rows;
 
 use base64::Engine;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use self::rows::Rows;
 use super::clusters::ClusterReport;
 use super::{Details, Origin, Report};
-use crate::model::answers::audit::Counts;
 use crate::model::answers::explain::Explained;
+use crate::model::answers::scope::Scope;
 use crate::model::findings::code::Severity;
 use crate::model::staleness::stamp::whole_second;
 use crate::model::text::{count, printable};
@@ -21,6 +24,13 @@ const STYLE: &str = include_str!("html/page.css");
 const SCRIPT: &str = include_str!("html/page.js");
 /// Items are grouped by this many, and a browser lays out only the groups that are in view.
 const GROUP: usize = 50;
+const STATES: [(&str, &str); 5] = [
+    ("old-data", "old data"),
+    ("bad", "errors"),
+    ("doubtful", "warnings"),
+    ("unknown", "not checked"),
+    ("good", "fresh and paired"),
+];
 
 /// What the filter and the colours go by, from the best to the worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,7 +71,12 @@ fn badge(tone: Tone, label: &str) -> Markup {
     html! { span class={"badge " (tone.class())} { (label) } }
 }
 
-fn in_groups<T>(items: &[T], item: impl Fn(&T) -> Markup) -> Markup {
+/// The keyboard reaches it, and the script then selects it.
+fn command(line: &str) -> Markup {
+    html! { code tabindex="0" { (text(line)) } }
+}
+
+fn in_groups<T>(items: &[T], mut item: impl FnMut(&T) -> Markup) -> Markup {
     html! { @for group in items.chunks(GROUP) { div.group { @for each in group { (item(each)) } } } }
 }
 
@@ -70,44 +85,61 @@ pub(super) fn render(report: &Report) -> String {
         (Details::Wait(wait), Some(origin)) => {
             page(&format!("wait: {}", wait.question), receipt::render(report, origin, wait))
         }
+        (Details::Inventory(inventory), _) => page("inventory", ages::render(report, inventory)),
         (Details::Clusters(clusters), _) => {
             page(&format!("audit: {}", count(clusters.len(), "context")), side_by_side(clusters))
         }
         (_, Some(origin)) => {
-            let command = if matches!(report.details, Details::Explain(_)) { "explain" } else { "audit" };
+            let mut rows = Rows::default();
+            let sections = sections(report, origin, &mut rows);
             let body = html! {
-                header { h1 { "secretwire " (command) } (summary(report, origin)) }
-                (toolbar(Some(report)))
-                main { (sections(report, origin)) }
-                script { (PreEscaped(SCRIPT)) }
+                header { h1 { "secretwire " (title(report)) } (summary(report, origin, &rows)) }
+                (toolbar(&rows, &STATES, navigation(&rows)))
+                main { (sections) }
+                (legend())
             };
-            page(&format!("{command}: {}", origin.scope.place()), body)
+            page(&format!("{}: {}", title(report), origin.scope.place()), body)
         }
         _ => String::new(),
     }
 }
 
+fn title(report: &Report) -> &'static str {
+    match &report.details {
+        Details::Explain(_) => "explain",
+        Details::Audit(audit) if audit.impact.is_some() => "audit, as it would be after injection",
+        _ => "audit",
+    }
+}
+
 fn side_by_side(clusters: &[ClusterReport]) -> Markup {
-    html! {
-        header {
-            h1 { "secretwire audit" }
-            @for ClusterReport { context, report } in clusters {
-                p { b { (text(context)) ": " } (report.as_ref().map_or("not checked".to_owned(), Report::totals)) }
-            }
-        }
-        (toolbar(None))
-        main {
-            @for ClusterReport { context, report } in clusters {
-                article {
-                    h1 { "Context " (text(context)) }
-                    @match report {
-                        Ok(report) => @if let Some(origin) = &report.origin { (summary(report, origin)) (sections(report, origin)) },
-                        Err(cause) => p.unknown { "Not checked: " (text(cause)) },
-                    }
+    let mut all = Rows::default();
+    let articles = html! {
+        @for ClusterReport { context, report } in clusters {
+            article {
+                h1 { "Context " (text(context)) }
+                @match report {
+                    Ok(report) => @if let Some(origin) = &report.origin {
+                        @let mut rows = Rows::default();
+                        @let sections = sections(report, origin, &mut rows);
+                        (summary(report, origin, &rows)) (sections)
+                        @let () = all.namespaces.append(&mut rows.namespaces);
+                    },
+                    Err(cause) => p.unknown { "Not checked: " (text(cause)) },
                 }
             }
         }
-        script { (PreEscaped(SCRIPT)) }
+    };
+    html! {
+        header {
+            h1 { "secretwire " (clusters.iter().find_map(|each| each.report.as_ref().ok()).map_or("audit", title)) }
+            @for ClusterReport { context, report } in clusters {
+                p.unfiltered { b { (text(context)) ": " } (report.as_ref().map_or("not checked".to_owned(), Report::totals)) }
+            }
+        }
+        (toolbar(&all, &STATES, html! {}))
+        main { (articles) }
+        (legend())
     }
 }
 
@@ -120,18 +152,25 @@ fn drawn(report: &Report) -> (&[Explained], bool) {
     }
 }
 
-fn summary(report: &Report, origin: &Origin) -> Markup {
-    html! { (facts(report, origin)) (tiles(report, drawn(report).1)) }
+fn summary(report: &Report, origin: &Origin, rows: &Rows) -> Markup {
+    html! {
+        dl.facts {
+            (facts(origin))
+            @if let Details::Explain(explain) = &report.details { div { dt { "Question" } dd { (text(&explain.question)) } } }
+        }
+        (tiles(rows, drawn(report).1))
+    }
 }
 
-fn sections(report: &Report, origin: &Origin) -> Markup {
+fn sections(report: &Report, origin: &Origin, rows: &mut Rows) -> Markup {
     html! {
-        (lists::impact(report))
-        (lists::findings(report, origin))
-        (diagram::render(drawn(report).0))
-        (lists::accepted(report))
-        (lists::patches(report))
-        (lists::unchecked(report))
+        (lists::impact(report, rows))
+        (lists::findings(report, origin, rows))
+        (diagram::render(drawn(report).0, rows))
+        (lists::accepted(report, rows))
+        (lists::patches(report, rows))
+        (lists::draining(report, rows))
+        (lists::unchecked(report, rows))
     }
 }
 
@@ -161,72 +200,97 @@ fn page(title: &str, body: Markup) -> String {
     page.into_string() + "\n"
 }
 
-fn facts(report: &Report, Origin { generated_at, cluster, context, scope }: &Origin) -> Markup {
+fn facts(Origin { generated_at, cluster, context, scope }: &Origin) -> Markup {
     html! {
-        dl.facts {
-            div { dt { "Cluster" } dd { (text(if context.is_empty() { cluster.clone() } else { format!("{context} ({cluster})") })) } }
-            div { dt { "Time" } dd { (whole_second(*generated_at)) } }
-            div { dt { "Scope" } dd { (text(scope.place())) } }
-            div { dt { "Coverage" } dd { (scope.coverage()) } }
-            @if let Details::Explain(explain) = &report.details {
-                div { dt { "Question" } dd { (text(&explain.question)) } }
-            }
-            @if let Details::Audit(audit) = &report.details && audit.impact.is_some() {
-                div { dt { "Preview" } dd { "Counts and findings are as they would be after injection." } }
-            }
-        }
+        div { dt { "Cluster" } dd { @if !context.is_empty() { (text(context)) " " } small { (text(cluster)) } } }
+        div { dt { "Time" } dd { (whole_second(*generated_at)) } }
+        div { dt { "Scope" } dd { (text(scope.place())) } }
+        div { dt { "Coverage" } dd { (coverage(scope)) } }
     }
 }
 
-fn tiles(report: &Report, staleness_checked: bool) -> Markup {
-    let Counts { paired, unpaired, opted_out, unknown, stale, possibly_stale } = report.counts;
-    let tile = |n: usize, label: &str, tone: Tone| {
-        html! { li class=(if n == 0 { Tone::Neutral } else { tone }.class()) { b { (n) } " " (label) } }
+fn coverage(scope: &Scope) -> String {
+    let names = scope.secrets.iter().map(|&name| if name == "eso" { "External Secrets Operator" } else { name });
+    let secrets = if scope.secrets.contains(&"all") {
+        "All Secrets".to_owned()
+    } else {
+        format!("Secrets from {}", Vec::from_iter(names).join(", "))
+    };
+    let owned = if scope.skip_owned { " that no controller owns" } else { "" };
+    format!("{secrets}, in {}{owned}", scope.workloads.join(", "))
+}
+
+fn tiles(rows: &Rows, staleness_checked: bool) -> Markup {
+    let tile = |tally: &str, unit: &str, label: &str, tone: Tone| {
+        html! { li class=(tone.class()) data-empty[rows.count(tally) == 0] { (rows.counter(tally, unit)) " " (label) } }
     };
     html! {
         ul.tiles {
             @if staleness_checked {
-                (tile(stale, "stale", Tone::Bad))
-                (tile(possibly_stale, "possibly stale", Tone::Doubtful))
+                (tile("stale", "workload", "stale", Tone::Bad))
+                (tile("possibly-stale", "workload", "possibly stale", Tone::Doubtful))
             } @else {
                 li.unknown { b { "?" } " staleness not checked" }
             }
-            (tile(unpaired, "unpaired", Tone::Bad))
-            (tile(paired, "paired", Tone::Good))
-            (tile(opted_out, "opted out", Tone::Neutral))
-            @if unknown > 0 { (tile(unknown, "pairing unknown", Tone::Unknown)) }
-            (tile(report.unchecked.len(), "not checked", Tone::Unknown))
+            (tile("unpaired", "workload", "unpaired", Tone::Bad))
+            (tile("paired", "workload", "paired", Tone::Good))
+            (tile("opted-out", "workload", "opted out", Tone::Neutral))
+            @if rows.count("pairing-unknown") > 0 { (tile("pairing-unknown", "workload", "of unknown pairing", Tone::Unknown)) }
+            @if rows.count("other-owner") > 0 { (tile("other-owner", "other owner", "of pods, such as Jobs", Tone::Neutral)) }
+            (tile("unchecked", "thing", "not checked", Tone::Unknown))
+        }
+    }
+}
+
+fn navigation(rows: &Rows) -> Markup {
+    html! {
+        nav aria-label="Sections" {
+            a href="#action" { (rows.counter("finding", "finding")) }
+            a href="#secrets" { (rows.counter("secret", "Secret")) }
+            a href="#accepted" { (rows.counter("accepted", "")) " accepted" }
+            a href="#unchecked" { (rows.counter("unchecked", "")) " not checked" }
+            a href="#legend" { "Legend" }
         }
     }
 }
 
 /// The script shows the filters, which would do nothing without it.
-fn toolbar(report: Option<&Report>) -> Markup {
+fn toolbar(rows: &Rows, states: &[(&str, &str)], navigation: Markup) -> Markup {
     html! {
         div.toolbar {
-            @if let Some(report) = report {
-                nav aria-label="Sections" {
-                    a href="#action" { (count(report.findings.len(), "finding")) }
-                    a href="#secrets" { (count(drawn(report).0.len(), "Secret")) }
-                    a href="#accepted" { (report.accepted.len()) " accepted" }
-                    a href="#unchecked" { (report.unchecked.len()) " not checked" }
-                }
-            }
+            (navigation)
             div #filters role="search" hidden {
-                label { "Search " input #search type="search" placeholder="name, namespace, code or key"; }
+                label { "Search " input #search type="search" placeholder="name, code or key"; }
                 label {
                     "Show "
-                    select #state {
-                        option value="" { "everything" }
-                        option value="old-data" { "old data" }
-                        option value="bad" { "errors" }
-                        option value="doubtful" { "warnings" }
-                        option value="unknown" { "not checked" }
-                        option value="good" { "fresh and paired" }
-                    }
+                    select #state { option value="" { "everything" } @for (value, label) in states { option value=(value) { (label) } } }
                 }
-                output #shown aria-live="polite" {}
+                label {
+                    "Namespace "
+                    select #namespace { option value="" { "all" } @for name in &rows.namespaces { option { (text(name)) } } }
+                }
             }
+            output #shown aria-live="polite" {}
+        }
+        script { (PreEscaped(SCRIPT)) }
+    }
+}
+
+fn legend() -> Markup {
+    let terms = [
+        (Tone::Bad, "stale", "A container started before a key that it reads changed, so it has the old value."),
+        (Tone::Doubtful, "possibly stale", "It may have the old value, and nothing stored settles that."),
+        (Tone::Good, "fresh", "It has what is in the Secret now."),
+        (Tone::Good, "paired", "A rotation restarts the workload, through Reloader or secretwire's delivery."),
+        (Tone::Bad, "unpaired", "Nothing restarts it, and nobody asked for that."),
+        (Tone::Neutral, "opted out", "The workload or the Secret asks for no restarts."),
+    ];
+    html! {
+        section #legend {
+            h2 { "Legend" }
+            @for (tone, term, meaning) in terms { p { (badge(tone, term)) " " (meaning) } }
+            p { "A tile counts each workload once, by its worst row, and takes in the accepted findings." }
+            p { "On a timeline, the dashed line is the change of data, and each mark is a pod's start: a square for stale, a diamond for a doubt, and a circle for fresh. The scale is logarithmic, and ends 30 days to each side." }
         }
     }
 }

@@ -7,6 +7,8 @@ use crate::model::policy::INJECT_LABEL;
 
 pub(super) const TITLE: &str = "Workloads that a rotation restarts, today and after injection";
 
+pub(super) const DOWNTIME: &str = "risks downtime";
+
 pub(super) fn render(page: &mut Page, impacts: &[Impact]) {
     page.paragraph("", "", TITLE);
     if impacts.is_empty() {
@@ -34,6 +36,7 @@ pub(super) fn notes(impact: &Impact) -> impl Iterator<Item = String> {
 /// `None` for a workload that already restarts, and has nothing to mind.
 fn describe(workload: &RestartedWorkload) -> Option<String> {
     let mut notes = Vec::from_iter(workload.is_new.then_some("new"));
+    notes.extend(workload.risks_downtime.then_some(DOWNTIME));
     notes.extend(workload.cautions.iter().map(|caution| match caution {
         Caution::SingleReplica => "single replica",
         Caution::Recreate => "Recreate",

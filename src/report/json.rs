@@ -39,6 +39,8 @@ struct JsonFinding<'a> {
     keys: &'a [Box<str>],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     rendered_by: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<Timestamp>,
 }
 
 pub(super) fn render(report: &Report) -> String {
@@ -105,7 +107,7 @@ fn acceptance(ReportedAcceptance { accepted, file, line }: &ReportedAcceptance) 
 fn finding<'a>(finding: &'a Finding, location: Option<&'a Location>) -> JsonFinding<'a> {
     JsonFinding {
         code: finding.code.name(),
-        severity: finding.code.severity(),
+        severity: finding.severity(),
         kind: finding.subject.kind,
         namespace: &finding.subject.namespace,
         name: &finding.subject.name,
@@ -116,6 +118,7 @@ fn finding<'a>(finding: &'a Finding, location: Option<&'a Location>) -> JsonFind
         line: location.map_or(0, |location| location.line),
         pods: &finding.pods,
         keys: &finding.keys,
+        expires_at: finding.expires_at,
         rendered_by: location.map_or(&[], |location| &location.rendered_by),
     }
 }
@@ -152,6 +155,11 @@ fn summary(report: &Report) -> Value {
             "managed_secrets": check.managed_secrets,
             "secrets_without_consumer": check.without_consumer().count(),
         }),
+        Details::Inventory(inventory) => {
+            let describe = |Origin { context, cluster, scope, .. }: &Origin| json!({"context": context, "cluster": cluster, "scope": scope});
+            let clusters = Vec::from_iter(inventory.origins.iter().map(describe));
+            json!({"inventory": inventory.rows, "clusters": clusters, "generated_at": whole_second(inventory.now)})
+        }
         Details::Wait(wait) => json!(wait),
         Details::Unwire(unwire) => json!(unwire),
         Details::Verify(verify) => json!(verify),

@@ -32,7 +32,10 @@ impl RolloutLog {
     }
 
     pub(super) fn render(&self, page: &mut Page) {
-        for (id, outcome) in &self.outcomes {
+        // The plan or the list of leftovers has the others, with their fixes.
+        for (id, outcome) in
+            self.outcomes.iter().filter(|(_, outcome)| !matches!(outcome, Outcome::NotReplaced | Outcome::LeftAlone(_)))
+        {
             page.line(format!("{id}: {outcome}"));
         }
         for (id, pods) in &self.awaited {

@@ -43,7 +43,7 @@ fn result(reported: &ReportedFinding) -> Value {
     let locations: Vec<_> = location.iter().map(|location| place(&location.file, location.line)).collect();
     json!({
         "ruleId": finding.code.name(),
-        "level": finding.code.severity(),
+        "level": finding.severity(),
         "message": message(&reported.sentence()),
         "locations": locations,
     })

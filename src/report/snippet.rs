@@ -24,7 +24,7 @@ pub(super) fn render(page: &mut Page, report: &Report) {
 
 fn snippet(renderer: &Renderer, reported: &ReportedFinding) -> String {
     let ReportedFinding { finding, location } = reported;
-    let level = match finding.code.severity() {
+    let level = match finding.severity() {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
         Severity::Note => Level::NOTE,

@@ -20,7 +20,7 @@ pub(super) fn render(page: &mut Page, report: &Report) {
             page.blank_line();
             page.line(format!("== {title}"));
         }
-        rows.sort_by_key(|finding| (&finding.subject.namespace, Reverse(finding.code.severity())));
+        rows.sort_by_key(|finding| (&finding.subject.namespace, Reverse(finding.severity())));
         for group in rows.chunk_by(|a, b| a.subject.namespace == b.subject.namespace) {
             page.blank_line();
             page.line(&group[0].subject.namespace);
@@ -40,7 +40,7 @@ fn render_namespace(page: &mut Page, group: &[&Finding]) {
     let fits = |line: &str| page.fits(&format!("{SEVERITY_COLUMN}{line}"));
     let has_room = group.iter().map(|finding| after_severity(finding)).all(|(row, fix)| fits(&row) && fits(&fix));
     for finding in group {
-        page.verbatim(&format!("  {}", severity_cell(finding.code.severity(), page.colour)));
+        page.verbatim(&format!("  {}", severity_cell(finding.severity(), page.colour)));
         if has_room {
             let (row, fix) = after_severity(finding);
             page.line(row);

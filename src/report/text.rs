@@ -5,8 +5,8 @@ use std::fmt::Display;
 use textwrap::{Options, WordSplitter};
 
 use super::{
-    Colour, Details, Report, ReportedAcceptance, Screen, audit, check, clusters, explain, restart, rotate, unwire,
-    verify, wait,
+    Colour, Details, Report, ReportedAcceptance, Screen, audit, check, clusters, explain, inventory, restart, rotate,
+    unwire, verify, wait,
 };
 use crate::model::answers::audit::{Draining, Patch};
 use crate::model::findings::fix::Fix;
@@ -24,6 +24,7 @@ pub(super) fn render_details(page: &mut Page, report: &Report) {
     match &report.details {
         Details::Audit(details) => audit::render(page, report, details),
         Details::Explain(details) => explain::render(page, report, details),
+        Details::Inventory(details) => inventory::render(page, report, details),
         Details::Check(details) => check::render(page, report, details),
         Details::Restart(details) => restart::render(page, report, details),
         Details::Rotate(details) => rotate::render(page, details),

@@ -49,6 +49,9 @@ impl WaitReport {
         if has_short_value {
             caveats.push(format!("A value under {MIN_SEARCHED_BYTES} bytes is only compared whole, so it is not found inside a URL or a file."));
         }
+        if result.has_unconfirmed_old_value && result.verdict() == Verdict::Clear {
+            caveats.push("The old value was found nowhere, and no change was seen. If nothing has rotated yet, the file has the wrong value.".to_owned());
+        }
         if !result.failing_before.is_empty() {
             let names = some_of(result.failing_before.iter().map(ToString::to_string));
             caveats.push(format!("Failing already before the change, and so no test of the new value: {names}."));

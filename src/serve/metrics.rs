@@ -15,7 +15,9 @@ use prometheus_client::registry::{Metric, Registry};
 use self::findings::FindingGauges;
 use super::states::States;
 use crate::cluster::watch::FeedStatus;
+use crate::model::answers::monitoring::series::{OLDEST_SECRETS, label_value};
 use crate::model::policy::Restarts;
+use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::restart::schedule::Hold;
 
@@ -45,6 +47,7 @@ pub struct Metrics {
     restarts_waiting: Family<Labels<1>, Gauge>,
     namespaces: Family<Labels<1>, Gauge>,
     pub events_dropped: Counter,
+    secret_changes: Mutex<Family<[(&'static str, String); 2], Gauge>>,
     watch_lag: Family<Labels<1>, Gauge>,
     watch_up: Family<Labels<1>, Gauge>,
     watch_errors: Counters<1>,
@@ -92,6 +95,11 @@ impl Metrics {
             heal_held_up: add(r, "heal_held_up", "Whether a workload is kept from its restart until someone acts"),
             restarts_waiting: add(r, "restarts_waiting", "Workloads that are owed a restart, by what holds it"),
             namespaces: add(r, "namespaces", "Namespaces in scope, by who restarts their workloads"),
+            secret_changes: Mutex::new(add(
+                r,
+                "secret_changed_timestamp_seconds",
+                "The last proven change of the oldest managed Secrets",
+            )),
             events_dropped: add(r, "events_dropped", "Events that were given up"),
             watch_lag: add(r, "watch_lag_seconds", "How far the index was last seen to be behind the API server"),
             watch_up: add(r, "watch_up", "Whether the index is following this kind"),
@@ -106,7 +114,15 @@ impl Metrics {
         }
     }
 
-    pub fn render(&self) -> String {
+    pub fn render(&self, mut changes: Vec<(jiff::Timestamp, Id)>) -> String {
+        let secret_changes = self.secret_changes.lock();
+        secret_changes.clear();
+        changes.sort();
+        for (time, id) in changes.into_iter().take(OLDEST_SECRETS) {
+            secret_changes
+                .get_or_create(&[("namespace", label_value(&id.namespace)), ("secret", label_value(&id.name))])
+                .set(time.as_second());
+        }
         let findings = self.findings.lock();
         findings.refill(&self.states.read());
         let mut text = String::new();

@@ -178,6 +178,6 @@ mod tests {
         let answer = guard(async { panic!("a bug") }, &metrics).await;
         let answer: serde_json::Value = serde_json::from_slice(&response::encode(&answer, "u1")).unwrap();
         assert_eq!((&answer["response"]["allowed"], &answer["response"]["uid"]), (&true.into(), &"u1".into()));
-        assert!(metrics.render().contains("secretwire_admission_faults_total 1"));
+        assert!(metrics.render(Vec::new()).contains("secretwire_admission_faults_total 1"));
     }
 }

@@ -48,6 +48,36 @@ fn the_value_is_found_in_every_kind_and_form_and_goes_nowhere() {
 }
 
 #[test]
+fn a_probe_holds_and_a_config_map_that_is_gone_under_its_pod_is_an_assumption() {
+    let site = Site::with_db();
+    let settings = site.create(&object("v1", "ConfigMap", &site.ns, "settings").with(json!({"data": {"k": LEAKED}})));
+    let with = |name, container| {
+        let mut app = deployment(&site.ns, name, &["db"]);
+        let main = &mut app["spec"]["template"]["spec"]["containers"][0];
+        *main = main.with(container);
+        app
+    };
+    let probing = with("probing", json!({"livenessProbe": {"exec": {"command": ["redis-cli", "-a", LEAKED]}}}));
+    site.create(&probing);
+    site.deploy(&with(
+        "reading",
+        json!({"env": [{"name": "K", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "k"}}}]}),
+    ));
+    let question = format!(
+        "db --strict --old-value-file {}",
+        site.cluster.dir.write(&cluster::unique("old"), format!("PASSWORD={LEAKED}\n"))
+    );
+    assert_has(&site.look(&question), &["old-value ConfigMap/settings", "old-value Deployment/probing"]);
+    site.cluster.delete(&probing);
+    site.cluster.delete(&settings);
+    assert_eq!(site.look(&question), "2");
+    assert_has(
+        &site.run(&format!("wait {question} --timeout 0s")).out,
+        &["/settings: it never had the old value, although"],
+    );
+}
+
+#[test]
 fn bad_input_exits_2_with_its_cause_and_repeats_no_value() {
     let site = Site::with_db();
     let file = |content: &str| site.cluster.dir.write(&cluster::unique("value"), content);

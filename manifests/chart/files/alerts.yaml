@@ -39,7 +39,7 @@ groups:
           summary: "Secret {{ $labels.secret }} was written after {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} started."
           description: "No replica saw whether its data changed. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
       - alert: SecretwireWiringErrors
-        expr: max by (namespace, kind, name, secret, code) (secretwire_finding_subject{code!~"sync-failing|sync-overdue|failing-after-rotation"})
+        expr: max by (namespace, kind, name, secret, code) (secretwire_finding_subject{code!~"sync-failing|sync-overdue|failing-after-rotation|expiring"})
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -67,6 +67,21 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} fails on the new data of Secret {{ $labels.secret }}."
           description: "Restart and revoke nothing. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
+      - alert: SecretwireExpiring
+        expr: max by (namespace, kind, name, secret) (secretwire_finding_subject{code="expiring"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} may hold a certificate of Secret {{ $labels.secret }} that is about to end."
+          description: "For the date, run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
+      - alert: SecretwireSecretTooOld
+        # The first number is the limit in days, and 0 turns the alert off.
+        expr: (vector(0) > 0) < on () group_right () (time() - max by (namespace, secret) (secretwire_secret_changed_timestamp_seconds)) / 86400
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Secret {{ $labels.namespace }}/{{ $labels.secret }} has not changed for longer than the limit."
+          description: "Run: secretwire inventory -n {{ $labels.namespace }}"
       - alert: SecretwireTooManyToName
         expr: max by (about) (secretwire_series_left_out{about!~"possibly-stale|unknown|other-keys|metadata"})
         for: 15m

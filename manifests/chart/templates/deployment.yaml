@@ -39,6 +39,7 @@
   "RELOADER_DEPLOYMENTS" (join "," .Values.reloaderDeployments)
   "CA_VALIDITY" ($selfManaged | ternary .Values.certificate.caValidity "")
   "TLS_DIR" ($selfManaged | ternary "" "/tls")
+  "EXPIRY_WARNING" .Values.expiryWarning
   "LOG_LEVEL" .Values.log.level
   "LOG_FORMAT" .Values.log.format
   "REPORTS" (empty (.Values.reports).enabled | ternary "" "on")

@@ -23,7 +23,7 @@ metadata:
   name: secretwire
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- merge (include "secretwire.labels" . | fromYaml) .Values.prometheusRule.labels | toYaml | nindent 4 }}
-spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+spec: {{- .Files.Get "files/alerts.yaml" | replace "\n        expr: (vector(0) > 0)" (printf "\n        expr: (vector(%d) > 0)" (int .Values.prometheusRule.maxSecretAgeDays)) | nindent 2 }}
 {{- end }}
 {{- /* An upgrade with --reuse-values has no grafanaDashboard at all. */}}
 {{- if (.Values.grafanaDashboard).enabled }}

@@ -143,7 +143,7 @@ impl RotationRequest {
     /// Who may hold older data now.
     pub fn leftovers(&self, snapshot: &Snapshot, matched: &MatchedSecrets, known: &mut Known) -> Leftovers {
         let clusters = &[self.session.view(snapshot)];
-        remember(&mut known.had_old_value, clusters);
+        remember(&mut known.had_old_value, clusters, Timestamp::now());
         let Known { seen, had_old_value, has_every_old_value, .. } = known;
         let following = Following {
             query: Some(&self.question),

@@ -21,7 +21,7 @@ use crate::model::findings::code::Code;
 use crate::model::findings::evaluate;
 use crate::model::findings::finding::Finding;
 use crate::model::findings::fix::Fix;
-use crate::model::findings::sync_overdue;
+use crate::model::findings::{expiring, sync_overdue};
 use crate::model::index::pods::PodGroup;
 use crate::model::staleness::Freshness;
 use crate::model::staleness::pods::PodStaleness;
@@ -135,6 +135,7 @@ pub fn look(case: &Case, before: &ObjectState) -> Look {
     times.extend(
         case.writer().and_then(|(writer, _)| sync_overdue::due_at(writer, case.audience)).filter(|&time| time > now),
     );
+    times.extend(expiring::next_change(case));
     // A pod that is starting or recovering becomes failing or well with nothing but time.
     let is_on_trial = |group: &PodGroup| group.pods.iter().any(|pod| pod.health.may_change_with_time(now));
     if !case.staleness_by_secret.is_empty() && case.pod_group.as_ref().is_some_and(is_on_trial) {

@@ -9,7 +9,7 @@ use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::producer::Producer;
 use crate::model::text::some_of;
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Scope {
     pub namespace: Namespaces,
     pub skipped_namespaces: BTreeSet<String>,

@@ -1,6 +1,6 @@
 //! From what a user asks about to every Secret and key that holds the same credential.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -22,8 +22,9 @@ use crate::model::staleness::history::History;
 use crate::model::staleness::stamp::{self, Change};
 
 /// The keys, of Secrets and of ConfigMaps, in which some look has found the old value. Their pods still count once
-/// the value is gone from them.
-pub type Remembered = BTreeMap<SecretIn, BTreeSet<Box<str>>>;
+/// the value is gone from them. A key that has been removed has the time of the first look without it, since no time in
+/// the object moves for that.
+pub type Remembered = BTreeMap<SecretIn, BTreeMap<Box<str>, Option<Timestamp>>>;
 
 #[derive(Clone, Copy)]
 pub struct Following<'a> {
@@ -38,12 +39,15 @@ pub struct Following<'a> {
 }
 
 /// Adds what has the old value now.
-pub fn remember(remembered: &mut Remembered, clusters: &[ClusterView]) {
+pub fn remember(remembered: &mut Remembered, clusters: &[ClusterView], now: Timestamp) {
     for (cluster, view) in clusters.iter().enumerate() {
         let config_maps = view.values.config_maps.iter().map(|(id, config_map)| (id, &config_map.values));
         for (id, values) in view.values.secrets.iter().chain(config_maps) {
             for (key, _) in values.iter().filter(|(_, value)| value.has_old) {
-                remembered.entry((cluster, id.clone())).or_default().insert(key.into());
+                remembered.entry((cluster, id.clone())).or_default().insert(key.into(), None);
+            }
+            for (key, removed_by) in remembered.get_mut(&(cluster, id.clone())).into_iter().flatten() {
+                *removed_by = removed_by.or(values.get(key).is_none().then(|| stamp::whole_second(now)));
             }
         }
     }
@@ -61,7 +65,7 @@ impl<'a> Credential<'a> {
             (0..clusters.len()).for_each(|cluster| follower.add_asked(cluster, query));
         }
         for (place, keys) in following.had_old_value.iter().filter(|((_, id), _)| id.kind == Kind::Secret) {
-            follower.add(place, Relation::HasOldValue, |key, _| keys.contains(key));
+            follower.add(place, Relation::HasOldValue, |key, _| keys.contains_key(key));
         }
         follower.add_siblings();
         follower.add_former_targets();
@@ -114,9 +118,17 @@ impl<'a> Follower<'a, '_> {
         let (cluster, id) = place;
         let ClusterView { index, values, .. } = self.credential.clusters[*cluster];
         let secret = index.namespace(&id.namespace).secret(&id.name);
-        let history = self.history(id, secret.stored.as_deref());
+        let mut history = self.history(id, secret.stored.as_deref());
+        let had_old_value = self.following.had_old_value.get(place).into_iter().flatten();
+        for (key, removed_by) in had_old_value.clone() {
+            if let (Some(history), Some(time)) = (&mut history, removed_by)
+                && !history.keys.contains_key(key)
+            {
+                history.record([key.clone()], *time);
+            }
+        }
         let mut names = known_keys(&secret, history.as_ref(), values.of(id));
-        names.extend(self.following.had_old_value.get(place).into_iter().flatten().cloned());
+        names.extend(had_old_value.map(|(key, _)| key.clone()));
         let mut keys = Vec::new();
         for name in names {
             let mut origins = Origin::of_key(index, &secret, &name);

@@ -27,6 +27,13 @@ impl Search {
         if let Ok(decoded) = STANDARD.decode(text) {
             self.add(&decoded);
         }
+        // Or it is a line of a `.env` file or of YAML, or has its quotes.
+        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-. \"".contains(c));
+        let assigned = text.split_once(['=', ':']).filter(|(name, _)| is_name(name)).map_or(text, |(_, value)| value);
+        let bare = assigned.trim().trim_matches(['"', '\'']);
+        if bare.len() >= MIN_SEARCHED_BYTES && !bare.contains('\n') {
+            self.add(bare.as_bytes());
+        }
         Some(text.len())
     }
 
@@ -38,8 +45,8 @@ impl Search {
             return;
         }
         let mut forms = vec![value.to_vec()];
-        forms.extend(base64_forms(value));
-        forms.extend(json_forms(value));
+        forms.extend(escaped_forms(value));
+        forms.extend(Vec::from_iter(forms.iter().flat_map(|form| base64_forms(form))));
         for form in forms {
             if self.needles.iter().all(|needle| needle.needle() != form) {
                 self.needles.push(Finder::new(&form).into_owned());
@@ -58,7 +65,7 @@ impl Search {
     /// False only where `finds` is false for every string in this JSON.
     pub fn may_find_in_json(&self, json: &[u8]) -> bool {
         let has_short =
-            |value: &Vec<u8>| json_forms(value).iter().any(|form| memchr::memmem::find(json, form).is_some());
+            |value: &Vec<u8>| escaped_forms(value).iter().any(|form| memchr::memmem::find(json, form).is_some());
         self.short.iter().any(has_short)
             || self.finds_inside(json)
             || self.needles.iter().any(|needle| needle.needle().contains(&b'\\'))
@@ -73,7 +80,11 @@ impl Search {
         let has_space = self.needles.iter().any(|needle| needle.needle().contains(&b' '));
         let is_in_decoded = |data: &[u8]| is_in(&Vec::from_iter(percent_encoding::percent_decode(data)));
         let with_spaces = || Vec::from_iter(data.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }));
-        (data.contains(&b'%') && is_in_decoded(data)) || (has_space && is_in_decoded(&with_spaces()))
+        // `base64` wraps its lines.
+        let unwrapped = || Vec::from_iter(data.iter().copied().filter(|byte| !byte.is_ascii_whitespace()));
+        (data.contains(&b'\n') && is_in(&unwrapped()))
+            || (data.contains(&b'%') && is_in_decoded(data))
+            || (has_space && is_in_decoded(&with_spaces()))
     }
 }
 
@@ -90,12 +101,17 @@ fn base64_forms(value: &[u8]) -> Vec<Vec<u8>> {
     forms
 }
 
-/// As most programs write it in a JSON string, and as Go does.
-fn json_forms(value: &[u8]) -> [Vec<u8>; 2] {
+/// As most programs write it in a JSON string, as Go and PHP do, and as XML has it.
+fn escaped_forms(value: &[u8]) -> [Vec<u8>; 4] {
     let quoted = serde_json::Value::from(String::from_utf8_lossy(value)).to_string();
     let escaped = &quoted[1..quoted.len() - 1];
     let by_go = escaped.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
-    [escaped.into(), by_go.into()]
+    let in_xml = String::from_utf8_lossy(value)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;");
+    [escaped.into(), by_go.into(), escaped.replace('/', "\\/").into(), in_xml.into()]
 }
 
 #[cfg(test)]
@@ -112,33 +128,39 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(seeded(300))]
+                #![proptest_config(seeded(300))]
 
-            #[test]
-            fn a_value_is_found_in_each_form_and_another_is_not(value in "[!-~][ -~é]{6,20}[!-~]", before in "[a-z:]{0,5}", after in "[a-z@]{0,5}") {
-                let whole = format!("{before}{value}{after}");
-                let escaped = percent_encoding::utf8_percent_encode(&value, percent_encoding::NON_ALPHANUMERIC).to_string();
-                let forms = [
-                    whole.clone(),
-                    format!("{before}{escaped}{after}"),
-                    format!("{before}{}{after}", escaped.replace("%20", "+")),
-                    format!(r#"{{"auth":"{}"}}"#, STANDARD.encode(&whole)),
-                    URL_SAFE_NO_PAD.encode(&whole),
-                    serde_json::json!({"password": value}).to_string(),
-                ];
-                for form in forms {
-                    prop_assert!(saved(value.as_bytes()).finds(form.as_bytes()), "{}", form);
-                    let json = serde_json::json!({"value": form}).to_string();
-    prop_assert!(saved(value.as_bytes()).may_find_in_json(json.as_bytes()));
-                    prop_assert!(!saved(b"another-value").finds(form.as_bytes()));
+                #[test]
+                fn a_value_is_found_in_each_form_and_another_is_not(value in "[!-~][ -~é]{6,20}[!-~]", before in "[a-z:]{0,5}", after in "[a-z@]{0,5}") {
+                    let whole = format!("{before}{value}{after}");
+                    let escaped = percent_encoding::utf8_percent_encode(&value, percent_encoding::NON_ALPHANUMERIC).to_string();
+                    let forms = [
+                        whole.clone(),
+                        format!("{before}{escaped}{after}"),
+                        format!("{before}{}{after}", escaped.replace("%20", "+")),
+                        format!(r#"{{"auth":"{}"}}"#, STANDARD.encode(&whole)),
+                        URL_SAFE_NO_PAD.encode(&whole),
+                        serde_json::json!({"password": value}).to_string(),
+    serde_json::json!({"password": value}).to_string().replace('/', "\\/"),
+    STANDARD.encode(serde_json::json!({"password": value}).to_string()),
+                    ];
+                    for form in forms {
+                        prop_assert!(saved(value.as_bytes()).finds(form.as_bytes()), "{}", form);
+                        let json = serde_json::json!({"value": form}).to_string();
+        prop_assert!(saved(value.as_bytes()).may_find_in_json(json.as_bytes()));
+                        prop_assert!(!saved(b"another-value").finds(form.as_bytes()));
+                    }
                 }
             }
-        }
 
     #[test]
     fn a_file_finds_the_same_however_it_was_saved() {
         let utf16: Vec<_> = "\u{feff}leaked-value\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let files: [&[u8]; 6] = [
+        assert!(saved(b"leaked-value").finds(b"bGVha2Vk\nLXZhbHVl\n"));
+        let files: [&[u8]; 9] = [
+            b"export DB_PASSWORD='leaked-value'\n",
+            b"password: leaked-value",
+            b"\"leaked-value\"",
             b"leaked-value",
             b"leaked-value\n",
             b" leaked-value \r\n\r\n",

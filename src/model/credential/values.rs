@@ -28,13 +28,15 @@ pub struct ConfigMapValues {
     pub values: SecretValues,
     /// The latest that it can have changed.
     pub written: Option<Timestamp>,
+    pub is_as_created: bool,
 }
 
 #[derive(Default)]
 pub struct OtherReferences {
     /// Secrets for pulling images, or for a volume's driver.
     pub secrets: Vec<Id>,
-    pub config_maps: Vec<Id>,
+    /// Each with whether the pod can do without it.
+    pub config_maps: Vec<(Id, bool)>,
     /// For a pod, when its first container started.
     pub started: Option<Timestamp>,
 }

@@ -97,6 +97,7 @@ codes! {
     FailingAfterRotation: "failing-after-rotation", "FailingAfterRotation", Error, Event, failing_after_rotation::check;
     Stale: "stale", "Stale", Error, Event, stale::stale;
     PossiblyStale: "possibly-stale", "PossiblyStale", Warning, Event, stale::possibly_stale;
+    Expiring: "expiring", "Expiring", Warning, Event, expiring::check;
     RestartsOften: "restarts-often", "RestartsOften", Note, Event, restarts_often::check;
     OperatorManaged: "operator-managed", "OperatorManaged", Note, Event, operator_managed::check;
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::code::Code;
+use jiff::Timestamp;
+
+use super::code::{Code, Severity};
 use super::fix::Fix;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
@@ -25,6 +27,9 @@ pub struct Finding {
     /// The pods, and the keys of the Secret, that it is about.
     pub pods: Vec<Arc<str>>,
     pub keys: Vec<Box<str>>,
+    /// When the certificate ends that it is about, where that is known.
+    pub expires_at: Option<Timestamp>,
+    pub has_expired: bool,
 }
 
 impl Finding {
@@ -38,6 +43,8 @@ impl Finding {
             fix,
             pods: Vec::new(),
             keys: Vec::new(),
+            expires_at: None,
+            has_expired: false,
         }
     }
 
@@ -47,6 +54,14 @@ impl Finding {
 
     pub fn at(self, annotation: Annotation) -> Self {
         Self { annotation: Some(annotation), ..self }
+    }
+
+    pub fn ending(self, until: Timestamp, now: Timestamp) -> Self {
+        Self { expires_at: Some(until), has_expired: until <= now, ..self }
+    }
+
+    pub fn severity(&self) -> Severity {
+        if self.has_expired { Severity::Error } else { self.code.severity() }
     }
 
     pub fn sentence(&self) -> String {
@@ -66,6 +81,7 @@ impl Finding {
     /// What tells it from others with the same subject and code.
     pub fn distinguisher(&self) -> String {
         match &self.secret {
+            Some(secret) if self.has_expired => format!("{secret} expired"),
             Some(secret) => secret.to_string(),
             None => self.fix.to_string(),
         }

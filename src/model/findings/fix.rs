@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::model::pairing::OptOut;
 use crate::model::reloader::rules::AnnotationMap;
 use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::external_secret::ForceMethod;
@@ -128,6 +129,8 @@ pub enum Fix {
         possibly_stale: bool,
     },
     ReplacePods(NoRestart),
+    /// A restart that its owners have asked us not to make unasked.
+    Overrule(OptOut, Box<Fix>),
     /// For pods that we never restart or delete: those of a Job, of a kind that we do not know, or of no owner.
     LeaveToOwner(Id),
     /// Get past a kubelet's copy of an immutable Secret.
@@ -163,6 +166,7 @@ pub enum Fix {
     /// For one that would, as this other one does.
     HoldRestart(Id),
     CheckEso(Id),
+    RenewCertificate,
     MovePin,
     AwaitCopy,
     Wait,
@@ -201,6 +205,14 @@ pub struct KeyList {
 }
 
 impl Fix {
+    /// The command that its words end in.
+    pub fn final_command(&self) -> Option<String> {
+        match self {
+            Self::Overrule(_, fix) | Self::WithDowntime(fix) => fix.final_command(),
+            _ => self.command(),
+        }
+    }
+
     /// For a fix that is one command to run.
     pub fn command(&self) -> Option<String> {
         match self {
@@ -348,9 +360,13 @@ impl fmt::Display for Fix {
                 "check that ESO is running, and see kubectl -n {} describe externalsecret {}",
                 id.namespace, id.name
             ),
+            Self::RenewCertificate => f.write_str("find out why whatever issues it has not renewed it"),
             Self::MovePin => f.write_str("set its version to the new one, or remove that field"),
             Self::AwaitCopy => f.write_str("let Reflector copy the source, or Flagger promote the canary"),
             Self::Wait => f.write_str("wait"),
+            Self::Overrule(opt_out, fix) => {
+                write!(f, "{}; to restart it all the same, {fix}", NoRestart::OptedOut(*opt_out))
+            }
             Self::ReplacePods(reason_not_to_restart) => {
                 write!(f, "replace its pods yourself, as {reason_not_to_restart}")
             }
@@ -368,7 +384,12 @@ impl fmt::Display for Fix {
                 )
             }
             Self::RestartByHand(id) => {
-                write!(f, "restart {} {} yourself, as secretwire restart passes over it", id.kind, id.name)
+                let tool = if id.kind.is_custom() {
+                    "argo rollouts restart "
+                } else {
+                    &format!("rollout restart {}/", id.kind.name().to_lowercase())
+                };
+                write!(f, "secretwire restart passes over it, so run kubectl {tool}{} -n {}", id.name, id.namespace)
             }
             Self::EvadeCache => f.write_str(
                 "give the Secret a new name, or stop every pod that uses this one before you start any again; \

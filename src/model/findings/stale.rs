@@ -11,6 +11,8 @@ use crate::model::index::pods::PodGroup;
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::{Kind, RestartMethod};
+use crate::model::resource::producer::{Producer, Producers};
+use crate::model::resource::workload::Workload;
 use crate::model::staleness::pods::{Exemption, PodStaleness};
 use crate::model::staleness::{self, Freshness};
 
@@ -68,31 +70,43 @@ pub fn remedy(group: &PodGroup, staleness: &PodStaleness, failing: Option<&Id>, 
     let Some(workload) = group.workload.filter(|workload| workload.id.kind.is_wirable()) else {
         return Fix::LeaveToOwner(group.id.clone());
     };
-    if let Some(change) = &staleness.change
-        && let Some(reason_not_to_restart) =
-            staleness::reason_not_to_restart(workload, group.pods, std::slice::from_ref(change), cx.now)
-    {
+    let mut opt_out = None;
+    if let Some(change) = &staleness.change {
         let pods = change.stuck_pods(workload, group.pods, cx.now);
         if !pods.is_empty() {
             return Fix::DeletePods { workload: workload.id.clone(), pods, cause: NoUseRestarting::StuckPod };
         }
-        return Fix::ReplacePods(reason_not_to_restart);
+        let mut overruled = change.clone();
+        opt_out = overruled.opt_out.take();
+        if let Some(reason) = staleness::reason_not_to_restart(workload, group.pods, &[overruled], cx.now) {
+            return Fix::ReplacePods(reason);
+        }
     }
-    if staleness.worst() == Freshness::Unchecked
-        || matches!(staleness.exemption, Some(Exemption::CheckDisabledOnSecret | Exemption::CheckDisabledOnWorkload))
-        || (workload.owner.is_some() && cx.policy.skip_owned)
+    let mut fix = restart(workload, staleness, opt_out.is_some(), cx);
+    if workload.id.kind.restarts_by(RestartMethod::RestartAt) && Risk::of(workload).goes_down() {
+        fix = Fix::WithDowntime(Box::new(fix));
+    }
+    match opt_out {
+        Some(opt_out) => Fix::Overrule(opt_out, Box::new(fix)),
+        None => fix,
+    }
+}
+
+/// With only the flags that this workload and this Secret need.
+fn restart(workload: &Workload, staleness: &PodStaleness, overrules: bool, cx: &Context) -> Fix {
+    let is_passed_over =
+        matches!(staleness.exemption, Some(Exemption::CheckDisabledOnSecret | Exemption::CheckDisabledOnWorkload));
+    if is_passed_over || staleness.worst() == Freshness::Unchecked || (workload.owner.is_some() && cx.policy.skip_owned)
     {
         return Fix::RestartByHand(workload.id.clone());
     }
-    let mut flags = cx.policy.flags.clone();
-    if !cx.policy.workloads.contains(&workload.id.kind) {
-        flags += &format!(" --workloads {}", workload.id.kind.info().plural);
+    let mut flags = cx.policy.flags_by_name.clone();
+    if !staleness.secret.is_managed(Producers::from_iter([Producer::Eso])) {
+        let producer = staleness.secret.stored.as_ref().and_then(|stored| stored.producers.iter().next());
+        flags += &format!(" --secrets {}", producer.map_or("all", Producer::name));
     }
-    if !cx.is_managed(&staleness.secret) {
-        flags += " --secrets all";
+    if overrules {
+        flags += " --force";
     }
-    let fix =
-        Fix::Restart { workload: workload.id.clone(), flags, possibly_stale: staleness.worst() != Freshness::Stale };
-    let surprises = workload.id.kind.restarts_by(RestartMethod::RestartAt) && Risk::of(workload).goes_down();
-    if surprises { Fix::WithDowntime(Box::new(fix)) } else { fix }
+    Fix::Restart { workload: workload.id.clone(), flags, possibly_stale: staleness.worst() != Freshness::Stale }
 }

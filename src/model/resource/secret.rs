@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::certificate::{self, Certificate};
 use crate::model::resource::data_keys::{DataKeys, Presence};
 use crate::model::resource::external_secret::{ExternalSecret, field_manager};
 use crate::model::resource::id::Id;
@@ -30,6 +32,8 @@ pub struct Secret {
     /// Present when its producer replaces its annotations.
     pub annotation_source: Option<Box<AnnotationSource>>,
     pub data_keys: DataKeys,
+    /// Present when the data was read, and has `tls.crt`.
+    pub certificate: Option<Box<Certificate>>,
     /// The latest that the data can have changed, by `managedFields`.
     pub bound: Option<Timestamp>,
     /// The field manager that the bound is from.
@@ -61,8 +65,42 @@ struct RawSecret {
     metadata: Metadata,
     #[serde(default)]
     r#type: Text,
-    data: Option<KeysOnly>,
+    data: Option<Data>,
     string_data: Option<KeysOnly>,
+}
+
+/// Every value but the certificate is passed over unread.
+#[derive(Default)]
+struct Data {
+    keys: KeysOnly,
+    certificate: Option<Certificate>,
+}
+
+impl<'de> Deserialize<'de> for Data {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Data {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            if key == certificate::KEY {
+                self.certificate =
+                    Some(Certificate::read(map.next_value::<serde_json::Value>()?.as_str().unwrap_or_default()));
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+            self.keys.insert(key, IgnoredAny);
+        }
+        Ok(self)
+    }
 }
 
 impl RawSecret {
@@ -76,8 +114,14 @@ impl RawSecret {
     }
 
     fn data_keys(&self) -> DataKeys {
-        let keys: Box<[_]> =
-            self.data.iter().chain(&self.string_data).flat_map(KeysOnly::keys).map(|key| key.as_str().into()).collect();
+        let keys: Box<[_]> = self
+            .data
+            .iter()
+            .map(|data| &data.keys)
+            .chain(&self.string_data)
+            .flat_map(KeysOnly::keys)
+            .map(|key| key.as_str().into())
+            .collect();
         // A manifest with no data is a shell for some controller to fill.
         if !keys.is_empty() || (!self.r#type.is_empty() && !self.metadata.uid.is_empty()) {
             return DataKeys::Exact(keys);
@@ -112,6 +156,7 @@ impl Secret {
             producers,
             annotation_source: AnnotationSource::of_secret(metadata, producers).map(Box::new),
             data_keys: raw.data_keys(),
+            certificate: raw.data.as_ref().and_then(|data| data.certificate).map(Box::new),
             bound: last_owner.and_then(|owner| owner.time),
             manager: last_owner.map_or("", |owner| &owner.manager).into(),
             eso_owner: metadata

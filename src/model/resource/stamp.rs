@@ -1,12 +1,14 @@
 //! The rotation stamp, as it is stored in a Secret's annotation.
 //!
-//! `changedAt` or `noLaterThan`, and `bound`, are all that version 0.1.0 knows. It passes over the other fields, and
-//! drops them when it writes the stamp again, so a stamp without them speaks for every key.
+//! A release passes over the fields that it does not know, and drops them when it writes the stamp again. Format 1 has
+//! only `changedAt` or `noLaterThan`, and `bound`, and speaks for every key. Format 2 lacks `certificate` and `replaced`.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use super::certificate::{Certificate, Validity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {
@@ -43,6 +45,19 @@ pub struct Stamp {
     pub has_missed_write: bool,
     #[serde(rename = "kubeletCache", default, skip_serializing_if = "Option::is_none")]
     pub kubelet_cache: Option<KubeletCache>,
+    #[serde(rename = "certificate", default, skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<Certificate>,
+    /// The certificates that older containers may hold, oldest first.
+    #[serde(rename = "replaced", default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<Replaced>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replaced {
+    /// The Secret had it until this time.
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub validity: Validity,
 }
 
 /// A kubelet stops watching an immutable Secret, and gives its copy to new pods for as long as any pod on its node

@@ -12,9 +12,9 @@ use crate::model::policy::{Context, Inject};
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 use crate::model::resource::workload::Workload;
-use crate::model::staleness::SecretChange;
 use crate::model::staleness::pods::{PodStaleness, staleness_by_secret};
 use crate::model::staleness::trial::{BLAMED_FOR, keys_read};
+use crate::model::staleness::{SecretChange, certificate};
 
 /// Reloader's head start for a change that comes just after a namespace has gone back to it.
 const HANDOVER: SignedDuration = SignedDuration::from_secs(30);
@@ -57,11 +57,19 @@ impl Duty {
                 continue;
             };
             last_change = last_change.max(Some(changed_at));
-            let is_lacked = |threshold: Threshold| !change.opted_out && threshold.is_met(change, workload, group.pods);
-            let by_delivery = delivery_delay(workload, &staleness, changed_at, periods, &cx)
-                .filter(|_| is_lacked(Threshold::Delivery));
-            let by_healing = pace.heal_grace.filter(|_| staleness.exemption.is_none() && is_lacked(Threshold::Proven));
-            if by_delivery.is_some() {
+            let is_lacked =
+                |threshold: Threshold| change.opt_out.is_none() && threshold.is_met(change, workload, group.pods);
+            // A container that may hold a certificate which is about to end is due, however old the renewal.
+            let older = certificate::older(&group, &staleness);
+            let is_expiring = older.iter().filter_map(|older| older.validity).any(|validity| cx.is_expiring(validity))
+                && is_lacked(Threshold::Delivery);
+            let since = if is_expiring && cx.delivers() { now } else { changed_at };
+            let by_delivery =
+                delivery_delay(workload, &staleness, since, periods, &cx).filter(|_| is_lacked(Threshold::Delivery));
+            let by_healing = pace
+                .heal_grace
+                .filter(|_| staleness.exemption.is_none() && (is_expiring || is_lacked(Threshold::Proven)));
+            if by_delivery.is_some() || (by_healing.is_some() && is_expiring) {
                 threshold = Threshold::Delivery;
             }
             if let Some(delay) = by_delivery.or(by_healing) {

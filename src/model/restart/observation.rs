@@ -126,7 +126,7 @@ impl Target {
     }
 
     pub fn overrule_opt_outs(&mut self) {
-        self.changes.iter_mut().for_each(|change| change.opted_out = false);
+        self.changes.iter_mut().for_each(|change| change.opt_out = None);
     }
 
     pub fn has_changes(&self) -> bool {

@@ -8,13 +8,15 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::certificate;
 use super::history::{History, is_in_the_future};
 use crate::model::index::namespace::NameUse;
 use crate::model::policy::Context;
 use crate::model::resource::annotations::Annotation;
+use crate::model::resource::certificate::KEY as CERTIFICATE_KEY;
 use crate::model::resource::secret::{Immutability, Secret, SecretWithWriters};
-pub use crate::model::resource::stamp::Change;
-use crate::model::resource::stamp::{KubeletCache, Stamp};
+use crate::model::resource::stamp::KubeletCache;
+pub use crate::model::resource::stamp::{Change, Stamp};
 use crate::model::wiring::ANNOTATION_LIMIT;
 
 /// Room for a stamp that lists no keys, and for the wiring that may come in the same patch.
@@ -34,6 +36,8 @@ pub enum Condition {
     Missed,
     /// It says that a kubelet may have cached older data, and no pod uses the name any more.
     CacheCleared,
+    /// It lacks the dates of the Secret's certificate.
+    Undated,
     Current,
 }
 
@@ -46,6 +50,7 @@ pub fn condition(secret: &Secret, name_use: NameUse, now: Timestamp) -> Conditio
         Some(Ok(stamp)) if stamp.kubelet_cache == Some(KubeletCache::Held) && name_use == NameUse::Unused => {
             Condition::CacheCleared
         }
+        Some(Ok(stamp)) if certificate::is_unstamped(secret, &stamp) => Condition::Undated,
         Some(Ok(_)) => Condition::Current,
     }
 }
@@ -71,11 +76,15 @@ pub fn skip_reason(stored: &Secret, secret: &SecretWithWriters, cx: &Context) ->
         Some("ignored")
     } else if !cx.inject {
         Some("inject-off")
-    } else if stored.annotation_bytes - stamp_bytes + ROOM > ANNOTATION_LIMIT {
+    } else if stored.annotation_bytes - stamp_bytes + room(stored) > ANNOTATION_LIMIT {
         Some("no-room")
     } else {
         None
     }
+}
+
+fn room(secret: &Secret) -> usize {
+    if certificate::has_certificate(secret) { ROOM + certificate::BYTES } else { ROOM }
 }
 
 /// What is wrong with a stamp that the backfill should put right.
@@ -121,8 +130,11 @@ pub fn next(new: &Secret, update: Option<(&Secret, &Write)>, name_use: NameUse, 
     };
     let change = history.latest();
     let stamp_bytes = new.annotations.get(Annotation::Stamp).map_or(0, str::len);
-    let room = ANNOTATION_LIMIT.saturating_sub(new.annotation_bytes - stamp_bytes + ROOM).min(KEY_BYTES);
-    forget_oldest_keys(&mut history, room);
+    let key_room = ANNOTATION_LIMIT.saturating_sub(new.annotation_bytes - stamp_bytes + room(new)).min(KEY_BYTES);
+    let renewed_at = update
+        .filter(|(_, write)| matches!(write, Write::Data(keys) if keys.iter().any(|key| **key == *CERTIFICATE_KEY)));
+    let renewed_at = renewed_at.map(|_| change.time());
+    forget_oldest_keys(&mut history, key_room);
     let stamp = Stamp {
         change,
         bound: new.bound,
@@ -130,6 +142,8 @@ pub fn next(new: &Secret, update: Option<(&Secret, &Write)>, name_use: NameUse, 
         keys: history.keys,
         has_missed_write: history.has_missed_write,
         kubelet_cache: kubelet_cache(new, update.map(|(old, _)| old), name_use),
+        certificate: new.certificate.as_deref().copied(),
+        replaced: update.map(|(old, _)| certificate::replaced_after(old, renewed_at)).unwrap_or_default(),
     };
     serde_json::to_string(&stamp).ok()
 }

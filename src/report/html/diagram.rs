@@ -1,27 +1,38 @@
 //! The picture of one Secret: its remote keys, its workloads, their pods, and when those started against the change.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::rows::{Row, Rows};
 use super::{Tone, badge, in_groups, text};
 use crate::model::answers::explain::Explained;
 use crate::model::answers::explain::consumer::{Consumer, PodAge};
 use crate::model::pairing::{Gap, Pairing};
+use crate::model::resource::id::Id;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::staleness::Freshness;
 use crate::model::text::{count, some_of, span};
+use crate::report::explain::describe_wait;
 
 /// So many Secrets are shown unfolded, the worst first.
 const UNFOLDED: usize = 12;
+/// A workload counts under the last of these that one of its Secrets puts it in.
+const TILES: [&str; 5] = ["other-owner", "opted-out", "paired", "pairing-unknown", "unpaired"];
 /// So many pods of a workload are named, the worst first.
 const NAMED_PODS: usize = 5;
 /// The timeline is logarithmic, and reaches this many seconds to each side of the change.
 const REACH: f64 = 30.0 * 86400.0;
 const AXIS: [(f64, &str); 3] = [(-86400.0, "1d before"), (0.0, "change"), (86400.0, "1d after")];
 
-pub fn render(secrets: &[Explained]) -> Markup {
+pub fn render(secrets: &[Explained], rows: &mut Rows) -> Markup {
+    let mut worst_pairings = BTreeMap::new();
+    for consumer in secrets.iter().flat_map(|secret| &secret.consumers) {
+        let worst = worst_pairings.entry(&consumer.id).or_insert(0);
+        *worst = tile_of(consumer).max(*worst);
+    }
     let mut sorted: Vec<_> = secrets.iter().collect();
     sorted.sort_by_cached_key(|secret| Reverse((worst_pod(secret), tone_of_secret(secret))));
     let placed: Vec<_> = sorted.into_iter().enumerate().collect();
@@ -29,8 +40,19 @@ pub fn render(secrets: &[Explained]) -> Markup {
         section #secrets {
             h2 { "From remote key to pod" }
             @if secrets.is_empty() { p { "No Secret in this scope has a consumer to show." } }
-            (in_groups(&placed, |&(place, secret)| card(secret, place < UNFOLDED)))
+            (in_groups(&placed, |&(place, secret)| card(secret, place < UNFOLDED, &worst_pairings, rows)))
         }
+    }
+}
+
+/// A place in `TILES`.
+fn tile_of(consumer: &Consumer) -> usize {
+    match consumer.pairing {
+        _ if !consumer.id.kind.is_wirable() => 0,
+        Pairing::OptedOut(_) => 1,
+        Pairing::Restarts(_) | Pairing::Delivered => 2,
+        Pairing::Unknown(_) => 3,
+        Pairing::Unpaired(_) => 4,
     }
 }
 
@@ -84,7 +106,7 @@ fn tone_of_secret(secret: &Explained) -> Tone {
     secret.consumers.iter().map(tone_of_consumer).chain(failing).fold(state_of_secret(secret).0, Ord::max)
 }
 
-fn card(secret: &Explained, is_unfolded: bool) -> Markup {
+fn card(secret: &Explained, is_unfolded: bool, worst_pairings: &BTreeMap<&Id, usize>, rows: &mut Rows) -> Markup {
     let mut consumers: Vec<_> = secret.consumers.iter().collect();
     consumers.sort_by_cached_key(|consumer| Reverse(tone_of_consumer(consumer)));
     let pods = || secret.consumers.iter().flat_map(|consumer| &consumer.pods);
@@ -92,14 +114,18 @@ fn card(secret: &Explained, is_unfolded: bool) -> Markup {
         [Freshness::Stale, Freshness::PossiblyStale, Freshness::Unchecked, Freshness::Refreshing, Freshness::Fresh];
     let counts = states.map(|state| (state, pods().filter(|pod| pod.freshness == state).count()));
     let unpaired = consumers.iter().filter(|consumer| pairing(consumer).0 == Tone::Bad).count();
-    let has_old_data = worst_pod(secret) >= Some(Freshness::PossiblyStale);
+    let remote_keys = secret.external_secrets.iter().flat_map(|writer| &writer.fetches).map(ToString::to_string);
+    let name = format!("{}/{}", secret.id.namespace, secret.id.name);
     html! {
-        details class={"item card " (tone_of_secret(secret).class())} open[is_unfolded] data-old-data[has_old_data] {
+        details class={"card " (tone_of_secret(secret).class())} open[is_unfolded] data-secret=(text(name)) data-remote=(text(Vec::from_iter(remote_keys).join(" "))) {
             summary {
-                b { (text(&secret.id)) } " " (count(consumers.len(), "consumer")) " "
-                @if unpaired > 0 { (badge(Tone::Bad, &format!("{unpaired} unpaired"))) " " }
-                @for (state, n) in counts {
-                    @if n > 0 { (badge(tone_of_pod(state), &format!("{} {}", count(n, "pod"), state.name()))) " " }
+                b { (text(&secret.id)) } " "
+                span.unfiltered {
+                    (count(consumers.len(), "consumer")) " "
+                    @if unpaired > 0 { (badge(Tone::Bad, &format!("{unpaired} unpaired"))) " " }
+                    @for (state, n) in counts {
+                        @if n > 0 { (badge(tone_of_pod(state), &format!("{} {}", count(n, "pod"), state.name()))) " " }
+                    }
                 }
             }
             div.flow {
@@ -107,7 +133,10 @@ fn card(secret: &Explained, is_unfolded: bool) -> Markup {
                 div { h3 { "Secret" } (secret_box(secret)) }
                 div {
                     div.lane { h3 { "Workloads" } h3 { "Pods" } (axis()) }
-                    @for consumer in consumers { (lane(consumer, secret.last_change)) }
+                    @if consumers.is_empty() {
+                        (rows.add(Row { tallies: vec![("secret", Some(&secret.id))], ..Row::new("lane", Tone::Neutral, Some(&secret.id)) }, html! { "no consumer in sight" }))
+                    }
+                    @for consumer in consumers { (lane(consumer, secret, TILES[worst_pairings[&consumer.id]], rows)) }
                 }
             }
         }
@@ -155,42 +184,49 @@ fn secret_box(secret: &Explained) -> Markup {
     }
 }
 
-fn lane(consumer: &Consumer, last_change: Option<Timestamp>) -> Markup {
+fn lane(consumer: &Consumer, secret: &Explained, tile: &'static str, rows: &mut Rows) -> Markup {
+    let last_change = secret.last_change;
     let (tone, label) = pairing(consumer);
     let mut pods: Vec<_> = consumer.pods.iter().collect();
     pods.sort_by_key(|pod| Reverse(pod.freshness));
     let (named, others) = pods.split_at(pods.len().min(NAMED_PODS));
-    html! {
-        div.lane {
-            div class={"node from " (tone.class())} {
-                (badge(tone, label)) " " b { (text(format!("{}/{}", consumer.id.kind, consumer.id.name))) } " "
-                small {
-                    (text(&consumer.reason))
-                    @if let KeysRead::Named(keys) = &consumer.keys && !keys.is_empty() { "; reads " (text(some_of(keys))) }
-                }
+    let content = html! {
+        div class={"node from " (tone.class())} {
+            (badge(tone, label)) " " b { (text(format!("{}/{}", consumer.id.kind, consumer.id.name))) } " "
+            small {
+                (text(&consumer.reason))
+                @if let KeysRead::Named(keys) = &consumer.keys && !keys.is_empty() { "; reads " (text(some_of(keys))) }
+                @if let Some(order) = consumer.order { "; number " (order) " in the order of restarts" }
+                @if let Some(waiting) = &consumer.waiting { "; " (text(describe_wait(waiting))) }
             }
-            div {
-                @if pods.is_empty() { small { "no pod was seen to hold it" } }
-                @for pod in named { (pod_line(pod, last_change)) }
-                @if !others.is_empty() {
-                    details { summary { (others.len()) " more" } @for pod in others { (pod_line(pod, last_change)) } }
-                }
-                @for failing in &consumer.failing {
-                    p { (badge(Tone::Bad, &text(&failing.reason))) " " (text(&failing.pod)) " " }
-                }
-            }
-            (timeline(&pods, last_change))
         }
-    }
+        div {
+            @if pods.is_empty() { small { "no pod was seen to hold it" } }
+            @for pod in named { (pod_line(pod, last_change)) }
+            @if !others.is_empty() {
+                details { summary { (others.len()) " more" } @for pod in others { (pod_line(pod, last_change)) } }
+            }
+            @for failing in &consumer.failing {
+                p { (badge(Tone::Bad, &text(&failing.reason))) " " (text(&failing.pod)) " " }
+            }
+        }
+        (timeline(&pods, last_change))
+    };
+    let row = Row {
+        has_old_data: pods.iter().any(|pod| pod.freshness >= Freshness::PossiblyStale),
+        tallies: vec![(tile, Some(&consumer.id)), ("secret", Some(&secret.id))],
+        ..Row::new("lane", tone_of_consumer(consumer), Some(&consumer.id))
+    };
+    rows.add(row, content)
 }
 
 fn pod_line(pod: &PodAge, last_change: Option<Timestamp>) -> Markup {
     html! {
-        p {
+        p.fresh[pod.freshness < Freshness::PossiblyStale] {
             @if let Some(how) = &pod.failing { (badge(Tone::Bad, "failing")) " " (text(&pod.name)) " " (text(how)) " " }
             @else { (badge(tone_of_pod(pod.freshness), pod.freshness.name())) " " (text(&pod.name)) " " }
             small {
-                @if let Some((started, change)) = pod.started.zip(last_change) {
+                @if let Some((started, change)) = pod.started.zip(pod.compared_with(last_change)) {
                     "started " (span(started.duration_since(change))) (if started < change { " before" } else { " after" })
                 }
                 @if pod.draining { ", terminating" }
@@ -217,7 +253,7 @@ fn axis() -> Markup {
 fn timeline(pods: &[&PodAge], last_change: Option<Timestamp>) -> Markup {
     let mut starts = Vec::new();
     for pod in pods {
-        if let Some((started, change)) = pod.started.zip(last_change) {
+        if let Some((started, change)) = pod.started.zip(pod.compared_with(last_change)) {
             starts.push((tone_of_pod(pod.freshness), position(started.duration_since(change).as_secs_f64())));
         }
     }

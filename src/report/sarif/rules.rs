@@ -132,6 +132,11 @@ pub fn describe(code: Code) -> Description {
             details: "It has missed several refreshes, or its current spec has not been synced, so rotations may not reach its Secret.",
             help: "Check that ESO is running, and look at the ExternalSecret's Events.",
         },
+        Code::Expiring => Description {
+            summary: "A certificate is about to end",
+            details: "A Secret holds a certificate that is about to end, or a running container may hold one that was replaced.",
+            help: "Restart the container, or renew the certificate.",
+        },
         Code::FailingAfterRotation => Description {
             summary: "Pods fail on a Secret's new data",
             details: "Containers that started after a rotation are not ready or keep exiting, and the workload was well before.",

@@ -9,6 +9,7 @@ use http::{StatusCode, header};
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::cache::Cache;
+use crate::model::answers::monitoring::series;
 use crate::model::policy::Restarts;
 use crate::serve::metrics::Metrics;
 use crate::serve::tls::serving::Serving;
@@ -43,7 +44,9 @@ impl Ops {
         for (restarts, delivers) in [(Restarts::Reloader, false), (Restarts::Secretwire, true)] {
             self.metrics.set_namespaces(restarts, modes.iter().filter(|&&mode| mode == delivers).count());
         }
-        self.metrics.render()
+        // The lock is taken for one namespace at a time, so that a scrape holds up no review.
+        self.metrics
+            .render(names.iter().flat_map(|name| series::proven_changes(&self.cache.read(), name, now)).collect())
     }
 
     fn readiness(&self) -> (StatusCode, String) {

@@ -33,7 +33,7 @@ impl FindingGauges {
             subjects: add(
                 r,
                 "finding_subject",
-                "An object with a wiring error, a sync that fails or is overdue, or pods that fail after a rotation",
+                "An object with a wiring error, a sync that fails or is overdue, failing pods or a certificate that is ending",
             ),
             unchecked: add(r, "unchecked_subject", "A workload whose pods cannot be judged"),
             left_out: add(r, "series_left_out", "Series that name an object, and that a cap left out"),

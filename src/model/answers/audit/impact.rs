@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::effect::risk::{Caution, cautions};
+use crate::model::effect::risk::{Caution, Risk, cautions};
 use crate::model::effect::{Effect, Outcome};
 use crate::model::index::Index;
 use crate::model::policy::Context;
@@ -47,6 +47,8 @@ pub struct RestartedWorkload {
     /// A rotation does not restart it today.
     pub is_new: bool,
     pub cautions: Vec<Caution>,
+    /// It has no pod for a while when it is restarted.
+    pub risks_downtime: bool,
 }
 
 /// Largest first. A Secret that is not managed is there only if injection changes what it restarts.
@@ -86,7 +88,12 @@ pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now:
             } else if afterwards.restarts() {
                 impact.afterwards += 1;
                 let cautions = cautions(workload, &secret.name);
-                impact.workloads.push(RestartedWorkload { id: workload.id.clone(), is_new: !restarts_today, cautions });
+                impact.workloads.push(RestartedWorkload {
+                    id: workload.id.clone(),
+                    is_new: !restarts_today,
+                    cautions,
+                    risks_downtime: Risk::of(workload).goes_down(),
+                });
             }
         }
     }

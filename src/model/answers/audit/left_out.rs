@@ -6,11 +6,14 @@ use jiff::Timestamp;
 
 use crate::model::findings::case::Case;
 use crate::model::index::Index;
+use crate::model::resource::certificate::Certificate;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::model::resource::producer::Producer;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::Freshness;
+use crate::model::staleness::certificate;
 use crate::model::staleness::container::Evidence;
 use crate::model::staleness::pods::{Exemption, PodStaleness, staleness_by_secret};
 use crate::model::text::{count, some_of};
@@ -20,7 +23,40 @@ pub(super) fn of_case(case: &Case) -> Vec<String> {
     for staleness in &case.staleness_by_secret {
         lines.extend(of_staleness(staleness, case));
     }
+    if let (Object::Secret(stored), Some(secret)) = (case.object, case.target())
+        && case.cx.visibility.pods
+        && case.cx.is_managed(secret)
+        && certificate::present(stored) == Some(Certificate::Unreadable)
+    {
+        lines.push(format!("{}: when its certificate ends, as tls.crt cannot be parsed", stored.id));
+    }
     lines
+}
+
+/// cert-manager's Secrets that `--secrets` leaves out.
+pub fn uncovered_certificates<'a>(index: &Index, subjects: impl IntoIterator<Item = &'a Object>) -> Option<String> {
+    let is_left_out = |subject: &&Object| match subject {
+        Object::Secret(stored) => {
+            stored.producers.has(Producer::CertManager)
+                && !index.namespace(&stored.id.namespace).secret(&stored.id.name).is_managed(index.policy.producers)
+        }
+        _ => false,
+    };
+    let names = BTreeSet::from_iter(
+        subjects
+            .into_iter()
+            .filter(is_left_out)
+            .map(|secret| format!("{}/{}", secret.id().namespace, secret.id().name)),
+    );
+    let producers =
+        Vec::from_iter(index.policy.producers.iter().chain([Producer::CertManager]).map(Producer::name)).join(",");
+    (!names.is_empty()).then(|| {
+        format!(
+            "the certificates in {} of cert-manager ({}): add --secrets {producers}",
+            count(names.len(), "Secret"),
+            some_of(&names)
+        )
+    })
 }
 
 fn of_workload(workload: &Workload, case: &Case) -> Vec<String> {

@@ -8,8 +8,9 @@ use serde::{Serialize, Serializer};
 use super::reason::reason;
 use crate::model::effect::{Effect, Outcome};
 use crate::model::index::pods::PodGroup;
-use crate::model::pairing::{Gap, Pairing};
+use crate::model::pairing::{Gap, OptOut, Pairing};
 use crate::model::policy::Context;
+use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::pod_health::Condition;
@@ -80,6 +81,14 @@ fn as_list<S: Serializer>(keys: &KeysRead, serializer: S) -> Result<S::Ok, S::Er
 }
 
 impl Consumer {
+    /// A job with no running pod reads the Secret afresh at its next run, and some programs reread their files.
+    pub fn needs_no_restart(&self) -> bool {
+        match self.pairing {
+            Pairing::OptedOut(OptOut::Workload(by) | OptOut::PodTemplate(by)) if by == Annotation::ReloadsFiles => true,
+            _ => self.id.kind.is_job() && self.pods.is_empty() && !self.restarts,
+        }
+    }
+
     pub fn of(group: &PodGroup, secret: &SecretWithWriters, last_rollout: Option<String>, cx: &Context) -> Self {
         let (effect, reason) = effect_and_reason(group, secret, cx);
         let (pairing, restarts) = (effect.pairing, effect.restarts());
@@ -137,6 +146,11 @@ fn failing_containers(group: &PodGroup, secret: &Arc<str>) -> Vec<FailingContain
 }
 
 impl PodAge {
+    /// The change that its start is shown against: the one that it lacks, or else the Secret's last.
+    pub fn compared_with(&self, last_change: Option<Timestamp>) -> Option<Timestamp> {
+        self.evidence.change_time().or(last_change)
+    }
+
     fn of(judged: JudgedPod, now: Timestamp) -> Self {
         let failing = match judged.pod.health.condition(Timestamp::MIN, now) {
             _ if judged.pod.draining => None,

@@ -15,12 +15,14 @@ use crate::model::credential::{ClusterView, Following, Relation};
 use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
 use crate::model::index::namespace::secret_names;
+use crate::model::index::pods::PodGroup;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::object::Object;
 use crate::model::resource::pod::Pod;
 use crate::model::resource::workload::Workload;
+use crate::model::wiring;
 
 pub struct ObjectsToExplain<'a> {
     index: &'a Index,
@@ -130,8 +132,18 @@ impl<'a> ObjectsToExplain<'a> {
             let (namespace, cx) =
                 (self.index.namespace(&id.namespace), self.index.context_for_report(&id.namespace, now));
             let secret = namespace.secret(&id.name);
-            let groups = users.iter().filter_map(|user| namespace.pod_group(user));
-            let consumers = groups.map(|group| Consumer::of(&group, &secret, rollouts.get(group.id).cloned(), &cx));
+            let consumer = |user: &&Object| {
+                let group = namespace.pod_group(user)?;
+                // A preview shows each workload as it will be once it is wired.
+                let plan = wiring::plan(user, &namespace.secrets_of(user), &cx).filter(|_| cx.inject);
+                let wired = group.workload.zip(plan).map(|(workload, plan)| Workload {
+                    annotations: wiring::after(&workload.annotations, Some(&plan)),
+                    ..workload.clone()
+                });
+                let group = PodGroup { workload: wired.as_ref().or(group.workload), ..group };
+                Some(Consumer::of(&group, &secret, rollouts.get(group.id).cloned(), &cx))
+            };
+            let consumers = users.iter().filter_map(consumer);
             let mut explained = Explained::of(&secret, consumers.collect(), &cx);
             if let Some(credential) = &self.credential {
                 compare(&mut explained, credential);

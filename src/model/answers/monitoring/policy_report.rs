@@ -51,7 +51,7 @@ fn text(text: &str) -> String {
 }
 
 fn result(finding: &Finding, uid: &str) -> Value {
-    let (outcome, severity) = match finding.code.severity() {
+    let (outcome, severity) = match finding.severity() {
         Severity::Error => ("fail", "high"),
         Severity::Warning => ("warn", "medium"),
         Severity::Note => ("warn", "info"),

@@ -2,10 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use jiff::Timestamp;
+
 use super::ObjectState;
 use super::unchecked::UncheckedPods;
 use crate::model::findings::code::Code;
+use crate::model::index::Index;
+use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
+use crate::model::resource::secret::Secret;
+use crate::model::staleness::stamp::{self, Change};
 
 /// The longest name that Kubernetes allows.
 const NAME_BYTES: usize = 253;
@@ -89,6 +95,7 @@ fn of<'a>(subject: &'a Id, state: &'a ObjectState) -> Vec<Series<'a>> {
         let mut add = |metric, about, value, rank| all.push(Series { metric, subject, secret, about, value, rank });
         let rank = match code {
             Code::FailingAfterRotation => Some(0),
+            Code::Expiring => Some(if finding.expires_at.is_some() { 0 } else { 3 }),
             Code::SyncFailing | Code::SyncOverdue => Some(1),
             _ => code.may_be_denied().then_some(2),
         };
@@ -106,6 +113,20 @@ fn of<'a>(subject: &'a Id, state: &'a ObjectState) -> Vec<Series<'a>> {
         all.push(Series { metric: NamedMetric::UncheckedSubject, subject, secret, about: reason, value: 1, rank: 0 });
     }
     all
+}
+
+/// So many of the Secrets with the oldest proven change have a series of it. One for each would not fit.
+pub const OLDEST_SECRETS: usize = 100;
+
+/// When each managed Secret of a namespace was last seen to change.
+pub fn proven_changes(index: &Index, namespace: &str, now: Timestamp) -> Vec<(Timestamp, Id)> {
+    let (Some(cx), namespace) = (index.context(namespace, now), index.namespace(namespace)) else { return Vec::new() };
+    let stamped = namespace.secrets().filter(|stored| stored.annotations.has(Annotation::Stamp));
+    let proven = |stored: &Secret| match stamp::last_change(stored, now)? {
+        Change::At(time) if cx.is_managed(&namespace.secret(&stored.id.name)) => Some((time, stored.id.clone())),
+        _ => None,
+    };
+    stamped.filter_map(proven).collect()
 }
 
 /// A pod may give its owner and its volumes any name at all, and alerts put these into commands.

@@ -54,7 +54,7 @@ impl Run {
                 connection: "",
             })
             .collect();
-        remember(&mut self.remembered, &views);
+        remember(&mut self.remembered, &views, at(now));
         let following = Following {
             query: self.query.as_ref(),
             had_old_value: &self.remembered,
@@ -82,7 +82,9 @@ fn read(objects: &[Fixture], old: &Search) -> (World, Values) {
         let id = Id::new(*kind, name("namespace"), name("name"));
         match kind {
             Kind::Secret => drop(values.secrets.insert(id, data)),
-            Kind::ConfigMap => drop(values.config_maps.insert(id, ConfigMapValues { values: data, written: None })),
+            Kind::ConfigMap => drop(
+                values.config_maps.insert(id, ConfigMapValues { values: data, written: None, is_as_created: false }),
+            ),
             _ => {}
         }
     }

@@ -6,19 +6,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::proof::{Assumption, Blocker, BlockerState, GIVE_OLD_VALUE, Gaps, Link};
 use super::rotated::give_new_value;
 use crate::model::credential::search::Search;
 use crate::model::credential::{ClusterView, Credential, Following, HeldKey, Relation};
 use crate::model::findings::fix::Fix;
+use crate::model::resource::data_keys::Presence;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::model::resource::pod::SecretUse;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::producer::Producer;
 use crate::model::staleness::container::JudgedPod;
 use crate::model::staleness::pods::{PodStaleness, staleness_by_secret};
 use crate::model::staleness::{CLOSE_CALL, Freshness};
 use crate::model::text::some_of;
+
+const RESTART: &str = "restart those pods, unless you know that it never did";
 
 pub(super) fn search(credential: &Credential, following: &Following, gaps: &mut Gaps) {
     in_secrets(credential, following, gaps);
@@ -27,7 +34,7 @@ pub(super) fn search(credential: &Credential, following: &Following, gaps: &mut 
         gaps.assumed.push(Assumption::new(Link::NoOtherHolder, message, GIVE_OLD_VALUE));
     }
     for (cluster, view) in credential.clusters.iter().enumerate() {
-        gaps.blockers.extend(in_config_maps(cluster, credential, following));
+        in_config_maps(cluster, credential, following, gaps);
         gaps.blockers.extend(in_specs(cluster, view));
         gaps.assumed.extend(in_volumes(cluster, credential));
         gaps.assumed.extend(in_containers_of_other_secrets(cluster, credential, following));
@@ -53,7 +60,7 @@ fn in_secrets(credential: &Credential, following: &Following, gaps: &mut Gaps) {
     }
 }
 
-fn in_config_maps(cluster: usize, credential: &Credential, following: &Following) -> Vec<Blocker> {
+fn in_config_maps(cluster: usize, credential: &Credential, following: &Following, gaps: &mut Gaps) {
     let view = &credential.clusters[cluster];
     let mut new_values = Search::default();
     for value in
@@ -72,14 +79,19 @@ fn in_config_maps(cluster: usize, credential: &Credential, following: &Following
         .iter()
         .filter(|(_, found)| found.values.iter().any(|(_, value)| value.is_found_by(&new_values)));
 
-    let mut blockers = Vec::new();
-    for id in BTreeSet::from_iter(had_old.chain(has_new.map(|(id, _)| id))) {
-        let found = view.values.config_maps.get(id);
-        let readers = view
-            .values
-            .references
-            .iter()
-            .filter(|(_, of_pod)| of_pod.started.is_some() && of_pod.config_maps.contains(id));
+    let involved = BTreeSet::from_iter(had_old.chain(has_new.map(|(id, _)| id)));
+    let mut by_config_map = BTreeMap::from_iter(involved.iter().map(|&id| (id, Vec::new())));
+    for (pod, of_pod) in view.values.references.iter().filter(|(_, of_pod)| of_pod.started.is_some()) {
+        for (id, is_optional) in &of_pod.config_maps {
+            if !is_optional || involved.contains(id) || view.values.config_maps.contains_key(id) {
+                by_config_map.entry(id).or_default().push((pod, of_pod));
+            }
+        }
+    }
+
+    let Gaps { blockers, assumed, .. } = gaps;
+    for (id, readers) in by_config_map {
+        let (found, readers) = (view.values.config_maps.get(id), readers.into_iter());
         let keys: Vec<Box<str>> = found
             .iter()
             .flat_map(|found| found.values.iter())
@@ -98,8 +110,28 @@ fn in_config_maps(cluster: usize, credential: &Credential, following: &Following
             });
             continue;
         }
-        let written = found.and_then(|found| found.written?.checked_add(CLOSE_CALL).ok());
+        let removed_by =
+            following.had_old_value.get(&(cluster, id.clone())).and_then(|keys| keys.values().max().copied().flatten());
+        // A container cannot start before the ConfigMap that it needs.
+        let written = found.and_then(|found| {
+            if found.is_as_created && removed_by.is_none() {
+                Some(Timestamp::MIN)
+            } else {
+                found.written.max(removed_by)?.checked_add(CLOSE_CALL).ok()
+            }
+        });
         let older = readers.filter(|(_, of_pod)| written.is_none() || of_pod.started <= written).map(|(pod, _)| pod);
+        if !involved.contains(id) {
+            let pods = BTreeSet::from_iter(older.map(|pod| &pod.name));
+            let message =
+                format!("it never had the old value, although it has changed or gone since {} started", some_of(&pods));
+            let assumption = Assumption {
+                may_end: true,
+                ..Assumption::new(Link::NoOtherHolder, message, RESTART).about(cluster, id)
+            };
+            assumed.extend((!pods.is_empty()).then_some(assumption));
+            continue;
+        }
         for (owner, pods) in by_owner(view, older) {
             let message = format!("{} may have started before {id} lost the old value", some_of(&pods));
             blockers.push(Blocker {
@@ -115,7 +147,6 @@ fn in_config_maps(cluster: usize, credential: &Credential, following: &Following
             });
         }
     }
-    blockers
 }
 
 /// A pod that reads no Secret may not be in the index, and then stands for itself.
@@ -198,17 +229,15 @@ fn in_containers_of_other_secrets(cluster: usize, credential: &Credential, follo
         }
     }
     let assumption = |(id, (doubt, pods)): (Id, (Doubt, BTreeSet<Arc<str>>))| {
-        let (pods, restart) = (some_of(&pods), "restart those pods");
+        let pods = some_of(&pods);
+        let although =
+            |cause: &str| (format!("it never had the old value, although {cause} since {pods} started"), RESTART);
         let (message, proof) = match doubt {
-            Doubt::Deleted => (format!("it did not have the old value; it is gone, and {pods} started on it"), restart),
-            Doubt::Redirected => {
-                (format!("it did not have the old value; its ExternalSecret was edited after {pods} started"), restart)
-            }
-            Doubt::Rewritten => {
-                (format!("it did not have the old value; it was written after {pods} started"), restart)
-            }
+            Doubt::Deleted => although("it or a key of it has gone"),
+            Doubt::Redirected => although("its ExternalSecret has been edited"),
+            Doubt::Rewritten => although("it has been written"),
             Doubt::Orphaned => (
-                format!("it does not have the old value; {pods} read it, and its ExternalSecret is gone"),
+                format!("it lacks the old value, although {pods} read it and its ExternalSecret is gone"),
                 GIVE_OLD_VALUE,
             ),
         };
@@ -237,6 +266,15 @@ fn doubt_about(judged: &JudgedPod, staleness: &PodStaleness, following: &Followi
         let is_required = judged.pod.secret_uses.iter().any(|used| used.secret == secret.name && !used.is_optional);
         return is_required.then_some(Doubt::Deleted);
     };
+    let lacks_a_key = |used: &SecretUse| match &used.keys {
+        KeysRead::Named(keys) if used.secret == secret.name && !used.is_optional => {
+            keys.iter().any(|key| stored.data_keys.presence(key) == Presence::Missing)
+        }
+        _ => false,
+    };
+    if judged.pod.secret_uses.iter().any(lacks_a_key) {
+        return Some(Doubt::Deleted);
+    }
     let is_behind = judged.freshness() != Freshness::Fresh;
     if !secret.writers.is_empty() {
         let was_edited = secret.writers.iter().any(|writer| writer.spec_written >= judged.started);

@@ -205,6 +205,19 @@ fn the_old_value_is_found_where_nothing_declares_it() {
 }
 
 #[test]
+fn a_key_that_is_removed_still_counts_for_the_pods_from_before() {
+    let by_hand = |data| secret("db", "").written(0).with(json!({"stringData": data}));
+    let mut run = Run::default().with_old(OLD);
+    run.look(&[&[by_hand(json!({"password": OLD, "user": "app"})), pod(50, 50)]], 100);
+    assert_eq!(ask(run, &[by_hand(json!({"user": "app"})), pod(50, 50)]), "Held, stale app-1a");
+
+    let variable = json!({"valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}});
+    let by_name = pod(50, 50).with(json!({"spec": {"containers": [{"name": "main", "env": [variable]}]}}));
+    let objects = [by_hand(json!({"user": "app"})), by_name, rotated("new", 100), synced("new", 99)];
+    assert_eq!(ask(key().with_old(OLD), &objects), "Clear, assuming db");
+}
+
+#[test]
 fn a_secret_with_the_new_value_is_followed_whoever_made_it() {
     let by_hand = secret("db", "").written(150).with(json!({"stringData": {"url": format!("x://u:{NEW}@h")}}));
     assert_eq!(

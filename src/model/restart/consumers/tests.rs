@@ -54,7 +54,12 @@ fn a_forced_sync_restarts_nothing_and_a_paused_workload_keeps_its_data() {
 fn reloader_passes_over_our_opt_out_and_ends_its_own_pause() {
     let expectation = |app| plan_for(app, &write("a"), true).0;
     assert_eq!(expectation(app("search opt-out")), Expectation::ReloaderRestarts);
-    assert_eq!(expectation(app("opt-out")), Expectation::KeepsOldData(NoRestart::OptedOut));
+    assert_eq!(
+        expectation(app("opt-out")),
+        Expectation::KeepsOldData(NoRestart::OptedOut(crate::model::pairing::OptOut::Workload(
+            crate::model::resource::annotations::Annotation::OptOut
+        )))
+    );
     assert_eq!(expectation(paused_by_reloader(app("search"), -60)), Expectation::ReloaderRestartsAfterPause);
     assert!(matches!(expectation(paused_by_reloader(app("search"), -9000)), Expectation::KeepsOldData(_)));
 }

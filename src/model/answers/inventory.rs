@@ -1,0 +1,167 @@
+//! The answer of `inventory`: each managed Secret, its age and who uses it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use crate::model::credential::share::{Home, Share};
+use crate::model::index::Index;
+use crate::model::resource::certificate::Certificate;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::object::Object;
+use crate::model::resource::remote_key::Fetch;
+use crate::model::resource::secret::SecretWithWriters;
+use crate::model::staleness::pods::PodStaleness;
+use crate::model::staleness::stamp::{self, Change};
+use crate::model::staleness::{Freshness, certificate};
+
+#[derive(Serialize)]
+pub struct Row {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub context: Box<str>,
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+    /// Rows that share a credential have the same number, from 1.
+    pub credential: usize,
+    /// Where its data comes from, in words.
+    pub sources: Vec<String>,
+    /// The latest that its data can have changed.
+    pub last_change: Option<Timestamp>,
+    /// It did change then.
+    pub change_proven: bool,
+    /// Whether it is older than `--max-age`. `None` without that flag, and where its age cannot settle it.
+    pub too_old: Option<bool>,
+    pub consumers: Vec<Id>,
+    pub pods: usize,
+    /// Those that hold older data, or may.
+    pub pods_behind: usize,
+    /// The end of its own certificate.
+    pub expires_at: Option<Timestamp>,
+    #[serde(skip)]
+    shares: Vec<Share>,
+}
+
+#[derive(Default)]
+pub struct Inventory {
+    pub rows: Vec<Row>,
+    pub unchecked: BTreeSet<String>,
+}
+
+impl Inventory {
+    /// Of one cluster, in no order.
+    pub fn of<'a>(
+        index: &Index,
+        objects: impl IntoIterator<Item = &'a Object>,
+        max_age: Option<SignedDuration>,
+        now: Timestamp,
+    ) -> Self {
+        let as_secret = |object: &Object| match object {
+            Object::Secret(stored) => Some(stored.id.clone()),
+            Object::ExternalSecret(writer) => {
+                Some(Id::new(Kind::Secret, &writer.id.namespace, writer.target.as_ref()?))
+            }
+            _ => None,
+        };
+        let is_managed = |id: &Id| index.namespace(&id.namespace).secret(&id.name).is_managed(index.policy.producers);
+        let mut inventory = Self::default();
+        for id in BTreeSet::from_iter(objects.into_iter().filter_map(as_secret).filter(is_managed)) {
+            inventory.add(&id, index, max_age, now);
+        }
+        inventory
+    }
+
+    fn add(&mut self, id: &Id, index: &Index, max_age: Option<SignedDuration>, now: Timestamp) {
+        let (namespace, cx) = (index.namespace(&id.namespace), index.context_for_report(&id.namespace, now));
+        let secret = namespace.secret(&id.name);
+        let change = secret.stored.as_ref().and_then(|stored| stamp::last_change(stored, now));
+        // A bound is the latest that the data can have changed, so it can show an age to be over the limit, and never under.
+        let too_old = max_age.zip(change).and_then(|(limit, change)| match change {
+            _ if now.duration_since(change.time()) > limit => Some(true),
+            Change::At(_) => Some(false),
+            Change::NoLaterThan(_) => None,
+        });
+        if max_age.is_some() && too_old.is_none() {
+            let cause = if change.is_some() { "only a bound on its age is known" } else { "nothing tells its age" };
+            self.unchecked.insert(format!("{id}: whether it is older than --max-age, as {cause}"));
+        }
+        let certificate = secret.stored.as_deref().and_then(certificate::present);
+        if certificate == Some(Certificate::Unreadable) {
+            self.unchecked.insert(format!("{id}: when its certificate ends, as tls.crt cannot be parsed"));
+        }
+        let (users, mut pods) = (namespace.users(&id.name), Vec::new());
+        for group in users.iter().filter_map(|user| namespace.pod_group(user)) {
+            pods.extend(PodStaleness::of(&group, secret.clone(), &cx).pods.iter().map(|judged| judged.freshness()));
+        }
+        if pods.contains(&Freshness::Unchecked) {
+            self.unchecked.insert(format!("{id}: whether its pods are behind, as nothing tells that of some"));
+        }
+        self.rows.push(Row {
+            context: Box::default(),
+            namespace: id.namespace.clone(),
+            name: id.name.clone(),
+            credential: 0,
+            sources: sources(&secret),
+            last_change: change.map(Change::time),
+            change_proven: matches!(change, Some(Change::At(_))),
+            too_old,
+            consumers: users.iter().map(|user| user.id().clone()).collect(),
+            pods: pods.len(),
+            pods_behind: pods.iter().filter(|&&freshness| freshness >= Freshness::PossiblyStale).count(),
+            expires_at: certificate.and_then(Certificate::validity).map(|validity| validity.until),
+            shares: Share::of_key(index, id, None, now),
+        });
+    }
+}
+
+/// The oldest first, each followed by those that share a credential with it. An unknown age counts as the oldest.
+pub fn in_order(mut rows: Vec<Row>) -> Vec<Row> {
+    rows.sort_by(|a, b| {
+        (a.last_change, &a.context, &a.namespace, &a.name).cmp(&(b.last_change, &b.context, &b.namespace, &b.name))
+    });
+    let mut by_home = BTreeMap::<&Home, Vec<(usize, &Share)>>::new();
+    for (place, row) in rows.iter().enumerate() {
+        row.shares.iter().for_each(|share| by_home.entry(&share.home).or_default().push((place, share)));
+    }
+    let (mut credentials, mut count) = (vec![0; rows.len()], 0);
+    for (place, row) in rows.iter().enumerate() {
+        if credentials[place] > 0 {
+            continue;
+        }
+        count += 1;
+        credentials[place] = count;
+        for share in &row.shares {
+            // A provider serves several clusters, and a Secret only its own.
+            let is_shared = |&&(other, theirs): &&(usize, &Share)| {
+                share.is_same_credential(theirs)
+                    && (matches!(share.home, Home::Remote(..)) || rows[other].context == row.context)
+            };
+            for &(other, _) in by_home[&share.home].iter().filter(is_shared) {
+                if credentials[other] == 0 {
+                    credentials[other] = count;
+                }
+            }
+        }
+    }
+    rows.iter_mut().zip(credentials).for_each(|(row, credential)| row.credential = credential);
+    rows.sort_by_key(|row| row.credential);
+    rows
+}
+
+fn sources(secret: &SecretWithWriters) -> Vec<String> {
+    let mut sources = Vec::new();
+    for writer in &secret.writers {
+        sources
+            .extend(writer.fetches.iter().map(|fetch| Fetch { into: Default::default(), ..fetch.clone() }.to_string()));
+        sources.extend(writer.has_generator.then(|| format!("the generator of ExternalSecret {}", writer.id.name)));
+    }
+    if let Some(stored) = secret.stored.as_ref().filter(|_| sources.is_empty()) {
+        let producer = || {
+            stored.producers.iter().find(|producer| producer.name() != "all").map(|producer| producer.name().to_owned())
+        };
+        sources.extend(stored.copy_of.as_ref().map(|source| format!("a copy of {source}")).or_else(producer));
+    }
+    sources
+}

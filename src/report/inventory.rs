@@ -1,0 +1,165 @@
+//! `inventory`'s part of a report, as text and as CSV.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::text::Page;
+use super::wait::in_context;
+use super::{Details, Origin, Report, Status};
+use crate::model::answers::inventory::{self, Inventory, Row};
+use crate::model::text::{count, printable, some_of, span};
+
+pub struct InventoryReport {
+    pub rows: Vec<Row>,
+    /// One for each cluster that could be read.
+    pub origins: Vec<Origin>,
+    pub max_age: Option<SignedDuration>,
+    pub now: Timestamp,
+}
+
+/// A context's name, and what was read there or why nothing was.
+pub type ClusterInventory = (String, Result<(Origin, Inventory), String>);
+
+impl InventoryReport {
+    pub fn of(clusters: Vec<ClusterInventory>, max_age: Option<SignedDuration>, strict: bool) -> Report {
+        let (mut rows, mut origins, mut unchecked, mut failure) = (Vec::new(), Vec::new(), BTreeSet::new(), None);
+        let is_alone = clusters.len() == 1;
+        for (context, result) in clusters {
+            let name = if is_alone { "" } else { &context };
+            match result {
+                Ok((origin, inventory)) => {
+                    origins.push(origin);
+                    unchecked.extend(inventory.unchecked.iter().map(|line| in_context(name, line)));
+                    rows.extend(inventory.rows.into_iter().map(|mut row| {
+                        row.context = name.into();
+                        row
+                    }));
+                }
+                Err(cause) => {
+                    unchecked.insert(in_context(name, format!("everything: {cause}")));
+                    failure = Some(Status::Error.because(format!("cannot read context {context}: {cause}")));
+                }
+            }
+        }
+        let is_too_old = rows.iter().any(|row| row.too_old == Some(true));
+        let (origin, now) =
+            (origins.first().filter(|_| is_alone).cloned(), origins.iter().map(|origin| origin.generated_at).max());
+        let inventory = Self { rows: inventory::in_order(rows), origins, max_age, now: now.unwrap_or_default() };
+        let report = Report { origin, unchecked, ..Report::without_findings(Details::Inventory(inventory)) }
+            .failing_on(None, strict);
+        match failure {
+            Some(exit) => report.with_exit(exit),
+            None if is_too_old && report.exit.status == Status::Success => report.with_exit(Status::Failure),
+            None => report,
+        }
+    }
+
+    /// Such as "3d4h", or for a bound "at least 3d4h".
+    pub(super) fn age(&self, row: &Row) -> String {
+        match row.last_change.map(|time| span(self.now.duration_since(time))) {
+            Some(age) if row.change_proven => age,
+            Some(age) => format!("at least {age}"),
+            None => "unknown".to_owned(),
+        }
+    }
+
+    pub(super) fn last_line(&self) -> String {
+        let place = match &self.origins[..] {
+            [only] => format!("{}, for --secrets {}", only.scope.place(), only.scope.secrets.join(",")),
+            several => count(several.len(), "context"),
+        };
+        let with = |verdict| self.rows.iter().filter(|row| row.too_old == verdict).count();
+        let against_limit = self
+            .max_age
+            .map(|limit| format!("; {} older than {}, {} of unknown age", with(Some(true)), span(limit), with(None)));
+        format!("{} in {place}{}.", count(self.rows.len(), "managed Secret"), against_limit.unwrap_or_default())
+    }
+}
+
+pub(super) fn name(row: &Row) -> String {
+    in_context(&row.context, format!("{}/{}", row.namespace, row.name))
+}
+
+pub(super) fn consumers(row: &Row) -> impl Iterator<Item = String> {
+    row.consumers.iter().map(|id| format!("{}/{}", id.kind, id.name))
+}
+
+pub(super) fn pods(row: &Row) -> String {
+    let behind = if row.pods_behind > 0 { format!(", {} behind", row.pods_behind) } else { String::new() };
+    format!("{}{behind}", count(row.pods, "pod"))
+}
+
+pub(super) fn render(page: &mut Page, report: &Report, inventory: &InventoryReport) {
+    let width = inventory.rows.iter().map(|row| inventory.age(row).len()).max().unwrap_or(0);
+    let indent = " ".repeat(width + 4);
+    for credential in inventory.rows.chunk_by(|a, b| a.credential == b.credential) {
+        page.end_paragraph();
+        let sources = BTreeSet::from_iter(credential.iter().flat_map(|row| &row.sources));
+        page.paragraph(
+            "",
+            "  ",
+            if sources.is_empty() { "From no known source".to_owned() } else { format!("From {}", some_of(sources)) },
+        );
+        for row in credential {
+            let mut facts = Vec::from_iter((row.too_old == Some(true)).then(|| "too old".to_owned()));
+            facts.push(if row.consumers.is_empty() {
+                "no consumer in sight".to_owned()
+            } else {
+                format!("{} ({})", some_of(consumers(row)), pods(row))
+            });
+            facts.extend(row.expires_at.map(|time| format!("its certificate is valid until {time}")));
+            page.paragraph(
+                &format!("  {:>width$}  ", inventory.age(row)),
+                &indent,
+                format!("{}: {}", name(row), facts.join("; ")),
+            );
+        }
+    }
+    page.section("Not checked", &report.unchecked);
+    page.end_paragraph();
+    page.paragraph("", "", inventory.last_line());
+}
+
+pub(super) fn csv(inventory: &InventoryReport) -> String {
+    let mut text = "context,namespace,name,credential,sources,last_change,change_proven,too_old,consumers,pods,pods_behind,expires_at\r\n".to_owned();
+    let time = |time: Option<Timestamp>| time.map(|time| time.to_string()).unwrap_or_default();
+    let only_context = inventory.origins.first().map_or("", |origin| &origin.context);
+    for row in &inventory.rows {
+        let cells = [
+            cell(if row.context.is_empty() { only_context } else { &row.context }),
+            cell(&row.namespace),
+            cell(&row.name),
+            row.credential.to_string(),
+            cell(&row.sources.join("; ")),
+            time(row.last_change),
+            row.change_proven.to_string(),
+            row.too_old.map(|is_so| is_so.to_string()).unwrap_or_default(),
+            cell(&Vec::from_iter(consumers(row)).join("; ")),
+            row.pods.to_string(),
+            row.pods_behind.to_string(),
+            time(row.expires_at),
+        ];
+        text += &(cells.join(",") + "\r\n");
+    }
+    text
+}
+
+/// A spreadsheet takes a cell for a formula or a number by how it begins, even in quotes, unless an apostrophe is first.
+fn cell(text: &str) -> String {
+    let text = printable(text);
+    let guard = if text.starts_with(|first: char| !first.is_alphabetic()) { "'" } else { "" };
+    format!("\"{guard}{}\"", text.replace('"', "\"\""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_stays_text() {
+        let cells = ["db", "", "=1+1", " @x", "1e5", "a\"b,c", "a\r\nb"].map(cell);
+        assert_eq!(cells[..6], [r#""db""#, r#""""#, r#""'=1+1""#, r#""' @x""#, r#""'1e5""#, r#""a""b,c""#]);
+        assert!(!cells[6].contains(['\r', '\n']));
+    }
+}
