@@ -1,11 +1,11 @@
-//! Holds back Ctrl-C and SIGTERM while there are temporary files to remove.
+//! Holds back the signals that end a process while there are temporary files to remove.
 
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::{flag, low_level};
 
 static ENDS_AT_ONCE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(AtomicBool::new(true)));
@@ -16,7 +16,7 @@ static PENDING: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 pub fn hold_back<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     static REGISTERED: OnceLock<()> = OnceLock::new();
     if REGISTERED.set(()).is_ok() {
-        for signal in [SIGINT, SIGTERM] {
+        for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
             flag::register_conditional_default(signal, ENDS_AT_ONCE.clone())?;
             flag::register_usize(signal, PENDING.clone(), signal as usize)?;
         }

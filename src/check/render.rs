@@ -23,6 +23,7 @@ mod redact;
 mod referents;
 mod repository;
 mod runner;
+mod source_ignore;
 mod staging;
 mod substitute;
 mod trace;
@@ -93,6 +94,11 @@ fn roots(repository: &mut Repository) -> Vec<Tree> {
     // These are rendered with the values of what uses them.
     let in_helm_charts: HashSet<_> = own.iter().flat_map(|each| &each.helm_charts).flatten().collect();
 
+    // No other would build these, and Kustomize says what is wrong with them.
+    let includes_itself = |path: &Path| {
+        kustomizations.in_file(path).is_some_and(|own| kustomizations.closure(own.named()).contains(own.folder()))
+    };
+
     let mut roots = Vec::new();
     for (number, file) in repository.files.iter().enumerate().filter(|(_, file)| file.is_given) {
         let Some(path) = file.path.as_deref() else {
@@ -107,6 +113,8 @@ fn roots(repository: &mut Repository) -> Vec<Tree> {
                     RenderJob::Helm(Release::with_defaults(chart, &repository.options.default_namespace)),
                 ));
             }
+        } else if includes_itself(path) {
+            roots.push((number, RenderJob::Kustomize(Build::of_folder(folder))));
         } else if included.contains(path) || is_in_a_chart(path, &charts) || kustomizations.is_patch(path) {
             continue;
         } else if let Some(kustomization) = kustomizations.in_file(path) {

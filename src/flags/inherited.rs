@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::coverage::Coverage;
 use super::pacing::ServePacing;
 use super::values::Switch;
-use crate::model::restart::pace::Pace;
+use crate::model::policy::pace::Pace;
 
 /// The value of each coverage flag that was given, by the flag's long name.
 #[derive(Clone, Default)]

@@ -8,10 +8,10 @@ use jiff::SignedDuration;
 use super::values::{Switch, parse_duration};
 use crate::cluster::api::Api;
 use crate::cluster::rollout::Restarter;
+use crate::model::policy::pace::Pace;
+use crate::model::policy::window::Window;
 use crate::model::resource::object::DecodeOptions;
-use crate::model::restart::pace::Pace;
 use crate::model::restart::run::Limits;
-use crate::model::restart::window::Window;
 use crate::model::text::shell_word;
 
 const DEFAULT_CAP: NonZeroUsize = NonZeroUsize::new(2).unwrap();

@@ -3,14 +3,13 @@
 //!
 //! `pairing` says what Reloader's rules make of the annotations. This adds all else that decides.
 
-pub mod no_reloader;
 pub mod risk;
 
 use std::fmt;
 
 use jiff::Timestamp;
 
-use self::no_reloader::NoReloader;
+use crate::model::pairing::no_reloader::{self, NoReloader};
 use crate::model::pairing::{OptOut, Pair, Pairing, excluded_by};
 use crate::model::policy::{Context, ReloaderSearch};
 use crate::model::resource::annotations::{Annotation, Annotations};

@@ -1,13 +1,13 @@
 //! The one answer to "does Reloader, or else delivery, restart this workload when this Secret rotates?". Admission and every command ask
 //! it here, about the annotations as they are or as they would be after some change.
 
+pub mod no_reloader;
 mod obstacle;
 mod opt_out;
 pub mod restart_loop;
 
 pub use self::obstacle::{Obstacle, misread_value, obstacle, obstacle_to_others};
 pub use self::opt_out::{OptOut, excluded_by, rereads_files, secret_opt_out, workload_opt_out};
-use crate::model::effect::no_reloader;
 use crate::model::pairing::restart_loop::{looping_keys, would_loop};
 use crate::model::policy::{Context, ReloaderSearch};
 use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, Rule, Trigger, WatchedType};

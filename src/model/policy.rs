@@ -1,8 +1,12 @@
 //! What the user asked us to cover, and in which modes.
 
+pub mod pace;
+pub mod window;
+
 use jiff::{SignedDuration, Timestamp};
 use std::sync::Arc;
 
+use crate::model::policy::pace::Pace;
 use crate::model::reloader::version::Version;
 use crate::model::reloader::{Declared, Reloader};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
@@ -12,7 +16,6 @@ use crate::model::resource::producer::Producers;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::selector::{Labels, Selector};
 use crate::model::resource::workload::Workload;
-use crate::model::restart::pace::Pace;
 
 pub const INJECT_LABEL: &str = "secretwire.dev/inject";
 pub const VALIDATE_LABEL: &str = "secretwire.dev/validate";

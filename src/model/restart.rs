@@ -12,7 +12,6 @@ pub mod attempt;
 pub mod consumers;
 pub mod duty;
 pub mod observation;
-pub mod pace;
 pub mod periods;
 pub mod rotation;
 pub mod round;
@@ -22,7 +21,6 @@ pub mod selection;
 mod standing;
 pub mod state;
 pub mod sync_windows;
-pub mod window;
 
 #[cfg(test)]
 mod fixture;

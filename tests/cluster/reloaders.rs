@@ -49,7 +49,9 @@ fn a_look_alike_changes_nothing_in_another_namespace_and_causes_no_list() {
     let opted_out = deployment(&shop, "opted-out", &["db"]).annotated(ACME_AUTO, "false");
     eventually("the real key", || !cluster.dry_run(&opted_out).ok().body.is_wired());
     eventually("the gauge", || serve.metric("reloader_up") == 1.0);
-    eventually("the lists", || serve.metric("watch_lists_total") == 2.0 * serve.metric("watch_up"));
+    let listed_twice = |kind| serve.metric(&format!("watch_lists_total{{kind=\"{kind}\"")) == 2.0;
+    let kinds = ["Namespace", "Secret", "Deployment", "StatefulSet", "DaemonSet", "Pod", "ExternalSecret"];
+    eventually("the lists", || kinds.into_iter().all(listed_twice));
     let lists = cluster.calls(&["list"], "limit=");
     for n in 0..20 {
         let scope = ["--namespaces=".to_owned(), format!("--namespaces={shop},{tenant}")][n % 2].clone();

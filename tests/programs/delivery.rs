@@ -20,7 +20,7 @@ fn restarted(scene: &Scene) -> Vec<String> {
 }
 
 pub fn delivery_goes_by_key_one_first_and_every_command_knows_the_mode() {
-    let Stack { cluster, serve, .. } = &Stack::start("--settle 3s --soak 8s");
+    let Stack { cluster, serve, .. } = &Stack::start("--soak 8s");
     let db = managed_secret("", "db").with(json!({"data": {"token": base64("first")}}));
     let apps = [
         app("fragile").with(json!({"spec": {"strategy": {"type": "Recreate"}}})),
@@ -44,6 +44,7 @@ pub fn delivery_goes_by_key_one_first_and_every_command_knows_the_mode() {
         eventually("the first", || !restarted(scene).is_empty());
         eventually("its soak", || serve.metric("restarts_waiting{reason=\"first\"}") == 1.0);
         assert_has(&scene.run("explain db").out, &["fragile: it waits for the new value to soak on Deployment"]);
+        assert!(!scene.run("explain db").out.contains("not needed"));
         assert_eq!(restarted(scene), ["sturdy"]);
         eventually("the second", || restarted(scene).len() == 2);
         cluster.await_available(&scene.ns);
@@ -100,7 +101,10 @@ pub fn without_its_rights_delivery_says_so_and_the_wiring_stays() {
 pub fn rotate_follows_the_restarts_of_serve_and_makes_none_itself() {
     let cluster = Cluster::start();
     let values = json!({"restarts": "secretwire", "secrets": ["all"], "settle": "4s", "soak": "0s"});
-    let install = cluster.install_objects(cluster.render_chart(&values), true);
+    let objects = cluster.render_chart(&values);
+    let install = cluster.install_objects(objects.clone(), true);
+    // Commands read the mode from it.
+    cluster.apply(objects.iter().find(|object| object["kind"] == "Deployment").unwrap()).ok();
     let serve = Serve::start(&cluster, &install, "--restarts secretwire --secrets all --settle 4s");
     Scene::play(&cluster, secret("", "db"), &[app("a"), app("b")], |scene| {
         let output = scene

@@ -15,6 +15,9 @@ use crate::check::discover::{SourceFile, is_manifest};
 use crate::check::{kustomize, skip};
 use crate::yaml::read;
 
+/// Argo CD passes over a file that holds this.
+const SKIP_MARK: &str = "+argocd:skip-file-rendering";
+
 /// One or more for each of its sources.
 pub fn application(object: &Value, repository: &Repository) -> Vec<Result<DeployedSource, RenderFailure>> {
     let spec = &object["spec"];
@@ -83,9 +86,9 @@ impl Application<'_> {
         let source = &self.with_overrides(source, &folder)?;
         // An explicit kind of source comes before what the folder holds.
         let has_kustomization = kustomize::file_in(&folder).is_some();
-        if source["directory"].as_object().is_some_and(|settings| settings.values().any(|value| *value != false)) {
+        if is_set(&source["directory"]) {
             files_in(&folder, &source["directory"])
-        } else if source["helm"].is_object() || (skip::is_chart(&folder) && !has_kustomization) {
+        } else if is_set(&source["helm"]) || (skip::is_chart(&folder) && !has_kustomization) {
             Ok(vec![self.release(Chart::Local(folder), &source["helm"])?])
         } else if has_kustomization {
             Ok(vec![self.build(&folder, &source["kustomize"])?])
@@ -140,6 +143,10 @@ impl Application<'_> {
         }
         for parameter in items(&settings["parameters"]) {
             let value = scalar(&parameter["value"]);
+            if value.contains('$') {
+                let name = text(&parameter["name"]);
+                return Err(RenderFailure::failed(format!("its parameter {name} has a $, which Argo CD expands")));
+            }
             // For Helm a comma would begin another parameter, except in a list.
             let value = if value.starts_with('{') { value } else { value.replace("\\,", ",").replace(',', "\\,") };
             let (key, is_string) = (text(&parameter["name"]).to_owned(), parameter["forceString"] == true);
@@ -157,6 +164,10 @@ impl Application<'_> {
             return Err(RenderFailure::failed("one of its values files is a URL, which secretwire does not fetch"));
         }
         let from_other_source = path.strip_prefix('$').and_then(|rest| rest.split_once('/'));
+        let is_build_variable = path.starts_with("$ARGOCD_") || path.starts_with("${");
+        if is_build_variable || from_other_source.map_or(path, |(_, path)| path).contains(['$', '*', '?', '[', '{']) {
+            return Err(RenderFailure::failed(format!("its values file {path} is a pattern, which Argo CD expands")));
+        }
         let found = match (from_other_source, chart) {
             (Some((name, path)), _) => {
                 let source = self.sources.iter().find(|source| source["ref"] == name);
@@ -173,6 +184,15 @@ impl Application<'_> {
             Err(_) if is_optional => Ok(None),
             Err(obstacle) => Err(obstacle),
         }
+    }
+}
+
+/// Argo CD drops settings in which nothing is set.
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().any(is_set),
+        Value::Array(items) => !items.is_empty(),
+        _ => !value.is_null() && *value != false && *value != "",
     }
 }
 
@@ -208,7 +228,7 @@ fn files_in(folder: &Path, settings: &Value) -> Result<Vec<RenderJob>, RenderFai
         if path.extension().is_some_and(|extension| extension == "jsonnet") {
             return Err(RenderFailure::failed("its folder holds Jsonnet, which secretwire does not render"));
         }
-        if is_manifest(&path) {
+        if is_manifest(&path) && !SourceFile::open(&path).is_ok_and(|file| file.text.contains(SKIP_MARK)) {
             jobs.push(RenderJob::File(path.canonicalize()?));
         }
     }

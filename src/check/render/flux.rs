@@ -12,8 +12,9 @@ use super::job::{
 };
 use super::referents::Referents;
 use super::repository::Repository;
+use super::source_ignore::SourceIgnore;
 use crate::check::definition::Doubt;
-use crate::check::discover::SourceFile;
+use crate::check::discover::{SourceFile, is_manifest};
 use crate::check::kustomize;
 
 /// Helm takes no longer name. Flux shortens one too, though with a hash at its end.
@@ -26,14 +27,16 @@ pub fn kustomization(
     repository: &mut Repository,
 ) -> Result<DeployedSource, RenderFailure> {
     let spec = &object["spec"];
-    repository.ensure_is_this(source_url(&spec["sourceRef"], namespace, around))?;
+    let source = source_spec(&spec["sourceRef"], namespace, around);
+    repository.ensure_is_this(text(&source["url"]))?;
+    let ignore = SourceIgnore::new(&repository.top, source)?;
     let folder = repository.resolve(&repository.top, text(&spec["path"]))?;
-    let mut build = Build {
-        resources: resources_in(&folder),
-        may_load_any_file: true,
-        variables: variables(&spec["postBuild"], namespace, around),
-        ..Build::default().with_fields_of(spec)
+    let build = match kustomize::file_in(&folder) {
+        Some(_) => Build::of_folder(&folder),
+        None => Build { resources: resources_in(&folder, &ignore), ..Build::default() },
     };
+    let variables = variables(&spec["postBuild"], namespace, around);
+    let mut build = Build { may_load_any_file: true, variables, ..build.with_fields_of(spec) };
     for component in items(&spec["components"]) {
         match repository.resolve(&folder, text(component)) {
             Ok(path) => build.components.push(path),
@@ -41,10 +44,11 @@ pub fn kustomization(
             Err(obstacle) => return Err(obstacle),
         }
     }
-    // Flux adds the components to the folder's own kustomization, whose namespace they then get.
-    repository.kustomizations.load(&folder, repository.keys);
-    let own_namespace = repository.kustomizations.get(&folder).map_or("", |own| &own.namespace);
-    build.set("namespace", first_set(&[text(&spec["targetNamespace"]), own_namespace]));
+    for path in build.inputs() {
+        repository.kustomizations.load(&path, repository.keys);
+    }
+    ignore.ensure_has(repository.kustomizations.closure(&build.inputs()))?;
+    build.set("namespace", text(&spec["targetNamespace"]));
     add_common_annotations(&mut build, spec);
     Ok(DeployedSource {
         job: RenderJob::Kustomize(build),
@@ -55,8 +59,8 @@ pub fn kustomization(
 }
 
 /// Where a folder has no kustomization, Flux makes one of the manifests and kustomizations below it.
-fn resources_in(folder: &Path) -> Vec<PathBuf> {
-    if kustomize::file_in(folder).is_some() {
+fn resources_in(folder: &Path, ignore: &SourceIgnore) -> Vec<PathBuf> {
+    if kustomize::file_in(folder).is_some_and(|file| !ignore.leaves_out(&file)) {
         return vec![folder.to_owned()];
     }
     let mut entries: Vec<_> = std::fs::read_dir(folder).into_iter().flatten().flatten().collect();
@@ -67,8 +71,11 @@ fn resources_in(folder: &Path) -> Vec<PathBuf> {
         let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !entry.file_name().to_string_lossy().starts_with(".git")
         {
-            resources.extend(resources_in(&path));
-        } else if is_yaml && SourceFile::open(&path).is_ok_and(|file| file.text.contains("apiVersion")) {
+            resources.extend(resources_in(&path, ignore));
+        } else if is_yaml
+            && !ignore.leaves_out(&path)
+            && SourceFile::open(&path).is_ok_and(|file| file.text.contains("apiVersion"))
+        {
             resources.extend(path.canonicalize());
         }
     }
@@ -101,8 +108,9 @@ fn variables(post_build: &Value, namespace: &str, around: &Referents) -> Option<
     Some(variables)
 }
 
+/// Flux takes the line breaks out of each.
 fn strings(map: &Value) -> impl Iterator<Item = (String, String)> {
-    map.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), scalar(value)))
+    map.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), scalar(value).replace('\n', "")))
 }
 
 fn cluster(spec: &Value, namespace: &str) -> Option<String> {
@@ -113,11 +121,6 @@ fn cluster(spec: &Value, namespace: &str) -> Option<String> {
 fn source_spec<'a>(reference: &Value, namespace: &str, around: &Referents<'a>) -> &'a Value {
     let namespace = first_set(&[text(&reference["namespace"]), namespace]);
     around.source(text(&reference["kind"]), namespace, text(&reference["name"])).unwrap_or(&Value::Null)
-}
-
-/// Empty where no manifest gives the source.
-fn source_url<'a>(reference: &Value, namespace: &str, around: &Referents<'a>) -> &'a str {
-    text(&source_spec(reference, namespace, around)["url"])
 }
 
 pub fn helm_release(
@@ -190,7 +193,11 @@ fn from_chart_spec(
         Release { values, ..release(Chart::Remote(chart)) }
     } else {
         repository.ensure_is_this(text(&source["url"]))?;
-        let mut release = release(Chart::Local(repository.resolve(&repository.top, name)?));
+        let folder = repository.resolve(&repository.top, name)?;
+        let in_chart = ignore::WalkBuilder::new(&folder).standard_filters(false).build().flatten();
+        let manifests = in_chart.map(ignore::DirEntry::into_path).filter(|path| is_manifest(path));
+        SourceIgnore::new(&repository.top, source)?.ensure_has(manifests)?;
+        let mut release = release(Chart::Local(folder));
         for file in &files {
             match repository.resolve(&repository.top, file) {
                 Ok(path) => release.values.push(Values::File(path)),
@@ -209,6 +216,11 @@ fn oci_chart(reference: &Value, source: &Value) -> Result<Chart, RenderFailure> 
         let (kind, name) = (text(&reference["kind"]), text(&reference["name"]));
         return Err(RenderFailure::elsewhere(format!("no manifest gives the URL of {kind} {name}")));
     };
+    if !text(&source["ref"]["digest"]).is_empty() {
+        return Err(RenderFailure::failed(format!(
+            "chart {name} is pinned by a digest, which secretwire does not follow"
+        )));
+    }
     let version = first_set(&[&scalar(&source["ref"]["semver"]), &scalar(&source["ref"]["tag"])]).to_owned();
     let (repository, name) = (repository.to_owned(), name.to_owned());
     Ok(Chart::Remote(RemoteChart { repository, name, version, plain_http: source["insecure"] == true }))
@@ -224,8 +236,11 @@ fn referenced_values(reference: &Value, namespace: &str, around: &Referents) -> 
         ("Secret", None) => String::from_utf8(BASE64_STANDARD.decode(object["data"][key].as_str()?).ok()?).ok()?,
         _ => object["data"][key].as_str()?.to_owned(),
     };
+    const QUOTES: [char; 2] = ['"', '\''];
+    let is_quoted = QUOTES.iter().any(|&quote| content.starts_with(quote) && content.ends_with(quote));
     Some(match text(&reference["targetPath"]) {
         "" => Values::Yaml(content),
+        path if is_quoted => Values::SetFromFile { key: path.to_owned(), content: content.trim_matches(QUOTES).into() },
         // As text, "false" would count as true.
         path if kind == "Secret" && !matches!(&*content, "true" | "false") => {
             Values::SetFromFile { key: path.to_owned(), content }

@@ -35,6 +35,8 @@ impl RenderJob {
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Build {
     pub resources: Vec<PathBuf>,
+    /// The one among them whose kustomization a deployer would edit.
+    pub own_folder: Option<PathBuf>,
     pub components: Vec<PathBuf>,
     /// Its other fields, such as `namespace` and `patches`. None of them names a file.
     pub fields: Map<String, Value>,
@@ -45,7 +47,7 @@ pub struct Build {
 
 impl Build {
     pub fn of_folder(folder: &Path) -> Self {
-        Self { resources: vec![folder.to_owned()], ..Self::default() }
+        Self { resources: vec![folder.to_owned()], own_folder: Some(folder.to_owned()), ..Self::default() }
     }
 
     pub fn inputs(&self) -> Vec<PathBuf> {

@@ -2,7 +2,8 @@
 //!
 //! With `--enable-helm`, Kustomize would pull charts into the repository and hand Helm whatever the file says. So each
 //! of `helmCharts` is rendered here, and becomes a file among the resources. A chart or a remote resource that cannot be
-//! had is left out and reported, so that it does not hide the rest of the build.
+//! had is left out and reported, so that it does not hide the rest of the build. Flux and Argo CD write their components,
+//! prefix and suffix into a folder's own kustomization, and so does this, in the tree.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -19,7 +20,11 @@ use super::repository::Repository;
 use super::{helm, kustomize};
 use crate::check::discover::SourceFile;
 use crate::check::kustomize::{INCLUDE_FIELDS, Kustomization, is_url};
+use crate::yaml::encoding::Encoding;
 use crate::yaml::read;
+
+/// A deployer's value takes the place of the folder's own.
+const REPLACED_FIELDS: [&str; 2] = ["namePrefix", "nameSuffix"];
 
 /// Builds in the repository itself where it can.
 pub fn build(
@@ -34,20 +39,25 @@ pub fn build(
         return Err(RenderFailure::fetch_needed("a kustomization names a URL, which needs --pull".to_owned()));
     }
     let kustomizations = repository.kustomizations.reached_from(&inputs);
-    if kustomizations.iter().all(|each| each.helm_charts.is_empty() && (options.pull || !each.has_remote_resources)) {
-        return kustomize::build(build, scratch, options);
+    let has_edits = !build.components.is_empty() || REPLACED_FIELDS.iter().any(|name| build.fields.contains_key(*name));
+    let edited = build.own_folder.as_deref().filter(|_| has_edits);
+    let is_whole = |each: &&Kustomization| each.helm_charts.is_empty() && (options.pull || !each.has_remote_resources);
+    let cut_short = files_cut_short(&kustomizations);
+    if edited.is_none() && kustomizations.iter().all(is_whole) {
+        return Ok(Manifests { left_out: cut_short, ..kustomize::build(build, scratch, options)? });
     }
 
     let root = tempfile::tempdir_in(scratch)?;
     let mut stage =
-        Stage { root: root.path(), repository, charts, scratch, sources: HashMap::new(), left_out: Vec::new() };
+        Stage { root: root.path(), repository, charts, scratch, sources: HashMap::new(), left_out: cut_short };
     stage.link(&kustomizations)?;
     for kustomization in kustomizations {
-        stage.rewrite(kustomization)?;
+        stage.rewrite(kustomization, (edited == Some(kustomization.folder())).then_some(build))?;
     }
+    let components = if edited.is_some() { &[][..] } else { &build.components };
     let staged = Build {
         resources: build.resources.iter().map(|path| stage.path_to_build(path)).collect(),
-        components: build.components.iter().map(|path| stage.path_to_build(path)).collect(),
+        components: components.iter().map(|path| stage.path_to_build(path)).collect(),
         // The links lead out of each kustomization's folder.
         may_load_any_file: true,
         ..build.clone()
@@ -65,6 +75,21 @@ pub fn build(
     }
     manifests.left_out = stage.left_out;
     Ok(manifests)
+}
+
+/// Kustomize does not see where the documents of a UTF-16 file part.
+fn files_cut_short(kustomizations: &[&Kustomization]) -> Vec<(PathBuf, RenderFailure)> {
+    let is_cut_short = |file: SourceFile| {
+        let mut documents = 0;
+        if matches!(file.encoding, Encoding::Utf16Le | Encoding::Utf16Be) {
+            read::objects(&file.text, |_| documents += 1);
+        }
+        documents > 1
+    };
+    let failure =
+        || RenderFailure::failed("Kustomize reads only the first document of a UTF-16 file; save it as UTF-8");
+    let files = kustomizations.iter().flat_map(|each| &each.included);
+    files.filter(|path| SourceFile::open(path).is_ok_and(is_cut_short)).map(|path| (path.clone(), failure())).collect()
 }
 
 struct Stage<'a> {
@@ -106,7 +131,7 @@ impl Stage<'_> {
         Ok(())
     }
 
-    fn rewrite(&mut self, kustomization: &Kustomization) -> Result<(), RenderFailure> {
+    fn rewrite(&mut self, kustomization: &Kustomization, edits: Option<&Build>) -> Result<(), RenderFailure> {
         let (file, folder) = (&kustomization.file, kustomization.folder());
         let mut content = None;
         read::objects(&SourceFile::open(file)?.text, |root| content = Value::deserialize(root).ok());
@@ -117,6 +142,18 @@ impl Stage<'_> {
             if let Some(Value::Array(names)) = content.get_mut(field) {
                 *names = names.iter().filter_map(|name| self.include(kustomization, text(name))).collect();
             }
+        }
+
+        if let Some(edits) = edits {
+            content.retain(|name, _| !(REPLACED_FIELDS.contains(&name.as_str()) && edits.fields.contains_key(name)));
+            let mut components = content.get("components").map(items).unwrap_or_default().to_vec();
+            for path in &edits.components {
+                let entry = kustomize::relative(&self.staged(folder), &self.path_to_build(path));
+                if !components.contains(&entry) {
+                    components.push(entry);
+                }
+            }
+            content.insert("components".to_owned(), components.into());
         }
 
         let entries = content.remove("helmCharts").unwrap_or_default();

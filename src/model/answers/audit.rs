@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::credential::failures::Failures;
-use crate::model::effect::{self, no_reloader};
+use crate::model::effect;
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::code::Code;
@@ -18,6 +18,7 @@ use crate::model::findings::finding::Finding;
 use crate::model::findings::{evaluate, missing_match};
 use crate::model::index::Index;
 use crate::model::pairing::Pairing;
+use crate::model::pairing::no_reloader;
 use crate::model::policy::ReloaderSearch;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;

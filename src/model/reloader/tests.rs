@@ -2,8 +2,8 @@ use serde_json::{Value, json};
 
 use super::access::{Access, AccessQuestion};
 use super::*;
-use crate::model::effect::no_reloader;
 use crate::model::fixture::{Fixture, World, at, deployment, external_secret, policy, reloader, secret};
+use crate::model::pairing::no_reloader;
 use crate::model::policy::Policy;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::kind::Kind;

@@ -3,11 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::observation::{Target, Threshold};
-use super::pace::Pace;
 use super::periods::Periods;
 use crate::model::index::Index;
 use crate::model::index::pods::PodGroup;
 use crate::model::pairing::{Pair, Pairing};
+use crate::model::policy::pace::Pace;
 use crate::model::policy::{Context, Inject};
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;

@@ -9,12 +9,12 @@ use jiff::SignedDuration;
 
 use self::cluster::Cluster;
 use super::attempt;
-use super::pace::Pace;
 use super::periods::Periods;
 use super::round::{Memory, Situation};
 use super::run::{Limits, Run};
 use super::selection::{self, Criteria};
 use crate::model::fixture::at;
+use crate::model::policy::pace::Pace;
 use crate::model::resource::object::Object;
 use crate::model::staleness::Freshness;
 

@@ -48,14 +48,17 @@ pub fn a_render_that_does_not_end_is_stopped() {
 }
 
 pub fn an_interrupt_stops_the_programs_and_removes_the_temporary_files() {
-    let repo = with_stuck_helm();
-    let mut process = Process::spawn(&mut repo.command(". --render --render-timeout 10m"), repo.machine.file("log"));
-    let pid = || std::fs::read_to_string(repo.machine.file("pid")).unwrap_or_default();
-    process.until("Helm to start", || pid().ends_with('\n'));
-    process.signal("INT");
-    eventually("check to end", || process.exit_status().is_some());
-    assert_eq!((process.exit_status().unwrap().signal(), repo.temporary_files()), (Some(2), 0));
-    assert!(!run(std::process::Command::new("sh").args(["-c", &format!("kill -0 {}", pid())]), "").success);
+    for (name, number) in [("HUP", 1), ("INT", 2), ("TERM", 15)] {
+        let repo = with_stuck_helm();
+        let mut process =
+            Process::spawn(&mut repo.command(". --render --render-timeout 10m"), repo.machine.file("log"));
+        let pid = || std::fs::read_to_string(repo.machine.file("pid")).unwrap_or_default();
+        process.until("Helm to start", || pid().ends_with('\n'));
+        process.signal(name);
+        eventually("check to end", || process.exit_status().is_some());
+        assert_eq!((process.exit_status().unwrap().signal(), repo.temporary_files()), (Some(number), 0));
+        assert!(!run(std::process::Command::new("sh").args(["-c", &format!("kill -0 {}", pid())]), "").success);
+    }
 }
 
 pub fn no_plugin_runs_and_no_name_becomes_an_option() {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::consumer::Consumer;
+use crate::model::pairing::Pairing;
 use crate::model::resource::data_keys::DataKeys;
 use crate::model::resource::id::Id;
 use crate::model::resource::pod_spec::KeysRead;
@@ -40,7 +41,11 @@ pub(super) fn of(secret: &SecretWithWriters, consumers: &[Consumer], now: Timest
             name: name.into(),
             changed_at: changes.get(name).copied(),
             read_by: readers.iter().map(|reader| reader.id.clone()).collect(),
-            needless_restarts: others.iter().filter(|other| other.restarts).map(|other| other.id.clone()).collect(),
+            needless_restarts: others
+                .iter()
+                .filter(|other| other.restarts && other.pairing != Pairing::Delivered)
+                .map(|other| other.id.clone())
+                .collect(),
         }
     };
     names.into_iter().map(|name| describe(name)).collect()
