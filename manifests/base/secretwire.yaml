@@ -189,6 +189,8 @@ spec:
               value: "on"
             - name: SECRETWIRE_CA_VALIDITY
               value: "8760h"
+            - name: SECRETWIRE_EXPIRY_WARNING
+              value: "14d"
             - name: SECRETWIRE_FIELD_MANAGER
               value: "secretwire"
             - name: SECRETWIRE_INJECT
