@@ -1,4 +1,4 @@
-//! The drill in `docs/leak.md`, with its commands as they stand there.
+//! The drill in `docs/rotate.md`, with its commands as they stand there.
 
 use crate::chain::{Chain, PRINT};
 use crate::harness::process::run;
@@ -32,7 +32,8 @@ fn at_the_moment_of_clear_no_container_has_the_leaked_value() {
     eventually("the pods", || holders().len() == 6);
     kubelet::let_time_pass();
 
-    let page = std::fs::read_to_string(format!("{ROOT}/docs/leak.md")).unwrap();
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/rotate.md")).unwrap();
+    let page = page.split("\n## ").find(|section| section.starts_with("A credential has leaked")).unwrap();
     let [see, bring, revoke] = Vec::from_iter(page.lines().filter(|line| line.starts_with("secretwire ")))[..] else {
         panic!("the page has other commands than this test");
     };
