@@ -30,12 +30,13 @@ const ADMISSIONS: [(&str, &str, &str); 8] = [
 const POLICIES: [&str; 2] = ["apply-policy", "patch-policy"];
 
 /// Each write is timed in these namespaces. The first is what the others are compared with.
-const WRITES: [(Write, &[&str]); 5] = [
+const WRITES: [(Write, &[&str]); 6] = [
     (Write::Consumer, &["none", "apply-policy", "patch-policy", "canned", "shipped", "warn-only", "deny"]),
     (Write::Bystander, &["none", "shipped", "deny"]),
     (Write::HelmRelease, &["none", "shipped"]),
     (Write::PlainSecret, &["none", "shipped"]),
     (Write::Rotation, &["none", "shipped", "two-calls"]),
+    (Write::Renewal, &["none", "shipped"]),
 ];
 
 struct Row {
@@ -195,6 +196,8 @@ fn print_targets(rows: &[Row]) {
         let what = format!("{}, median over \"{}\"", write.title(), other.admission());
         target(&what, median(&ours.times) / median(&other.times), ..=most);
     }
+    let [password, renewal] = [Write::Rotation, Write::Renewal].map(|write| median(&row(write, "shipped").times));
+    target("a certificate's renewal over a password's rotation", renewal / password, ..=1.1);
     for row in [row(Write::Consumer, "warn-only"), row(Write::Rotation, "shipped")] {
         target(&format!("{}, calls to \"{}\"", row.write.title(), row.admission()), row.calls, 1.0..=1.0);
     }

@@ -12,6 +12,7 @@ mod look_alike;
 mod measure;
 mod plot;
 mod populate;
+mod restarts;
 mod scale;
 mod soak;
 mod subject;
@@ -23,6 +24,7 @@ use clap::{Parser, ValueEnum};
 enum Part {
     Latency,
     Scale,
+    Restarts,
     Check,
     Soak,
 }
@@ -57,6 +59,7 @@ fn main() {
         match part {
             Part::Latency => latency::run(args.plot.as_deref()),
             Part::Scale => scale::run(),
+            Part::Restarts => restarts::run(),
             Part::Check => check::run(),
             Part::Soak => soak::run(std::time::Duration::from_secs(args.soak_seconds)),
         }

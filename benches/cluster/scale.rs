@@ -72,7 +72,7 @@ pub fn run() {
     println!("Scale: the large cluster has 50,000 Secrets, 5,000 ExternalSecrets, 10,000 workloads and 30,000 pods");
     target("peak MiB on an empty cluster", empty, ..=20.0);
 
-    let times = interleave(3, 5, |arm| match arm {
+    let times = interleave(4, 5, |arm| match arm {
         0 => seconds(|| fetch(&large.cluster, &LISTS)),
         1 => {
             let started = std::time::Instant::now();
@@ -82,14 +82,17 @@ pub fn run() {
             }
             started.elapsed().as_secs_f64()
         }
+        2 => seconds(|| assert_has(&large.cluster.run("inventory -A").ok().out, &[" managed Secrets in "])),
         _ => seconds(|| assert_eq!(large.cluster.run("audit -A -o json").json()["summary"]["paired"], 10_000)),
     });
-    let [fetching, ready, audit] = [0, 1, 2].map(|arm| median(&times[arm]));
+    let [fetching, ready, inventory, audit] = [0, 1, 2, 3].map(|arm| median(&times[arm]));
     println!(
-        "  Seconds, median of 5: fetching the lists {fetching:.1}, becoming ready {ready:.1}, audit -A {audit:.1}"
+        "  Seconds, median of 5: fetching the lists {fetching:.1}, becoming ready {ready:.1}, audit -A {audit:.1}, inventory -A {inventory:.1}"
     );
     target("becoming ready over fetching", ready / fetching, ..=1.5);
     target("audit -A over fetching", audit / fetching, ..=1.5);
+
+    target("inventory -A over fetching", inventory / fetching, ..=1.5);
 
     page(&large.cluster);
 

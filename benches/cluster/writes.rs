@@ -13,6 +13,7 @@ pub enum Write {
     HelmRelease,
     PlainSecret,
     Rotation,
+    Renewal,
 }
 
 pub struct Request {
@@ -34,6 +35,7 @@ impl Write {
             Self::HelmRelease => "A Helm release Secret of 200 KB",
             Self::PlainSecret => "A small Secret that is not managed",
             Self::Rotation => "ESO's rotation of a 4 KB Secret",
+            Self::Renewal => "The renewal of a 4 KB TLS Secret",
         }
     }
 
@@ -48,17 +50,25 @@ impl Write {
             Self::HelmRelease => with_helm_labels(&object("v1", "Secret", ns, "sh.helm.release.v1.app.v1"))
                 .with(json!({"type": "helm.sh/release.v1", "data": {"release": filler("a", 200_000)}})),
             Self::PlainSecret => secret(ns, "plain"),
-            Self::Rotation => return rotation(cluster, ns),
+            Self::Rotation => {
+                return rotation(cluster, ns, "rotated", |letter| json!({"password": filler(letter, 4000)}));
+            }
+            Self::Renewal => return rotation(cluster, ns, "renewed", |_| chain_with_key()),
         };
         Request { method: "POST", path: format!("{}?dryRun=All", object.collection()), body: object.to_string() }
     }
 }
 
+/// As many links as make it the size of the password.
+fn chain_with_key() -> Value {
+    let links = [(); 5].map(|()| certificate(-1, 90));
+    json!({"tls.crt": base64(&String::from_iter(links.iter().map(|link| &*link.0))), "tls.key": base64(&links[0].1)})
+}
+
 /// ESO updates the whole Secret, with new data and a new hash.
-fn rotation(cluster: &Cluster, ns: &str) -> Request {
-    let version =
-        |letter| json!({"metadata": {"annotations": {DATA_HASH: letter}}, "data": {"password": filler(letter, 4000)}});
-    let first = secret(ns, "rotated").with(json!({"metadata": {"labels": {ESO_LABEL: "true"}}})).with(version("a"));
+fn rotation(cluster: &Cluster, ns: &str, name: &str, data: impl Fn(&str) -> Value) -> Request {
+    let version = |letter| json!({"metadata": {"annotations": {DATA_HASH: letter}}, "data": data(letter)});
+    let first = secret(ns, name).with(json!({"metadata": {"labels": {ESO_LABEL: "true"}}})).with(version("a"));
     let stored =
         cluster.request("POST", &format!("{}?fieldManager={ESO_MANAGER}", first.collection()), Some(&first)).ok().body;
     let path = format!("{}?dryRun=All&fieldManager={ESO_MANAGER}", stored.path());

@@ -21,6 +21,7 @@ mod halt;
 mod harm;
 mod holders;
 mod index;
+mod inventory;
 mod leaks;
 mod left_behind;
 mod long_wait;

@@ -52,7 +52,9 @@ fn a_look_alike_changes_nothing_in_another_namespace_and_causes_no_list() {
     let listed_twice = |kind| serve.metric(&format!("watch_lists_total{{kind=\"{kind}\"")) == 2.0;
     let kinds = ["Namespace", "Secret", "Deployment", "StatefulSet", "DaemonSet", "Pod", "ExternalSecret"];
     eventually("the lists", || kinds.into_iter().all(listed_twice));
-    let lists = cluster.calls(&["list"], "limit=");
+    // Stores are not served here, and are looked for now and then.
+    let count_lists = || cluster.calls(&["list"], "limit=") - cluster.calls(&["list"], "secretstores");
+    let lists = count_lists();
     for n in 0..20 {
         let scope = ["--namespaces=".to_owned(), format!("--namespaces={shop},{tenant}")][n % 2].clone();
         let (key, label) =
@@ -62,7 +64,7 @@ fn a_look_alike_changes_nothing_in_another_namespace_and_causes_no_list() {
         assert!(!cluster.dry_run(&opted_out).ok().body.is_wired());
         assert!(cluster.dry_run(&deployment(&shop, "app", &["db"])).ok().body.is_wired());
     }
-    assert_eq!(cluster.calls(&["list"], "limit="), lists);
+    assert_eq!(count_lists(), lists);
     assert_eq!(annotation_keys(&cluster.get(&db)), annotation_keys(&db));
 
     // Once it has rights in its own namespace it counts there, and only that namespace is read again.

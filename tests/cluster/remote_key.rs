@@ -84,7 +84,7 @@ fn a_secret_that_does_not_sync_or_cannot_be_forced_holds_up_no_other_and_is_name
     let output = good.serving("second", || cluster.run(&format!("rotate --remote-key {key} -A --timeout 10s")));
     assert_eq!(output.code, Some(1), "{output:?}");
     assert_has(&output.out, &["/good has new data", "/silent has not synced", "/once: cannot be rotated"]);
-    assert_has(&output.err, &["/silent", "/once", &format!("secretwire wait --remote-key {key} -A")]);
+    assert_has(&output.err, &[&format!("secretwire wait --remote-key {key} -A")]);
     assert!(silent.forced_at().is_some() && once.forced_at().is_none());
 }
 

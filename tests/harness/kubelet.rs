@@ -58,8 +58,15 @@ impl Cluster {
                 .filter(|app| !is_settled(app))
                 .for_each(|app| self.replace_pod(namespace, app));
         }
+        self.start_pods_where(namespace, |pod| {
+            pod.annotation(BREAKS_ON_RESTART).and(pod.annotation(RESTARTED_AT)).is_none()
+        });
+    }
+
+    /// Starts the pending pods, of which those that work become ready.
+    pub fn start_pods_where(&self, namespace: &str, works: impl Fn(&Value) -> bool) {
         for pod in self.list(&format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=status.phase=Pending")) {
-            let is_ready = pod.annotation(BREAKS_ON_RESTART).and(pod.annotation(RESTARTED_AT)).is_none();
+            let is_ready = works(&pod);
             let status = |container: &Value| json!({"name": container["name"], "ready": is_ready, "state": {"running": {"startedAt": now()}}});
             let containers: Vec<_> = pod["spec"]["containers"].as_array().unwrap().iter().map(status).collect();
             let ready = json!([{"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": now()}]);

@@ -150,3 +150,11 @@ pub fn uid_first(review: &Value) -> String {
     let rest = review.with(json!({"request": {"uid": null}})).to_string();
     rest.replacen(r#""request":{"#, &format!(r#""request":{{"uid":{},"#, review["request"]["uid"]), 1)
 }
+
+/// A certificate and its key, valid between these days from now.
+pub fn certificate(from: i64, until: i64) -> (String, String) {
+    let (mut parameters, key) = (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+    [parameters.not_before, parameters.not_after] =
+        [from, until].map(|days| time::OffsetDateTime::now_utc() + time::Duration::days(days));
+    (parameters.self_signed(&key).unwrap().pem(), key.serialize_pem())
+}

@@ -168,3 +168,10 @@ pub fn free_port() -> u16 {
         || (12_000 + (std::process::id() % 40 * 500 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
     std::iter::repeat_with(candidate).take(20_000).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
+
+/// The program in a network namespace of its own, which has only loopback.
+pub fn in_network_namespace(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut unshare = Command::new("unshare");
+    unshare.args(["--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]).arg(program);
+    unshare
+}

@@ -32,7 +32,7 @@ pub fn reloader_image() -> String {
 /// Reloader as a process. It listens on every address and has no flag for that, so run it only in a network namespace.
 pub struct Reloader<'a> {
     cluster: &'a Cluster,
-    _process: Process,
+    pub process: Process,
     probe: Value,
 }
 
@@ -46,7 +46,7 @@ impl<'a> Reloader<'a> {
         let probe = deployment("kube-system", "probe", &["probe"]).annotated(super::AUTO, "true");
         cluster.create(&secret("kube-system", "probe")).ok();
         cluster.create(&probe).ok();
-        let reloader = Self { cluster, _process: process, probe };
+        let reloader = Self { cluster, process, probe };
         eventually("Reloader to react", || {
             reloader.rotate_probe();
             std::thread::sleep(std::time::Duration::from_millis(500));

@@ -7,6 +7,7 @@ mod alerting;
 mod chain;
 mod delivery;
 mod estate;
+mod expiry;
 mod leak;
 mod lifecycle;
 mod limits;

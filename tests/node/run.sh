@@ -33,7 +33,7 @@ export PATH=$SECRETWIRE_TEST_BIN:$PATH:$tools/prometheus/bin
 
 state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
-mkdir "$state/build" "$state/busybox"
+mkdir "$state/build" "$state/busybox" "$state/openssl"
 
 # The Dockerfile's first stage pulls a Rust image. The same build is done here, and stands in for that stage.
 profile=${PROFILE:-release}
@@ -50,6 +50,9 @@ image "secretwire:$(sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)" --b
 cp /bin/busybox "$state/busybox"
 printf '%s\n' 'FROM scratch' 'COPY busybox /busybox' 'CMD ["/busybox", "sleep", "86400"]' >"$state/busybox/Dockerfile"
 image busybox:local "$state/busybox"
+ldd /usr/bin/openssl | grep -o '/[^ ]*' | xargs cp --parents --dereference -t "$state/openssl" /usr/bin/openssl
+printf '%s\n' 'FROM scratch' 'COPY . /' >"$state/openssl/Dockerfile"
+image openssl:local "$state/openssl"
 printf '%s\n' 'FROM scratch' 'COPY reloader /reloader' 'ENTRYPOINT ["/reloader"]' >"$state/Reloader.Dockerfile"
 image "stakater/reloader:$(cat "$reloader/version")" -f "$state/Reloader.Dockerfile" "$reloader"
 

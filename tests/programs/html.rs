@@ -2,11 +2,12 @@
 
 use crate::harness::browser::Browser;
 use crate::harness::install::Stack;
+use crate::harness::scene::{Scene, app};
 use crate::harness::*;
 use crate::shop::{self, NS};
 
 const TAB: &str = "\u{e004}";
-const ENTER: &str = "\u{e007}";
+
 const BACKSPACE: &str = "\u{e003}";
 const DOWN: &str = "\u{e015}";
 
@@ -33,16 +34,68 @@ pub fn the_page_makes_no_request_keeps_text_as_text_and_is_filtered_by_keyboard(
     assert_has(&browser.visible("header").concat(), &[&cluster.url, "namespace shop", "2 stale"]);
     assert_has(&browser.visible(".item")[0], &["stale", "shop/checkout", "secretwire restart deployment/checkout"]);
 
-    let everything = browser.visible(".item").len();
-    browser.press("/MAILER");
-    assert_eq!(browser.visible(".item").len(), 2);
-    assert_eq!(browser.visible("#shown"), [format!("Filtered: 2 of {everything} shown")]);
-    browser.press(&format!("{}{TAB}{DOWN}", BACKSPACE.repeat(6)));
+    browser.press("/SHOP/MAILER");
+    let rows = browser.visible(".item");
+    assert!(!rows.is_empty() && rows.iter().all(|row| row.contains("mailer") && !row.contains("legacy")), "{rows:?}");
+    browser.press(&format!("{}{TAB}{DOWN}", BACKSPACE.repeat(11)));
     let old_data = browser.visible(".item");
-    assert!(old_data.len() == 3 && old_data.iter().all(|item| item.contains("stale")), "{old_data:?}");
-    assert_eq!(browser.visible(".flow").len(), 1);
-    browser.press(&format!("{TAB}{ENTER}"));
-    assert_eq!(browser.visible(".flow").len(), 0);
+    assert!(old_data.len() == 4 && old_data.iter().all(|item| item.contains("stale")), "{old_data:?}");
+    assert_has(&browser.visible("#shown")[0], &["Filtered by old data: 4 of"]);
+    assert!(!old_data.concat().contains("w9h3f"), "a fresh pod is shown: {old_data:?}");
+}
+
+pub fn the_counts_and_commands_follow_the_filter_which_is_kept_in_the_address() {
+    let Stack { cluster, .. } = &shop::install(Value::Null);
+    cluster.create(&namespace("prod", "")).ok();
+    cluster.create(&managed_secret("prod", "own")).ok();
+    shop::open(cluster, "restarted on Sundays");
+    shop::deploy(cluster, &deployment("prod", "web", &["own"]), &["z1z1z"]);
+    let (browser, file) = (Browser::start(cluster), cluster.dir.write("all.html", cluster.run("audit -A -o html").out));
+    let tile = |name: &str| browser.visible(&format!("[data-counts={name}] > :first-child")).concat();
+    browser.open(&file);
+    assert_eq!([tile("stale"), tile("paired"), tile("opted-out")], ["2", "5", "1"]);
+    assert_has(&browser.visible(".commands").concat(), &["secretwire restart"]);
+
+    // Every remote key has the word prod in it.
+    for query in ["search=prod", "namespace=prod"] {
+        browser.open(&format!("{file}?{query}"));
+        assert_eq!([tile("stale"), tile("paired"), tile("error")], ["0", "1", "0"], "{query}");
+        assert!(!browser.visible("main").concat().contains("secretwire restart"), "{query}");
+    }
+    browser.open(&format!("{file}?show=good"));
+    assert_has(&browser.visible(".item").concat(), &["api", "web"]);
+
+    browser.open(&file);
+    browser.press("/nobody");
+    assert_has(&browser.visible("#shown")[0], &["Nothing matches \"nobody\""]);
+    assert_eq!(browser.evaluate("location.search"), "?search=nobody");
+    browser.evaluate("location.href = 'about:blank'");
+    eventually("the other page", || browser.evaluate("location.href") == "about:blank");
+    browser.evaluate("history.back()");
+    browser.devtools("Emulation.setEmulatedMedia", json!({"media": "print"}));
+    eventually("the filter, in print", || browser.visible("#shown").concat().contains("nobody"));
+
+    browser.open(&cluster.dir.write("ages.html", cluster.run("inventory -A -o html").out));
+    assert_eq!((browser.visible(".item").len() >= 3, browser.log("browser")), (true, vec![]));
+    browser.screenshot("inventory");
+}
+
+pub fn a_command_copied_from_the_page_clears_its_finding() {
+    let Stack { cluster, .. } = &shop::install(Value::Null);
+    Scene::play(cluster, managed_secret("", "db"), &[app("app")], |scene| {
+        scene.rotate();
+        let browser = Browser::start(cluster);
+        browser.open(&cluster.dir.write("page.html", scene.run("audit -o html").out));
+        browser.press("/");
+        eventually("the keyboard to reach the command", || {
+            browser.press(TAB);
+            browser.evaluate("document.activeElement.matches('.fix code')") == true
+        });
+        let copied = browser.evaluate("getSelection().toString()");
+        assert_eq!(scene.staleness(), ["stale Deployment/app"]);
+        cluster.run(copied.as_str().unwrap().strip_prefix("secretwire ").unwrap()).ok();
+        assert_eq!(scene.staleness(), [""; 0]);
+    });
 }
 
 /// The lowest contrast between any badge and the panels.

@@ -35,6 +35,7 @@ use std::sync::LazyLock;
 
 use harness::binaries::locate;
 use harness::install::Stack;
+use harness::process::in_network_namespace;
 use harness::process::run;
 use harness::{assert_has, upstream};
 use libtest_mimic::{Arguments, Trial};
@@ -156,6 +157,8 @@ fn main() -> ExitCode {
         [HELM, PROMETHEUS] => [monitoring::every_query_of_the_dashboard_has_data_and_the_alerts_name_their_objects],
         [CHROMEDRIVER] => [
             html::the_page_makes_no_request_keeps_text_as_text_and_is_filtered_by_keyboard,
+            html::the_counts_and_commands_follow_the_filter_which_is_kept_in_the_address,
+            html::a_command_copied_from_the_page_clears_its_finding,
             html::the_page_is_whole_with_scripts_off_in_the_dark_and_in_print,
         ],
         [HELM, CONTROLLERS] => [
@@ -172,12 +175,6 @@ fn main() -> ExitCode {
     let mut arguments = Arguments::from_args();
     arguments.test_threads = arguments.test_threads.or_else(|| std::env::var("RUST_TEST_THREADS").ok()?.parse().ok());
     libtest_mimic::run(&arguments, trials).exit_code()
-}
-
-fn in_network_namespace(program: impl AsRef<OsStr>) -> Command {
-    let mut unshare = Command::new(NETWORK_NAMESPACE);
-    unshare.args(["--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]).arg(program);
-    unshare
 }
 
 fn is_missing(program: &str) -> bool {

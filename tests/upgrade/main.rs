@@ -1,4 +1,4 @@
-//! `cargo test --test upgrade`: Helm upgrades a live installation of the first release to the working tree, and rolls
+//! `cargo test --test upgrade`: Helm upgrades a live installation of the previous release to the working tree, and rolls
 //! it back, under `failurePolicy: Fail` and steady writes. It needs Helm, and the repository's history.
 //!
 //! `SECRETWIRE_RELEASED_BIN` names a binary of that release, in place of building one.
@@ -25,35 +25,25 @@ const ROUNDS_IN_EACH_MIX: usize = 10;
 
 #[test]
 fn an_upgrade_and_its_rollback_fail_no_request_restart_nothing_and_lose_no_verdict() {
-    // The first release gives some warnings only in the validating call, which the new configuration does not make.
-    upgrade_and_roll_back("", 0);
-}
-
-#[test]
-fn with_always_validate_they_lose_no_warning_either() {
-    upgrade_and_roll_back("--set webhook.alwaysValidate=true", 1);
-}
-
-/// `fewest_warnings` is how often a fault must be warned of while pods of the first release meet the new configuration.
-fn upgrade_and_roll_back(values: &str, fewest_warnings: usize) {
     let cluster = &Cluster::start();
     cluster.define_external_secrets("v1");
     let mut pods = Pods::none();
-    let [first, current] = [Release::First, Release::Current].map(|release| release.chart(cluster, pods.port));
+    let [previous, current] = [Release::Previous, Release::Current].map(|release| release.chart(cluster, pods.port));
     let helm =
         |args: &str| run(cluster.client("helm").args(["-n", "secretwire"]).args(args.split_whitespace()), "").ok();
-    helm(&format!("install secretwire {first} --create-namespace"));
-    pods.add(cluster, Release::First);
-    pods.add(cluster, Release::First);
+    helm(&format!("install secretwire {previous} --create-namespace"));
+    pods.add(cluster, Release::Previous);
+    pods.add(cluster, Release::Previous);
     eventually("the API server to call it", || cluster.dry_run(&managed_secret("default", "db")).body.is_wired());
-    helm(&format!("upgrade secretwire {first} --set webhook.failurePolicy=Fail"));
+    helm(&format!("upgrade secretwire {previous} --set webhook.failurePolicy=Fail"));
 
     let traffic = Traffic::new(cluster);
     let consumer = |name, secret| app(name).with(json!({"spec": {"template": pod_template(name, &[secret])}}));
     let apps = [app("early"), consumer("midway", "cache"), consumer("fresh", "calm")];
     let scene = Scene { cluster, ns: cluster.namespace("") };
     for name in ["db", "cache", "calm"] {
-        cluster.create(&managed_secret(&scene.ns, name)).ok();
+        let data = json!({"data": {"tls.crt": base64(&certificate(-10, 80).0)}});
+        cluster.create(&managed_secret(&scene.ns, name).with(data)).ok();
     }
     kubelet::let_time_pass();
     cluster.with_kubelet(&scene.ns, || {
@@ -76,25 +66,26 @@ fn upgrade_and_roll_back(values: &str, fewest_warnings: usize) {
             };
             dwell(&pods, &stale);
 
-            traffic.fewest_warnings.store(fewest_warnings, SeqCst);
-            helm(&format!("upgrade secretwire {current} --reuse-values {values}"));
+            helm(&format!("upgrade secretwire {current} --reuse-values"));
             for _ in 0..2 {
                 dwell(&pods, &stale);
                 pods.replace_oldest(cluster, Release::Current);
             }
             traffic.await_rounds();
-            traffic.fewest_warnings.store(1, SeqCst);
-            cluster.patch(&secret(&scene.ns, "cache"), json!({"data": {"password": base64("second")}})).ok();
+            // Its stamp has the dates of two certificates, which the previous release must read past.
+            let renewal = json!({"data": {"password": base64("second"), "tls.crt": base64(&certificate(0, 90).0)}});
+            let renewed = cluster.patch(&secret(&scene.ns, "cache"), renewal).ok().body;
+            assert_has(renewed.annotation(STAMP).unwrap(), &["replaced"]);
             stale.push("stale Deployment/midway");
             dwell(&pods, &stale);
-            for release in [Release::First, Release::Current] {
+            for release in [Release::Previous, Release::Current] {
                 run(release.program().env("KUBECONFIG", &cluster.kubeconfig).arg("verify"), "").ok();
             }
 
             helm("rollback secretwire 2");
             for _ in 0..2 {
                 dwell(&pods, &stale);
-                pods.replace_oldest(cluster, Release::First);
+                pods.replace_oldest(cluster, Release::Previous);
             }
             dwell(&pods, &stale);
             cluster.run("verify").ok();
@@ -113,7 +104,7 @@ fn running(scene: &Scene) -> Vec<Value> {
 
 /// Both releases' `audit`, and the metrics of each pod, call these workloads stale and doubt no other.
 fn assert_verdicts(scene: &Scene, pods: &Pods, stale: &[&str]) {
-    for release in [Release::First, Release::Current] {
+    for release in [Release::Previous, Release::Current] {
         let mut audit = release.program();
         audit.env("KUBECONFIG", &scene.cluster.kubeconfig).args(["audit", "-o", "json", "-n", &scene.ns]);
         let mut verdicts = findings(&run(&mut audit, ""));
@@ -129,7 +120,6 @@ struct Traffic<'a> {
     warning: String,
     denying: String,
     rounds: AtomicUsize,
-    fewest_warnings: AtomicUsize,
 }
 
 impl<'a> Traffic<'a> {
@@ -138,7 +128,7 @@ impl<'a> Traffic<'a> {
         for ns in [&warning, &denying] {
             cluster.create(&external_secret(ns, "db")).ok();
         }
-        Self { cluster, warning, denying, rounds: AtomicUsize::new(0), fewest_warnings: AtomicUsize::new(1) }
+        Self { cluster, warning, denying, rounds: AtomicUsize::new(0) }
     }
 
     fn await_rounds(&self) {
@@ -165,8 +155,7 @@ impl<'a> Traffic<'a> {
         expect("denied", cluster.dry_run(&faulty(&self.denying)), |reply| reply.status == 403)?;
         for object in [faulty(&self.warning), managed_secret(&self.warning, "faulty").annotated(MATCH, "True")] {
             expect("warned of once", cluster.dry_run(&object), |reply| {
-                let warnings = reply.warnings.matches("bad-value").count();
-                reply.status == 201 && (self.fewest_warnings.load(SeqCst)..=1).contains(&warnings)
+                reply.status == 201 && reply.warnings.matches("bad-value").count() == 1
             })?;
         }
         Ok(())

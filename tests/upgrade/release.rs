@@ -1,4 +1,4 @@
-//! The first release and the working tree, each as a program and a chart.
+//! The previous release and the working tree, each as a program and a chart.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,14 +8,14 @@ use std::sync::LazyLock;
 use crate::harness::process::run;
 use crate::harness::{Cluster, ROOT, secretwire};
 
-const FIRST_COMMIT: &str = "89390ab";
+const PREVIOUS_COMMIT: &str = "d83e93d";
 
-/// The first release's source, from the repository's history.
+/// The previous release's source, from the repository's history.
 static SOURCE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(FIRST_COMMIT);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(PREVIOUS_COMMIT);
     fs::create_dir_all(&folder).unwrap();
     let archive = folder.with_extension("tar");
-    run(Command::new("git").args(["-C", ROOT, "archive", FIRST_COMMIT, "-o"]).arg(&archive), "").ok();
+    run(Command::new("git").args(["-C", ROOT, "archive", PREVIOUS_COMMIT, "-o"]).arg(&archive), "").ok();
     run(Command::new("tar").arg("-xf").arg(&archive).arg("-C").arg(&folder), "").ok();
     folder
 });
@@ -32,7 +32,7 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Release {
-    First,
+    Previous,
     Current,
 }
 
@@ -40,7 +40,7 @@ impl Release {
     pub fn program(self) -> Command {
         match self {
             Self::Current => secretwire(),
-            Self::First => {
+            Self::Previous => {
                 let mut command = Command::new(&*PROGRAM);
                 command.env_clear();
                 command
@@ -51,7 +51,7 @@ impl Release {
     /// A copy of its chart. With no node there is nothing behind a Service, so the webhooks call a loopback port.
     pub fn chart(self, cluster: &Cluster, port: u16) -> String {
         let root = match self {
-            Self::First => &SOURCE,
+            Self::Previous => &SOURCE,
             Self::Current => Path::new(ROOT),
         };
         let copy = cluster.dir.file(&format!("{self:?}"));
