@@ -53,7 +53,7 @@ use crate::model::resource::annotations::AnnotationKeys;
 pub struct Rendering {
     pub outputs: Vec<Output>,
     pub unchecked: Vec<Unchecked>,
-    /// The files whose objects are in the outputs. All others are judged as they are written.
+    /// The files whose objects are in the outputs, or that their deployer leaves out. All others are judged as they are written.
     pub rendered_files: HashSet<usize>,
     /// The others whose HelmReleases, Applications and Flux Kustomizations were followed.
     pub followed_files: HashSet<usize>,
@@ -199,7 +199,10 @@ fn gather(trees: &[Tree], repository: &mut Repository, runner: &Runner) -> Rende
     let charts: HashSet<_> =
         rendered.iter().map(PathBuf::as_path).filter(|path| rendering.attempted_charts.contains(*path)).collect();
     for (number, file) in repository.files.iter().enumerate() {
-        if file.path.as_ref().is_some_and(|path| rendered.contains(path) || is_in_a_chart(path, &charts)) {
+        let is_passed_over = repository.passed_over.contains(&number) || file.text.contains(argo::SKIP_MARK);
+        if is_passed_over
+            || file.path.as_ref().is_some_and(|path| rendered.contains(path) || is_in_a_chart(path, &charts))
+        {
             rendering.rendered_files.insert(number);
         }
     }

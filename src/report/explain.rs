@@ -76,7 +76,7 @@ fn describe_turn(consumer: &Consumer) -> String {
         let is_fresh = consumer.pods.iter().all(|pod| pod.draining || pod.freshness == Freshness::Fresh);
         return match (has_trouble, is_fresh) {
             (true, _) => "some of its pods are not ready".to_owned(),
-            (false, true) => "it has the new value".to_owned(),
+            (false, true) => "it needs no restart".to_owned(),
             (false, false) => "some of its pods are behind, and no further restart is due".to_owned(),
         };
     };

@@ -86,8 +86,10 @@ pub(super) fn consumers(row: &Row) -> impl Iterator<Item = String> {
 }
 
 pub(super) fn pods(row: &Row) -> String {
-    let behind = if row.pods_behind > 0 { format!(", {} behind", row.pods_behind) } else { String::new() };
-    format!("{}{behind}", count(row.pods, "pod"))
+    let pods = row.pods.map_or("pods not checked".to_owned(), |pods| count(pods, "pod"));
+    let behind = row.pods_behind.filter(|&behind| behind > 0).map(|behind| format!("{behind} behind"));
+    let ending = row.pods_expire_at.map(|time| format!("maybe on a certificate that is valid only until {time}"));
+    Vec::from_iter([Some(pods), behind, ending].into_iter().flatten()).join(", ")
 }
 
 pub(super) fn render(page: &mut Page, report: &Report, inventory: &InventoryReport) {
@@ -122,7 +124,7 @@ pub(super) fn render(page: &mut Page, report: &Report, inventory: &InventoryRepo
 }
 
 pub(super) fn csv(inventory: &InventoryReport) -> String {
-    let mut text = "context,namespace,name,credential,sources,last_change,change_proven,too_old,consumers,pods,pods_behind,expires_at\r\n".to_owned();
+    let mut text = "context,namespace,name,credential,sources,last_change,change_proven,too_old,consumers,pods,pods_behind,expires_at,pods_expire_at\r\n".to_owned();
     let time = |time: Option<Timestamp>| time.map(|time| time.to_string()).unwrap_or_default();
     let only_context = inventory.origins.first().map_or("", |origin| &origin.context);
     for row in &inventory.rows {
@@ -136,9 +138,10 @@ pub(super) fn csv(inventory: &InventoryReport) -> String {
             row.change_proven.to_string(),
             row.too_old.map(|is_so| is_so.to_string()).unwrap_or_default(),
             cell(&Vec::from_iter(consumers(row)).join("; ")),
-            row.pods.to_string(),
-            row.pods_behind.to_string(),
+            row.pods.map(|count| count.to_string()).unwrap_or_default(),
+            row.pods_behind.map(|count| count.to_string()).unwrap_or_default(),
             time(row.expires_at),
+            time(row.pods_expire_at),
         ];
         text += &(cells.join(",") + "\r\n");
     }

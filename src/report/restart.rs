@@ -89,7 +89,7 @@ fn render_plan(page: &mut Page, restarts: &Restarts) {
         }
     }
     for id in &restarts.left_unready {
-        page.line(format!("{id}: not ready since an earlier restart, so nothing else is restarted until it is"));
+        page.line(format!("{id}: not ready since an earlier restart, so the others wait until it is"));
     }
     if restarts.left_out > 0 {
         let left_out = count(restarts.left_out, "workload");

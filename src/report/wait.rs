@@ -50,7 +50,7 @@ impl WaitReport {
             caveats.push(format!("A value under {MIN_SEARCHED_BYTES} bytes is only compared whole, so it is not found inside a URL or a file."));
         }
         if result.has_unconfirmed_old_value && result.verdict() == Verdict::Clear {
-            caveats.push("The old value was found nowhere, and no change was seen. If nothing has rotated yet, the file has the wrong value.".to_owned());
+            caveats.push("The old value was found nowhere. A file with the wrong value gives that too, so rely on it only if an earlier run found the value.".to_owned());
         }
         if !result.failing_before.is_empty() {
             let names = some_of(result.failing_before.iter().map(ToString::to_string));

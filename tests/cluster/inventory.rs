@@ -60,6 +60,11 @@ fn inventory_lists_one_credential_together_and_a_bound_settles_only_an_age_over_
         let csv = scene.run("inventory -o csv").ok().out;
         assert!(csv.lines().count() == 4 && !csv.contains("\"=") && !csv.contains(",="), "{csv}");
 
+        cluster.kubectl(&format!("-n {} create role secrets --verb list --resource secrets", scene.ns), "").ok();
+        cluster.kubectl(&format!("-n {} create rolebinding secrets --role secrets --user blind", scene.ns), "").ok();
+        let blind = scene.run("inventory -o json --as blind").json()["summary"]["inventory"][0].take();
+        assert!(blind["name"].is_string() && blind["pods_behind"].is_null(), "{blind}");
+
         let mut config: Value = serde_saphyr::from_str(&std::fs::read_to_string(&cluster.kubeconfig).unwrap()).unwrap();
         let twin = config["contexts"][0].with(json!({"name": "twin"}));
         config["contexts"].as_array_mut().unwrap().push(twin);
@@ -84,6 +89,8 @@ fn a_pod_keeps_the_date_of_its_own_certificate_through_renewals_and_is_healed() 
         }
         let [finding] = &expiring(scene)[..] else { panic!("{:?}", expiring(scene)) };
         assert_eq!((finding["name"].as_str(), days_left(&finding["expires_at"])), (Some("app"), 5));
+        let row = scene.run("inventory -o json").json()["summary"]["inventory"][0].take();
+        assert_eq!([days_left(&row["expires_at"]), days_left(&row["pods_expire_at"])], [365, 5]);
         eventually("the Event", || cluster.events(&scene.ns).contains(&"Expiring Deployment/app".to_owned()));
         eventually("the series", || {
             serve.ops("/metrics").1.lines().any(|line| line.contains("expiring") && line.contains("name=\"app\""))

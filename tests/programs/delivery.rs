@@ -45,6 +45,8 @@ pub fn delivery_goes_by_key_one_first_and_every_command_knows_the_mode() {
         eventually("its soak", || serve.metric("restarts_waiting{reason=\"first\"}") == 1.0);
         assert_has(&scene.run("explain db").out, &["fragile: it waits for the new value to soak on Deployment"]);
         assert!(!scene.run("explain db").out.contains("not needed"));
+        let audit = scene.run("audit").out;
+        assert!(audit.contains("wait for secretwire's delivery") && !audit.contains("deployment/fragile"), "{audit}");
         assert_eq!(restarted(scene), ["sturdy"]);
         eventually("the second", || restarted(scene).len() == 2);
         cluster.await_available(&scene.ns);

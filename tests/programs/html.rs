@@ -31,7 +31,7 @@ pub fn the_page_makes_no_request_keeps_text_as_text_and_is_filtered_by_keyboard(
             assert_has(&browser.visible(section).concat(), &[markup]);
         }
     }
-    assert_has(&browser.visible("header").concat(), &[&cluster.url, "namespace shop", "2 stale"]);
+    assert_has(&browser.visible("header").concat(), &[&cluster.url, "namespace shop", "2 workloads stale"]);
     assert_has(&browser.visible(".item")[0], &["stale", "shop/checkout", "secretwire restart deployment/checkout"]);
 
     browser.press("/SHOP/MAILER");
@@ -131,7 +131,7 @@ pub fn the_page_is_whole_with_scripts_off_in_the_dark_and_in_print() {
     browser.open(&file);
     assert_eq!(browser.visible("#filters").len(), 0);
     let parts = ["prod/postgres", "checkout-7d9c-k2xwp", "restarted on Sundays", "rotation-check: disabled"];
-    assert_has(&browser.visible(".item").concat(), &parts);
+    assert_has(&browser.visible("main").concat(), &parts);
     let dots = browser.evaluate(
         "[...document.querySelectorAll('.timeline')[0].children].map(e => [e.className, parseInt(e.style.left) < 50])",
     );

@@ -29,8 +29,7 @@ mod rollback;
 mod shop;
 mod staleness;
 
-use std::ffi::OsStr;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::sync::LazyLock;
 
 use harness::binaries::locate;

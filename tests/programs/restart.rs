@@ -114,8 +114,8 @@ pub fn rotate_never_calls_fresh_what_it_did_not_follow_or_may_not_restart() {
         let file = scene.cluster.dir.write(&format!("{}/password", scene.ns), "second");
         let output = scene.run(&format!("rotate db --from-file {file} --workloads statefulsets"));
         assert_eq!((output.code, scene.cluster.replica_sets(&scene.ns)), (Some(1), 1));
-        assert_has(&output.err, &["/app", "/bare", "secretwire wait secret/db"]);
-        assert_has(&output.out, &["secretwire restart deployment/app", "--secrets all --possibly-stale"]);
+        assert_has(&output.err, &["secretwire wait secret/db"]);
+        assert_has(&output.out, &["/bare", "secretwire restart deployment/app", "--secrets all --possibly-stale"]);
     });
 }
 
@@ -192,7 +192,8 @@ pub fn rotate_forces_an_external_secret_until_its_data_changes_and_names_who_is_
         });
         assert_eq!(output.code, Some(1));
         assert_has(&output.out, &["/left: not paired", "has new data", "/wired: its pods are fresh"]);
-        assert!(output.err.contains("/left") && !output.err.contains("/wired"), "{}", output.err);
+        let holders = output.out.split_once("May still hold old data").unwrap().1;
+        assert!(holders.contains("/left") && !holders.contains("/wired"), "{holders}");
     });
 }
 

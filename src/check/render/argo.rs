@@ -16,7 +16,7 @@ use crate::check::{kustomize, skip};
 use crate::yaml::read;
 
 /// Argo CD passes over a file that holds this.
-const SKIP_MARK: &str = "+argocd:skip-file-rendering";
+pub const SKIP_MARK: &str = "+argocd:skip-file-rendering";
 
 /// One or more for each of its sources.
 pub fn application(object: &Value, repository: &Repository) -> Vec<Result<DeployedSource, RenderFailure>> {

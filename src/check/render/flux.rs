@@ -48,6 +48,11 @@ pub fn kustomization(
         repository.kustomizations.load(&path, repository.keys);
     }
     ignore.ensure_has(repository.kustomizations.closure(&build.inputs()))?;
+    for (number, file) in repository.files.iter().enumerate() {
+        if file.path.as_ref().is_some_and(|path| path.starts_with(&folder) && ignore.leaves_out(path)) {
+            repository.passed_over.insert(number);
+        }
+    }
     build.set("namespace", text(&spec["targetNamespace"]));
     add_common_annotations(&mut build, spec);
     Ok(DeployedSource {

@@ -1,6 +1,6 @@
 //! The checkout that is being rendered: its files, and what the paths and URLs in deployers mean in it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -29,6 +29,8 @@ pub struct Repository<'a> {
     pub top: PathBuf,
     /// By file, its objects, once some render has been traced to it.
     pub written: HashMap<usize, Vec<WrittenObject>>,
+    /// The files in a deployer's folder that it is told to leave out.
+    pub passed_over: HashSet<usize>,
     numbers: HashMap<PathBuf, usize>,
     /// The names of the repositories that the checkout was cloned from.
     remotes: Vec<String>,
@@ -58,6 +60,7 @@ impl<'a> Repository<'a> {
             kustomizations,
             top,
             written: HashMap::new(),
+            passed_over: HashSet::new(),
             numbers,
             remotes,
             working_folder,

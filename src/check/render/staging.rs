@@ -42,7 +42,7 @@ pub fn build(
     let has_edits = !build.components.is_empty() || REPLACED_FIELDS.iter().any(|name| build.fields.contains_key(*name));
     let edited = build.own_folder.as_deref().filter(|_| has_edits);
     let is_whole = |each: &&Kustomization| each.helm_charts.is_empty() && (options.pull || !each.has_remote_resources);
-    let cut_short = files_cut_short(&kustomizations);
+    let cut_short = files_cut_short(kustomizations.iter().flat_map(|each| &each.included).chain(&build.resources));
     if edited.is_none() && kustomizations.iter().all(is_whole) {
         return Ok(Manifests { left_out: cut_short, ..kustomize::build(build, scratch, options)? });
     }
@@ -78,7 +78,7 @@ pub fn build(
 }
 
 /// Kustomize does not see where the documents of a UTF-16 file part.
-fn files_cut_short(kustomizations: &[&Kustomization]) -> Vec<(PathBuf, RenderFailure)> {
+fn files_cut_short<'a>(files: impl Iterator<Item = &'a PathBuf>) -> Vec<(PathBuf, RenderFailure)> {
     let is_cut_short = |file: SourceFile| {
         let mut documents = 0;
         if matches!(file.encoding, Encoding::Utf16Le | Encoding::Utf16Be) {
@@ -88,7 +88,7 @@ fn files_cut_short(kustomizations: &[&Kustomization]) -> Vec<(PathBuf, RenderFai
     };
     let failure =
         || RenderFailure::failed("Kustomize reads only the first document of a UTF-16 file; save it as UTF-8");
-    let files = kustomizations.iter().flat_map(|each| &each.included);
+
     files.filter(|path| SourceFile::open(path).is_ok_and(is_cut_short)).map(|path| (path.clone(), failure())).collect()
 }
 

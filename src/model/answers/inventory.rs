@@ -35,9 +35,12 @@ pub struct Row {
     /// Whether it is older than `--max-age`. `None` without that flag, and where its age cannot settle it.
     pub too_old: Option<bool>,
     pub consumers: Vec<Id>,
-    pub pods: usize,
+    /// `None` where pods cannot be listed.
+    pub pods: Option<usize>,
     /// Those that hold older data, or may.
-    pub pods_behind: usize,
+    pub pods_behind: Option<usize>,
+    /// The earliest known end of an older certificate that one of those may hold.
+    pub pods_expire_at: Option<Timestamp>,
     /// The end of its own certificate.
     pub expires_at: Option<Timestamp>,
     #[serde(skip)]
@@ -91,10 +94,13 @@ impl Inventory {
         if certificate == Some(Certificate::Unreadable) {
             self.unchecked.insert(format!("{id}: when its certificate ends, as tls.crt cannot be parsed"));
         }
-        let (users, mut pods) = (namespace.users(&id.name), Vec::new());
+        let (users, mut pods, mut held) = (namespace.users(&id.name), Vec::new(), Vec::new());
         for group in users.iter().filter_map(|user| namespace.pod_group(user)) {
-            pods.extend(PodStaleness::of(&group, secret.clone(), &cx).pods.iter().map(|judged| judged.freshness()));
+            let staleness = PodStaleness::of(&group, secret.clone(), &cx);
+            pods.extend(staleness.pods.iter().map(|judged| judged.freshness()));
+            held.extend(certificate::older(&group, &staleness).iter().filter_map(|older| older.validity));
         }
+        let behind = pods.iter().filter(|&&freshness| freshness >= Freshness::PossiblyStale).count();
         if pods.contains(&Freshness::Unchecked) {
             self.unchecked.insert(format!("{id}: whether its pods are behind, as nothing tells that of some"));
         }
@@ -108,8 +114,9 @@ impl Inventory {
             change_proven: matches!(change, Some(Change::At(_))),
             too_old,
             consumers: users.iter().map(|user| user.id().clone()).collect(),
-            pods: pods.len(),
-            pods_behind: pods.iter().filter(|&&freshness| freshness >= Freshness::PossiblyStale).count(),
+            pods: index.visibility.pods.then_some(pods.len()),
+            pods_behind: index.visibility.pods.then_some(behind),
+            pods_expire_at: held.iter().map(|validity| validity.until).min(),
             expires_at: certificate.and_then(Certificate::validity).map(|validity| validity.until),
             shares: Share::of_key(index, id, None, now),
         });

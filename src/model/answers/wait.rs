@@ -60,7 +60,7 @@ pub struct WaitResult {
     /// Something answers to the name or the remote key, or with neither, has the old value.
     #[serde(skip)]
     pub has_match: bool,
-    /// There is an old value, no look has found it, and no change is proven. It may be the wrong one.
+    /// There is an old value, and no look has found it. It may be the wrong one.
     #[serde(skip)]
     pub has_unconfirmed_old_value: bool,
     /// Some Secret is followed, and nothing in sight refers to any.
@@ -122,9 +122,7 @@ impl WaitResult {
             Some(_) => credential.members.values().any(|member| member.relation == Relation::Asked),
             None => !credential.members.is_empty() || !result.blockers().is_empty(),
         };
-        result.has_unconfirmed_old_value = following.has_old_value_to_search
-            && following.had_old_value.is_empty()
-            && !result.secrets.iter().any(|secret| secret.change_proven);
+        result.has_unconfirmed_old_value = following.has_old_value_to_search && following.had_old_value.is_empty();
         result.gaps.finish(request.clusters);
         result
     }

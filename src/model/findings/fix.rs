@@ -129,6 +129,7 @@ pub enum Fix {
         possibly_stale: bool,
     },
     ReplacePods(NoRestart),
+    AwaitDelivery,
     /// A restart that its owners have asked us not to make unasked.
     Overrule(OptOut, Box<Fix>),
     /// For pods that we never restart or delete: those of a Job, of a kind that we do not know, or of no owner.
@@ -364,6 +365,9 @@ impl fmt::Display for Fix {
             Self::MovePin => f.write_str("set its version to the new one, or remove that field"),
             Self::AwaitCopy => f.write_str("let Reflector copy the source, or Flagger promote the canary"),
             Self::Wait => f.write_str("wait"),
+            Self::AwaitDelivery => {
+                f.write_str("wait for secretwire's delivery, which tries a new value on one consumer first")
+            }
             Self::Overrule(opt_out, fix) => {
                 write!(f, "{}; to restart it all the same, {fix}", NoRestart::OptedOut(*opt_out))
             }

@@ -1,5 +1,6 @@
 //! `stale` and `possibly-stale`: running containers that started before a Secret last changed.
 
+use jiff::SignedDuration;
 use std::collections::BTreeSet;
 
 use super::case::Case;
@@ -8,6 +9,7 @@ use super::finding::Finding;
 use super::fix::{Fix, NoUseRestarting};
 use crate::model::effect::risk::Risk;
 use crate::model::index::pods::PodGroup;
+use crate::model::pairing::{Pair, Pairing};
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::{Kind, RestartMethod};
@@ -82,6 +84,9 @@ pub fn remedy(group: &PodGroup, staleness: &PodStaleness, failing: Option<&Id>, 
             return Fix::ReplacePods(reason);
         }
     }
+    if opt_out.is_none() && awaits_delivery(workload, staleness, cx) {
+        return Fix::AwaitDelivery;
+    }
     let mut fix = restart(workload, staleness, opt_out.is_some(), cx);
     if workload.id.kind.restarts_by(RestartMethod::RestartAt) && Risk::of(workload).goes_down() {
         fix = Fix::WithDowntime(Box::new(fix));
@@ -90,6 +95,14 @@ pub fn remedy(group: &PodGroup, staleness: &PodStaleness, failing: Option<&Id>, 
         Some(opt_out) => Fix::Overrule(opt_out, Box::new(fix)),
         None => fix,
     }
+}
+
+/// A restart by hand would try the new value on this workload, ahead of one with less to lose.
+fn awaits_delivery(workload: &Workload, staleness: &PodStaleness, cx: &Context) -> bool {
+    const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+    let changed_at = staleness.staying().filter_map(|judged| judged.evidence.change_time()).max();
+    changed_at.is_some_and(|time| cx.now.duration_since(time) < PATIENCE)
+        && Pair::new(workload, &staleness.secret).pairing(cx) == Pairing::Delivered
 }
 
 /// With only the flags that this workload and this Secret need.

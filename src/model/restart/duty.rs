@@ -40,7 +40,7 @@ impl Duty {
     pub fn of(index: &Index, id: &Id, pace: &Pace, periods: &Periods, now: Timestamp) -> Option<Self> {
         let object @ Object::Workload(workload) = index.get(id)? else { return None };
         let cx = index.context_for_report(&id.namespace, now).of_serve()?;
-        if !cx.policy.covers(workload) || cx.inject_mode() == Inject::Off {
+        if !cx.policy.covers(workload) || (cx.inject_mode() == Inject::Off && !cx.delivers()) {
             return None;
         }
         let namespace = index.namespace(&id.namespace);

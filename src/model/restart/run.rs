@@ -253,7 +253,7 @@ impl<'a> Run<'a> {
             (next, _) => next,
         };
         let due = if let State::Due(restart) = next { Some(restart) } else { None };
-        if matches!(next, State::Done(_)) {
+        if matches!(&next, State::Done(outcome) if outcome.is_fresh()) {
             self.renew_patience(now);
         }
         self.enter(id, next);

@@ -93,7 +93,8 @@ impl Judge<'_> {
             if !stakes.is_empty() {
                 let consumer = Consumer {
                     id: (*id).clone(),
-                    risk: Risk::default(),
+                    // As after a live read. Otherwise each read would put another witness first, with no end.
+                    risk: group.workload.map(Risk::of).unwrap_or_default(),
                     need: Need::Nothing,
                     holds_slot: false,
                     is_broken: false,

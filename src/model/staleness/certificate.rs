@@ -63,12 +63,12 @@ pub(super) fn replaced_after(old: &Secret, renewed_at: Option<Timestamp>) -> Vec
 }
 
 pub fn older<'a>(group: &PodGroup<'a>, staleness: &PodStaleness) -> Vec<Older<'a>> {
-    let (Some(change), Some(stored)) =
-        (&staleness.change, staleness.secret.stored.as_ref().filter(|stored| has_certificate(stored)))
-    else {
+    let (Some(change), Some(stored)) = (&staleness.change, &staleness.secret.stored) else { return Vec::new() };
+    let replaced = replaced(stored);
+    if replaced.is_empty() && !has_certificate(stored) {
         return Vec::new();
-    };
-    let (change, replaced) = (change.clone().only(KeysRead::named([KEY])), replaced(stored));
+    }
+    let change = change.clone().only(KeysRead::named([KEY]));
     let present = present(stored).and_then(Certificate::validity);
     let mut older = Vec::new();
     for judged in group.pods.iter().filter(|pod| !pod.draining).filter_map(|pod| change.judge(group.workload, pod)) {
@@ -78,9 +78,13 @@ pub fn older<'a>(group: &PodGroup<'a>, staleness: &PodStaleness) -> Vec<Older<'a
             _ => replaced.iter().find(|each| started.duration_since(each.at) <= CLOSE_CALL),
         };
         let held = held.map(|each| each.validity);
-        if held.or(present).is_some_and(|oldest_known| oldest_known.from.duration_since(started) > CLOSE_CALL) {
+        // An issuer may date a certificate back, but nobody can do that to the Secret's creation.
+        let known_since = held.or(present).map(|oldest_known| oldest_known.from).max(stored.created);
+        // A restart would not move an end that the present certificate shares.
+        let ends_sooner = |held: Validity| present.is_none_or(|present| held.until < present.until);
+        if held.or(present).and(known_since).is_some_and(|time| time.duration_since(started) > CLOSE_CALL) {
             older.push(Older { pod: judged.pod, validity: None });
-        } else if held.is_some() {
+        } else if held.is_some_and(ends_sooner) {
             older.push(Older { pod: judged.pod, validity: held });
         }
     }

@@ -29,7 +29,7 @@ pub fn render(report: &Report, inventory: &InventoryReport) -> Markup {
             None => Tone::Neutral,
         };
         let mut row = Row {
-            has_old_data: each.pods_behind > 0,
+            has_old_data: each.pods_behind > Some(0),
             tallies: vec![("secret", None)],
             ..Row::new("row aged", tone, Some(&id))
         };
@@ -61,7 +61,11 @@ pub fn render(report: &Report, inventory: &InventoryReport) -> Markup {
                 @if let Some(limit) = inventory.max_age {
                     li.bad data-empty[rows.count("too-old") == 0] { (rows.counter("too-old", "Secret")) " older than " (span(limit)) }
                 }
-                li.doubtful data-empty[rows.count("behind") == 0] { (rows.counter("behind", "Secret")) " with pods behind" }
+                @if inventory.rows.iter().all(|row| row.pods.is_some()) {
+                    li.doubtful data-empty[rows.count("behind") == 0] { (rows.counter("behind", "Secret")) " with pods behind" }
+                } @else {
+                    li.unknown { b { "?" } " pods not checked" }
+                }
                 li.unknown data-empty[rows.count("unchecked") == 0] { (rows.counter("unchecked", "thing")) " not checked" }
             }
         }

@@ -13,6 +13,9 @@ const namespaces = new Set(Array.from(controls.namespace.options, (option) => op
 /** @param {ParentNode} within @param {string} selector @returns {HTMLElement[]} */
 const all = (within, selector) => Array.from(within.querySelectorAll(selector), (found) => /** @type {HTMLElement} */ (found));
 
+/** @type {Set<string | undefined> | undefined} */
+let objectNames;
+
 /** @type {Map<HTMLElement, {own: string, remote: string}>} */
 const texts = new Map();
 
@@ -32,8 +35,16 @@ function textsOf(row) {
 function matches(row, words) {
   const [show, namespace] = [controls.show.value, controls.namespace.value];
   const isInState = show === "old-data" ? row.hasAttribute("data-old-data") : !show || row.classList.contains(show);
-  // A row that names no object may concern any namespace.
-  const isInNamespace = !namespace || (row.dataset.name?.startsWith(`${namespace}/`) ?? true);
+  const name = row.dataset.name;
+  // A row that names no object may concern any.
+  if (name === undefined) return isInState;
+  /** @param {string} word */
+  const has = (word) => {
+    if (objectNames?.has(word)) return word === name || word === row.closest(".card")?.getAttribute("data-secret");
+    return textsOf(row).own.includes(word) || (!namespaces.has(word) && textsOf(row).remote.includes(word));
+  };
+  return isInState && (!namespace || name.startsWith(`${namespace}/`)) && words.every(has);
+}/`) ?? true);
   const has = (/** @type {string} */ word) => textsOf(row).own.includes(word) || (!namespaces.has(word) && textsOf(row).remote.includes(word));
   return isInState && isInNamespace && words.every(has);
 }
@@ -61,6 +72,7 @@ function filter() {
   const names = [namespace.value && `namespace ${namespace.value}`, words.length && `"${search.value.trim()}"`, show.value && show.selectedOptions[0].text];
   const name = names.filter(Boolean).join(", ");
   const rows = all(document, ".item");
+  objectNames ??= new Set(rows.map((row) => row.dataset.name));
   for (const row of rows) row.hidden = !matches(row, words);
   for (const holder of all(document, ".card, .group, main section:not(#action)")) {
     holder.hidden = name !== "" && !holder.querySelector(".item:not([hidden])");
@@ -75,7 +87,8 @@ function filter() {
   const articles = all(document, "article");
   (articles.length ? articles : [document.body]).forEach(recount);
   const left = rows.filter((row) => !row.hidden).length;
-  shown.value = !name ? "" : left ? `Filtered by ${name}: ${left} of ${rows.length} rows` : `Nothing matches ${name}. That is no all-clear.`;
+  const hasMatch = rows.some((row) => !row.hidden && (row.dataset.name !== undefined || !words.length));
+  shown.value = !name ? "" : hasMatch ? `Filtered by ${name}: ${left} of ${rows.length} rows` : `Nothing matches ${name}. That is no all-clear.`;
 }
 
 function readAddress() {

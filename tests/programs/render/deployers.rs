@@ -22,6 +22,9 @@ pub fn kustomizations_in_a_circle_and_documents_that_kustomize_drops_are_uncheck
     repo.dir
         .write("base/shop.yaml", Vec::from_iter(format!("\u{feff}{SHOP}").encode_utf16().flat_map(u16::to_le_bytes)));
     assert_unchecked(&repo, &["only the first document of a UTF-16 file"]);
+    std::fs::remove_file(repo.dir.file("base/kustomization.yaml")).unwrap();
+    repo.objects("flux.yaml", &[flux_kustomization("shop", json!({"path": "base"}))]);
+    assert_unchecked(&repo, &["only the first document of a UTF-16 file"]);
 }
 
 pub fn what_argo_expands_is_unchecked_and_what_it_drops_is_dropped() {
@@ -48,7 +51,7 @@ pub fn what_argo_expands_is_unchecked_and_what_it_drops_is_dropped() {
     let app = serde_saphyr::to_string(&deployment("", "app", &["db"])).unwrap();
     repo.write("shop/app.yaml", &format!("# +argocd:skip-file-rendering\n{app}"));
     repo.objects("app.yaml", &[application("shop", "shop", json!({"path": "shop"}))]);
-    assert!(!subjects(&repo.render("")).contains(&"shop app".to_owned()));
+    assert_eq!(subjects(&repo.render("-n shop --strict").ok()), [""; 0]);
 }
 
 pub fn a_deployer_edits_the_folders_own_kustomization() {
@@ -99,9 +102,7 @@ pub fn flux_strips_quotes_and_line_breaks_ignores_files_and_pins_by_digest() {
     let source = flux_source("GitRepository", "flux-system", "fleet", json!({"ignore": "/apps/by-spec.yaml\n"}));
     let spec = json!({"path": "apps", "targetNamespace": "shop", "postBuild": {"substitute": {"team": "red\n"}}});
     repo.objects("flux.yaml", &[source, flux_kustomization("apps", spec)]);
-    let mut found = subjects(&repo.render(""));
-    found.retain(|subject| subject.starts_with("shop "));
-    assert_eq!(found, ["shop red-kept"]);
+    assert_eq!(subjects(&repo.render("-n shop --strict")), ["shop red-kept"]);
 
     let repo = Repo::new();
     let pinned = json!({"url": "oci://127.0.0.1:1/web", "ref": {"tag": "1.0.0", "digest": "sha256:00"}});

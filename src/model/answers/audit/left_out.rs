@@ -48,8 +48,7 @@ pub fn uncovered_certificates<'a>(index: &Index, subjects: impl IntoIterator<Ite
             .filter(is_left_out)
             .map(|secret| format!("{}/{}", secret.id().namespace, secret.id().name)),
     );
-    let producers =
-        Vec::from_iter(index.policy.producers.iter().chain([Producer::CertManager]).map(Producer::name)).join(",");
+    let producers = widened(index, "cert-manager");
     (!names.is_empty()).then(|| {
         format!(
             "the certificates in {} of cert-manager ({}): add --secrets {producers}",
@@ -151,11 +150,18 @@ pub fn unmanaged_changes<'a>(
     }
     let line = |(flag, names): (&str, BTreeSet<String>)| {
         let (how_many, names) = (count(names.len(), "Secret"), some_of(&names));
+        let flag = widened(index, flag);
         format!(
             "{how_many} outside the coverage changed, or may have, under running pods ({names}): add --secrets {flag}"
         )
     };
     by_flag.into_iter().map(line).collect()
+}
+
+/// The value of `--secrets` that covers this producer too. The flag replaces the coverage, and does not add to it.
+fn widened(index: &Index, producer: &str) -> String {
+    let covered = index.policy.producers.iter().map(Producer::name).filter(|_| producer != "all");
+    Vec::from_iter(covered.map(str::to_owned).chain([producer.to_owned()])).join(",")
 }
 
 /// The namespaces that are out of scope.

@@ -57,6 +57,15 @@ fn a_container_gets_the_end_of_the_certificate_that_it_started_with() {
         (renewed(&[(-1, 364)], 1), -300, "", "app warning None"),
         (renewed(&[(-10, 355)], 1), -5, "", ""),
         (renewed(&[(-356, 9)], 0), -300, "", "db warning Some(9)"),
+        // As when a chain keeps its issuer: a restart would not move the end.
+        (renewed(&[(-356, 9), (-300, 9)], 0), -350, "", "db warning Some(9)"),
+        (renewed(&thrice, 0).with(json!({"data": {"tls.crt": null}})), -300, "", "app warning Some(9)"),
+        (
+            renewed(&[(-90, 275)], 1).written(0).with(json!({"metadata": {"creationTimestamp": at(0)}})),
+            -5,
+            "",
+            "app warning None",
+        ),
         (renewed(&[(-6, 1), (-2, 5)], 0), -5, "", ""),
         (renewed(&[(-7, 0)], 0), -5, "", "db error Some(0)"),
     ];
