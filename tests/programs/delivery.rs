@@ -51,7 +51,8 @@ pub fn delivery_goes_by_key_one_first_and_every_command_knows_the_mode() {
         eventually("the second", || restarted(scene).len() == 2);
         cluster.await_available(&scene.ns);
         kubelet::let_time_pass();
-        assert_eq!((restarted(scene), cluster.replica_sets(&scene.ns)), (vec!["fragile".into(), "sturdy".into()], 6));
+        // With no garbage collector, the canary's ReplicaSet is still there.
+        assert_eq!((restarted(scene), cluster.replica_sets(&scene.ns)), (vec!["fragile".into(), "sturdy".into()], 7));
 
         cluster.run_reloader(&reloader("default", &[]));
         scene.patch("fragile", json!({}).annotated(AUTO, "true"));

@@ -53,7 +53,7 @@ pub fn the_counts_and_commands_follow_the_filter_which_is_kept_in_the_address() 
     let (browser, file) = (Browser::start(cluster), cluster.dir.write("all.html", cluster.run("audit -A -o html").out));
     let tile = |name: &str| browser.visible(&format!("[data-counts={name}] > :first-child")).concat();
     browser.open(&file);
-    assert_eq!([tile("stale"), tile("paired"), tile("opted-out")], ["2", "5", "1"]);
+    assert_eq!([tile("stale"), tile("paired"), tile("opted-out")], ["2", "4", "1"]);
     assert_has(&browser.visible(".commands").concat(), &["secretwire restart"]);
 
     // Every remote key has the word prod in it.

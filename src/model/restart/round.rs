@@ -21,6 +21,8 @@ use crate::model::resource::id::Id;
 use crate::model::resource::progress::Progress;
 use crate::model::resource::workload::Workload;
 
+/// What one read shows may call for another: first the rollouts, then who is next. So many settle a round.
+pub const MAX_READS: usize = 4;
 /// A rollout has stalled when it has made no new pod for healing's grace, kept within these bounds.
 const MIN_QUIET: SignedDuration = SignedDuration::from_secs(20);
 const MAX_QUIET: SignedDuration = SignedDuration::from_mins(2);

@@ -43,6 +43,7 @@ fn delivery_gives_a_bad_value_to_one_workload_and_a_good_one_to_each_reader_once
         let (mut lease, mut memory) = (String::new(), Memory::default());
         while tick(&mut cluster, seed, pace.cap) {
             let (attempts, mut live, now) = (&attempt::decode(&lease), BTreeMap::new(), at(cluster.second));
+            let mut reads = 0;
             let round = loop {
                 let round = Situation {
                     index: &cluster.cached,
@@ -58,6 +59,8 @@ fn delivery_gives_a_bad_value_to_one_workload_and_a_good_one_to_each_reader_once
                 if round.to_read.is_empty() {
                     break round;
                 }
+                reads += 1;
+                assert!(reads <= super::round::MAX_READS, "the round needs more reads than serve makes");
                 live.extend(round.to_read.iter().map(|target| (target.id.clone(), cluster.observe(target))));
             };
             memory = Memory::default();

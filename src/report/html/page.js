@@ -44,9 +44,6 @@ function matches(row, words) {
     return textsOf(row).own.includes(word) || (!namespaces.has(word) && textsOf(row).remote.includes(word));
   };
   return isInState && (!namespace || name.startsWith(`${namespace}/`)) && words.every(has);
-}/`) ?? true);
-  const has = (/** @type {string} */ word) => textsOf(row).own.includes(word) || (!namespaces.has(word) && textsOf(row).remote.includes(word));
-  return isInState && isInNamespace && words.every(has);
 }
 
 /** @param {HTMLElement} scope */

@@ -21,7 +21,7 @@ use crate::model::resource::object::Object;
 use crate::model::restart::attempt::{self, Attempt, Attempts, MAX_ATTEMPTS};
 use crate::model::restart::observation::{Observation, ObservedWorkload};
 use crate::model::restart::periods::Periods;
-use crate::model::restart::round::{Memory, Notice, Round, Situation, Trouble};
+use crate::model::restart::round::{MAX_READS, Memory, Notice, Round, Situation, Trouble};
 use crate::model::restart::schedule::Turn;
 use crate::model::restart::state::PatchResult;
 use crate::model::staleness::stamp::whole_second;
@@ -29,8 +29,7 @@ use crate::serve::metrics::Metrics;
 
 const TICK: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(10);
-/// What one read shows may call for another: first the rollouts, then who is next.
-const MAX_READS: usize = 4;
+
 const CONCURRENT_PATCHES: usize = 8;
 
 pub struct RestartLoop {

@@ -14,7 +14,7 @@ fn policy(cap: usize) -> Pace {
 fn play(index: &Index, pace: &Pace, attempts: &mut Attempts, periods: &Periods, memory: &Memory, second: i64) -> Round {
     let (behind, now, mut live) =
         (&index.objects().map(|object| object.id().clone()).collect(), at(second), BTreeMap::new());
-    loop {
+    for _ in 0..=MAX_READS {
         let round = Situation { index, pace, behind, attempts, periods, live: &live, memory, now }.round();
         if round.to_read.is_empty() {
             let before = std::mem::replace(attempts, round.attempts.clone());
@@ -30,6 +30,7 @@ fn play(index: &Index, pace: &Pace, attempts: &mut Attempts, periods: &Periods, 
             );
         }
     }
+    panic!("the round needs more reads than serve makes");
 }
 
 fn patched(round: &Round) -> String {
