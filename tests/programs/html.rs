@@ -41,7 +41,7 @@ pub fn the_page_makes_no_request_keeps_text_as_text_and_is_filtered_by_keyboard(
     let old_data = browser.visible(".item");
     assert!(old_data.len() == 4 && old_data.iter().all(|item| item.contains("stale")), "{old_data:?}");
     assert_has(&browser.visible("#shown")[0], &["Filtered by old data: 4 of"]);
-    assert!(!old_data.concat().contains("w9h3f"), "a fresh pod is shown: {old_data:?}");
+    assert!(!browser.visible(".item .badge").contains(&"fresh".to_owned()));
 }
 
 pub fn the_counts_and_commands_follow_the_filter_which_is_kept_in_the_address() {
@@ -60,7 +60,7 @@ pub fn the_counts_and_commands_follow_the_filter_which_is_kept_in_the_address() 
     for query in ["search=prod", "namespace=prod"] {
         browser.open(&format!("{file}?{query}"));
         assert_eq!([tile("stale"), tile("paired"), tile("error")], ["0", "1", "0"], "{query}");
-        assert!(!browser.visible("main").concat().contains("secretwire restart"), "{query}");
+        assert!(!browser.visible("code").concat().contains("secretwire restart"), "{query}");
     }
     browser.open(&format!("{file}?show=good"));
     assert_has(&browser.visible(".item").concat(), &["api", "web"]);

@@ -191,7 +191,7 @@ impl Sync<'_> {
             for origin in key.origins.iter().filter(is_ours) {
                 match self.compare_with_siblings(key, origin) {
                     Ok(assumed) => assumption = assumption.or(assumed),
-                    Err(held) => return held,
+                    Err(held) => return *held,
                 }
             }
         }
@@ -242,7 +242,11 @@ impl Sync<'_> {
     }
 
     /// Gives what must be assumed, if anything, or else what holds the verdict.
-    fn compare_with_siblings(&self, key: &HeldKey, origin: &Origin) -> Result<Option<String>, Proof<SyncEvidence>> {
+    fn compare_with_siblings(
+        &self,
+        key: &HeldKey,
+        origin: &Origin,
+    ) -> Result<Option<String>, Box<Proof<SyncEvidence>>> {
         let Self { writer, following, .. } = *self;
         let lacks_old = lacks_old_value(&[*key], following);
         let remote_key = match following.query {
@@ -272,7 +276,7 @@ impl Sync<'_> {
                 _ => lacks_old || has_synced_since,
             };
             if !is_current {
-                return Err(self.behind(key, origin, newest, is_comparable));
+                return Err(Box::new(self.behind(key, origin, newest, is_comparable)));
             }
         }
         match origin.fetch().filter(|_| origin.is_pinned() && !has_newest && !lacks_old) {
@@ -284,10 +288,10 @@ impl Sync<'_> {
                     || key.has_old_value()
                     || matches!(following.query, Some(SecretQuery::RemoteKey { .. }));
                 if is_meant && !has_moved {
-                    return Err(self.held(
+                    return Err(Box::new(self.held(
                         format!("it fetches {fetch}, and nothing shows that to be the new value"),
                         Some(Fix::MovePin),
-                    ));
+                    )));
                 }
                 Ok(Some(format!("it fetches {fetch}, which is not the value to revoke")))
             }
