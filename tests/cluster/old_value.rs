@@ -41,9 +41,10 @@ fn the_value_is_found_in_every_kind_and_form_and_goes_nowhere() {
 
     let requests = Vec::from_iter(seen.try_iter());
     assert!(requests.len() > 10 && requests.iter().all(|line| line.starts_with("GET ")), "{requests:?}");
+    let digest = regex::Regex::new("[0-9a-f]{16}").unwrap();
     for text in outputs.iter().flat_map(|output| [&output.out, &output.err]).chain(&requests) {
         assert!(!text.contains("7f3a") && !text.contains(&base64(LEAKED)[..12]), "{text}");
-        assert!(!regex::Regex::new("[0-9a-f]{16}").unwrap().is_match(text), "a digest in {text}");
+        assert!(!digest.is_match(text), "a digest in {text}");
     }
 }
 
