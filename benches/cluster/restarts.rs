@@ -42,7 +42,8 @@ pub fn run() {
     let unpaced = sides.map(|side| rotate(cluster, side, false, Duration::from_secs(8)));
     let peak_unpaced = memory(serve.process.id(), "VmHWM").unwrap();
     serve.stop();
-    let serve = Serve::start(cluster, &install, "");
+    // The harness would otherwise turn the soak off.
+    let serve = Serve::start(cluster, &install, "--soak 30s");
     let bad = sides.map(|side| rotate(cluster, side, true, if side == "reloader" { STILL / 4 } else { STILL }));
     let paced = rotate(cluster, "secretwire", false, STILL);
     let peaks = [reloader.process.id(), serve.process.id()].map(|pid| memory(pid, "VmHWM").unwrap());

@@ -118,7 +118,7 @@ fn secrets_outside_the_coverage_that_changed_under_pods_are_named_with_the_flag_
     site.pod("app", "synced", None);
     site.run("audit --strict").ok();
     site.rotate("synced", "password");
-    assert_has(&site.run("audit").ok().out, &["/synced): add --secrets secrets-store-csi", "1 thing not checked"]);
+    assert_has(&site.run("audit").ok().out, &["/synced): add --secrets eso,secrets-store-csi", "1 thing not checked"]);
     assert_eq!(site.run("audit --strict").code, Some(2));
     assert_eq!(findings(&site.run("audit --secrets secrets-store-csi -o json")), ["possibly-stale Pod/app"]);
 }
