@@ -213,7 +213,10 @@ fn the_setting_that_avoids_drift_on_a_rollout_is_given_and_causes_no_finding() {
 fn each_alert_has_a_row_and_a_test() {
     let rules = read(&root().join("manifests/chart/files/alerts.yaml"));
     let alerts: Vec<_> = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
-    let (page, tests) = (read(&root().join("docs/alerts.md")), read(&root().join("tests/alerts.yaml")));
+    let (page, tests) = (
+        read(&root().join("docs/alerts.md")),
+        ["tests/alerts.yaml", "tests/alerts-max-age.yaml"].map(|file| read(&root().join(file))).concat(),
+    );
     let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     assert_eq!(BTreeSet::from_iter(rows), BTreeSet::from_iter(alerts.iter().copied()));
     for alert in alerts {

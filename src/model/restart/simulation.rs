@@ -60,7 +60,7 @@ fn delivery_gives_a_bad_value_to_one_workload_and_a_good_one_to_each_reader_once
                     break round;
                 }
                 reads += 1;
-                
+
                 live.extend(round.to_read.iter().map(|target| (target.id.clone(), cluster.observe(target))));
             };
             memory = Memory::default();
