@@ -9,7 +9,6 @@ use futures::StreamExt;
 use jiff::Timestamp;
 
 use crate::cluster::api::Api;
-
 use crate::command::session::{Inherited, Session};
 use crate::flags::cluster::ClusterFlags;
 use crate::flags::fail_on::FailOn;

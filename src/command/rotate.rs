@@ -29,7 +29,6 @@ use crate::flags::values::parse_duration;
 use crate::model::answers::leftovers::Leftovers;
 use crate::model::answers::wait::proof::BlockerState;
 use crate::model::index::Index;
-
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -37,7 +36,6 @@ use crate::model::resource::object::Object;
 use crate::model::restart::consumers::{self, NoRollout};
 use crate::model::restart::rotation::RotationResult;
 use crate::model::restart::run::Run;
-
 use crate::report::leftovers::{interrupted, unfinished};
 use crate::report::rotate::{RotationEnding, RotationReport};
 use crate::report::terminal::Printer;

@@ -14,7 +14,6 @@ use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::consent::Consent;
 use crate::flags::coverage::Coverage;
-
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;

@@ -147,7 +147,7 @@ fn answer_probe(stage: Stage, around: &Surroundings) -> Vec<String> {
     let cx = around.context();
     match cx.obstacle_to_delivery() {
         _ if !cx.asks_for_delivery() => {}
-        Some(lack) => modes += &format!(", restarts reloader, as delivery needs {lack}"),
+        Some(missing) => modes += &format!(", restarts reloader, as delivery needs {missing}"),
         None => modes += PROBE_DELIVERS,
     }
     let mut warnings = vec![stage.probe_answer() + &modes];

@@ -3,8 +3,9 @@
 pub mod pace;
 pub mod window;
 
-use jiff::{SignedDuration, Timestamp};
 use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
 
 use crate::model::policy::pace::Pace;
 use crate::model::reloader::version::Version;
@@ -52,8 +53,7 @@ impl Restarts {
     }
 
     fn from_labels(labels: &Labels) -> Option<Self> {
-        let value = labels.get(RESTARTS_LABEL)?;
-        Self::ALL.iter().copied().find(|mode| mode.name().eq_ignore_ascii_case(value))
+        mode_named(labels.get(RESTARTS_LABEL)?, Self::ALL, Self::name)
     }
 }
 
@@ -68,8 +68,7 @@ impl Inject {
     }
 
     fn from_labels(labels: &Labels) -> Option<Self> {
-        let value = labels.get(INJECT_LABEL)?;
-        Self::ALL.iter().copied().find(|mode| mode.name().eq_ignore_ascii_case(value))
+        mode_named(labels.get(INJECT_LABEL)?, Self::ALL, Self::name)
     }
 }
 
@@ -85,9 +84,12 @@ impl Validate {
     }
 
     fn from_labels(labels: &Labels) -> Option<Self> {
-        let value = labels.get(VALIDATE_LABEL)?;
-        Self::ALL.iter().copied().find(|mode| mode.name().eq_ignore_ascii_case(value))
+        mode_named(labels.get(VALIDATE_LABEL)?, Self::ALL, Self::name)
     }
+}
+
+fn mode_named<Mode: Copy>(value: &str, modes: &[Mode], name: fn(Mode) -> &'static str) -> Option<Mode> {
+    modes.iter().copied().find(|&mode| name(mode).eq_ignore_ascii_case(value))
 }
 
 #[derive(Clone, Debug)]

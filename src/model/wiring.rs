@@ -22,18 +22,18 @@ pub const ANNOTATION_LIMIT: usize = 256 << 10;
 const REPLICA_SET_HEADROOM: usize = 256;
 const DELIVERED: &str = "secretwire does the restarts here";
 
-/// A change to one object's half of the pair: `search` on a workload, `match` on a Secret.
+/// A change to one object's key of the pair: `search` on a workload, `match` on a Secret.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Plan {
     Wire {
         pair_key: Annotation,
         secrets: Vec<Arc<str>>,
     },
-    /// The half is ours under a renamed key, which the object does not say yet.
+    /// The annotation is ours under a renamed key, which the object does not say yet.
     ListKeys {
         pair_key: Annotation,
     },
-    /// `half` is `None` when its value under the present key is not ours. `wired` goes, and ours under any other key.
+    /// `pair_key` is `None` when its value under the present key is not ours. `wired` goes, and ours under any other key.
     Withdraw {
         pair_key: Option<Annotation>,
         reason: &'static str,

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::job::{DeployedSource, RenderFailure, RenderJob, first_set};
 use super::part::{Part, Stage};
 use super::referents::Referents;
-
 use super::repository::Repository;
 use super::runner::Runner;
 use super::{argo, flux, trace};

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 
 use super::apply::{AT_ONCE, SecretRotation};
 use super::values::ValueFlags;
-
 use crate::cluster::snapshot::{Snapshot, SnapshotScope};
 use crate::command::session::Session;
 use crate::flags::secret_query;

@@ -1,7 +1,6 @@
 //! The new values of a plain Secret, as the user gives them. They are never shown.
 
 use std::collections::BTreeMap;
-
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};

@@ -25,7 +25,6 @@ use crate::model::resource::object::Object;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::container::JudgedPod;
-
 use crate::model::wiring;
 
 /// Of the workloads that consume a managed Secret.

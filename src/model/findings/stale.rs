@@ -1,7 +1,8 @@
 //! `stale` and `possibly-stale`: running containers that started before a Secret last changed.
 
-use jiff::SignedDuration;
 use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
 
 use super::case::Case;
 use super::code::Code;

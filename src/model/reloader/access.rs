@@ -1,7 +1,8 @@
 //! What a Reloader's service account may do, which is how a real one is told from a Deployment that only looks like it.
 
-use crate::model::resource::namespaces::Namespaces;
 use std::sync::Arc;
+
+use crate::model::resource::namespaces::Namespaces;
 
 /// Whether a service account may watch for changes and patch Deployments in one namespace, or in all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -50,7 +50,7 @@ impl Discovery {
         self.answers = answers;
     }
 
-    /// Each Reloader, confined to the namespaces in which it has some standing.
+    /// Each Reloader, confined to the namespaces in which it is to be believed.
     pub fn installations(&self, declared: &Declared) -> Vec<Installation> {
         let vouched_for = self.found.values().filter(|found| declared.vouches_for(&found.id));
         let mut installations: Vec<_> = vouched_for.cloned().collect();

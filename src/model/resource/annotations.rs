@@ -138,7 +138,7 @@ impl Annotations {
         std::iter::once(self).chain(self.other_views().iter().map(|view| &view.annotations))
     }
 
-    /// The keys other than the present one under which this half is ours.
+    /// The keys other than the present one under which `search` or `match` is ours.
     pub fn former_keys(&self, pair_key: Annotation) -> impl Iterator<Item = &str> {
         let former = self.renamed.iter().flat_map(|renamed| &renamed.former_keys);
         former.filter(move |(of, _)| *of == pair_key).map(|(_, key)| &**key)
@@ -199,7 +199,7 @@ impl Annotations {
         self.flag(Annotation::OptOut) == Some(true)
     }
 
-    /// Whether this half of the pair is one that we added.
+    /// Whether this `search` or `match` is one that we added.
     pub fn is_ours(&self, pair_key: Annotation) -> bool {
         let is_anothers = self.renamed.as_ref().is_some_and(|renamed| renamed.not_ours.contains(&pair_key));
         self.is_set(Annotation::Wired) && self.is_set(pair_key) && !is_anothers

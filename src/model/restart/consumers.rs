@@ -14,9 +14,8 @@ use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::progress::Progress;
 use crate::model::resource::secret::SecretWithWriters;
-use crate::model::staleness::trial::keys_read;
-
 use crate::model::staleness::NoRestart;
+use crate::model::staleness::trial::keys_read;
 
 /// How long a paired workload is given to begin its rollout.
 const HEAD_START: SignedDuration = SignedDuration::from_secs(60);

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::attempt::{Attempt, Attempts, MAX_ATTEMPTS};
-use super::duty::Duty;
+use super::delivery_periods::Periods;
 use super::observation::{Observation, ObservedWorkload, Target};
-use super::periods::Periods;
+use super::owed::OwedRestart;
 use super::schedule::{self, Consumer, Hold, Need, Rules, Turn};
-use super::standing::{Judge, OurRollout, Standing};
 use super::state::{self, Outcome, PATCH_LAG, Restart, State, Wait, WhenIdle};
+use super::trial_status::{Judge, OurRollout, TrialStatus};
 use crate::model::index::Index;
 use crate::model::policy::pace::Pace;
 use crate::model::resource::id::Id;
@@ -179,11 +179,11 @@ impl Situation<'_> {
 
     /// `None` for a workload that is gone, or not ours.
     fn resume(&self, id: &Id, round: &mut Round) -> Option<(Subject, Consumer)> {
-        let duty = Duty::of(self.index, id, self.pace, self.periods, self.now)?;
+        let owed = OwedRestart::of(self.index, id, self.pace, self.periods, self.now)?;
         let (observed, is_live) = match self.live.get(id) {
             Some(Observation::Present(live)) => (live.clone(), true),
             Some(Observation::Deleted) => return None,
-            _ => (duty.target.observe(self.index.namespace(&id.namespace), self.now)?, false),
+            _ => (owed.target.observe(self.index.namespace(&id.namespace), self.now)?, false),
         };
         let has_stalled = observed.is_unready_from_our_restart && self.has_stalled(&observed);
         let mut attempt = self.attempts.get(id).cloned();
@@ -208,7 +208,7 @@ impl Situation<'_> {
             .restart_for(&observed)
             .filter(|_| attempt.as_ref().is_none_or(|attempt| self.may_try_again(attempt, &observed)));
         if restart.is_some() {
-            consumer.need = self.need(&duty, &observed, &mut round.memory);
+            consumer.need = self.need(&owed, &observed, &mut round.memory);
         }
         if let Some(attempt) = attempt {
             if let Some(trouble) = self.trouble(&attempt, &observed, is_stuck) {
@@ -217,16 +217,16 @@ impl Situation<'_> {
             let is_done = !holds_slot
                 && !is_stuck
                 && observed.is_fresh()
-                && !consumer.stands(Standing::OnTrial)
-                && !consumer.stands(Standing::Failing);
+                && !consumer.has_status(TrialStatus::OnTrial)
+                && !consumer.has_status(TrialStatus::Failing);
             if (holds_slot || is_done) && !self.live.contains_key(id) {
-                round.to_read.push(duty.target.clone());
+                round.to_read.push(owed.target.clone());
             }
             if !(is_done && is_live) {
                 round.attempts.insert(id.clone(), attempt);
             }
         }
-        Some((Subject { target: duty.target, observed, restart }, consumer))
+        Some((Subject { target: owed.target, observed, restart }, consumer))
     }
 
     /// On a live read. A rollout that has stalled gives its slot back, so that other credentials go on.
@@ -271,10 +271,10 @@ impl Situation<'_> {
         attempt.has_ended && !is_stuck && age >= pause && attempt.number < MAX_ATTEMPTS
     }
 
-    fn need(&self, duty: &Duty, observed: &ObservedWorkload, next: &mut Memory) -> Need {
-        let id = &duty.target.id;
+    fn need(&self, owed: &OwedRestart, observed: &ObservedWorkload, next: &mut Memory) -> Need {
+        let id = &owed.target.id;
         let mut is_overdue = false;
-        if duty.still_at.is_some_and(|time| self.now < time) {
+        if owed.still_at.is_some_and(|time| self.now < time) {
             let since = self.memory.unsettled_since.get(id).copied().unwrap_or(self.now);
             next.unsettled_since.insert(id.clone(), since);
             is_overdue = self.now.duration_since(since) >= self.pace.settle.saturating_mul(MAX_SETTLES);
@@ -282,7 +282,7 @@ impl Situation<'_> {
                 return Need::Later;
             }
         }
-        let is_early = duty.due_at.is_none_or(|time| self.now <= time) || observed.is_too_soon(self.now);
+        let is_early = owed.due_at.is_none_or(|time| self.now <= time) || observed.is_too_soon(self.now);
         if (is_early && !is_overdue) || observed.has_changed_again { Need::Later } else { Need::Now }
     }
 

@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::consumers::FollowedConsumer;
 use super::observation::{Observation, ObservedWorkload, Target};
 use super::schedule::{self, Consumer, Hold, Need, Rules, Turn};
-use super::standing::{Judge, OurRollout, Standing};
 use super::state::{self, Outcome, PatchResult, Restart, State, Wait, WhenIdle};
+use super::trial_status::{Judge, OurRollout, TrialStatus};
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
 
@@ -71,7 +71,7 @@ impl Member {
 
     fn is_soaking(&self) -> bool {
         let may_soak = matches!(self.stage, Stage::Bystander | Stage::Finished(Outcome::Restarted | Outcome::Fresh));
-        may_soak && self.consumer.as_ref().is_some_and(|consumer| consumer.stands(Standing::OnTrial))
+        may_soak && self.consumer.as_ref().is_some_and(|consumer| consumer.has_status(TrialStatus::OnTrial))
     }
 }
 
@@ -152,8 +152,8 @@ impl<'a> Run<'a> {
             let is_unfinished = is_waiting || member.is_rolling();
             let mut consumer = member.consumer.clone()?;
             if matches!(member.stage, Stage::Ours(_)) {
-                let untried = consumer.stakes.iter_mut().filter(|stake| stake.standing == Standing::Untried);
-                untried.for_each(|stake| stake.standing = Standing::OnTrial);
+                let untried = consumer.uses.iter_mut().filter(|used| used.status == TrialStatus::Untried);
+                untried.for_each(|used| used.status = TrialStatus::OnTrial);
             }
             Some(Consumer {
                 need: if is_waiting { Need::Now } else { Need::Nothing },
@@ -223,7 +223,7 @@ impl<'a> Run<'a> {
         };
         let before = member.consumer.take();
         member.consumer = observed.map(|observed| judge.consumer(observed, OurRollout::None)).or(before.clone());
-        let is_failing = member.consumer.as_ref().is_some_and(|consumer| consumer.stands(Standing::Failing));
+        let is_failing = member.consumer.as_ref().is_some_and(|consumer| consumer.has_status(TrialStatus::Failing));
         let (Stage::LeftToOthers { state, .. } | Stage::Ours(state)) = &member.stage else {
             match observation {
                 Observation::Deleted => member.consumer = None,
@@ -294,11 +294,11 @@ impl<'a> Run<'a> {
 
     fn finish(&mut self, id: &Id, outcome: Outcome) {
         let Some(member) = self.members.get_mut(id) else { return };
-        for stake in member.consumer.iter_mut().flat_map(|consumer| &mut consumer.stakes) {
+        for used in member.consumer.iter_mut().flat_map(|consumer| &mut consumer.uses) {
             if outcome.speaks_against_new_data() {
-                stake.standing = Standing::Failing;
-            } else if !outcome.is_fresh() && stake.standing == Standing::OnTrial {
-                stake.standing = Standing::Untried;
+                used.status = TrialStatus::Failing;
+            } else if !outcome.is_fresh() && used.status == TrialStatus::OnTrial {
+                used.status = TrialStatus::Untried;
             }
         }
         member.stage = Stage::Finished(outcome.clone());
@@ -339,8 +339,8 @@ fn is_left_to_serve(state: &State) -> bool {
 fn has_same_values(before: Option<&Consumer>, after: Option<&Consumer>) -> bool {
     let (Some(before), Some(after)) = (before, after) else { return true };
     let was_known =
-        |share| before.stakes.iter().any(|old| old.share.is_same_credential(share) && old.share.is_same_value(share));
-    after.stakes.iter().filter(|stake| stake.is_lacked).all(|stake| was_known(&stake.share))
+        |share| before.uses.iter().any(|old| old.share.is_same_credential(share) && old.share.is_same_value(share));
+    after.uses.iter().filter(|used| used.is_behind).all(|used| was_known(&used.share))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::standing::{Stake, Standing};
+use super::trial_status::{CredentialUse, TrialStatus};
 use crate::model::credential::share::{Home, Share};
 use crate::model::effect::risk::Risk;
 use crate::model::resource::id::Id;
@@ -22,7 +22,7 @@ pub struct Consumer {
     pub holds_slot: bool,
     /// An earlier restart of ours has left it unready.
     pub is_broken: bool,
-    pub stakes: Vec<Stake>,
+    pub uses: Vec<CredentialUse>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,7 +83,7 @@ impl Hold {
 /// What is known of each credential, by its home. Only a verified share counts.
 #[derive(Default)]
 struct Evidence<'a> {
-    tried: BTreeMap<&'a Home, Vec<(&'a Id, &'a Share, Standing)>>,
+    tried: BTreeMap<&'a Home, Vec<(&'a Id, &'a Share, TrialStatus)>>,
     mending: BTreeMap<&'a Home, Vec<(&'a Id, &'a Share)>>,
 }
 
@@ -93,8 +93,8 @@ pub fn turns<'a>(consumers: impl IntoIterator<Item = &'a Consumer>, rules: &Rule
     consumers.sort_by_key(|&consumer| (!consumer.is_broken, consumer.risk, &consumer.id));
     let mut evidence = Evidence::default();
     for consumer in &consumers {
-        for stake in &consumer.stakes {
-            evidence.note(&consumer.id, &stake.share, stake.standing);
+        for used in &consumer.uses {
+            evidence.note(&consumer.id, &used.share, used.status);
         }
         if consumer.is_broken && consumer.holds_slot {
             evidence.note_mending(consumer);
@@ -135,32 +135,32 @@ pub fn turns<'a>(consumers: impl IntoIterator<Item = &'a Consumer>, rules: &Rule
 }
 
 impl<'a> Evidence<'a> {
-    fn note(&mut self, consumer: &'a Id, share: &'a Share, standing: Standing) {
-        if share.is_verified && standing != Standing::Untried {
-            self.tried.entry(&share.home).or_default().push((consumer, share, standing));
+    fn note(&mut self, consumer: &'a Id, share: &'a Share, status: TrialStatus) {
+        if share.is_verified && status != TrialStatus::Untried {
+            self.tried.entry(&share.home).or_default().push((consumer, share, status));
         }
     }
 
     fn note_mending(&mut self, consumer: &'a Consumer) {
-        for Stake { share, .. } in consumer.stakes.iter().filter(|stake| stake.share.is_verified) {
+        for CredentialUse { share, .. } in consumer.uses.iter().filter(|used| used.share.is_verified) {
             self.mending.entry(&share.home).or_default().push((&consumer.id, share));
         }
     }
 
-    /// The consumers of the same credential that stand so.
-    fn those(&self, share: &Share, wanted: Standing) -> impl Iterator<Item = (&'a Id, &'a Share)> {
+    /// The consumers of the same credential that have this status.
+    fn those(&self, share: &Share, wanted: TrialStatus) -> impl Iterator<Item = (&'a Id, &'a Share)> {
         let tried = self.tried.get(&share.home).into_iter().flatten();
         tried
-            .filter(move |&&(_, other, standing)| standing == wanted && other.is_same_credential(share))
+            .filter(move |&&(_, other, status)| status == wanted && other.is_same_credential(share))
             .map(|&(id, other, _)| (id, other))
     }
 
     /// Gives the witnesses if every credential that the consumer lacks lets it go. It is then the first for the
     /// values that have none.
     fn admit(&mut self, consumer: &'a Consumer, rules: &Rules) -> Result<BTreeSet<Id>, Hold> {
-        let lacked = || consumer.stakes.iter().filter(|stake| stake.is_lacked).map(|stake| &stake.share);
-        let witness = |share| self.those(share, Standing::Soaked).find(|(_, other)| other.is_same_value(share));
-        let with_witness = Vec::from_iter(lacked().map(|share| (share, witness(share).map(|(id, _)| id))));
+        let behind_on = || consumer.uses.iter().filter(|used| used.is_behind).map(|used| &used.share);
+        let witness = |share| self.those(share, TrialStatus::Soaked).find(|(_, other)| other.is_same_value(share));
+        let with_witness = Vec::from_iter(behind_on().map(|share| (share, witness(share).map(|(id, _)| id))));
         for &(share, witness) in with_witness.iter().filter(|_| !rules.passes_halts) {
             if let Some(failing) = self.halt(consumer, share, witness.is_some()) {
                 return Err(Hold::Halted(failing.clone()));
@@ -171,7 +171,7 @@ impl<'a> Evidence<'a> {
             if let Some(&(broken, _)) = mending.find(|(_, other)| other.is_same_credential(share)) {
                 return Err(Hold::Mending(broken.clone()));
             }
-            let first = self.those(share, Standing::OnTrial).find(|&(id, _)| *id != consumer.id);
+            let first = self.those(share, TrialStatus::OnTrial).find(|&(id, _)| *id != consumer.id);
             if let (Some((first, _)), None, true) = (first, witness, rules.has_soak) {
                 return Err(Hold::First(first.clone()));
             }
@@ -180,7 +180,7 @@ impl<'a> Evidence<'a> {
             self.note_mending(consumer);
         }
         for &(share, _) in with_witness.iter().filter(|(_, witness)| witness.is_none()) {
-            self.note(&consumer.id, share, Standing::OnTrial);
+            self.note(&consumer.id, share, TrialStatus::OnTrial);
         }
         Ok(with_witness.into_iter().filter_map(|(_, witness)| witness.cloned()).collect())
     }
@@ -189,7 +189,7 @@ impl<'a> Evidence<'a> {
     fn halt(&self, consumer: &Consumer, share: &Share, has_soaked: bool) -> Option<&'a Id> {
         // What is broken already has nothing to lose by trying another value.
         let counts = |&(_, other): &(&Id, &Share)| !consumer.is_broken || other.is_same_value(share);
-        let failing = Vec::from_iter(self.those(share, Standing::Failing).filter(counts));
+        let failing = Vec::from_iter(self.those(share, TrialStatus::Failing).filter(counts));
         let &(first, _) = failing.first()?;
         let beside_it = failing.iter().find(|(_, other)| other.secret == share.secret).map(|&(id, _)| id);
         let halts_everywhere = !has_soaked || failing.iter().any(|&(id, _)| id != first);

@@ -1,5 +1,7 @@
 //! The plan of `restart`: which of the chosen workloads it restarts, and which it must leave.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::observation::Target;
@@ -10,7 +12,6 @@ use crate::model::resource::kind::Kind;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::{Freshness, NoRestart};
-use std::collections::BTreeMap;
 
 #[derive(Clone)]
 pub struct StaleWorkload {

@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 
 use self::cluster::Cluster;
 use super::attempt;
-use super::periods::Periods;
+use super::delivery_periods::Periods;
 use super::round::{Memory, Situation};
 use super::run::{Limits, Run};
 use super::selection::{self, Criteria};

@@ -10,7 +10,7 @@ use super::Plan;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, Annotations};
 use crate::model::resource::object::Object;
 
-/// The value of `wired-keys` for an object whose half is ours under the present key.
+/// The value of `wired-keys` for an object whose `search` or `match` is ours under the present key.
 pub fn listing(annotations: &Annotations, pair_key: Annotation, keys: &AnnotationKeys) -> Option<String> {
     let present = keys.of(pair_key);
     if present == pair_key.usual_key() && annotations.former_keys(pair_key).next().is_none() {
@@ -46,7 +46,7 @@ pub fn ours<'a>(object: &'a Object, keys: &'a AnnotationKeys) -> Vec<&'a str> {
     present.chain(annotations.former_keys(pair_key)).collect()
 }
 
-/// Whether the object has `wired`, and its half stands under no key that we know.
+/// Whether the object has `wired`, and its `search` or `match` stands under no key that we know.
 pub fn has_unknown_key(object: &Object) -> bool {
     pair_key_of(object).is_some_and(|(annotations, pair_key)| {
         annotations.is_set(Annotation::Wired)
@@ -55,7 +55,7 @@ pub fn has_unknown_key(object: &Object) -> bool {
     })
 }
 
-/// Of all the annotations of such an object, those that could be its half under a former key.
+/// Of all the annotations of such an object, those that could be its `search` or `match` under a former key.
 pub fn possible_keys<'a>(annotations: impl Iterator<Item = (&'a str, &'a str)>, keys: &AnnotationKeys) -> Vec<&'a str> {
     annotations.filter(|&(key, value)| value == "true" && keys.annotation(key).is_none()).map(|(key, _)| key).collect()
 }

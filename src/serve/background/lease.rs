@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::api::{self, Api, Url, optional};
 use crate::model::restart::attempt::{self, Attempts};
-use crate::model::restart::periods::Periods;
+use crate::model::restart::delivery_periods::Periods;
 
 const NAME: &str = "secretwire-heal";
 const ANNOTATION: &str = "secretwire.dev/attempts";

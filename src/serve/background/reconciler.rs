@@ -19,7 +19,7 @@ use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
-use crate::model::restart::duty;
+use crate::model::restart::owed;
 use crate::model::staleness::Freshness;
 use crate::serve::metrics::Metrics;
 use crate::serve::record;
@@ -145,7 +145,7 @@ impl Reconciler {
             let (event, recurs) = (Box::new(Event::of_finding(object, finding)), lane == Lane::Fresh);
             self.queue.push(if recurs { Lane::Report } else { lane }, QueuedWork::Record { event, recurs });
         }
-        let is_behind = |group| case.staleness_by_secret.iter().any(|staleness| duty::may_be_owed(group, staleness));
+        let is_behind = |group| case.staleness_by_secret.iter().any(|staleness| owed::may_be_owed(group, staleness));
         self.store(id, state, case.pod_group.as_ref().is_some_and(is_behind));
     }
 

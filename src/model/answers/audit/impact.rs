@@ -13,7 +13,6 @@ use crate::model::policy::Context;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
-
 use crate::model::wiring;
 
 #[derive(Serialize)]

@@ -12,7 +12,7 @@ use crate::model::pairing::Pairing;
 use crate::model::policy::pace::Pace;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
-use crate::model::restart::periods::Periods;
+use crate::model::restart::delivery_periods::Periods;
 use crate::model::restart::round::Situation;
 use crate::model::restart::schedule::{Hold, Turn};
 

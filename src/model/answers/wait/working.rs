@@ -1,7 +1,8 @@
 //! The last link: the new value works. If it does not, revoking would end the only value that does.
 
-use jiff::{SignedDuration, Timestamp};
 use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
 
 use super::WaitResult;
 use super::containers::{each_of, for_each_reader};

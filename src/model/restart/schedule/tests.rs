@@ -24,12 +24,12 @@ fn turns_of(consumers: &str, cap: usize, has_soak: bool) -> String {
     let consumer = |word: &str| {
         let ((namespace, name), state) =
             word.split_once(':').map(|(id, state)| (id.split_once('/').unwrap(), state)).unwrap();
-        let (standing, need) = match state {
-            "due" | "broken" => (Standing::Untried, Need::Now),
-            "later" => (Standing::Untried, Need::Later),
-            "rolling" | "soaking" => (Standing::OnTrial, Need::Nothing),
-            "soaked" | "soaked-earlier" => (Standing::Soaked, Need::Nothing),
-            _ => (Standing::Failing, Need::Nothing),
+        let (status, need) = match state {
+            "due" | "broken" => (TrialStatus::Untried, Need::Now),
+            "later" => (TrialStatus::Untried, Need::Later),
+            "rolling" | "soaking" => (TrialStatus::OnTrial, Need::Nothing),
+            "soaked" | "soaked-earlier" => (TrialStatus::Soaked, Need::Nothing),
+            _ => (TrialStatus::Failing, Need::Nothing),
         };
         let changed_at = at(if state == "soaked-earlier" { -90_000 } else { 0 });
         let shares = Share::of_key(index, &Id::new(Kind::Secret, namespace, "db"), Some("password"), changed_at);
@@ -39,9 +39,9 @@ fn turns_of(consumers: &str, cap: usize, has_soak: bool) -> String {
             need,
             holds_slot: state == "rolling",
             is_broken: state == "broken",
-            stakes: shares
+            uses: shares
                 .into_iter()
-                .map(|share| Stake { share, standing, is_lacked: need != Need::Nothing })
+                .map(|share| CredentialUse { share, status, is_behind: need != Need::Nothing })
                 .collect(),
         }
     };

@@ -16,16 +16,17 @@ use crate::model::resource::progress::Progress;
 use crate::model::staleness::trial::{BLAMED_FOR, PROVEN_AFTER, Trial, keys_read};
 use crate::model::staleness::{CLOSE_CALL, SecretChange};
 
+/// One value of a credential, as one consumer reads it.
 #[derive(Clone, Debug)]
-pub struct Stake {
+pub struct CredentialUse {
     pub share: Share,
-    pub standing: Standing,
+    pub status: TrialStatus,
     /// Some pod needs a restart for it.
-    pub is_lacked: bool,
+    pub is_behind: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum TrialStatus {
     Untried,
     /// Pods are starting on the value, or have not been ready on it for long enough.
     OnTrial,
@@ -53,16 +54,16 @@ pub struct Judge<'a> {
 impl Judge<'_> {
     /// As one that needs nothing and holds no slot.
     pub fn consumer(&self, observed: &ObservedWorkload, ours: OurRollout) -> Consumer {
-        let (workload, lacked) = (&*observed.workload, observed.pending.secrets());
+        let (workload, behind_on) = (&*observed.workload, observed.pending.secrets());
         let group = PodGroup { id: &workload.id, workload: Some(workload), pods: &observed.pods };
-        let stakes = |change: &SecretChange| self.stakes(&group, change, lacked.contains(&change.secret), ours);
+        let uses = |change: &SecretChange| self.uses(&group, change, behind_on.contains(&change.secret), ours);
         Consumer {
             id: workload.id.clone(),
             risk: Risk::of(workload),
             need: Need::Nothing,
             holds_slot: false,
             is_broken: false,
-            stakes: observed.changes.iter().flat_map(stakes).collect(),
+            uses: observed.changes.iter().flat_map(uses).collect(),
         }
     }
 
@@ -70,8 +71,8 @@ impl Judge<'_> {
     /// with the target by which to read it again.
     pub fn bystanders(&self, consumers: &[Consumer]) -> Vec<(Consumer, Option<Target>)> {
         let waiting = consumers.iter().filter(|consumer| consumer.need != Need::Nothing);
-        let lacked = waiting.flat_map(|consumer| &consumer.stakes).filter(|stake| stake.is_lacked);
-        let secrets = share::secrets_near(self.index, lacked.map(|stake| &stake.share));
+        let behind_on = waiting.flat_map(|consumer| &consumer.uses).filter(|used| used.is_behind);
+        let secrets = share::secrets_near(self.index, behind_on.map(|used| &used.share));
         let known = BTreeSet::from_iter(consumers.iter().map(|consumer| &consumer.id));
         let readers = secrets.iter().flat_map(|id| self.index.namespace(&id.namespace).readers(&id.name));
         let mut found = Vec::new();
@@ -83,14 +84,14 @@ impl Judge<'_> {
             let near = read.into_iter().filter(|name| secrets.contains(&Id::new(Kind::Secret, &id.namespace, name)));
             let changes =
                 Vec::from_iter(near.filter_map(|name| SecretChange::of(group.workload, &namespace.secret(name), &cx)));
-            let mut stakes =
-                Vec::from_iter(changes.iter().flat_map(|change| self.stakes(&group, change, false, OurRollout::None)));
+            let mut uses =
+                Vec::from_iter(changes.iter().flat_map(|change| self.uses(&group, change, false, OurRollout::None)));
             // A Job or a bare pod can fail on a value, but nobody waits for it, and its being ready proves little.
             let is_workload = group.workload.is_some() && id.kind.is_wirable();
-            stakes.retain(|stake| {
-                stake.standing == Standing::Failing || (is_workload && stake.standing != Standing::Untried)
+            uses.retain(|used| {
+                used.status == TrialStatus::Failing || (is_workload && used.status != TrialStatus::Untried)
             });
-            if !stakes.is_empty() {
+            if !uses.is_empty() {
                 let consumer = Consumer {
                     id: (*id).clone(),
                     // As after a live read. Otherwise each read would put another witness first, with no end.
@@ -98,7 +99,7 @@ impl Judge<'_> {
                     need: Need::Nothing,
                     holds_slot: false,
                     is_broken: false,
-                    stakes,
+                    uses,
                 };
                 found.push((consumer, is_workload.then(|| Target::to_watch(id, changes))));
             }
@@ -106,26 +107,26 @@ impl Judge<'_> {
         found
     }
 
-    fn stakes(&self, group: &PodGroup, change: &SecretChange, is_lacked: bool, ours: OurRollout) -> Vec<Stake> {
+    fn uses(&self, group: &PodGroup, change: &SecretChange, is_behind: bool, ours: OurRollout) -> Vec<CredentialUse> {
         let (secret, read) =
             (Id::new(Kind::Secret, &group.id.namespace, &change.secret), keys_read(group, &change.secret));
         let Some(last) = change.last_change_of(&read).map(|change| change.time()) else { return Vec::new() };
-        let standing = self.standing(group, change, last, ours);
+        let status = self.status(group, change, last, ours);
         let oldest_start = group.pods.iter().filter(|pod| !pod.draining).filter_map(|pod| pod.health.first_start).min();
-        let mut stakes = Vec::new();
+        let mut uses = Vec::new();
         for (key, time) in change.times_of(&read) {
             let is_new = time == last || oldest_start.is_some_and(|start| start.duration_since(time) <= CLOSE_CALL);
             // Pods that work prove every key that they read. Nothing else says anything of the keys that they had before.
-            if is_new || standing == Standing::Soaked {
-                let stake = |share| Stake { share, standing, is_lacked: is_lacked && is_new };
-                stakes.extend(Share::of_key(self.index, &secret, key.as_deref(), time).into_iter().map(stake));
+            if is_new || status == TrialStatus::Soaked {
+                let used = |share| CredentialUse { share, status, is_behind: is_behind && is_new };
+                uses.extend(Share::of_key(self.index, &secret, key.as_deref(), time).into_iter().map(used));
             }
         }
-        stakes
+        uses
     }
 
-    fn standing(&self, group: &PodGroup, change: &SecretChange, changed_at: Timestamp, ours: OurRollout) -> Standing {
-        let Some(trial) = Trial::of_change(group, change, self.now) else { return Standing::Untried };
+    fn status(&self, group: &PodGroup, change: &SecretChange, changed_at: Timestamp, ours: OurRollout) -> TrialStatus {
+        let Some(trial) = Trial::of_change(group, change, self.now) else { return TrialStatus::Untried };
         let age = |time: Timestamp| self.now.duration_since(time);
         // A pod that has only reread its files may not have used the value yet.
         let started_on_it = trial
@@ -134,13 +135,13 @@ impl Judge<'_> {
             .filter(|pod| pod.health.first_start.is_some_and(|start| changed_at.duration_since(start) <= CLOSE_CALL));
         let ready_for = Vec::from_iter(started_on_it.filter_map(|pod| pod.health.since).map(age));
         if ready_for.iter().any(|&time| time > self.soak.max(PROVEN_AFTER)) {
-            return Standing::Soaked;
+            return TrialStatus::Soaked;
         }
         let is_to_blame = age(changed_at) < BLAMED_FOR || trial.has_older_pods;
         match ours {
-            _ if trial.blames_rotation => return Standing::Failing,
-            OurRollout::Stuck(at) if at >= changed_at && is_to_blame => return Standing::Failing,
-            OurRollout::UnderWay(at) if at >= changed_at => return Standing::OnTrial,
+            _ if trial.blames_rotation => return TrialStatus::Failing,
+            OurRollout::Stuck(at) if at >= changed_at && is_to_blame => return TrialStatus::Failing,
+            OurRollout::UnderWay(at) if at >= changed_at => return TrialStatus::OnTrial,
             _ => {}
         }
         let progress = group.workload.map_or(Progress::Settled, |workload| workload.progress);
@@ -148,23 +149,23 @@ impl Judge<'_> {
         let has_just_begun = reaction.is_some_and(|at| at >= changed_at && age(at) < PROVEN_AFTER);
         let is_rolling = progress != Progress::Settled && !trial.was_failing_before;
         if !trial.starting.is_empty() || (is_rolling && (has_just_begun || !ready_for.is_empty())) {
-            Standing::OnTrial
+            TrialStatus::OnTrial
         } else if ready_for.is_empty() || trial.has_older_pods {
-            Standing::Untried
+            TrialStatus::Untried
         } else if self.soak.is_zero() || ready_for.iter().all(|&time| time > self.soak) {
-            Standing::Soaked
+            TrialStatus::Soaked
         } else {
-            Standing::OnTrial
+            TrialStatus::OnTrial
         }
     }
 }
 
 impl Consumer {
-    pub fn stands(&self, standing: Standing) -> bool {
-        self.stakes.iter().any(|stake| stake.standing == standing)
+    pub fn has_status(&self, status: TrialStatus) -> bool {
+        self.uses.iter().any(|used| used.status == status)
     }
 
     pub fn shares_with(&self, other: &Self) -> bool {
-        self.stakes.iter().any(|ours| other.stakes.iter().any(|theirs| ours.share.is_same_credential(&theirs.share)))
+        self.uses.iter().any(|ours| other.uses.iter().any(|theirs| ours.share.is_same_credential(&theirs.share)))
     }
 }

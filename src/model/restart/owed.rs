@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::delivery_periods::Periods;
 use super::observation::{Target, Threshold};
-use super::periods::Periods;
 use crate::model::index::Index;
 use crate::model::index::pods::PodGroup;
 use crate::model::pairing::{Pair, Pairing};
@@ -21,7 +21,7 @@ const HANDOVER: SignedDuration = SignedDuration::from_secs(30);
 /// Times are cut to whole seconds, so a change may be this much later than it says.
 const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
 
-pub struct Duty {
+pub struct OwedRestart {
     pub target: Target,
     /// When Reloader has had its head start. `None` when nothing is owed.
     pub due_at: Option<Timestamp>,
@@ -35,7 +35,7 @@ pub fn may_be_owed(group: &PodGroup, staleness: &PodStaleness) -> bool {
     Threshold::Delivery.is_met(change, workload, group.pods)
 }
 
-impl Duty {
+impl OwedRestart {
     /// `None` for a workload that is gone, or that `serve` must not touch.
     pub fn of(index: &Index, id: &Id, pace: &Pace, periods: &Periods, now: Timestamp) -> Option<Self> {
         let object @ Object::Workload(workload) = index.get(id)? else { return None };
@@ -57,18 +57,18 @@ impl Duty {
                 continue;
             };
             last_change = last_change.max(Some(changed_at));
-            let is_lacked =
+            let is_behind =
                 |threshold: Threshold| change.opt_out.is_none() && threshold.is_met(change, workload, group.pods);
             // A container that may hold a certificate which is about to end is due, however old the renewal.
             let older = certificate::older(&group, &staleness);
             let is_expiring = older.iter().filter_map(|older| older.validity).any(|validity| cx.is_expiring(validity))
-                && is_lacked(Threshold::Delivery);
+                && is_behind(Threshold::Delivery);
             let since = if is_expiring && cx.delivers() { now } else { changed_at };
             let by_delivery =
-                delivery_delay(workload, &staleness, since, periods, &cx).filter(|_| is_lacked(Threshold::Delivery));
+                delivery_delay(workload, &staleness, since, periods, &cx).filter(|_| is_behind(Threshold::Delivery));
             let by_healing = pace
                 .heal_grace
-                .filter(|_| staleness.exemption.is_none() && (is_expiring || is_lacked(Threshold::Proven)));
+                .filter(|_| staleness.exemption.is_none() && (is_expiring || is_behind(Threshold::Proven)));
             if by_delivery.is_some() || (by_healing.is_some() && is_expiring) {
                 threshold = Threshold::Delivery;
             }
