@@ -109,6 +109,9 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let limits = Limits { passes_halts: args.force, ..request.pacing.limits(args.timeout) };
     let mut run = Run::to_restart(&snapshot.index, targets, limits, now);
     restarts.left_unready = run.left_unready().iter().filter(|_| !args.force).cloned().collect();
+    if args.consent.dry_run {
+        restarts.halted = run.halted();
+    }
     // Who holds old data that no restart of ours will take from it.
     let mut beyond_plan = request.leftovers(&snapshot, &[], &snapshot.index);
     beyond_plan.blockers.retain(|blocker| !planned.contains(&blocker.id));
@@ -252,6 +255,7 @@ impl RestartRequest {
             not_ours: Vec::new(),
             left_out: if self.criteria.threshold == Freshness::Stale { counts.possibly_stale } else { 0 },
             left_unready: Vec::new(),
+            halted: BTreeMap::new(),
             log: RolloutLog::default(),
             ending: None,
         };

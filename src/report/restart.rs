@@ -1,5 +1,7 @@
 //! `restart`'s part of a report, and its text.
 
+use std::collections::BTreeMap;
+
 use super::Report;
 use super::leftovers::{NOT_OURS, RolloutLog, names, render_leftovers, render_wider_command};
 use super::text::Page;
@@ -28,6 +30,8 @@ pub struct Restarts {
     pub left_out: usize,
     /// Those that an earlier restart left unready.
     pub left_unready: Vec<Id>,
+    /// For a dry run, which has no outcomes: those that are halted, each with the workload that fails.
+    pub halted: BTreeMap<Id, Id>,
     pub log: RolloutLog,
     /// `None` until the end.
     pub ending: Option<RestartEnding>,
@@ -74,9 +78,12 @@ fn render_plan(page: &mut Page, restarts: &Restarts) {
     for StaleWorkload { target, reason_to_leave, goes_down } in &restarts.stale {
         let downtime = if *goes_down { "; it has no pod for a while" } else { "" };
         let tense = if restarts.dry_run { "would be" } else { "to be" };
-        page.line(match reason_to_leave {
-            Some(reason) => format!("{}: {}", target.id, Outcome::LeftAlone(*reason)),
-            None => format!("{}: {tense} restarted for Secret {}{downtime}", target.id, target.secrets().join(", ")),
+        page.line(match (reason_to_leave, restarts.halted.get(&target.id)) {
+            (Some(reason), _) => format!("{}: {}", target.id, Outcome::LeftAlone(*reason)),
+            (None, Some(failing)) => format!("{}: halted while {failing} fails on the new data", target.id),
+            (None, None) => {
+                format!("{}: {tense} restarted for Secret {}{downtime}", target.id, target.secrets().join(", "))
+            }
         });
     }
     for id in &restarts.not_ours {

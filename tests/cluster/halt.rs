@@ -33,6 +33,11 @@ fn a_failure_in_one_namespace_halts_the_credential_in_another_unless_forced() {
     let generations =
         || Vec::from_iter(west.cluster.deployments(&west.ns).iter().map(|app| app["metadata"]["generation"].clone()));
 
+    let plan = |flags| west.cluster.run(&format!("restart --remote-key {key} -A --dry-run {flags}")).ok().out;
+    assert_has(&plan(""), &[&format!("healthy: halted while Deployment {}/broken fails", east.ns)]);
+    assert!(!plan("").contains("would be restarted"));
+    assert_has(&plan("--force"), &["healthy: would be restarted"]);
+
     let output = west.cluster.run(&format!("restart --remote-key {key} -A"));
     assert_has(&output.out, &[&format!("healthy: not restarted, as Deployment {}/broken", east.ns)]);
     assert!(!output.out.contains("other-key") && !output.out.contains("run secretwire restart"), "{}", output.out);

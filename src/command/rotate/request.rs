@@ -154,7 +154,7 @@ impl RotationRequest {
         };
         let request =
             WaitRequest { clusters, namespaces: &[&self.session.namespace], following, soak: Default::default() };
-        let mut leftovers = Leftovers::of_rotation(WaitResult::of(&request));
+        let mut leftovers = Leftovers::of_rotation(WaitResult::of(&request), seen, &snapshot.index, Timestamp::now());
         leftovers.unseen.extend(snapshot.gaps_in(&ESSENTIAL));
         let latecomers = secrets::matching(&snapshot.index, &self.question).secrets;
         leftovers

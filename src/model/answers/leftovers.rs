@@ -1,7 +1,7 @@
 //! Who may still hold old data once the rollouts are over. A workload can be ready and fresh while a pod of it drains,
 //! and some pods belong to nothing that we restart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -13,8 +13,10 @@ use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::restart::selection::Criteria;
 use crate::model::restart::state::Outcome;
+use crate::model::staleness::history::History;
 use crate::model::staleness::pods::staleness_by_secret;
 use crate::model::staleness::trial::Trial;
 use crate::model::staleness::{Freshness, stamp};
@@ -84,14 +86,17 @@ impl Leftovers {
         leftovers
     }
 
-    /// What `wait` would answer.
-    pub fn of_rotation(result: WaitResult) -> Self {
+    /// What `wait` would answer. `seen` has the changes that `rotate` saw for itself.
+    pub fn of_rotation(result: WaitResult, seen: &BTreeMap<Id, History>, index: &Index, now: Timestamp) -> Self {
         let mut blockers = result.gaps.blockers;
-        for blocker in &mut blockers {
-            // `rotate` saw the change itself. A later `restart` may have only `managedFields` to go by.
-            if let Fix::Restart { possibly_stale, .. } = &mut blocker.fix {
-                *possibly_stale = true;
-            }
+        for Blocker { id, secret, keys, fix, .. } in &mut blockers {
+            let Fix::Restart { possibly_stale, .. } = fix else { continue };
+            let Some(as_seen) = seen.get(&Id::new(Kind::Secret, &id.namespace, secret)) else { continue };
+            // A later `restart` knows only what the Secret itself tells, which without a stamp proves nothing.
+            let stored = index.namespace(&id.namespace).secret(secret).stored;
+            let keys = KeysRead::named(keys.iter().map(|key| &**key));
+            let as_told = stored.and_then(|stored| History::of(&stored, now)?.last_change_of(&keys));
+            *possibly_stale |= as_told.is_none() || as_told != as_seen.last_change_of(&keys);
         }
         let unseen = result.gaps.unseen.into_iter().map(|unseen| unseen.cause).collect();
         Self { blockers, unseen, has_no_reader: result.has_no_reader }

@@ -76,6 +76,11 @@ impl Member {
 }
 
 impl Limits {
+    fn rules(&self) -> Rules<'static> {
+        let Self { cap, soak, passes_halts, .. } = *self;
+        Rules { cap, has_soak: !soak.is_zero(), is_window_open: true, passes_halts, last_served: "" }
+    }
+
     fn deadline(&self, now: Timestamp) -> Timestamp {
         now.checked_add(self.timeout).unwrap_or(Timestamp::MAX)
     }
@@ -141,6 +146,16 @@ impl<'a> Run<'a> {
         &self.left_unready
     }
 
+    /// The workloads that would not begin now, each with the consumer that fails on its new value.
+    pub fn halted(&self) -> BTreeMap<Id, Id> {
+        let consumers = self.consumers();
+        let halted_by = |(id, turn): (&Id, Turn)| match turn {
+            Turn::Wait(Hold::Halted(failing)) => Some((id.clone(), failing)),
+            _ => None,
+        };
+        schedule::turns(&consumers, &self.limits.rules()).into_iter().filter_map(halted_by).collect()
+    }
+
     fn judge(&self, now: Timestamp) -> Judge<'a> {
         Judge { index: self.index, soak: self.limits.soak, now }
     }
@@ -189,11 +204,9 @@ impl<'a> Run<'a> {
     }
 
     fn give_out_turns(&mut self, now: Timestamp) {
-        let Limits { cap, soak, passes_halts, .. } = self.limits;
-        let rules = Rules { cap, has_soak: !soak.is_zero(), is_window_open: true, passes_halts, last_served: "" };
         // New data that breaks the rollouts of others would break ours too, so those go first.
         let (consumers, may_begin) = (self.consumers(), !self.waits_for_others());
-        for (id, turn) in schedule::turns(&consumers, &rules) {
+        for (id, turn) in schedule::turns(&consumers, &self.limits.rules()) {
             // A failure is final once its rollout has had its time.
             let is_final = |failing: &Id| self.members.get(failing).is_some_and(|member| !member.is_rolling());
             let halted_by = match &turn {

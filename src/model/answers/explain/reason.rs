@@ -60,11 +60,11 @@ fn describe_opt_out(pair: &Pair, opt_out: OptOut, cx: &Context) -> String {
             format!("it needs no restart, as it has only files of the Secret, and {}", cx.key(Annotation::ReloadsFiles))
         }
         OptOut::Workload(by) => {
-            format!("{} {} opts out by {}", workload.kind, workload.name, spell(by, pair.on_workload, cx))
+            format!("this {} opts out by {}", workload.kind, spell(by, pair.on_workload, cx))
         }
         OptOut::PodTemplate(by) => {
             let annotation = spell(by, &pair.workload.template_annotations, cx);
-            format!("{} {} opts out by {annotation} on its pod template", workload.kind, workload.name)
+            format!("this {} opts out by {annotation} on its pod template", workload.kind)
         }
         OptOut::Secret(by) => {
             let copier = secret.writers.iter().find(|writer| writer.copied.has(by));
