@@ -123,36 +123,57 @@ pub(super) fn render(page: &mut Page, report: &Report, inventory: &InventoryRepo
     page.paragraph("", "", inventory.last_line());
 }
 
+const COLUMNS: [&str; 13] = [
+    "context",
+    "namespace",
+    "name",
+    "credential",
+    "sources",
+    "last_change",
+    "change_proven",
+    "too_old",
+    "consumers",
+    "pods",
+    "pods_behind",
+    "expires_at",
+    "pods_expire_at",
+];
+
 pub(super) fn csv(inventory: &InventoryReport) -> String {
-    let mut text = "context,namespace,name,credential,sources,last_change,change_proven,too_old,consumers,pods,pods_behind,expires_at,pods_expire_at\r\n".to_owned();
-    let time = |time: Option<Timestamp>| time.map(|time| time.to_string()).unwrap_or_default();
+    const IN_MEMORY: &str = "rows of one length can be written to memory";
     let only_context = inventory.origins.first().map_or("", |origin| &origin.context);
+    let mut writer = csv::WriterBuilder::new()
+        // Where a spreadsheet splits at semicolons, only quotes keep a list in its cell.
+        .quote_style(csv::QuoteStyle::NonNumeric)
+        .terminator(csv::Terminator::CRLF)
+        .from_writer(Vec::new());
+    writer.write_record(COLUMNS).expect(IN_MEMORY);
     for row in &inventory.rows {
-        let cells = [
+        let cells = (
             cell(if row.context.is_empty() { only_context } else { &row.context }),
             cell(&row.namespace),
             cell(&row.name),
-            row.credential.to_string(),
+            row.credential,
             cell(&row.sources.join("; ")),
-            time(row.last_change),
-            row.change_proven.to_string(),
-            row.too_old.map(|is_so| is_so.to_string()).unwrap_or_default(),
+            row.last_change,
+            row.change_proven,
+            row.too_old,
             cell(&Vec::from_iter(consumers(row)).join("; ")),
-            row.pods.map(|count| count.to_string()).unwrap_or_default(),
-            row.pods_behind.map(|count| count.to_string()).unwrap_or_default(),
-            time(row.expires_at),
-            time(row.pods_expire_at),
-        ];
-        text += &(cells.join(",") + "\r\n");
+            row.pods,
+            row.pods_behind,
+            row.expires_at,
+            row.pods_expire_at,
+        );
+        writer.serialize(cells).expect(IN_MEMORY);
     }
-    text
+    String::from_utf8_lossy(&writer.into_inner().expect(IN_MEMORY)).into_owned()
 }
 
 /// A spreadsheet takes a cell for a formula or a number by how it begins, even in quotes, unless an apostrophe is first.
 fn cell(text: &str) -> String {
     let text = printable(text);
     let guard = if text.starts_with(|first: char| !first.is_alphabetic()) { "'" } else { "" };
-    format!("\"{guard}{}\"", text.replace('"', "\"\""))
+    format!("{guard}{text}")
 }
 
 #[cfg(test)]
@@ -161,8 +182,8 @@ mod tests {
 
     #[test]
     fn a_cell_stays_text() {
-        let cells = ["db", "", "=1+1", " @x", "1e5", "a\"b,c", "a\r\nb"].map(cell);
-        assert_eq!(cells[..6], [r#""db""#, r#""""#, r#""'=1+1""#, r#""' @x""#, r#""'1e5""#, r#""a""b,c""#]);
-        assert!(!cells[6].contains(['\r', '\n']));
+        let cells = ["db", "", "=1+1", " @x", "1e5", "a\r\nb"].map(cell);
+        assert_eq!(cells[..5], ["db", "", "'=1+1", "' @x", "'1e5"]);
+        assert!(!cells[5].contains(['\r', '\n']));
     }
 }

@@ -59,6 +59,12 @@ fn inventory_lists_one_credential_together_and_a_bound_settles_only_an_age_over_
         assert_has(&scene.run("inventory --max-age soon").err, &["--max-age"]);
         let csv = scene.run("inventory -o csv").ok().out;
         assert!(csv.lines().count() == 4 && !csv.contains("\"=") && !csv.contains(",="), "{csv}");
+        let mut table = csv::Reader::from_reader(csv.as_bytes());
+        let columns = table.headers().unwrap().clone();
+        let last = table.records().last().unwrap().unwrap();
+        let cell = |column| &last[columns.iter().position(|name| name == column).unwrap()];
+        assert_eq!(["name", "change_proven", "too_old", "pods_behind"].map(cell), ["db", "true", "", "1"]);
+        assert_eq!(cell("last_change"), db["last_change"]);
 
         cluster.kubectl(&format!("-n {} create role secrets --verb list --resource secrets", scene.ns), "").ok();
         cluster.kubectl(&format!("-n {} create rolebinding secrets --role secrets --user blind", scene.ns), "").ok();

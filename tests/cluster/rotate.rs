@@ -3,6 +3,7 @@
 use crate::SHARED;
 use crate::harness::process::run;
 use crate::harness::*;
+use crate::site::Site;
 
 #[test]
 fn a_rotation_that_only_adds_a_key_ends_by_naming_the_closest_one() {
@@ -45,4 +46,21 @@ fn where_eso_has_already_synced_the_failure_points_to_wait() {
     cluster.patch(&external_secret(&ns, "db"), json!({"status": {"conditions": failing}})).ok();
     let failure = rotate();
     assert!(failure.contains("not Ready (SecretSyncedError)") && !failure.contains("secretwire wait"), "{failure}");
+}
+
+#[test]
+fn where_the_stamp_proves_the_change_the_advised_restart_needs_no_wider_flag() {
+    let site = Site::with_db();
+    let writer = site.create(&external_secret(&site.ns, "db"));
+    site.deploy(&deployment(&site.ns, "app", &["db"]));
+    kubelet::let_time_pass();
+    let eso = || {
+        if site.cluster.get(&writer).annotation("force-sync").is_some() {
+            site.cluster.patch(&site.db(), json!({"data": {"password": base64("second")}})).ok();
+        }
+    };
+    let output = site.cluster.meanwhile(eso, || site.run("rotate db --workloads statefulsets --timeout 20s"));
+    let advice = output.out.lines().find_map(|line| line.split_once("fix: run secretwire ")).expect(&output.out).1;
+    assert_eq!(advice, format!("restart deployment/app -n {}", site.ns));
+    assert_has(&site.cluster.run(&format!("{advice} --dry-run")).ok().out, &["app: would be restarted"]);
 }
