@@ -22,7 +22,7 @@ pub fn describe(document: &Node) -> Option<String> {
     document.at("metadata")?;
     let expected = kind.info().api_version(kind.info().versions[0]);
     Some(format!(
-        "it has kind {} and apiVersion {}; a {kind} has apiVersion {expected}",
+        "it has kind {} and apiVersion {}; kind {kind} has apiVersion {expected}",
         quote(name),
         quote(api_version)
     ))

@@ -80,6 +80,7 @@ fn render_plan(page: &mut Page, restarts: &Restarts) {
         let tense = if restarts.dry_run { "would be" } else { "to be" };
         page.line(match (reason_to_leave, restarts.halted.get(&target.id)) {
             (Some(reason), _) => format!("{}: {}", target.id, Outcome::LeftAlone(*reason)),
+            (None, Some(failing)) if *failing == target.id => format!("{failing}: halted, as it fails on the new data"),
             (None, Some(failing)) => format!("{}: halted while {failing} fails on the new data", target.id),
             (None, None) => {
                 format!("{}: {tense} restarted for Secret {}{downtime}", target.id, target.secrets().join(", "))

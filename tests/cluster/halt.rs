@@ -52,6 +52,54 @@ fn a_failure_in_one_namespace_halts_the_credential_in_another_unless_forced() {
     assert_has(&west.run("restart --remote-key absent").refused(), &["there is no"]);
 }
 
+/// Two namespaces that have got a new value of one key. In the first, a workload fails on it.
+fn with_a_bad_value(prepare_second: impl FnOnce(&Site)) -> [Site; 2] {
+    let key = cluster::unique("prod/db");
+    let [east, west] = [fetching(&key), fetching(&key)];
+    prepare_second(&west);
+    [&east, &west].into_iter().for_each(|site| site.rotate("db", "password"));
+    kubelet::let_time_pass();
+    let pod = east.deploy(&deployment(&east.ns, "broken", &["db"]));
+    break_pod(&east, &pod, json!({"waiting": {"reason": "CrashLoopBackOff"}}));
+    [east, west]
+}
+
+#[test]
+fn a_halt_outlasts_failing_syncs_unless_no_sync_brought_the_value() {
+    let [east, west] = with_a_bad_value(|west| drop(west.deploy(&deployment(&west.ns, "healthy", &["db"]))));
+    let failing = json!([{"type": "Ready", "status": "False", "reason": "SecretSyncedError"}]);
+    for (last_sync, expected) in [(pods::now(), "halted while"), (pods::now() - pods::HOUR, "would be restarted")] {
+        let status = json!({"status": {"conditions": failing, "refreshTime": last_sync}});
+        east.cluster.patch(&external_secret(&east.ns, "db"), status).ok();
+        let plan = west.cluster.run("restart -A --dry-run").out;
+        assert_has(&plan, &[&format!("{}/healthy: {expected}", west.ns)]);
+    }
+}
+
+#[test]
+fn a_restart_for_one_credential_does_not_bring_the_bad_value_of_another() {
+    let good = cluster::unique("prod/mail");
+    let [east, west] = with_a_bad_value(|west| {
+        let data = json!([{"secretKey": "password", "remoteRef": {"key": good}}]);
+        west.create(&external_secret(&west.ns, "mail").with(json!({"spec": {"data": data}})));
+        west.create(&managed_secret(&west.ns, "mail"));
+        west.deploy(&deployment(&west.ns, "both", &["db", "mail"]));
+        west.deploy(&deployment(&west.ns, "only-mail", &["mail"]));
+        west.rotate("mail", "password");
+    });
+    let plan = west.cluster.run(&format!("restart --remote-key {good} -A --dry-run")).ok().out;
+    let halted = format!("both: halted while Deployment {}/broken", east.ns);
+    assert_has(&plan, &[&halted, "only-mail: would be restarted"]);
+
+    let audit = west.cluster.run("audit -A").out;
+    let advises = |name| audit.contains(&format!("secretwire restart deployment/{name} -n {}", west.ns));
+    assert_eq!(["both", "only-mail"].map(advises), [false, true], "{audit}");
+
+    let output = west.cluster.with_kubelet(&west.ns, || west.cluster.run(&format!("restart --remote-key {good} -A")));
+    let generation = |name| west.cluster.get(&deployment(&west.ns, name, &[]))["metadata"]["generation"].clone();
+    assert_eq!((output.code, ["both", "only-mail"].map(generation)), (Some(1), [json!(1), json!(2)]), "{output:?}");
+}
+
 #[test]
 fn a_stateful_set_that_waits_for_an_unready_pod_is_not_patched_and_the_advice_is_to_delete_that() {
     let site = Site::with_db();

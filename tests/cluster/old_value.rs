@@ -79,6 +79,43 @@ fn a_probe_holds_and_a_config_map_that_is_gone_under_its_pod_is_an_assumption() 
 }
 
 #[test]
+fn a_missing_optional_source_is_an_assumption_until_its_pods_are_younger_than_the_rotation() {
+    let site = Site::with_db();
+    let reading = |name: &str, source: Value| {
+        let mut app = deployment(&site.ns, name, &[]);
+        app["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "K", "valueFrom": source}]);
+        site.deploy(&app)
+    };
+    let optional = |name| json!({"name": name, "key": "k", "optional": true});
+    let deploy_readers = |suffix: &str| {
+        [
+            reading(&format!("secret-{suffix}"), json!({"secretKeyRef": optional("copy")})),
+            reading(&format!("config-map-{suffix}"), json!({"configMapKeyRef": optional("settings")})),
+        ]
+    };
+    let older = deploy_readers("old");
+    site.rotate("db", "password");
+    kubelet::let_time_pass();
+    site.deploy(&deployment(&site.ns, "app", &["db"]));
+    deploy_readers("new");
+
+    let file = site.cluster.dir.write(&cluster::unique("old"), LEAKED);
+    let wait = || site.run(&format!("wait db --strict --timeout 0s --old-value-file {file}"));
+    let output = wait();
+    assert_eq!(output.code, Some(2), "{output:?}");
+    assert_has(
+        &output.out,
+        &["may have gone since secret-old-0 started", "may have gone since config-map-old-0 started"],
+    );
+    for pod in &older {
+        site.cluster
+            .kubectl(&format!("delete pod -n {} {} --force", site.ns, pod["metadata"]["name"].as_str().unwrap()), "")
+            .ok();
+    }
+    wait().ok();
+}
+
+#[test]
 fn bad_input_exits_2_with_its_cause_and_repeats_no_value() {
     let site = Site::with_db();
     let file = |content: &str| site.cluster.dir.write(&cluster::unique("value"), content);

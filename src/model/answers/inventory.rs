@@ -37,7 +37,7 @@ pub struct Row {
     pub consumers: Vec<Id>,
     /// `None` where pods cannot be listed.
     pub pods: Option<usize>,
-    /// Those that hold older data, or may.
+    /// Those that hold older data, or may. It is 0 only where every pod was judged.
     pub pods_behind: Option<usize>,
     /// The earliest known end of an older certificate that one of those may hold.
     pub pods_expire_at: Option<Timestamp>,
@@ -101,7 +101,8 @@ impl Inventory {
             held.extend(certificate::older(&group, &staleness).iter().filter_map(|older| older.validity));
         }
         let behind = pods.iter().filter(|&&freshness| freshness >= Freshness::PossiblyStale).count();
-        if pods.contains(&Freshness::Unchecked) {
+        let has_unchecked_pod = pods.contains(&Freshness::Unchecked);
+        if has_unchecked_pod {
             self.unchecked.insert(format!("{id}: whether its pods are behind, as nothing tells that of some"));
         }
         self.rows.push(Row {
@@ -115,7 +116,7 @@ impl Inventory {
             too_old,
             consumers: users.iter().map(|user| user.id().clone()).collect(),
             pods: index.visibility.pods.then_some(pods.len()),
-            pods_behind: index.visibility.pods.then_some(behind),
+            pods_behind: (index.visibility.pods && (behind > 0 || !has_unchecked_pod)).then_some(behind),
             pods_expire_at: held.iter().map(|validity| validity.until).min(),
             expires_at: certificate.and_then(Certificate::validity).map(|validity| validity.until),
             shares: Share::of_key(index, id, None, now),

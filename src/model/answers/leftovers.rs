@@ -55,9 +55,8 @@ impl Leftovers {
             let namespace = index.namespace(cx.namespace);
             let Some(group) = namespace.pod_group(subject) else { continue };
             let is_planned = scope.planned.contains(group.id);
-            for whole in
-                staleness_by_secret(&group, namespace, &cx).into_iter().filter(|whole| whole.exemption.is_none())
-            {
+            let all = staleness_by_secret(&group, namespace, &cx);
+            for whole in all.iter().filter(|whole| whole.exemption.is_none()) {
                 let Some(keys) = scope.criteria.keys_of(cx.namespace, &whole.secret.name) else { continue };
                 let staleness = &whole.only(&group, keys, &cx);
                 let last_change = |index: &Index| {
@@ -67,9 +66,8 @@ impl Leftovers {
                 let doubt_counts = is_planned
                     || scope.criteria.threshold < Freshness::Stale
                     || last_change(scope.before) != last_change(index);
-                let failure = failures.on(&Id::new(Kind::Secret, cx.namespace, &staleness.secret.name));
-                let blockers =
-                    containers::blockers(&group, staleness, failure.map(|failure| &failure.workload), &cx).into_iter();
+                let failing = failures.against_restart(cx.namespace, staleness, &all);
+                let blockers = containers::blockers(&group, staleness, failing, &cx).into_iter();
                 leftovers
                     .blockers
                     .extend(blockers.filter(|found| doubt_counts || found.state != BlockerState::PossiblyStale));
@@ -90,7 +88,7 @@ impl Leftovers {
     pub fn of_rotation(result: WaitResult, seen: &BTreeMap<Id, History>, index: &Index, now: Timestamp) -> Self {
         let mut blockers = result.gaps.blockers;
         for Blocker { id, secret, keys, fix, .. } in &mut blockers {
-            let Fix::Restart { possibly_stale, .. } = fix else { continue };
+            let Fix::Restart { possibly_stale, .. } = fix.last_step() else { continue };
             let Some(as_seen) = seen.get(&Id::new(Kind::Secret, &id.namespace, secret)) else { continue };
             // A later `restart` knows only what the Secret itself tells, which without a stamp proves nothing.
             let stored = index.namespace(&id.namespace).secret(secret).stored;

@@ -7,8 +7,9 @@ use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::pod_spec::KeysRead;
+use crate::model::staleness::Freshness;
 use crate::model::staleness::history::History;
-use crate::model::staleness::pods::staleness_by_secret;
+use crate::model::staleness::pods::{PodStaleness, staleness_by_secret};
 use crate::model::staleness::trial::{Trial, keys_read};
 
 /// A workload that was well, and fails on a Secret's new data.
@@ -46,8 +47,16 @@ impl<'a> Failures<'a> {
         all
     }
 
+    /// The failing workload that speaks against restarting these pods for one Secret. A restart would also bring them
+    /// every other Secret that they are behind on.
+    pub fn against_restart(&self, namespace: &str, wanted: &PodStaleness, all: &[PodStaleness]) -> Option<&Id> {
+        let mut behind = all.iter().filter(|staleness| staleness.worst() >= Freshness::PossiblyStale);
+        let on = |staleness: &PodStaleness| self.on(&Id::new(Kind::Secret, namespace, &staleness.secret.name));
+        on(wanted).or_else(|| behind.find_map(on)).map(|failure| &failure.workload)
+    }
+
     /// A failure on the credential that this Secret last got.
-    pub fn on(&self, secret: &Id) -> Option<&Failure> {
+    fn on(&self, secret: &Id) -> Option<&Failure> {
         if self.all.is_empty() {
             return None;
         }

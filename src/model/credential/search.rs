@@ -68,7 +68,8 @@ impl Search {
             |value: &Vec<u8>| escaped_forms(value).iter().any(|form| memchr::memmem::find(json, form).is_some());
         self.short.iter().any(has_short)
             || self.finds_inside(json)
-            || self.needles.iter().any(|needle| needle.needle().contains(&b'\\'))
+            // JSON escapes these again, or may.
+            || self.needles.iter().any(|needle| needle.needle().iter().any(|byte| b"\\&'".contains(byte)))
     }
 
     fn finds_inside(&self, data: &[u8]) -> bool {
@@ -84,6 +85,7 @@ impl Search {
         let unwrapped = || Vec::from_iter(data.iter().copied().filter(|byte| !byte.is_ascii_whitespace()));
         (data.contains(&b'\n') && is_in(&unwrapped()))
             || (data.contains(&b'%') && is_in_decoded(data))
+            || (data.contains(&b'&') && is_in(without_xml_escapes(data).as_bytes()))
             || (has_space && is_in_decoded(&with_spaces()))
     }
 }
@@ -101,17 +103,30 @@ fn base64_forms(value: &[u8]) -> Vec<Vec<u8>> {
     forms
 }
 
-/// As most programs write it in a JSON string, as Go and PHP do, and as XML has it.
-fn escaped_forms(value: &[u8]) -> [Vec<u8>; 4] {
+/// As most programs write it in a JSON string, and as Go and PHP do.
+fn escaped_forms(value: &[u8]) -> [Vec<u8>; 3] {
     let quoted = serde_json::Value::from(String::from_utf8_lossy(value)).to_string();
     let escaped = &quoted[1..quoted.len() - 1];
     let by_go = escaped.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
-    let in_xml = String::from_utf8_lossy(value)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;");
-    [escaped.into(), by_go.into(), escaped.replace('/', "\\/").into(), in_xml.into()]
+    [escaped.into(), by_go.into(), escaped.replace('/', "\\/").into()]
+}
+
+fn without_xml_escapes(data: &[u8]) -> String {
+    // The ampersand comes last, so that nothing is decoded twice.
+    const ESCAPES: [(&str, &str); 7] = [
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&quot;", "\""),
+        ("&#34;", "\""),
+        ("&apos;", "'"),
+        ("&#39;", "'"),
+        ("&amp;", "&"),
+    ];
+    let mut text = String::from_utf8_lossy(data).into_owned();
+    for (escape, character) in ESCAPES {
+        text = text.replace(escape, character);
+    }
+    text
 }
 
 #[cfg(test)]
@@ -127,31 +142,45 @@ mod tests {
         search
     }
 
-    proptest! {
-                #![proptest_config(seeded(300))]
+    fn stored_forms(value: &str, before: &str, after: &str) -> Vec<String> {
+        let whole = format!("{before}{value}{after}");
+        let in_url = percent_encoding::utf8_percent_encode(value, percent_encoding::NON_ALPHANUMERIC).to_string();
+        let in_json = serde_json::json!({"password": value}).to_string();
+        let in_xml = value.replace('&', "&amp;").replace('<', "&lt;");
+        vec![
+            format!("{before}{in_url}{after}"),
+            format!("{before}{}{after}", in_url.replace("%20", "+")),
+            format!(r#"{{"auth":"{}"}}"#, STANDARD.encode(&whole)),
+            URL_SAFE_NO_PAD.encode(&whole),
+            in_json.replace('/', "\\/"),
+            STANDARD.encode(&in_json),
+            in_xml.replace('>', "&gt;").replace('"', "&quot;").replace('\'', "&apos;"),
+            in_xml.replace('"', "&#34;").replace('\'', "&#39;"),
+            in_xml,
+            in_json,
+            whole,
+        ]
+    }
 
-                #[test]
-                fn a_value_is_found_in_each_form_and_another_is_not(value in "[!-~][ -~é]{6,20}[!-~]", before in "[a-z:]{0,5}", after in "[a-z@]{0,5}") {
-                    let whole = format!("{before}{value}{after}");
-                    let escaped = percent_encoding::utf8_percent_encode(&value, percent_encoding::NON_ALPHANUMERIC).to_string();
-                    let forms = [
-                        whole.clone(),
-                        format!("{before}{escaped}{after}"),
-                        format!("{before}{}{after}", escaped.replace("%20", "+")),
-                        format!(r#"{{"auth":"{}"}}"#, STANDARD.encode(&whole)),
-                        URL_SAFE_NO_PAD.encode(&whole),
-                        serde_json::json!({"password": value}).to_string(),
-    serde_json::json!({"password": value}).to_string().replace('/', "\\/"),
-    STANDARD.encode(serde_json::json!({"password": value}).to_string()),
-                    ];
-                    for form in forms {
-                        prop_assert!(saved(value.as_bytes()).finds(form.as_bytes()), "{}", form);
-                        let json = serde_json::json!({"value": form}).to_string();
-        prop_assert!(saved(value.as_bytes()).may_find_in_json(json.as_bytes()));
-                        prop_assert!(!saved(b"another-value").finds(form.as_bytes()));
-                    }
-                }
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn a_value_is_found_in_each_form_and_another_is_not(
+            value in "[!-~][ -~é]{6,20}[!-~]",
+            before in "[a-z:]{0,5}",
+            after in "[a-z@]{0,5}",
+        ) {
+            for form in stored_forms(&value, &before, &after) {
+                prop_assert!(saved(value.as_bytes()).finds(form.as_bytes()), "{}", form);
+                let json = serde_json::json!({"value": form}).to_string();
+                prop_assert!(saved(value.as_bytes()).may_find_in_json(json.as_bytes()));
+                let by_go = json.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e");
+                prop_assert!(saved(value.as_bytes()).may_find_in_json(by_go.as_bytes()), "{}", by_go);
+                prop_assert!(!saved(b"another-value").finds(form.as_bytes()));
             }
+        }
+    }
 
     #[test]
     fn a_file_finds_the_same_however_it_was_saved() {

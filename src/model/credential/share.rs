@@ -82,7 +82,9 @@ impl Share {
         for origin in keys.iter().flat_map(|key| Origin::of_key(index, &secret, key)) {
             let Some(home) = home_of(index, &origin) else { continue };
             let writer = &origin.writer;
-            let is_verified = self.is_verified && writer.failure.is_none() && !writer.awaits_sync();
+            // A sync that fails now takes nothing from the one that brought this value.
+            let brought_it = writer.synced_at.is_some_and(|time| self.changed_at.duration_since(time) <= TOGETHER);
+            let is_verified = self.is_verified && !writer.awaits_sync() && (writer.failure.is_none() || brought_it);
             let mut share = Self { home, property: origin.property.clone(), is_verified, ..self.clone() };
             if depth == 0 {
                 share.current_at = share.current_at.max(writer.synced_at.unwrap_or_default());

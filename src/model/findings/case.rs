@@ -103,6 +103,11 @@ impl<'a> Case<'a> {
         Self { failures: Some(failures), ..self }
     }
 
+    /// A workload that fails on a value which a restart for this Secret would bring.
+    pub fn failing_against_restart(&self, staleness: &PodStaleness) -> Option<&Id> {
+        self.failures?.against_restart(self.cx.namespace, staleness, &self.staleness_by_secret)
+    }
+
     pub fn workload(&self) -> Option<&'a Workload> {
         match self.object {
             Object::Workload(workload) => Some(workload),

@@ -8,8 +8,6 @@ use super::finding::Finding;
 use super::fix::Fix;
 use super::stale::remedy;
 use crate::model::resource::certificate::{Certificate, Validity};
-use crate::model::resource::id::Id;
-use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::staleness::certificate::{self, Older};
 use crate::model::staleness::pods::PodStaleness;
@@ -66,8 +64,7 @@ fn of_pods(case: &Case, staleness: &PodStaleness) -> Option<Finding> {
             "{who} started before the certificate of Secret {name} was issued, and may hold an older one whose end is unknown"
         ),
     };
-    let failure = case.failures.and_then(|failures| failures.on(&Id::new(Kind::Secret, case.cx.namespace, name)));
-    let fix = remedy(group, staleness, failure.map(|failure| &failure.workload), case.cx);
+    let fix = remedy(group, staleness, case.failing_against_restart(staleness), case.cx);
     let finding = Finding { pods, ..Finding::new(group.id, Code::Expiring, message, fix).about(name) };
     Some(match until {
         Some(until) => finding.ending(until, now),

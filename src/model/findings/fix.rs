@@ -214,6 +214,14 @@ impl Fix {
         }
     }
 
+    /// Without the warnings that are wrapped around it.
+    pub fn last_step(&mut self) -> &mut Self {
+        match self {
+            Self::Overrule(_, fix) | Self::WithDowntime(fix) => fix.last_step(),
+            _ => self,
+        }
+    }
+
     /// For a fix that is one command to run.
     pub fn command(&self) -> Option<String> {
         match self {
@@ -343,9 +351,9 @@ impl fmt::Display for Fix {
             Self::OrNarrowTo { fix, store } => {
                 write!(f, "if you mean only the key in store {store}, add --store {store}; otherwise {fix}")
             }
-            Self::ReplaceValue => {
-                f.write_str("put the new value in its place, or delete it, and then restart the pods that read it")
-            }
+            Self::ReplaceValue => f.write_str(
+                "put the new value in its place, and restart the pods that read it; delete it only once none does",
+            ),
             Self::MoveToSecret => f.write_str("take the value out of the spec, and read it from a Secret"),
             Self::MoveConsumers(secret) => write!(f, "have its consumers read Secret {} instead", secret.name),
             Self::CheckValue(secret) => write!(

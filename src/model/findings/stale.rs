@@ -13,7 +13,7 @@ use crate::model::index::pods::PodGroup;
 use crate::model::pairing::{Pair, Pairing};
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
-use crate::model::resource::kind::{Kind, RestartMethod};
+use crate::model::resource::kind::RestartMethod;
 use crate::model::resource::producer::{Producer, Producers};
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::pods::{Exemption, PodStaleness};
@@ -48,8 +48,7 @@ fn with_worst(case: &Case, freshness: Freshness, code: Code) -> Vec<Finding> {
         let behind: Vec<_> =
             staleness.staying().filter(|judged| judged.freshness() >= Freshness::PossiblyStale).collect();
         let keys: BTreeSet<_> = behind.iter().flat_map(|judged| &judged.keys).cloned().collect();
-        let secret = Id::new(Kind::Secret, case.cx.namespace, &staleness.secret.name);
-        let failing = case.failures.and_then(|failures| failures.on(&secret)).map(|failure| &failure.workload);
+        let failing = case.failing_against_restart(staleness);
         findings.push(Finding {
             pods: behind.iter().map(|judged| judged.pod.id.name.clone()).collect(),
             keys: keys.into_iter().collect(),

@@ -1,5 +1,6 @@
 //! What the state machine is told about a workload. All that it knows of staleness comes through here.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -96,8 +97,9 @@ impl Target {
         Self::new(id, Vec::new(), watched, Threshold::Proven)
     }
 
-    /// Leaves out every change but those of these keys, by the Secret's name.
+    /// Restarts for no change but those of these keys, by the Secret's name. The others are still watched.
     pub fn narrow(&mut self, keys_of: impl Fn(&str) -> Option<KeysRead>, namespace: &Namespace, now: Timestamp) {
+        self.watched.extend(self.changes.iter().cloned());
         let changes = std::mem::take(&mut self.changes).into_iter();
         self.changes = changes.filter_map(|change| Some(change.clone().only(keys_of(&change.secret)?))).collect();
         self.changes = self.observe(namespace, now).map(|observed| observed.pending.changes).unwrap_or_default();
@@ -138,8 +140,8 @@ impl Target {
     }
 
     /// Every Secret that `observe` looks at.
-    pub fn secrets_to_read(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.changes.iter().chain(&self.watched).map(|change| &change.secret)
+    pub fn secrets_to_read(&self) -> BTreeSet<&Arc<str>> {
+        self.changes.iter().chain(&self.watched).map(|change| &change.secret).collect()
     }
 
     /// Why we must not restart the workload.
@@ -169,8 +171,9 @@ impl Target {
             let is_newer = namespace.secret(&planned.secret).stored.is_some_and(|stored| change.catch_up(&stored, now));
             // A pod that may lack the newer data is not to be called fresh.
             let threshold = if is_newer || change.may_be_cached { Threshold::Possible } else { self.threshold };
-            if place < self.changes.len() && threshold.is_met(&change, workload, pods) {
-                pending.changes.push(change.clone());
+            if threshold.is_met(&change, workload, pods) {
+                let lacking = if place < self.changes.len() { &mut pending.changes } else { &mut pending.watched };
+                lacking.push(change.clone());
             }
             has_changed_again |= is_newer;
             changes.push(change);
@@ -252,6 +255,11 @@ pub struct ObservedWorkload {
 impl ObservedWorkload {
     pub fn is_fresh(&self) -> bool {
         !self.pending.has_changes()
+    }
+
+    /// The Secrets whose new data its restart will bring, whether or not it is restarted for them.
+    pub fn gets_by_restart(&self) -> BTreeSet<&Arc<str>> {
+        if self.is_fresh() { BTreeSet::new() } else { self.pending.secrets_to_read() }
     }
 
     pub fn has_failing_pod(&self, now: Timestamp) -> bool {

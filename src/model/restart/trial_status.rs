@@ -54,7 +54,7 @@ pub struct Judge<'a> {
 impl Judge<'_> {
     /// As one that needs nothing and holds no slot.
     pub fn consumer(&self, observed: &ObservedWorkload, ours: OurRollout) -> Consumer {
-        let (workload, behind_on) = (&*observed.workload, observed.pending.secrets());
+        let (workload, behind_on) = (&*observed.workload, observed.gets_by_restart());
         let group = PodGroup { id: &workload.id, workload: Some(workload), pods: &observed.pods };
         let uses = |change: &SecretChange| self.uses(&group, change, behind_on.contains(&change.secret), ours);
         Consumer {

@@ -58,8 +58,8 @@ impl<'a> PodStaleness<'a> {
     }
 
     /// For these keys alone.
-    pub fn only(self, group: &PodGroup<'a>, keys: KeysRead, cx: &Context) -> Self {
-        Self::by_change(group, self.change.map(|change| change.only(keys)), self.secret, cx)
+    pub fn only(&self, group: &PodGroup<'a>, keys: KeysRead, cx: &Context) -> Self {
+        Self::by_change(group, self.change.clone().map(|change| change.only(keys)), self.secret.clone(), cx)
     }
 
     fn by_change(group: &PodGroup<'a>, change: Option<SecretChange>, secret: SecretWithWriters, cx: &Context) -> Self {

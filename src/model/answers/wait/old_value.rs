@@ -83,7 +83,8 @@ fn in_config_maps(cluster: usize, credential: &Credential, following: &Following
     let mut by_config_map = BTreeMap::from_iter(involved.iter().map(|&id| (id, Vec::new())));
     for (pod, of_pod) in view.values.references.iter().filter(|(_, of_pod)| of_pod.started.is_some()) {
         for (id, is_optional) in &of_pod.config_maps {
-            if !is_optional || involved.contains(id) || view.values.config_maps.contains_key(id) {
+            let is_known = involved.contains(id) || view.values.config_maps.contains_key(id);
+            if !is_optional || is_known || may_have_read_optional(cluster, pod, of_pod.started, credential) {
                 by_config_map.entry(id).or_default().push((pod, of_pod));
             }
         }
@@ -123,8 +124,8 @@ fn in_config_maps(cluster: usize, credential: &Credential, following: &Following
         let older = readers.filter(|(_, of_pod)| written.is_none() || of_pod.started <= written).map(|(pod, _)| pod);
         if !involved.contains(id) {
             let pods = BTreeSet::from_iter(older.map(|pod| &pod.name));
-            let message =
-                format!("it never had the old value, although it has changed or gone since {} started", some_of(&pods));
+            let cause = if found.is_some() { "has changed" } else { "may have gone" };
+            let message = format!("it never had the old value, although it {cause} since {} started", some_of(&pods));
             let assumption = Assumption {
                 may_end: true,
                 ..Assumption::new(Link::NoOtherHolder, message, RESTART).about(cluster, id)
@@ -147,6 +148,16 @@ fn in_config_maps(cluster: usize, credential: &Credential, following: &Following
             });
         }
     }
+}
+
+/// Whether a pod may have got the old value from an optional object or key that is missing now.
+///
+/// Nothing tells one that was deleted from one that never was, and many system pods name one that never was. So this
+/// is only asked beside the credential's Secrets, of pods from before it changed, and a restart ends the doubt.
+fn may_have_read_optional(cluster: usize, pod: &Id, started: Option<Timestamp>, credential: &Credential) -> bool {
+    let mut beside_it =
+        credential.members.values().filter(|member| member.cluster == cluster && member.id.namespace == pod.namespace);
+    beside_it.any(|member| member.last_change().is_some_and(|change| started < Some(change.time())))
 }
 
 /// A pod that reads no Secret may not be in the index, and then stands for itself.
@@ -216,9 +227,10 @@ fn in_containers_of_other_secrets(cluster: usize, credential: &Credential, follo
             }
             let is_near = following.has_old_value_to_search || namespaces.contains(&id.namespace);
             for judged in &staleness.pods {
-                if let Some(doubt) =
-                    doubt_about(judged, &staleness, following).filter(|&doubt| is_near || doubt != Doubt::Deleted)
-                {
+                let optional_counts = following.has_old_value_to_search
+                    && may_have_read_optional(cluster, &judged.pod.id, judged.started, credential);
+                let doubt = doubt_about(judged, &staleness, following, optional_counts);
+                if let Some(doubt) = doubt.filter(|&doubt| is_near || doubt != Doubt::Deleted) {
                     by_secret
                         .entry(id.clone())
                         .or_insert((doubt, BTreeSet::new()))
@@ -233,7 +245,7 @@ fn in_containers_of_other_secrets(cluster: usize, credential: &Credential, follo
         let although =
             |cause: &str| (format!("it never had the old value, although {cause} since {pods} started"), RESTART);
         let (message, proof) = match doubt {
-            Doubt::Deleted => although("it or a key of it has gone"),
+            Doubt::Deleted => although("it or a key of it may have gone"),
             Doubt::Redirected => although("its ExternalSecret has been edited"),
             Doubt::Rewritten => although("it has been written"),
             Doubt::Orphaned => (
@@ -260,14 +272,19 @@ enum Doubt {
     Orphaned,
 }
 
-fn doubt_about(judged: &JudgedPod, staleness: &PodStaleness, following: &Following) -> Option<Doubt> {
+fn doubt_about(
+    judged: &JudgedPod,
+    staleness: &PodStaleness,
+    following: &Following,
+    optional_counts: bool,
+) -> Option<Doubt> {
     let secret = &staleness.secret;
+    let counts = |used: &SecretUse| used.secret == secret.name && (optional_counts || !used.is_optional);
     let Some(stored) = &secret.stored else {
-        let is_required = judged.pod.secret_uses.iter().any(|used| used.secret == secret.name && !used.is_optional);
-        return is_required.then_some(Doubt::Deleted);
+        return judged.pod.secret_uses.iter().any(counts).then_some(Doubt::Deleted);
     };
     let lacks_a_key = |used: &SecretUse| match &used.keys {
-        KeysRead::Named(keys) if used.secret == secret.name && !used.is_optional => {
+        KeysRead::Named(keys) if counts(used) => {
             keys.iter().any(|key| stored.data_keys.presence(key) == Presence::Missing)
         }
         _ => false,
