@@ -4,18 +4,25 @@ use super::*;
 use crate::model::fixture::{Fixture, World, at, deployment, external_secret, secret};
 use crate::model::resource::kind::Kind;
 
-/// The namespaces `a`, `b` and `c` fetch one key. `thief` names it and may not have it, and `other` fetches another.
+/// The namespaces `a`, `b` and `c` fetch one key, and `other` fetches another. `outage` fetched it before its syncs
+/// began to fail. `thief` names it and may not have it, and neither may `edited`, which last synced another key.
 fn world() -> World {
     let fetching = |namespace: &str| {
         let data =
             json!([{"secretKey": "password", "remoteRef": {"key": if namespace == "other" { "api" } else { "db" }}}]);
-        let ready = json!([{"type": "Ready", "status": if namespace == "thief" { "False" } else { "True" }}]);
+        let failing = json!([{"type": "Ready", "status": "False"}]);
+        let status = match namespace {
+            "thief" => json!({"conditions": failing}),
+            "edited" => json!({"refreshTime": at(0), "syncedResourceVersion": "1-x", "conditions": failing}),
+            "outage" => json!({"refreshTime": at(0), "syncedResourceVersion": "2-x", "conditions": failing}),
+            _ => json!({"refreshTime": at(0), "conditions": [{"type": "Ready", "status": "True"}]}),
+        };
         let spec = json!({"secretStoreRef": {"kind": "ClusterSecretStore", "name": "vault"}, "data": data});
-        let writer = external_secret("db", "")
-            .with(json!({"spec": spec, "status": {"refreshTime": at(0), "conditions": ready}}));
+        let writer =
+            external_secret("db", "").with(json!({"metadata": {"generation": 2}, "spec": spec, "status": status}));
         [writer, secret("db", "eso")].map(|object| object.with(json!({"metadata": {"namespace": namespace}})))
     };
-    World::new(["a", "b", "c", "thief", "other"].into_iter().flat_map(fetching))
+    World::new(["a", "b", "c", "thief", "edited", "outage", "other"].into_iter().flat_map(fetching))
 }
 
 /// Each consumer is `namespace/name:state`, and gets the answer `name:turn`.
@@ -68,6 +75,8 @@ fn one_goes_first_and_the_others_follow_its_soak_under_the_cap_until_one_fails()
         ("c/v:soaked c/w:failing a/x:failing b/z:due", "z:halted"),
         ("a/x:due b/y:broken c/z:broken", "x:mending y:go z:go"),
         ("thief/w:failing thief/x:soaking a/y:due", "y:go"),
+        ("edited/w:failing edited/x:soaking a/y:due", "y:go"),
+        ("outage/x:failing a/y:due", "y:halted"),
         ("thief/w:soaked a/x:due b/y:due", "x:go y:first"),
         ("a/x:failing thief/y:due", "y:halted"),
     ];
