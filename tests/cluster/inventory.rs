@@ -5,6 +5,7 @@ use crate::harness::kubelet::{self, RESTARTED_AT};
 use crate::harness::process::run;
 use crate::harness::scene::{Scene, app};
 use crate::harness::*;
+use crate::site::Site;
 
 fn tls(from: i64, until: i64) -> Value {
     json!({"data": {"tls.crt": base64(&certificate(from, until).0)}})
@@ -80,6 +81,21 @@ fn inventory_lists_one_credential_together_and_a_bound_settles_only_an_age_over_
         let rows = both["summary"]["inventory"].as_array().unwrap();
         assert_eq!((rows.len(), rows.iter().filter(|row| row["context"] == "twin").count()), (6, 3));
     });
+}
+
+#[test]
+fn no_pod_is_behind_only_where_every_pod_was_judged() {
+    let site = Site::with_db();
+    kubelet::let_time_pass();
+    site.deploy(&deployment(&site.ns, "app", &["db"]));
+    site.create(&external_secret(&site.ns, "gone"));
+    site.deploy(&deployment(&site.ns, "orphan", &["gone"]));
+
+    let report = site.run("inventory -o json").ok().json();
+    let rows = report["summary"]["inventory"].as_array().unwrap();
+    let pods_of =
+        |name| rows.iter().find(|row| row["name"] == name).map(|row| json!([row["pods"], row["pods_behind"]]));
+    assert_eq!([pods_of("db"), pods_of("gone")], [Some(json!([1, 0])), Some(json!([1, null]))], "{report}");
 }
 
 #[test]
