@@ -107,6 +107,9 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        if std::thread::panicking() && self.exit_status().is_some() {
+            eprintln!("the process that wrote {} had already ended:\n{}", self.log.display(), self.log());
+        }
         end(&mut self.janitor);
         end(&mut self.child);
     }
