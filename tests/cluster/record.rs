@@ -116,6 +116,9 @@ fn with_no_stamp_a_change_of_data_is_told_from_an_edit_of_metadata() {
     assert_eq!(story(serve, &ns), ["possibly-stale"]);
     rotate(cluster, &ns, "");
     eventually("the change", || has_cause(serve, &ns, "changed"));
+    // The series comes from a look at the Deployment, and the line from one at the Secret, which can be later.
+    eventually("its log line", || story(serve, &ns).len() > 1);
+    assert_eq!(story(serve, &ns), ["possibly-stale", "rotation"]);
     assert_eq!(serve.record(&ns)[1]["keys"], "password");
     assert_eq!(cluster.get(&secret(&ns, "db")).annotation(STAMP), None);
 }
