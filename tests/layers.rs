@@ -29,6 +29,7 @@ const PURE_CRATES: &[&str] = &[
     "serde",
     "serde_json",
     "strsim",
+    "strum",
     "x509_parser",
 ];
 

@@ -1,5 +1,8 @@
 //! The index as `serve` shares it: written by the watches, read by admission and the background loops.
 
+pub mod feeder;
+mod rereads;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

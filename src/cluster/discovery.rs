@@ -38,6 +38,13 @@ pub async fn served_versions(api: &Api, kind: Kind) -> Result<Vec<String>> {
     Ok(served)
 }
 
+/// The served versions, if this release reads none of them. Such a kind must not pass for one that has no objects.
+pub async fn only_other_versions(api: &Api, kind: Kind) -> Result<Option<Vec<String>>> {
+    let served = served_versions(api, kind).await?;
+    let is_readable = served.iter().any(|version| kind.info().versions.contains(&version.as_str()));
+    Ok((!served.is_empty() && !is_readable).then_some(served))
+}
+
 pub async fn serves(api: &Api, api_version: &str, plural: &str) -> Result<bool> {
     let (group, version) = api_version.split_once('/').unwrap_or_default();
     let found: Option<Resources> = optional(api.get(&Url::group(group).join(version)).await)?;

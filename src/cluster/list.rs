@@ -1,6 +1,7 @@
 //! Lists, paged and streamed.
 
 use http::Method;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
@@ -29,13 +30,20 @@ pub struct Versioned {
 pub struct Position {
     pub resource_version: String,
     r#continue: String,
-    pub managed_fields: crate::model::resource::json::List<Write>,
+    managed_fields: json::List<Write>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Write {
-    pub time: Option<jiff::Timestamp>,
+struct Write {
+    time: Option<Timestamp>,
+}
+
+impl Position {
+    /// When the object was last written, if it tells.
+    pub fn written(&self) -> Option<Timestamp> {
+        self.managed_fields.iter().filter_map(|entry| entry.time).max()
+    }
 }
 
 /// Which objects of a kind to read. An empty field selects all.
@@ -54,11 +62,7 @@ impl<'a> Query<'a> {
         Self { kind, namespace, name: "", labels: "", with_keys: false }
     }
 
-    pub fn is_metadata_only(&self) -> bool {
-        matches!(self.kind, Kind::Secret | Kind::Namespace) && !self.with_keys
-    }
-
-    fn urls(&self) -> impl Iterator<Item = Url> {
+    pub fn collection(&self) -> Collection {
         let name = self.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
         let mut fields = Vec::new();
         if !name.is_empty() {
@@ -70,9 +74,21 @@ impl<'a> Query<'a> {
             _ => {}
         }
         let fields = fields.join(",");
-        Url::of_kind(self.kind, self.namespace)
-            .map(move |url| url.with("fieldSelector", &fields).with("labelSelector", self.labels))
+        let select = |url: Url| url.with("fieldSelector", &fields).with("labelSelector", self.labels);
+        Collection {
+            kind: self.kind,
+            urls: Url::of_kind(self.kind, self.namespace).map(select).collect(),
+            is_metadata_only: matches!(self.kind, Kind::Secret | Kind::Namespace) && !self.with_keys,
+        }
     }
+}
+
+/// Where the objects of a query are.
+pub struct Collection {
+    pub kind: Kind,
+    /// One for each version that may serve them.
+    urls: Vec<Url>,
+    is_metadata_only: bool,
 }
 
 /// An object that the API server holds and we cannot read.
@@ -106,7 +122,6 @@ pub fn id_of(kind: Kind, json: &[u8]) -> Id {
 }
 
 /// Where a watch can carry on from a list.
-#[derive(Clone)]
 pub struct Listed {
     pub url: Url,
     pub accept: &'static str,
@@ -120,63 +135,65 @@ pub async fn views(
     decode_options: &DecodeOptions,
     mut take: impl FnMut(Item),
 ) -> Result<Option<Listed>> {
-    let mut starts = 0;
-    loop {
-        starts += 1;
-        match objects(api, query, |json| take(decode(query.kind, json, decode_options))).await {
-            Err(error) if may_start_again(api, &error, starts) => {}
-            listed => return listed,
-        }
-    }
+    objects(api, &query.collection(), only_items(|json| take(decode(query.kind, json, decode_options)))).await
 }
 
-/// The same with each object's JSON. It fails with a 410 when its continue token expires.
-pub async fn objects(api: &Api, query: Query<'_>, mut take: impl FnMut(&[u8])) -> Result<Option<Listed>> {
-    let (of_list, accept) = if query.is_metadata_only() { (METADATA_LIST, METADATA) } else { (JSON, JSON) };
-    for url in query.urls() {
-        match pages(api, &url, of_list, &mut take).await {
-            Err(error) if error.is(404) && query.kind.is_custom() => {}
-            listed => return Ok(Some(Listed { resource_version: listed?, url, accept })),
+/// A page that breaks off is read again, and so is a list whose continue token expires, so an item may come twice.
+pub enum Part<'a> {
+    /// The list begins, or begins again.
+    Start,
+    Item(&'a [u8]),
+}
+
+/// The same with each object's JSON.
+pub async fn objects(api: &Api, collection: &Collection, mut take: impl FnMut(Part)) -> Result<Option<Listed>> {
+    let (of_list, accept) = if collection.is_metadata_only { (METADATA_LIST, METADATA) } else { (JSON, JSON) };
+    for url in &collection.urls {
+        match pages(api, url, of_list, &mut take).await {
+            Err(error) if error.is(404) && collection.kind.is_custom() => {}
+            listed => return Ok(Some(Listed { resource_version: listed?, url: url.clone(), accept })),
         }
     }
     Ok(None)
 }
 
-/// Hands each item's JSON to `take`. A page that breaks off is read again, and so is a list whose continue token
-/// expires, so an item may come twice.
-pub async fn items(api: &Api, url: &Url, accept: &str, mut take: impl FnMut(&[u8])) -> Result<()> {
-    let mut starts = 0;
-    loop {
-        starts += 1;
-        match pages(api, url, accept, &mut take).await {
-            Err(error) if may_start_again(api, &error, starts) => {}
-            listed => return listed.map(drop),
-        }
-    }
+/// Hands each item's JSON to `take`.
+pub async fn items(api: &Api, url: &Url, accept: &str, take: impl FnMut(&[u8])) -> Result<()> {
+    pages(api, url, accept, only_items(take)).await.map(drop)
 }
 
-pub fn may_start_again(api: &Api, error: &api::Error, starts: usize) -> bool {
-    error.is(410) && api.retries_reads() && starts < MAX_STARTS
+fn only_items(mut take: impl FnMut(&[u8])) -> impl FnMut(Part) {
+    move |part| {
+        if let Part::Item(json) = part {
+            take(json);
+        }
+    }
 }
 
 /// Gives the list's resource version.
-async fn pages(api: &Api, url: &Url, accept: &str, take: impl FnMut(&[u8])) -> Result<String> {
+async fn pages(api: &Api, url: &Url, accept: &str, take: impl FnMut(Part)) -> Result<String> {
     let take = Mutex::new(take);
-    let mut position = Position::default();
+    let (mut token, mut starts) = (String::new(), 0);
     loop {
-        let url = url.clone().with("limit", PAGE).with("continue", &position.r#continue);
-        position = api.read(|| page(api, &url, accept, &take)).await?;
-        if position.r#continue.is_empty() {
-            return Ok(position.resource_version);
+        if token.is_empty() {
+            starts += 1;
+            take.lock()(Part::Start);
+        }
+        let url = url.clone().with("limit", PAGE).with("continue", &token);
+        match api.read(|| page(api, &url, accept, &take)).await {
+            Ok(position) if position.r#continue.is_empty() => return Ok(position.resource_version),
+            Ok(position) => token = position.r#continue,
+            Err(error) if error.is(410) && api.retries_reads() && starts < MAX_STARTS => token.clear(),
+            Err(error) => return Err(error),
         }
     }
 }
 
-async fn page(api: &Api, url: &Url, accept: &str, take: &Mutex<impl FnMut(&[u8])>) -> Result<Position> {
+async fn page(api: &Api, url: &Url, accept: &str, take: &Mutex<impl FnMut(Part)>) -> Result<Position> {
     let mut body = api.open(Method::GET, url, accept, None).await?;
     let mut splitter = Splitter::default();
     while let Some(chunk) = api::next_chunk(&mut body, api::TIMEOUT).await? {
-        splitter.feed(&chunk, &mut *take.lock());
+        splitter.feed(&chunk, |json| take.lock()(Part::Item(json)));
     }
     Ok(serde_json::from_slice::<Versioned>(&splitter.envelope)?.metadata)
 }

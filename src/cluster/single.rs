@@ -1,13 +1,11 @@
 //! One named object, read so that its next change can be waited for. RBAC can grant this for that name alone.
 
-use std::time::Duration;
-
-use http::Method;
+use futures::TryStreamExt;
 use serde_json::Value;
 
-use super::api::{self, Api, JSON, Result, Url};
-
-const WATCH_SECONDS: u64 = 60;
+use super::api::{Api, JSON, Result, Url};
+use super::list::Listed;
+use super::watch::{self, WatchEvent};
 
 pub struct Single {
     pub collection: Url,
@@ -35,9 +33,14 @@ impl Single {
 
     /// Completes when the object may have changed, and in about a minute at the latest.
     pub async fn changed(&self, api: &Api) -> Result<()> {
-        let url = self.selection().with("watch", "true").with("resourceVersion", &self.version);
-        let mut body =
-            api.open(Method::GET, &url.with("timeoutSeconds", &WATCH_SECONDS.to_string()), JSON, None).await?;
-        api::next_chunk(&mut body, Duration::from_secs(WATCH_SECONDS + 10)).await.map(drop)
+        let from = Listed { url: self.selection(), accept: JSON, resource_version: self.version.clone() };
+        let mut events = watch::events(api, &from);
+        loop {
+            match events.try_next().await {
+                Ok(Some(WatchEvent::Opened | WatchEvent::Bookmark(_))) => {}
+                Err(error) if !error.is(410) => return Err(error),
+                _ => return Ok(()),
+            }
+        }
     }
 }

@@ -1,15 +1,18 @@
-//! A cluster read once, for the commands. What RBAC hides is noted, and does not stop the rest.
+//! A cluster as the commands read it. What RBAC hides is noted, and does not stop the rest.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::api::{self, Api};
-use super::list::{self, Item, Listed, Query};
+use super::feed::{self, Destination, Feed, Listing};
+use super::list::{self, Item, Query};
 use super::{access_review, discovery, values};
 use crate::model::credential::search::Search;
 use crate::model::credential::values::Values;
@@ -25,6 +28,8 @@ use crate::model::staleness::certificate;
 
 /// For more Secrets than this, one list is cheaper.
 const MAX_SINGLE_READS: usize = 500;
+/// Between two tries to watch, or between two lists for a user who may not watch.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Snapshot {
     pub index: Index,
@@ -36,8 +41,8 @@ pub struct Snapshot {
     causes: BTreeMap<String, Kind>,
     /// Whether every Deployment in the cluster was seen, so that finding no Reloader means that there is none.
     pub searched_everywhere: bool,
-    /// Where watches can carry on.
-    pub(super) positions: BTreeMap<Kind, Listed>,
+    /// They make no request until `follow` is called.
+    feeds: BTreeMap<Kind, Feed>,
     selected: Option<HashSet<Id>>,
     scope: SnapshotScope,
     decode_options: DecodeOptions,
@@ -61,27 +66,27 @@ struct Loader<'a> {
     api: &'a Api,
     scope: &'a SnapshotScope,
     progress: &'a ProgressBar,
-    snapshot: Mutex<Snapshot>,
+    snapshot: Mutex<&'a mut Snapshot>,
 }
 
 impl Snapshot {
     pub async fn load(api: &Api, scope: &SnapshotScope, progress: &ProgressBar) -> Result<Self> {
         let index = Index::new(scope.policy.clone());
-        let (values, hidden, causes, positions) = Default::default();
+        let (values, hidden, causes, feeds) = Default::default();
         let (searched_everywhere, decode_options) =
             (scope.finds_reloader || scope.namespace.is_all(), index.reloader.decode_options.clone());
-        let snapshot = Self {
+        let mut snapshot = Self {
             index,
             values,
             hidden,
             causes,
             searched_everywhere,
-            positions,
+            feeds,
             selected: None,
             scope: scope.clone(),
             decode_options,
         };
-        let loader = Loader { api, scope, progress, snapshot: Mutex::new(snapshot) };
+        let loader = Loader { api, scope, progress, snapshot: Mutex::new(&mut snapshot) };
         // Reloader's Deployment may show that its keys are renamed, and then everything is read through the new ones.
         for _ in 0..2 {
             loader.load_kinds().await?;
@@ -89,7 +94,6 @@ impl Snapshot {
                 break;
             }
         }
-        let mut snapshot = loader.snapshot.into_inner();
         snapshot.select(api).await?;
         snapshot.index.visibility = Visibility {
             secrets: !snapshot.hidden.contains(&Kind::Secret),
@@ -97,6 +101,22 @@ impl Snapshot {
             reloader: if snapshot.searched_everywhere { ReloaderSearch::Complete } else { ReloaderSearch::Partial },
         };
         Ok(snapshot)
+    }
+
+    /// Applies the changes that come until this time. A list that takes the place of a watch may go on to `deadline`.
+    pub async fn follow(&mut self, api: &Api, until: Instant, deadline: Instant) {
+        let (mut feeds, scope) = (std::mem::take(&mut self.feeds), self.scope.clone());
+        let loader = Loader { api, scope: &scope, progress: &ProgressBar::hidden(), snapshot: Mutex::new(self) };
+        let all = futures::future::join_all(feeds.values_mut().map(|feed| feed.follow(&loader, sleep_until(until))));
+        // A list that is cut short leaves the older versions in place.
+        let _ = timeout_at(deadline, all).await;
+        self.feeds = feeds;
+        sleep_until(until).await;
+    }
+
+    /// Why the snapshot is known to be behind.
+    pub fn failure(&self) -> Option<&api::Error> {
+        self.feeds.values().find_map(|feed| feed.failure.as_ref())
     }
 
     /// Fails if the one namespace that was asked for does not exist.
@@ -128,13 +148,7 @@ impl Snapshot {
     }
 
     /// Stores the present version of an object.
-    pub(super) fn take(&mut self, kind: Kind, json: &[u8]) {
-        if let Err(error) = self.try_take(kind, json) {
-            self.causes.insert(format!("{}: {}", list::id_of(kind, json), json::describe(&error)), kind);
-        }
-    }
-
-    fn try_take(&mut self, kind: Kind, json: &[u8]) -> serde_json::Result<()> {
+    fn take(&mut self, kind: Kind, json: &[u8]) -> serde_json::Result<Id> {
         match (kind, self.scope.values.as_deref()) {
             (Kind::ConfigMap, Some(old)) => return values::read_config_map(&mut self.values, json, old),
             (Kind::PersistentVolume, _) => return values::read_volume(&mut self.values, json),
@@ -142,28 +156,16 @@ impl Snapshot {
         }
         // One check of the whole is much faster than serde's check of each string.
         let object = Object::from_json(kind, str::from_utf8(json).unwrap_or_default(), &self.decode_options)?;
+        let id = object.id().clone();
         self.index.discover(&object);
-        if kind.is_cluster_scoped() || self.scope.namespace.contains(&object.id().namespace) {
+        if kind.is_cluster_scoped() || self.scope.namespace.contains(&id.namespace) {
             if let Some(old) = &self.scope.values {
-                self.values.forget(object.id());
+                self.values.forget(&id);
                 values::read_view(&mut self.values, &object, json, old)?;
             }
             self.index.load(object);
         }
-        Ok(())
-    }
-
-    pub(super) fn remove(&mut self, kind: Kind, json: &[u8]) {
-        let id = list::id_of(kind, json);
-        self.index.remove(&id);
-        self.values.forget(&id);
-    }
-
-    fn forget_all(&mut self, kind: Kind) {
-        for id in self.index.ids_where(kind, |_| true) {
-            self.index.remove(&id);
-        }
-        self.values.forget_all(kind);
+        Ok(id)
     }
 
     /// Reads the Secrets of which some workload requires a key that their metadata does not vouch for, and the certificates.
@@ -293,73 +295,70 @@ impl Loader<'_> {
             Kind::Secret => Query { with_keys: self.scope.values.is_some(), ..Query::new(kind, namespace) },
             _ => Query::new(kind, if kind.is_cluster_scoped() { "" } else { namespace }),
         };
-        let is_forbidden = match self.list(query).await {
-            Ok(true) => return Ok(()),
-            Ok(false) => false,
-            Err(error) if error.is(403) => true,
+        let cause = match self.list(query).await {
+            Ok(Listing::OtherVersions(served)) if !feed::is_optional(kind) => {
+                let (served, known) = (served.join(", "), kind.info().versions.join(", "));
+                format!("{plural}: the cluster serves them as {served}, and this release reads only {known}")
+            }
+            Ok(_) => return Ok(()),
+            // RBAC refuses a list before the API server looks whether it has the kind.
+            Err(error) if error.is(403) && self.cluster_lacks(kind).await? => return Ok(()),
+            Err(error) if error.is(403) => format!("{}: you may not list {plural}", what_depends_on(kind)),
             Err(error) => return Err(error).with_context(|| format!("cannot list {plural}")),
         };
-        // These only sharpen an answer, and few users may list them.
-        if kind.is_store() || kind == Kind::PersistentVolume {
-            return Ok(());
-        }
-        if let Some(cause) = self.why_unlisted(kind, is_forbidden).await? {
-            let mut snapshot = self.snapshot.lock();
-            snapshot.hidden.insert(kind);
-            snapshot.searched_everywhere &= kind != Kind::Deployment;
-            snapshot.causes.insert(cause, kind);
-        }
+        let mut snapshot = self.snapshot.lock();
+        snapshot.hidden.insert(kind);
+        snapshot.searched_everywhere &= kind != Kind::Deployment;
+        snapshot.causes.insert(cause, kind);
         Ok(())
     }
 
-    /// Gives false when the cluster does not serve the kind.
-    async fn list(&self, query: Query<'_>) -> api::Result<bool> {
-        let take = |json: &[u8]| {
-            self.progress.inc(1);
-            self.snapshot.lock().take(query.kind, json);
-        };
-        let mut starts = 0;
-        loop {
-            starts += 1;
-            match list::objects(self.api, query, take).await {
-                Err(error) if list::may_start_again(self.api, &error, starts) => {
-                    self.snapshot.lock().forget_all(query.kind)
-                }
-                listed => {
-                    let Some(position) = listed? else { return Ok(false) };
-                    // Nothing waits for these, and few users may watch them.
-                    if !query.kind.is_cluster_scoped() && !query.kind.is_store() {
-                        self.snapshot.lock().positions.insert(query.kind, position);
-                    }
-                    return Ok(true);
-                }
-            }
+    async fn list(&self, query: Query<'_>) -> api::Result<Listing> {
+        let mut feed = Feed::new(self.api, query, LONGEST_PAUSE);
+        let listing = feed.list(self).await?;
+        // Nothing waits for the others, and few users may watch them.
+        if feed.is_listed() && !query.kind.is_cluster_scoped() && !feed::is_optional(query.kind) {
+            self.snapshot.lock().feeds.insert(query.kind, feed);
         }
+        Ok(listing)
     }
 
-    /// `None` when the cluster has no such kind. RBAC refuses a list before the API server looks into that.
-    async fn why_unlisted(&self, kind: Kind, is_forbidden: bool) -> Result<Option<String>> {
-        let plural = kind.info().plural;
-        if kind.is_custom() {
-            let served = discovery::served_versions(self.api, kind).await;
-            let served = served.with_context(|| format!("cannot tell whether the cluster has {plural}"))?;
-            if served.is_empty() {
-                return Ok(None);
-            }
-            if !is_forbidden {
-                let (served, known) = (served.join(", "), kind.info().versions.join(", "));
-                return Ok(Some(format!(
-                    "{plural}: the cluster serves them as {served}, and this release reads only {known}"
-                )));
-            }
-        }
-        let what = match kind {
-            Kind::Pod => "staleness",
-            Kind::Secret => "staleness, and the annotations and keys of Secrets",
-            Kind::Namespace => "what depends on the labels of namespaces",
-            _ => plural,
-        };
-        Ok(Some(format!("{what}: you may not list {plural}")))
+    async fn cluster_lacks(&self, kind: Kind) -> Result<bool> {
+        let cannot_tell = || format!("cannot tell whether the cluster has {}", kind.info().plural);
+        Ok(kind.is_custom() && discovery::served_versions(self.api, kind).await.with_context(cannot_tell)?.is_empty())
+    }
+}
+
+impl Destination for Loader<'_> {
+    fn put(&self, kind: Kind, json: &[u8]) -> Id {
+        self.progress.inc(1);
+        let mut snapshot = self.snapshot.lock();
+        snapshot.take(kind, json).unwrap_or_else(|error| {
+            let id = list::id_of(kind, json);
+            snapshot.causes.insert(format!("{id}: {}", json::describe(&error)), kind);
+            id
+        })
+    }
+
+    fn remove(&self, id: &Id) {
+        let mut snapshot = self.snapshot.lock();
+        snapshot.index.remove(id);
+        snapshot.values.forget(id);
+    }
+
+    fn sweep(&self, kind: Kind, is_gone: impl Fn(&Id) -> bool) {
+        let gone = self.snapshot.lock().index.ids_where(kind, &is_gone);
+        gone.iter().for_each(|id| self.remove(id));
+        self.snapshot.lock().values.forget_where(|id| id.kind == kind && is_gone(id));
+    }
+}
+
+fn what_depends_on(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Pod => "staleness",
+        Kind::Secret => "staleness, and the annotations and keys of Secrets",
+        Kind::Namespace => "what depends on the labels of namespaces",
+        _ => kind.info().plural,
     }
 }
 

@@ -109,23 +109,20 @@ pub fn read_view(values: &mut Values, object: &Object, json: &[u8], old: &Search
     }
 }
 
-pub fn read_config_map(values: &mut Values, json: &[u8], old: &Search) -> serde_json::Result<()> {
+pub fn read_config_map(values: &mut Values, json: &[u8], old: &Search) -> serde_json::Result<Id> {
     let RawConfigMap { metadata, data, binary_data } = serde_json::from_slice(json)?;
     let data = data.0.into_iter().map(|(key, text)| (key, text.into_bytes())).chain(decoded(binary_data));
     let written = metadata.managed_fields.iter().filter_map(|entry| entry.time).max();
-    values.config_maps.insert(
-        Id::of(Kind::ConfigMap, &metadata),
-        ConfigMapValues {
-            values: SecretValues::new(data, old),
-            written,
-            is_as_created: written.is_some() && written == metadata.creation_timestamp,
-        },
-    );
-    Ok(())
+    let is_as_created = written.is_some() && written == metadata.creation_timestamp;
+    let id = Id::of(Kind::ConfigMap, &metadata);
+    values
+        .config_maps
+        .insert(id.clone(), ConfigMapValues { values: SecretValues::new(data, old), written, is_as_created });
+    Ok(id)
 }
 
 /// Each kind of volume has its own fields for Secrets, all named alike.
-pub fn read_volume(values: &mut Values, json: &[u8]) -> serde_json::Result<()> {
+pub fn read_volume(values: &mut Values, json: &[u8]) -> serde_json::Result<Id> {
     let volume: Value = serde_json::from_slice(json)?;
     let mut secrets = Vec::new();
     for source in volume["spec"].as_object().into_iter().flat_map(|spec| spec.values()).filter_map(Value::as_object) {
@@ -140,11 +137,11 @@ pub fn read_volume(values: &mut Values, json: &[u8]) -> serde_json::Result<()> {
             );
         }
     }
+    let id = Id::new(Kind::PersistentVolume, "", volume["metadata"]["name"].as_str().unwrap_or_default());
     if !secrets.is_empty() {
-        let id = Id::new(Kind::PersistentVolume, "", volume["metadata"]["name"].as_str().unwrap_or_default());
-        values.references.insert(id, OtherReferences { secrets, ..OtherReferences::default() });
+        values.references.insert(id.clone(), OtherReferences { secrets, ..OtherReferences::default() });
     }
-    Ok(())
+    Ok(id)
 }
 
 /// kubectl's record of an earlier apply is read by no container.

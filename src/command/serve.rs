@@ -22,7 +22,7 @@ use self::flags::LogFormat;
 use crate::cluster::access_review;
 use crate::cluster::api::Api;
 use crate::cluster::cache::Cache;
-use crate::cluster::watch::Feed;
+use crate::cluster::cache::feeder::Feeder;
 use crate::flags::connection;
 use crate::flags::values::Switch;
 use crate::model::admission::OFF_WITHOUT_SECRETS;
@@ -91,7 +91,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     for kind in cache.kinds() {
         let metrics = metrics.clone();
         let on_status = Box::new(move |status| metrics.feed_status(kind, status));
-        tasks.spawn(Feed { api: api.clone(), cache: cache.clone(), on_status, kind }.run());
+        tasks.spawn(Feeder { api: api.without_retries(), cache: cache.clone(), on_status, kind }.run());
     }
     tasks.spawn(access_review::follow(api.clone(), cache.clone()));
     let queue = Arc::new(Queue::default());

@@ -1,4 +1,4 @@
-//! The one loop in which a command waits for clusters to change: list once, and then watch.
+//! How a command waits for clusters to change: it judges their snapshots again and again while their feeds run.
 //!
 //! A watch can fall behind without a sign, so it never ends the wait. It only tells when to list again, and the last
 //! word is always that list's.
@@ -12,7 +12,6 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::session::Session;
 use crate::cluster::api;
-use crate::cluster::changes::Changes;
 use crate::cluster::snapshot::{Snapshot, SnapshotScope};
 use crate::model::answers::leftovers::Leftovers;
 use crate::model::resource::kind::Kind;
@@ -28,8 +27,7 @@ pub struct Watched<'a> {
     pub snapshot: Option<Snapshot>,
     /// Why the snapshot is missing, or cannot be trusted.
     pub trouble: Option<Trouble>,
-    /// `None` when the next look needs a list.
-    changes: Option<Changes>,
+    needs_list: bool,
     is_just_listed: bool,
     list_took: Duration,
 }
@@ -73,7 +71,7 @@ pub async fn watch<'a, T>(
         let started = Instant::now();
         let look = judge(clusters);
         // The judge may have asked for a wider list, and then its answer does not count yet.
-        if clusters.iter().any(|cluster| cluster.changes.is_none() && cluster.trouble.is_none()) {
+        if clusters.iter().any(|cluster| cluster.needs_list && cluster.trouble.is_none()) {
             continue;
         }
         let would_end = look.as_ref().map_or(true, |look| look.is_final);
@@ -123,14 +121,14 @@ impl<'a> Watched<'a> {
             scope,
             snapshot: None,
             trouble: None,
-            changes: None,
+            needs_list: true,
             is_just_listed: false,
             list_took: Duration::ZERO,
         }
     }
 
     pub fn list_again(&mut self) {
-        self.changes = None;
+        self.needs_list = true;
     }
 
     /// For a command with one cluster. `None` during an outage.
@@ -143,7 +141,7 @@ impl<'a> Watched<'a> {
     }
 
     async fn list_if_needed(&mut self, deadline: Instant) {
-        if self.changes.is_some() {
+        if !self.needs_list {
             return;
         }
         let (api, started) = (&self.session.api, Instant::now());
@@ -153,7 +151,7 @@ impl<'a> Watched<'a> {
         }
         self.trouble = match timeout_at(deadline, Snapshot::load(api, &self.scope, &ProgressBar::hidden())).await {
             Ok(Ok(snapshot)) => {
-                (self.changes, self.list_took) = (Some(Changes::of(api, &snapshot)), started.elapsed());
+                (self.needs_list, self.list_took) = (false, started.elapsed());
                 self.snapshot = Some(snapshot);
                 None
             }
@@ -174,19 +172,13 @@ impl<'a> Watched<'a> {
     async fn follow(&mut self, pause: Duration, deadline: Instant) {
         let until = deadline.min(Instant::now() + pause);
         self.is_just_listed = false;
-        if let (Some(changes), Some(snapshot)) = (&mut self.changes, &mut self.snapshot) {
-            if changes.apply(snapshot, until).await {
-                self.trouble = changes.outage().map(|error| Trouble { cause: error.to_string(), is_final: false });
-                return;
-            }
-            // There must be time for another list, or else this one is the last.
-            let next_list = until.max(Instant::now() + self.list_took * PAUSE_PER_LOOK);
-            if next_list + 2 * self.list_took + SHORTEST_PAUSE / 2 >= deadline {
-                return sleep_until(deadline).await;
-            }
-            self.changes = None;
-            return sleep_until(next_list).await;
-        }
-        sleep_until(until).await;
+        let Some(snapshot) = self.snapshot.as_mut().filter(|_| !self.needs_list) else {
+            return sleep_until(until).await;
+        };
+        snapshot.follow(&self.session.api, until, deadline).await;
+        let failure = snapshot.failure();
+        self.trouble = failure.map(|error| Trouble { cause: error.to_string(), is_final: false });
+        // A whole list tells what is left of our rights.
+        self.needs_list = failure.is_some_and(|error| !error.may_pass());
     }
 }

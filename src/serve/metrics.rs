@@ -14,7 +14,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use self::findings::FindingGauges;
 use super::states::States;
-use crate::cluster::watch::FeedStatus;
+use crate::cluster::feed::FeedStatus;
 use crate::model::answers::monitoring::series::{OLDEST_SECRETS, label_value};
 use crate::model::policy::Restarts;
 use crate::model::resource::id::Id;

@@ -17,6 +17,7 @@ mod check;
 mod commands;
 mod coverage;
 mod effect;
+mod feed;
 mod halt;
 mod harm;
 mod holders;

@@ -8,7 +8,6 @@ use jiff::Timestamp;
 
 use super::search::{MIN_SEARCHED_BYTES, Search};
 use crate::model::resource::id::Id;
-use crate::model::resource::kind::Kind;
 
 /// Of a longer value only a digest is kept, so that it can be compared and not searched.
 const MAX_KEPT_BYTES: usize = 4096;
@@ -68,11 +67,11 @@ impl Values {
         self.references.remove(id);
     }
 
-    pub fn forget_all(&mut self, kind: Kind) {
-        self.secrets.retain(|id, _| id.kind != kind);
-        self.config_maps.retain(|id, _| id.kind != kind);
-        self.in_specs.retain(|id, _| id.kind != kind);
-        self.references.retain(|id, _| id.kind != kind);
+    pub fn forget_where(&mut self, is_gone: impl Fn(&Id) -> bool) {
+        self.secrets.retain(|id, _| !is_gone(id));
+        self.config_maps.retain(|id, _| !is_gone(id));
+        self.in_specs.retain(|id, _| !is_gone(id));
+        self.references.retain(|id, _| !is_gone(id));
     }
 }
 
