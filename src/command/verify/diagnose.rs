@@ -58,8 +58,8 @@ impl WebhookConfigurations {
 
     pub async fn likely_cause(&self, api: &Api, namespace: &str, stage: Stage, kind: Kind, miss: &Miss) -> String {
         if stage == Stage::Validate && self.leaves_validation_to_mutating_call(api, namespace, kind).await {
-            return "the mutating call has to validate here, and the replica that answered does not know that. It is \
-                    from an earlier release, or may not read the ValidatingWebhookConfiguration; see its log"
+            return "the mutating call has to validate here, and the replica that answered does not know that. It \
+                    may lack the right to read the ValidatingWebhookConfiguration; see its log"
                 .to_owned();
         }
         let configuration = match stage {

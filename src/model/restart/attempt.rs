@@ -1,6 +1,6 @@
 //! What `serve` stores about a restart, so that it outlasts a crash or a change of replica.
 //!
-//! This is format 1: a JSON list of these objects. Two releases read and write it during an upgrade, so the names are
+//! This is format 1: a JSON list of these objects. What an earlier release stored must stay readable, so the names are
 //! fixed, and a new field must be optional.
 
 use std::collections::BTreeMap;

@@ -171,7 +171,7 @@ pub async fn backfill(
         }
     }
     if needed.plan.is_some() {
-        contests.lock().note_change(id, owners_version, Timestamp::now());
+        contests.lock().note_change(id, owners_version);
     }
     let version = before["metadata"]["resourceVersion"].as_str().unwrap_or_default();
     let event = in_context(cache, id, |_, cx| needed.event(&object, version, cx));

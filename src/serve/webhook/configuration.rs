@@ -12,7 +12,7 @@ use crate::model::admission::validating_call::ValidatingConfiguration;
 /// A proxy that ends every watch at once must not make us spin.
 const PAUSE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(2);
-/// The RBAC of an earlier release may lack the right, and nothing is urgent then.
+/// Admission works without the right, so nothing is urgent.
 const RETRY_FORBIDDEN: Duration = Duration::from_secs(60);
 
 pub async fn follow(api: Api, known: watch::Sender<ValidatingConfiguration>) {
