@@ -54,7 +54,7 @@ impl Collection {
             if path.is_some_and(|path| kustomizations.is_patch(path)) {
                 all.skip_patch(file);
             } else if let Some(skip) = Skip::of_file(file) {
-                all.skipped.push(file.remark(None, skip.reason()));
+                all.skipped.push(file.remark(None, skip.to_string()));
             } else {
                 let transformations =
                     path.map_or_else(Transformations::none, |path| kustomizations.transformations(path));
@@ -118,12 +118,12 @@ impl Collection {
     fn skip_patch(&mut self, file: &SourceFile) {
         for fault in read::objects(&file.text, |_| {}).into_iter().filter(|fault| fault.kind != FaultKind::Ignored) {
             if skip::is_template(file, &fault) {
-                self.unchecked.push(UncheckedCause::Template.of(file.remark(None, Skip::Template.reason())));
+                self.unchecked.push(UncheckedCause::Template.of(file.remark(None, Skip::Template.to_string())));
             } else {
                 self.failures.push(file.remark(Some(fault.at), fault.message));
             }
         }
-        self.skipped.push(file.remark(None, Skip::Patch.reason()));
+        self.skipped.push(file.remark(None, Skip::Patch.to_string()));
     }
 
     fn append(&mut self, mut other: Self) {

@@ -66,27 +66,20 @@ impl Place {
 }
 
 /// Why an object's text may not be what reaches the cluster.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
 pub enum Doubt {
+    #[strum(to_string = "a Kustomize patch or annotation may change it; check the output of kustomize build")]
     Patched,
+    #[strum(to_string = "an annotation's value is filled in later")]
     AnnotationFilledLater,
+    #[strum(
+        to_string = "its name is ambiguous, as it is defined more than once and differently; check each folder on its own"
+    )]
     DefinedTwice,
+    #[strum(
+        to_string = "only the cluster can tell whether this ClusterExternalSecret selects its consumers' namespace"
+    )]
     UnknownNamespaceView,
+    #[strum(to_string = "its chart also takes values that no manifest gives")]
     UnknownValues,
-}
-
-impl Doubt {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::Patched => "a Kustomize patch or annotation may change it; check the output of kustomize build",
-            Self::AnnotationFilledLater => "an annotation's value is filled in later",
-            Self::DefinedTwice => {
-                "its name is ambiguous, as it is defined more than once and differently; check each folder on its own"
-            }
-            Self::UnknownNamespaceView => {
-                "only the cluster can tell whether this ClusterExternalSecret selects its consumers' namespace"
-            }
-            Self::UnknownValues => "its chart also takes values that no manifest gives",
-        }
-    }
 }

@@ -120,7 +120,7 @@ pub fn load(paths: &[PathBuf]) -> FoundFiles {
                 }
             }
             Found::Unreadable(error) => all.failures.push(remark(&format!("cannot read it: {error}"))),
-            Found::Template => all.unchecked.push(UncheckedCause::Template.of(remark(Skip::Template.reason()))),
+            Found::Template => all.unchecked.push(UncheckedCause::Template.of(remark(&Skip::Template.to_string()))),
             Found::DanglingLink => {
                 all.unchecked.push(UncheckedCause::Link.of(remark("it is a link that leads nowhere")))
             }

@@ -242,7 +242,7 @@ impl<'a> Judge<'a, '_> {
         match doubt {
             Some((subject, doubt)) => {
                 let cause = if doubt == Doubt::Patched { UncheckedCause::Patched } else { UncheckedCause::Uncertain };
-                self.note_unchecked(cause, definition, format!("{subject}: {}", doubt.reason()));
+                self.note_unchecked(cause, definition, format!("{subject}: {doubt}"));
             }
             None => self.judgement.result.counts += result.counts,
         }

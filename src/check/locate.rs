@@ -110,7 +110,6 @@ fn location(file: &SourceFile, span: Range<usize>) -> Location {
     }
 }
 
-#[deny(clippy::wildcard_enum_match_arm)]
 fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -> Option<Addition> {
     let kind = finding.subject.kind;
     let (path, annotation) = match finding.code {
@@ -123,29 +122,7 @@ fn addition(definition: &Definition, finding: &Finding, keys: &AnnotationKeys) -
         Code::MissingMatch => {
             (external_secret::annotations_path(kind, definition.place.spans.has_template), Annotation::Match)
         }
-        Code::CannotWire
-        | Code::BadValue
-        | Code::BadPattern
-        | Code::Shadowed
-        | Code::Misplaced
-        | Code::UnseenReference
-        | Code::WillNotRoll
-        | Code::MissingKey
-        | Code::UnstableData
-        | Code::ConflictingWriters
-        | Code::DoubleRestart
-        | Code::ImmutableSecret
-        | Code::BadAccept
-        | Code::RunsJob
-        | Code::NoReloader
-        | Code::SyncFailing
-        | Code::SyncOverdue
-        | Code::FailingAfterRotation
-        | Code::Expiring
-        | Code::Stale
-        | Code::PossiblyStale
-        | Code::RestartsOften
-        | Code::OperatorManaged => return None,
+        _ => return None,
     };
     Some(Addition { ordinal: definition.place.origin.ordinal, path, key: keys.of(annotation).to_owned() })
 }

@@ -81,7 +81,7 @@ impl Reader<'_> {
             found.skipped.push(file.remark(None, format!("{unlisted} more documents")));
         }
         if let Some(skip) = Skip::of_faults(file, &faults) {
-            let remark = file.remark(None, skip.reason());
+            let remark = file.remark(None, skip.to_string());
             found = Collection { skipped: vec![remark.clone()], ..Collection::default() };
             match skip {
                 Skip::Template => found.unchecked.push(UncheckedCause::Template.of(remark)),
@@ -159,7 +159,7 @@ impl Reader<'_> {
     }
 
     fn skip(&self, document: Document, kind: Option<Kind>, skip: Skip, found: &mut Collection) {
-        let remark = self.remark(document, skip.reason());
+        let remark = self.remark(document, &skip.to_string());
         let is_rendered = matches!(self.input, Input::Rendered(_));
         // Only these could have had a finding. An encrypted Secret is no managed one.
         let matters = kind.is_some_and(|kind| kind != Kind::Secret) || Deployer::of(document.node).is_some();

@@ -9,32 +9,27 @@ use crate::model::resource::kind::{Kind, Role};
 use crate::yaml::node::{Entry, Node};
 use crate::yaml::read::{self, Fault, FaultKind};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
 pub enum Skip {
+    #[strum(to_string = "not a Kubernetes object")]
     NoObject,
+    #[strum(to_string = "a kustomization")]
     Kustomization,
+    #[strum(to_string = "a Kustomize patch")]
     Patch,
+    #[strum(to_string = "only part of an object, such as a patch")]
     Partial,
+    #[strum(to_string = "a Helm template that is not rendered")]
     HelmTemplate,
+    #[strum(to_string = "a template that is not rendered")]
     Template,
+    #[strum(to_string = "encrypted with SOPS")]
     Encrypted,
+    #[strum(to_string = "it does not parse, and is no Kubernetes object")]
     Unparsed,
 }
 
 impl Skip {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::NoObject => "not a Kubernetes object",
-            Self::Kustomization => "a kustomization",
-            Self::Patch => "a Kustomize patch",
-            Self::Partial => "only part of an object, such as a patch",
-            Self::HelmTemplate => "a Helm template that is not rendered",
-            Self::Template => "a template that is not rendered",
-            Self::Encrypted => "encrypted with SOPS",
-            Self::Unparsed => "it does not parse, and is no Kubernetes object",
-        }
-    }
-
     /// What shows without parsing the file.
     pub fn of_file(file: &SourceFile) -> Option<Self> {
         if file.text.contains("{{") && file.path.as_deref().and_then(chart_of_template).is_some() {

@@ -22,7 +22,7 @@ use crate::report::{Details, Format, Report};
 #[derive(clap::Args)]
 pub struct Args {
     /// With `on`, show what injection would patch, and the findings that it would leave
-    #[arg(long, default_value = "off")]
+    #[arg(long, default_value = "off", value_parser = crate::flags::values::choice::<Inject>())]
     inject: Inject,
     /// The form of the report
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]

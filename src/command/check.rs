@@ -15,7 +15,7 @@ use crate::check::render::{self, Rendering};
 use crate::check::unchecked::{Remedy, Unchecked};
 use crate::flags::coverage::Coverage;
 use crate::flags::fail_on::FailOn;
-use crate::flags::values::parse_duration;
+use crate::flags::values::{choice, parse_duration};
 use crate::model::answers::scope::Scope;
 use crate::model::policy::{Inject, Policy};
 use crate::model::text::{count, shell_word};
@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(short, long)]
     namespace: Option<String>,
     /// With `on`, judge the objects as they would be after the webhook
-    #[arg(long, default_value = "off")]
+    #[arg(long, default_value = "off", value_parser = choice::<Inject>())]
     inject: Inject,
     /// Add the missing annotations to the files
     #[arg(long)]

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::model::text::some_of;
 
-fn read(kubeconfig: Option<&Path>) -> Result<Kubeconfig, kube::config::KubeconfigError> {
+fn read(kubeconfig: Option<&Path>) -> Result<Kubeconfig, KubeconfigError> {
     kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from)
 }
 
@@ -24,22 +24,16 @@ pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<
         kubeconfig.is_some() || context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|v| !v.is_empty());
     let file = match read(kubeconfig) {
         Ok(file) => file,
-        Err(kube::config::KubeconfigError::ReadConfig(cause, path)) => {
-            let missing = || format!("cannot read the kubeconfig {}: {cause}", path.display());
-            let in_cluster = if is_chosen { None } else { Config::incluster().ok() };
-            return in_cluster.with_context(missing).context("no cluster to connect to; pass --kubeconfig");
-        }
         // The parser's message quotes the file, credentials and all.
-        Err(kube::config::KubeconfigError::Parse(_)) => {
-            anyhow::bail!("the kubeconfig is not valid; try kubectl config view")
+        Err(KubeconfigError::Parse(_)) => bail!("the kubeconfig is not valid; try kubectl config view"),
+        Err(_) if !is_chosen && let Ok(in_cluster) = Config::incluster() => return Ok(in_cluster),
+        Err(KubeconfigError::ReadConfig(cause, path)) => {
+            bail!("no cluster to connect to; pass --kubeconfig: cannot read the kubeconfig {}: {cause}", path.display())
         }
-        Err(error) => {
-            let in_cluster = if is_chosen { None } else { Config::incluster().ok() };
-            return in_cluster.context(error).context("no cluster to connect to");
-        }
+        Err(error) => bail!("no cluster to connect to: {error}"),
     };
     if let Some(name) = context.filter(|name| file.contexts.iter().all(|known| known.name != *name)) {
-        anyhow::bail!(
+        bail!(
             "the kubeconfig has no context {name}; it has {}",
             some_of(file.contexts.iter().map(|known| &known.name))
         );

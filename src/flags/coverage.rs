@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use super::values::parse_duration;
+use super::values::{choice, parse_duration};
 use crate::model::policy::{Inject, Policy, Restarts, Validate};
 use crate::model::reloader::Declared;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, is_valid_key};
@@ -40,6 +40,7 @@ fn workload_kind() -> impl TypedValueParser<Value = Kind> {
 pub struct Coverage {
     /// Whose Secrets count as managed
     #[arg(long, env = "SECRETWIRE_SECRETS", value_delimiter = ',', default_value = "eso", value_name = "LIST")]
+    #[arg(value_parser = choice::<Producer>())]
     secrets: Vec<Producer>,
     /// The kinds of workload to cover
     #[arg(long, env = "SECRETWIRE_WORKLOADS", value_delimiter = ',', ignore_case = true, value_name = "LIST")]
@@ -55,7 +56,7 @@ pub struct Coverage {
     #[arg(long, env = "SECRETWIRE_NAMESPACE_SELECTOR", value_name = "SELECTOR")]
     namespace_selector: Option<Selector>,
     /// Who restarts the consumers of managed Secrets; the namespace label secretwire.dev/restarts overrides it [default: reloader]
-    #[arg(long, env = "SECRETWIRE_RESTARTS", value_name = "WHO")]
+    #[arg(long, env = "SECRETWIRE_RESTARTS", value_name = "WHO", value_parser = choice::<Restarts>())]
     restarts: Option<Restarts>,
     /// How long before its end a certificate is reported, or the last tenth of its life if that is shorter
     #[arg(long, env = "SECRETWIRE_EXPIRY_WARNING", default_value = "14d", value_name = "DURATION", value_parser = parse_duration)]

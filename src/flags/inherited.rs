@@ -1,10 +1,11 @@
 //! The coverage flags of a command that only reads. Those that the user leaves out come from the installed secretwire.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, ValueEnum};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use serde_json::Value;
 
 use super::coverage::Coverage;
@@ -16,20 +17,33 @@ use crate::model::policy::pace::Pace;
 #[derive(Clone, Default)]
 pub struct GivenCoverage(BTreeMap<String, String>);
 
-fn coverage_command() -> Command {
-    let mut command = Coverage::augment_args(Command::new("secretwire").no_binary_name(true).disable_help_flag(true));
+fn command_of<Flags: Args>() -> Command {
+    let mut command = Flags::augment_args(Command::new("secretwire").no_binary_name(true).disable_help_flag(true));
     command.build();
     command
+}
+
+/// `value_of` gives the value of each of the command's flags that has one.
+fn parse<Flags: FromArgMatches>(
+    command: Command,
+    value_of: impl Fn(&Arg) -> Option<String>,
+) -> Result<Flags, clap::Error> {
+    let mut words = Vec::new();
+    for flag in command.get_arguments() {
+        match flag.get_long().zip(value_of(flag)) {
+            Some((long, value)) if flag.get_action().takes_values() => words.push(format!("--{long}={value}")),
+            Some((long, value)) if value == "true" => words.push(format!("--{long}")),
+            _ => {}
+        }
+    }
+    Flags::from_arg_matches(&command.try_get_matches_from(words)?)
 }
 
 impl GivenCoverage {
     /// As `serve` takes them from its container's arguments and variables.
     pub fn of_container(container: &Value) -> Self {
-        let mut given = BTreeMap::new();
-        for flag in coverage_command().get_arguments() {
-            given.extend(flag.get_long().map(str::to_owned).zip(setting(container, flag)));
-        }
-        Self(given)
+        let given = |flag: &Arg| flag.get_long().map(str::to_owned).zip(setting(container, flag));
+        Self(command_of::<Coverage>().get_arguments().filter_map(given).collect())
     }
 
     /// With these for the flags that were not given.
@@ -39,17 +53,7 @@ impl GivenCoverage {
     }
 
     pub fn parse(&self) -> Result<Coverage> {
-        let command = coverage_command();
-        let mut words = Vec::new();
-        for flag in command.get_arguments() {
-            let Some((long, value)) = flag.get_long().and_then(|long| self.0.get_key_value(long)) else { continue };
-            if flag.get_action().takes_values() {
-                words.push(format!("--{long}={value}"));
-            } else if value == "true" {
-                words.push(format!("--{long}"));
-            }
-        }
-        let parsed = command.try_get_matches_from(words).and_then(|matches| Coverage::from_arg_matches(&matches));
+        let parsed = parse(command_of::<Coverage>(), |flag| self.0.get(flag.get_long()?).cloned());
         parsed.map_err(|error| anyhow::anyhow!(first_line(&error))).context("its flags cannot be read")
     }
 }
@@ -67,33 +71,25 @@ fn setting(container: &Value, flag: &Arg) -> Option<String> {
 }
 
 /// One of the modes that the installed `serve` runs in. `None` where it has the default.
-pub fn mode_of_container<T: ValueEnum>(container: &Value, long: &'static str, variable: &'static str) -> Option<T> {
+pub fn mode_of_container<T: FromStr>(container: &Value, long: &'static str, variable: &'static str) -> Option<T> {
     let flag = Arg::new(long).long(long).env(variable).action(ArgAction::Set);
-    T::from_str(&setting(container, &flag)?, true).ok()
+    setting(container, &flag)?.parse().ok()
 }
 
 /// How the installed `serve` restarts workloads. `None` where this release cannot read its flags.
 pub fn pace_of_container(container: &Value) -> Option<Pace> {
-    let mut command =
-        ServePacing::augment_args(Command::new("secretwire").no_binary_name(true).disable_help_flag(true));
-    command.build();
-    let mut words = Vec::new();
-    for flag in command.get_arguments() {
-        match (flag.get_long()?, setting(container, flag)) {
-            (long, Some(value)) if flag.get_action().takes_values() => words.push(format!("--{long}={value}")),
-            (long, Some(value)) if value == "true" => words.push(format!("--{long}")),
-            _ => {}
-        }
-    }
+    let installed = command_of::<ServePacing>();
+    let value_of =
+        |flag: &Arg| setting(container, installed.get_arguments().find(|each| each.get_id() == flag.get_id())?);
     // Our own variables say nothing of the installation.
-    let matches = command.mut_args(|flag| flag.env(None)).try_get_matches_from(words).ok()?;
+    let pacing: ServePacing = parse(installed.clone().mut_args(|flag| flag.env(None)), value_of).ok()?;
     let switches = [
         ("backfill", "SECRETWIRE_BACKFILL"),
         ("read-secrets", "SECRETWIRE_READ_SECRETS"),
         ("rotation-check", "SECRETWIRE_ROTATION_CHECK"),
     ];
     let switches = switches.map(|(long, variable)| mode_of_container(container, long, variable).unwrap_or(Switch::On));
-    Some(ServePacing::from_arg_matches(&matches).ok()?.pace(switches))
+    Some(pacing.pace(switches))
 }
 
 fn first_line(error: &clap::Error) -> String {
@@ -131,7 +127,7 @@ impl FromArgMatches for GivenCoverage {
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        for flag in coverage_command().get_arguments() {
+        for flag in command_of::<Coverage>().get_arguments() {
             let id = flag.get_id().as_str();
             if matches.value_source(id).is_some_and(|source| source != ValueSource::DefaultValue)
                 && let (Some(long), Some(values)) = (flag.get_long(), matches.get_raw(id))
@@ -153,7 +149,8 @@ mod tests {
 
     fn flags(typed: &str, container: &Value) -> String {
         let typed =
-            GivenCoverage::from_arg_matches(&coverage_command().get_matches_from(typed.split_whitespace())).unwrap();
+            GivenCoverage::from_arg_matches(&command_of::<Coverage>().get_matches_from(typed.split_whitespace()))
+                .unwrap();
         typed.or(GivenCoverage::of_container(container)).parse().unwrap().for_command(Inject::Off).unwrap().flags
     }
 

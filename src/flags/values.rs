@@ -1,15 +1,15 @@
-//! The values that flags take. The model's own choices get their place in clap here, as the model knows no clap.
+//! The values that flags take.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use clap::builder::PossibleValue;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
+use strum::{EnumString, ParseError, VariantNames};
 
-use crate::model::policy::{Inject, Restarts, Validate};
-use crate::model::resource::producer::Producer;
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, EnumString)]
+#[strum(ascii_case_insensitive)]
 pub enum Switch {
     On,
     Off,
@@ -24,44 +24,12 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected a duration such as 30s, 5m, 1h30m or 90d".to_owned())
 }
 
-impl ValueEnum for Inject {
-    fn value_variants<'a>() -> &'a [Self] {
-        Self::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(self.name().into())
-    }
-}
-
-impl ValueEnum for Restarts {
-    fn value_variants<'a>() -> &'a [Self] {
-        Self::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(self.name().into())
-    }
-}
-
-impl ValueEnum for Validate {
-    fn value_variants<'a>() -> &'a [Self] {
-        Self::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(self.name().into())
-    }
-}
-
-impl ValueEnum for Producer {
-    fn value_variants<'a>() -> &'a [Self] {
-        Self::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(self.name().into())
-    }
+/// Takes the name of one of the model's choices, as the model knows no clap.
+pub fn choice<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + FromStr<Err = ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
 }
 
 /// A time, or how long ago it was.

@@ -39,23 +39,17 @@ pub const OFF_WITHOUT_SECRETS: [&str; 4] = [
     "denials of Helm's writes, which could be rollbacks; they get warnings",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Stage {
     Mutate,
     Validate,
 }
 
 impl Stage {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mutate => "mutate",
-            Self::Validate => "validate",
-        }
-    }
-
     /// How the warning begins that answers a probe from `secretwire verify`.
     pub fn probe_answer(self) -> String {
-        format!("secretwire: {} was called: ", self.name())
+        format!("secretwire: {self} was called: ")
     }
 }
 
@@ -143,7 +137,7 @@ fn mutating_call_validates(object: &Object, plan: Option<&Plan>, around: &Surrou
 }
 
 fn answer_probe(stage: Stage, around: &Surroundings) -> Vec<String> {
-    let mut modes = format!("inject {}, validate {}", around.inject_mode().name(), around.validate_mode().name());
+    let mut modes = format!("inject {}, validate {}", around.inject_mode(), around.validate_mode());
     let cx = around.context();
     match cx.obstacle_to_delivery() {
         _ if !cx.asks_for_delivery() => {}

@@ -3,9 +3,11 @@
 pub mod pace;
 pub mod window;
 
+use std::str::FromStr;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 use crate::model::policy::pace::Pace;
 use crate::model::reloader::version::Version;
@@ -22,13 +24,15 @@ pub const INJECT_LABEL: &str = "secretwire.dev/inject";
 pub const VALIDATE_LABEL: &str = "secretwire.dev/validate";
 pub const RESTARTS_LABEL: &str = "secretwire.dev/restarts";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Inject {
     On,
     Off,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Validate {
     Off,
     Warn,
@@ -36,60 +40,16 @@ pub enum Validate {
 }
 
 /// Who restarts the consumers of managed Secrets.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, EnumString, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Restarts {
     Reloader,
     Secretwire,
 }
 
-impl Restarts {
-    pub const ALL: &[Self] = &[Self::Reloader, Self::Secretwire];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Reloader => "reloader",
-            Self::Secretwire => "secretwire",
-        }
-    }
-
-    fn from_labels(labels: &Labels) -> Option<Self> {
-        mode_named(labels.get(RESTARTS_LABEL)?, Self::ALL, Self::name)
-    }
-}
-
-impl Inject {
-    pub const ALL: &[Self] = &[Self::On, Self::Off];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::On => "on",
-            Self::Off => "off",
-        }
-    }
-
-    fn from_labels(labels: &Labels) -> Option<Self> {
-        mode_named(labels.get(INJECT_LABEL)?, Self::ALL, Self::name)
-    }
-}
-
-impl Validate {
-    pub const ALL: &[Self] = &[Self::Off, Self::Warn, Self::Deny];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Off => "off",
-            Self::Warn => "warn",
-            Self::Deny => "deny",
-        }
-    }
-
-    fn from_labels(labels: &Labels) -> Option<Self> {
-        mode_named(labels.get(VALIDATE_LABEL)?, Self::ALL, Self::name)
-    }
-}
-
-fn mode_named<Mode: Copy>(value: &str, modes: &[Mode], name: fn(Mode) -> &'static str) -> Option<Mode> {
-    modes.iter().copied().find(|&mode| name(mode).eq_ignore_ascii_case(value))
+/// `None` when the namespace lacks the label, or its value is no mode.
+fn mode<Mode: FromStr>(labels: &Labels, label: &str) -> Option<Mode> {
+    labels.get(label)?.parse().ok()
 }
 
 #[derive(Clone, Debug)]
@@ -160,20 +120,20 @@ impl Policy {
 
     /// A namespace label with a value that is no mode leaves the cluster's mode in force.
     pub fn inject_in(&self, labels: &Labels) -> Inject {
-        Inject::from_labels(labels).unwrap_or(self.inject)
+        mode(labels, INJECT_LABEL).unwrap_or(self.inject)
     }
 
     pub fn validate_in(&self, labels: &Labels) -> Validate {
-        Validate::from_labels(labels).unwrap_or(self.validate)
+        mode(labels, VALIDATE_LABEL).unwrap_or(self.validate)
     }
 }
 
 /// Names a mode label whose value is no mode.
 pub fn bad_mode_label(labels: &Labels) -> Option<String> {
     let checks = [
-        (INJECT_LABEL, Inject::from_labels(labels).is_some(), "on or off"),
-        (VALIDATE_LABEL, Validate::from_labels(labels).is_some(), "off, warn or deny"),
-        (RESTARTS_LABEL, Restarts::from_labels(labels).is_some(), "reloader or secretwire"),
+        (INJECT_LABEL, mode::<Inject>(labels, INJECT_LABEL).is_some(), "on or off"),
+        (VALIDATE_LABEL, mode::<Validate>(labels, VALIDATE_LABEL).is_some(), "off, warn or deny"),
+        (RESTARTS_LABEL, mode::<Restarts>(labels, RESTARTS_LABEL).is_some(), "reloader or secretwire"),
     ];
     let (key, _, values) = checks.into_iter().find(|&(key, valid, _)| !valid && labels.contains_key(key))?;
     Some(format!("namespace label {key}={} is ignored: use {values}", labels[key]))
@@ -249,7 +209,7 @@ impl Context<'_> {
         // A preview's own flag speaks of afterwards.
         let is_before_preview = self.policy.pace.is_none() && self.policy.inject == Inject::On && !self.inject;
         let of_cluster = self.policy.restarts.filter(|_| !is_before_preview).or(of_installation);
-        self.labels.and_then(Restarts::from_labels).or(of_cluster) == Some(Restarts::Secretwire)
+        self.labels.and_then(|labels| mode(labels, RESTARTS_LABEL)).or(of_cluster) == Some(Restarts::Secretwire)
     }
 
     /// What delivery needs here, and lacks.
@@ -259,7 +219,7 @@ impl Context<'_> {
         let inject = match &serve.policy.pace {
             Some(Pace { lacks: Some(value), .. }) => return Some(value),
             Some(_) => serve.inject_mode(),
-            None => self.labels.and_then(Inject::from_labels).unwrap_or(Inject::On),
+            None => self.labels.and_then(|labels| mode(labels, INJECT_LABEL)).unwrap_or(Inject::On),
         };
         (inject == Inject::Off && !is_preview).then_some("injection")
     }

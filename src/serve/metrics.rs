@@ -161,7 +161,7 @@ impl Metrics {
     }
 
     pub fn set_namespaces(&self, restarts: Restarts, count: usize) {
-        self.namespaces.get_or_create(&[("restarts", restarts.name())]).set(count as i64);
+        self.namespaces.get_or_create(&[("restarts", restarts.into())]).set(count as i64);
     }
 
     pub fn backfilled(&self, result: &'static str) {

@@ -45,12 +45,12 @@ impl Webhook {
     pub async fn answer(&self, stage: Stage, request: &Request<'_>) -> Answer {
         let answer = guard(self.judge(stage, request), &self.metrics).await;
         tracing::debug!(
-            webhook = stage.name(),
+            webhook = <&str>::from(stage),
             kind = request.kind().map(|kind| kind.name()),
             namespace = request.namespace.as_str(),
             name = request.name.as_str(),
             dry_run = *request.dry_run,
-            decision = answer.decision.name(),
+            decision = <&str>::from(answer.decision),
             "review answered"
         );
         if answer.decision == Decision::Denied {

@@ -119,11 +119,8 @@ impl Application<'_> {
             build.fields.insert("commonAnnotations".to_owned(), settings["commonAnnotations"].clone());
         }
         for component in items(&settings["components"]) {
-            match self.repository.resolve(folder, text(component)) {
-                Ok(path) => build.components.push(path),
-                Err(_) if settings["ignoreMissingComponents"] == true => {}
-                Err(obstacle) => return Err(obstacle),
-            }
+            let is_optional = settings["ignoreMissingComponents"] == true;
+            build.components.extend(self.repository.find(folder, text(component), is_optional)?);
         }
         Ok(RenderJob::Kustomize(build))
     }
@@ -174,16 +171,12 @@ impl Application<'_> {
                 let source =
                     source.ok_or_else(|| RenderFailure::failed(format!("it has no source with the ref {name}")))?;
                 self.repository.ensure_is_this(text(&source["repoURL"]))?;
-                self.repository.resolve(&self.repository.top, path)
+                self.repository.find(&self.repository.top, path, is_optional)?
             }
-            (None, Chart::Local(folder)) => self.repository.resolve(folder, path),
+            (None, Chart::Local(folder)) => self.repository.find(folder, path, is_optional)?,
             (None, Chart::Remote(_)) => return Ok(Some(Values::FileInChart { path: path.to_owned(), is_optional })),
         };
-        match found {
-            Ok(path) => Ok(Some(Values::File(path))),
-            Err(_) if is_optional => Ok(None),
-            Err(obstacle) => Err(obstacle),
-        }
+        Ok(found.map(Values::File))
     }
 }
 

@@ -38,11 +38,7 @@ pub fn kustomization(
     let variables = variables(&spec["postBuild"], namespace, around);
     let mut build = Build { may_load_any_file: true, variables, ..build.with_fields_of(spec) };
     for component in items(&spec["components"]) {
-        match repository.resolve(&folder, text(component)) {
-            Ok(path) => build.components.push(path),
-            Err(_) if spec["ignoreMissingComponents"] == true => {}
-            Err(obstacle) => return Err(obstacle),
-        }
+        build.components.extend(repository.find(&folder, text(component), spec["ignoreMissingComponents"] == true)?);
     }
     for path in build.inputs() {
         repository.kustomizations.load(&path, repository.keys);
@@ -204,11 +200,7 @@ fn from_chart_spec(
         SourceIgnore::new(&repository.top, source)?.ensure_has(manifests)?;
         let mut release = release(Chart::Local(folder));
         for file in &files {
-            match repository.resolve(&repository.top, file) {
-                Ok(path) => release.values.push(Values::File(path)),
-                Err(_) if is_optional => {}
-                Err(obstacle) => return Err(obstacle),
-            }
+            release.values.extend(repository.find(&repository.top, file, is_optional)?.map(Values::File));
         }
         release
     };

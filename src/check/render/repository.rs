@@ -101,6 +101,12 @@ impl<'a> Repository<'a> {
         }
     }
 
+    /// The same, but `None` for an optional path that is not there.
+    pub fn find(&self, from: &Path, path: &str, is_optional: bool) -> Result<Option<PathBuf>, RenderFailure> {
+        let resolved = self.resolve(from, path);
+        if is_optional { Ok(resolved.ok()) } else { resolved.map(Some) }
+    }
+
     /// Reads the kustomizations that a job will build, which may lie outside the paths to check.
     pub fn prepare(&mut self, job: &RenderJob) {
         match job {

@@ -9,7 +9,7 @@ use tracing::Level;
 
 use crate::flags::coverage::Coverage;
 use crate::flags::pacing::ServePacing;
-use crate::flags::values::{Switch, parse_duration};
+use crate::flags::values::{Switch, choice, parse_duration};
 use crate::model::policy::{Inject, Validate};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -37,10 +37,10 @@ pub struct Args {
     #[arg(long, env = "SECRETWIRE_NAMESPACE")]
     pub namespace: Option<String>,
     /// Whether to add annotations; the namespace label secretwire.dev/inject overrides it
-    #[arg(long, env = "SECRETWIRE_INJECT", default_value = "on")]
+    #[arg(long, env = "SECRETWIRE_INJECT", default_value = "on", value_parser = choice::<Inject>())]
     pub inject: Inject,
     /// What to do about findings; the namespace label secretwire.dev/validate overrides it
-    #[arg(long, env = "SECRETWIRE_VALIDATE", default_value = "warn")]
+    #[arg(long, env = "SECRETWIRE_VALIDATE", default_value = "warn", value_parser = choice::<Validate>())]
     pub validate: Validate,
     /// Whether to patch objects that already exist
     #[arg(long, env = "SECRETWIRE_BACKFILL", default_value = "on")]

@@ -40,7 +40,7 @@ pub async fn all(api: &Api, namespace: &str, workload: Kind) -> Result<Answers> 
                     (None, Some(error)) if !error.contains("secretwire.dev") => ProbeResult::Unchecked(error.clone()),
                     (None, error) => ProbeResult::Missed(Miss { took: started.elapsed(), error: error.clone() }),
                 };
-                probes.push((stage, Probe { webhook: stage.name(), kind, result }));
+                probes.push((stage, Probe { webhook: stage.into(), kind, result }));
             }
             break;
         }

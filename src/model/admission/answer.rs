@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::rotation::StampCheck;
 use crate::model::findings::finding::warning;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Decision {
     Allowed,
     Patched,
@@ -15,20 +16,6 @@ pub enum Decision {
     Unchecked,
     Invalid,
     Fault,
-}
-
-impl Decision {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Allowed => "allowed",
-            Self::Patched => "patched",
-            Self::Warned => "warned",
-            Self::Denied => "denied",
-            Self::Unchecked => "unchecked",
-            Self::Invalid => "invalid",
-            Self::Fault => "fault",
-        }
-    }
 }
 
 #[derive(Debug)]

@@ -4,35 +4,26 @@ mod renamed;
 
 use std::collections::BTreeMap;
 
+use strum::{EnumString, IntoStaticStr, VariantArray};
+
 use self::renamed::{OtherView, Renamed};
 use crate::model::resource::json::Strings;
 
 /// Makes the enum from the rows, so that no annotation can lack its key.
 macro_rules! annotations {
     ($($name:ident: $key:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumString, IntoStaticStr, VariantArray)]
         pub enum Annotation {
-            $($name,)*
-        }
-
-        impl Annotation {
-            const ALL: &[Self] = &[$(Self::$name,)*];
-
-            /// Its key, unless Reloader was told another.
-            pub fn usual_key(self) -> &'static str {
-                match self {
-                    $(Self::$name => $key,)*
-                }
-            }
-
-            fn with_usual_key(key: &str) -> Option<Self> {
-                match key {
-                    $($key => Some(Self::$name),)*
-                    _ => None,
-                }
-            }
+            $(#[strum(serialize = $key)] $name,)*
         }
     };
+}
+
+impl Annotation {
+    /// Its key, unless Reloader was told another.
+    pub fn usual_key(self) -> &'static str {
+        self.into()
+    }
 }
 
 annotations! {
@@ -81,14 +72,14 @@ impl AnnotationKeys {
 
     /// A key that two annotations share.
     pub fn clash(&self) -> Option<&str> {
-        let mut annotations = Annotation::ALL.iter().copied();
+        let mut annotations = Annotation::VARIANTS.iter().copied();
         annotations
             .find(|&annotation| self.annotation(self.of(annotation)) != Some(annotation))
             .map(|annotation| self.of(annotation))
     }
 
     pub fn annotation(&self, key: &str) -> Option<Annotation> {
-        match Annotation::with_usual_key(key) {
+        match key.parse().ok() {
             Some(annotation) if !self.renamed.contains_key(&annotation) => Some(annotation),
             _ => self.renamed.iter().find(|(_, renamed)| *renamed == key).map(|(&annotation, _)| annotation),
         }
@@ -240,7 +231,7 @@ mod tests {
     #[test]
     fn every_annotation_is_found_under_its_own_key() {
         let keys = AnnotationKeys::default();
-        for &annotation in Annotation::ALL {
+        for &annotation in Annotation::VARIANTS {
             let key = annotation.usual_key();
             assert_eq!((keys.of(annotation), keys.annotation(key)), (key, Some(annotation)));
             assert!(is_valid_key(key));

@@ -1,11 +1,14 @@
 //! Who writes a Secret, told from the markers that each producer leaves. The webhook configuration's match
 //! conditions (`manifests/chart/templates/_helpers.tpl`) test the same markers.
 
+use strum::{EnumIter, EnumString, IntoEnumIterator, IntoStaticStr, VariantNames};
+
 use crate::model::resource::id::Id;
 use crate::model::resource::json::Metadata;
 use crate::model::resource::kind::Kind;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, EnumString, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Producer {
     Eso,
     CertManager,
@@ -13,34 +16,15 @@ pub enum Producer {
     VaultSecretsOperator,
     Reflector,
     SecretsStoreCsi,
+    #[strum(serialize = "cloudnative-pg")]
     CloudNativePg,
     All,
 }
 
 impl Producer {
-    pub const ALL: &[Self] = &[
-        Self::Eso,
-        Self::CertManager,
-        Self::SealedSecrets,
-        Self::VaultSecretsOperator,
-        Self::Reflector,
-        Self::SecretsStoreCsi,
-        Self::CloudNativePg,
-        Self::All,
-    ];
-
     /// As `--secrets` takes it.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Eso => "eso",
-            Self::CertManager => "cert-manager",
-            Self::SealedSecrets => "sealed-secrets",
-            Self::VaultSecretsOperator => "vault-secrets-operator",
-            Self::Reflector => "reflector",
-            Self::SecretsStoreCsi => "secrets-store-csi",
-            Self::CloudNativePg => "cloudnative-pg",
-            Self::All => "all",
-        }
+        self.into()
     }
 
     /// As its makers write it.
@@ -89,12 +73,12 @@ pub struct Producers(u16);
 
 impl Producers {
     pub fn of(metadata: &Metadata, secret_type: &str) -> Self {
-        Producer::ALL.iter().copied().filter(|producer| producer.has_marked(metadata, secret_type)).collect()
+        Producer::iter().filter(|producer| producer.has_marked(metadata, secret_type)).collect()
     }
 
     /// A named producer comes before `All`.
     pub fn iter(self) -> impl Iterator<Item = Producer> {
-        let named = Producer::ALL.iter().copied().filter(|&producer| producer != Producer::All);
+        let named = Producer::iter().filter(|&producer| producer != Producer::All);
         named.chain([Producer::All]).filter(move |&producer| self.has(producer))
     }
 

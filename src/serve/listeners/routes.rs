@@ -53,7 +53,7 @@ async fn handle(stage: Stage, State(shared): State<Arc<Shared>>, request: Reques
             (None, decision, response)
         }
     };
-    shared.webhook.metrics.decided(stage.name(), kind, decision.name(), started.elapsed());
+    shared.webhook.metrics.decided(stage.into(), kind, decision.into(), started.elapsed());
     response
 }
 

@@ -106,31 +106,19 @@ impl<'a> Request<'a> {
 
     fn parse_as<O: Deserialize<'a>>(text: &'a str, wrap: impl FnOnce(O) -> Sent<'a>) -> Result<Self, String> {
         let review: Envelope<O> = serde_json::from_str(text).map_err(|error| json::describe(&error))?;
-        let Request {
-            uid,
-            kind,
-            sub_resource,
-            name,
-            namespace,
-            operation,
-            dry_run,
-            options,
-            user_info,
-            object,
-            old_object,
-        } = review.request.ok_or("the body is no AdmissionReview: it has no request")?;
+        let request = review.request.ok_or("the body is no AdmissionReview: it has no request")?;
         Ok(Self {
-            uid,
-            kind,
-            sub_resource,
-            name,
-            namespace,
-            operation,
-            dry_run,
-            options,
-            user_info,
-            object: object.map(wrap),
-            old_object,
+            uid: request.uid,
+            kind: request.kind,
+            sub_resource: request.sub_resource,
+            name: request.name,
+            namespace: request.namespace,
+            operation: request.operation,
+            dry_run: request.dry_run,
+            options: request.options,
+            user_info: request.user_info,
+            object: request.object.map(wrap),
+            old_object: request.old_object,
         })
     }
 
