@@ -19,6 +19,7 @@ mod near_miss;
 mod produced_secret;
 mod reader;
 pub mod render;
+mod restart_targets;
 mod skip;
 mod spans;
 mod templating;

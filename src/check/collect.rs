@@ -10,6 +10,7 @@ use super::discover::SourceFile;
 use super::kustomize::{Kustomization, Kustomizations, PatchTarget, Transformations};
 use super::reader::{Input, Reader};
 use super::render::Rendering;
+use super::restart_targets::{self, RestartTargets};
 use super::skip::{self, Skip};
 use super::unchecked::{Unchecked, UncheckedCause};
 use crate::model::resource::object::DecodeOptions;
@@ -27,6 +28,7 @@ pub struct Collection {
     /// What is changed by pieces of objects that no kustomization accounts for.
     pub loose_patches: BTreeSet<PatchTarget>,
     pub deployers_patches: BTreeSet<PatchTarget>,
+    pub restart_targets: Vec<RestartTargets>,
 }
 
 impl Collection {
@@ -74,6 +76,7 @@ impl Collection {
                 definition.doubt = Some(Doubt::Patched);
             }
         }
+        restart_targets::note_on_workloads(&all.restart_targets, &mut all.definitions);
         all
     }
 
@@ -134,5 +137,6 @@ impl Collection {
         self.failures.append(&mut other.failures);
         self.loose_patches.append(&mut other.loose_patches);
         self.deployers_patches.append(&mut other.deployers_patches);
+        self.restart_targets.append(&mut other.restart_targets);
     }
 }

@@ -80,6 +80,10 @@ pub enum Doubt {
         to_string = "only the cluster can tell whether this ClusterExternalSecret selects its consumers' namespace"
     )]
     UnknownNamespaceView,
+    #[strum(
+        to_string = "only some definitions of its Secret name it in rolloutRestartTargets; check each folder on its own"
+    )]
+    TargetOfSomeDefinitions,
     #[strum(to_string = "its chart also takes values that no manifest gives")]
     UnknownValues,
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::definition::{Definition, DocumentId};
 use super::discover::SourceFile;
+use super::restart_targets;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
 use crate::model::findings::fix::Fix;
@@ -37,7 +38,9 @@ pub fn locate<'a>(
     findings: Vec<(&Definition, Finding)>,
     keys: &AnnotationKeys,
 ) -> Vec<LocatedFinding> {
-    let unwanted = unwanted_additions(definitions, &findings);
+    let definitions = Vec::from_iter(definitions);
+    let would_double = restart_targets::would_double(&definitions, &findings);
+    let unwanted = unwanted_additions(definitions.into_iter(), &findings);
     // A file that is built several times has its fault once, unless the builds give the object different names.
     let mut positions = BTreeMap::new();
     let mut located = Vec::new();
@@ -48,6 +51,10 @@ pub fn locate<'a>(
         let obstacle = if matches!(finding.fix, Fix::Regenerates { .. }) {
             Some(
                 "any edit makes its generator replace the value; annotate the Secret in the cluster, or edit at a planned rotation",
+            )
+        } else if would_double.contains(&(definition.cluster, finding.subject.clone())) {
+            Some(
+                "Reloader would then restart a workload that rolloutRestartTargets names; put the Secret in that workload's exclude list first",
             )
         } else if rendered.is_some_and(|rendered| !rendered.is_editable) {
             Some("it cannot be placed for certain in what renders the object")

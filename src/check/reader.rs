@@ -13,6 +13,7 @@ use super::deployer::{self, Deployer};
 use super::discover::SourceFile;
 use super::kustomize::{PatchTarget, Transformations};
 use super::render::{Output, Rendering};
+use super::restart_targets::RestartTargets;
 use super::skip::Skip;
 use super::spans::{self, KnownAnnotation, Spans};
 use super::unchecked::UncheckedCause;
@@ -120,6 +121,13 @@ impl Reader<'_> {
         }
     }
 
+    fn cluster(&self) -> usize {
+        match self.input {
+            Input::File { .. } => UNRENDERED_CLUSTER,
+            Input::Rendered(output) => output.cluster,
+        }
+    }
+
     fn remark(&self, document: Document, message: &str) -> Remark {
         match self.input {
             Input::File { number, .. } => self.files[number].remark(Some(document.node.span.start), message),
@@ -147,6 +155,9 @@ impl Reader<'_> {
         }
         if let Some(secret) = produced_secret::decode(node, self.decode_options) {
             found.definitions.extend(self.definitions(document, &secret));
+        }
+        for namespace in self.namespaces(node, Kind::Secret) {
+            found.restart_targets.extend(RestartTargets::of(node, self.cluster(), namespace));
         }
         let Some(kind) = kind else { return self.note_near_miss(document, found) };
         match Object::decode(kind, node, self.decode_options) {
@@ -221,23 +232,18 @@ impl Reader<'_> {
         let annotations = spans::known_annotations(node, &self.decode_options.keys);
         let spans = Spans::of(node, &annotations, self.text());
         let is_producer = spans.secret_annotations_path.is_some();
-        let (cluster, place, rendered, mut doubt) = match &self.input {
+        let (place, rendered, mut doubt) = match &self.input {
             Input::File { number, transformations } => {
                 let origin = DocumentId { file: *number, ordinal: document.ordinal };
                 let is_patched = transformations.patches.iter().any(|target| target.covers(object.id()));
                 let place = Place { origin, at: node.span.start, spans: Arc::new(spans) };
-                (UNRENDERED_CLUSTER, place, None, is_patched.then_some(Doubt::Patched))
+                (place, None, is_patched.then_some(Doubt::Patched))
             }
             Input::Rendered(output) => {
                 let trace = &output.traces[document.ordinal];
                 // A patch that adds or removes ESO's template moves the place where `match` belongs.
                 let is_editable = trace.is_editable && trace.place.spans.has_template == spans.has_template;
-                (
-                    output.cluster,
-                    trace.place.clone(),
-                    Some(Rendered { by: output.by.clone(), is_editable }),
-                    output.doubt,
-                )
+                (trace.place.clone(), Some(Rendered { by: output.by.clone(), is_editable }), output.doubt)
             }
         };
         if annotations.iter().any(|annotation| is_filled_later(annotation, kind)) {
@@ -251,7 +257,7 @@ impl Reader<'_> {
             let object = object.moved_to(namespace);
             let unquoted = annotations.iter().filter_map(|annotation| unquoted(annotation, object.id())).collect();
             let (place, rendered, selection) = (place.clone(), rendered.clone(), selection.clone());
-            Definition { object, cluster, place, rendered, unquoted, doubt, is_producer, selection }
+            Definition { object, cluster: self.cluster(), place, rendered, unquoted, doubt, is_producer, selection }
         };
         self.namespaces(node, kind).into_iter().map(in_namespace).collect()
     }

@@ -66,7 +66,7 @@ impl Effect {
         let outcome = match pairing {
             Pairing::Restarts(_) => outcome_when_paired(workload, secret, cx),
             Pairing::Delivered => outcome_of_delivery(workload, secret, cx),
-            Pairing::OptedOut(_) | Pairing::Unpaired(_) => Outcome::NotPaired,
+            Pairing::ByProducer | Pairing::OptedOut(_) | Pairing::Unpaired(_) => Outcome::NotPaired,
             Pairing::Unknown(_) => Outcome::Unknown,
         };
         Self { pairing, outcome }
@@ -123,7 +123,11 @@ pub fn opt_out(workload: &Workload, secret: &SecretWithWriters, cx: &Context) ->
             OptOut::Workload(Annotation::ReloadsFiles) | OptOut::PodTemplate(Annotation::ReloadsFiles),
         ) => None,
         Pairing::OptedOut(opt_out) => Some(opt_out),
-        Pairing::Restarts(_) | Pairing::Delivered | Pairing::Unpaired(_) | Pairing::Unknown(_) => None,
+        Pairing::Restarts(_)
+        | Pairing::Delivered
+        | Pairing::ByProducer
+        | Pairing::Unpaired(_)
+        | Pairing::Unknown(_) => None,
     };
     let on_secret = secret.annotations();
     by_pairing

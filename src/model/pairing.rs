@@ -12,6 +12,8 @@ use crate::model::pairing::restart_loop::{looping_keys, would_loop};
 use crate::model::policy::{Context, ReloaderSearch};
 use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, Rule, Trigger, WatchedType};
 use crate::model::resource::annotations::{Annotation, AnnotationKeys, Annotations, looks_true};
+use crate::model::resource::producer::Producer;
+use crate::model::resource::restarter::OtherRestarter;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 
@@ -21,6 +23,8 @@ pub enum Pairing {
     Restarts(Rule),
     /// `serve` restarts it, and Reloader does not.
     Delivered,
+    /// The program that writes the Secret restarts it, and nothing else does.
+    ByProducer,
     OptedOut(OptOut),
     Unpaired(Gap),
     /// The workload has `search`, and we cannot tell whether the Secret has `match`.
@@ -57,7 +61,7 @@ impl Pairing {
     /// As reports in JSON have it.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Restarts(_) | Self::Delivered => "paired",
+            Self::Restarts(_) | Self::Delivered | Self::ByProducer => "paired",
             Self::OptedOut(_) => "opted-out",
             Self::Unpaired(_) => "unpaired",
             Self::Unknown(_) => "unknown",
@@ -65,7 +69,7 @@ impl Pairing {
     }
 
     pub fn restarts(self) -> bool {
-        matches!(self, Self::Restarts(_) | Self::Delivered)
+        matches!(self, Self::Restarts(_) | Self::Delivered | Self::ByProducer)
     }
 }
 
@@ -87,7 +91,9 @@ impl<'a> Pair<'a> {
 
     /// With `match` on the Secret, unless it opts out or would loop. What else is then missing is the workload's to mend.
     pub fn given_match(mut self, cx: &Context) -> Self {
-        if cx.delivers_secret(self.secret) {
+        // A workload that the producer restarts calls for no `match`, although the webhook would add one.
+        if cx.delivers_secret(self.secret) || (!cx.inject && self.workload.is_restarted_by_producer(&self.secret.name))
+        {
             return self;
         }
         if would_loop(self.secret) {
@@ -99,6 +105,14 @@ impl<'a> Pair<'a> {
     }
 
     pub fn pairing(&self, cx: &Context) -> Pairing {
+        match self.pairing_without_producer(cx) {
+            Pairing::Unpaired(_) if self.workload.is_restarted_by_producer(&self.secret.name) => Pairing::ByProducer,
+            pairing => pairing,
+        }
+    }
+
+    /// As the webhook sees it, which does not read the producer's resources.
+    pub fn pairing_without_producer(&self, cx: &Context) -> Pairing {
         if !cx.delivers_secret(self.secret) {
             return self.by_reloader(cx);
         }
@@ -237,6 +251,19 @@ impl<'a> Pair<'a> {
             Some(obstacle) => Gap::CannotAddSearch(obstacle),
         }
     }
+}
+
+/// A program other than Reloader and secretwire that restarts the workload for this Secret.
+pub fn other_restarter(workload: &Workload, secret: &SecretWithWriters) -> Option<OtherRestarter> {
+    if workload.is_restarted_by_producer(&secret.name) {
+        return Some(OtherRestarter::VaultSecretsOperator);
+    }
+    workload.other_restarters.iter().copied().find(|restarter| match restarter {
+        OtherRestarter::Wave => workload.consumes(&secret.name),
+        OtherRestarter::VaultSecretsOperator => {
+            secret.stored.as_ref().is_some_and(|stored| stored.producers.has(Producer::VaultSecretsOperator))
+        }
+    })
 }
 
 /// Whether rotations of this Secret should restart its consumers through Reloader: it is managed, and does not opt out.

@@ -154,7 +154,7 @@ fn rereads_every_secret(workload: &Workload) -> bool {
 fn needs_search(workload: &Workload, secret: &SecretWithWriters, cx: &Context) -> bool {
     wants_restarts(secret, cx)
         && matches!(
-            Pair::new(workload, secret).given_match(cx).pairing(cx),
+            Pair::new(workload, secret).given_match(cx).pairing_without_producer(cx),
             Pairing::Unpaired(Gap::NoSearch | Gap::MisreadOnWorkload(_))
         )
 }

@@ -35,6 +35,7 @@ mod record;
 mod released;
 mod reloaders;
 mod remote_key;
+mod restart_targets;
 mod retries;
 mod rotate;
 mod scope;

@@ -4,19 +4,18 @@ use super::case::{Case, WiredWorkload};
 use super::code::Code;
 use super::finding::Finding;
 use super::fix::Fix;
-use crate::model::pairing::Pairing;
+use crate::model::pairing::{Pairing, other_restarter};
 use crate::model::reloader::rules::{Rule, WatchedType};
 use crate::model::resource::annotations::Annotation;
-use crate::model::resource::producer::Producer;
-use crate::model::resource::restarter::OtherRestarter;
 use crate::model::resource::secret::SecretWithWriters;
-use crate::model::resource::workload::Workload;
 
 pub fn check(case: &Case) -> Vec<Finding> {
     let Some(wired) = &case.wired else { return Vec::new() };
     let workload = wired.workload;
     let mut findings = Vec::new();
-    for (secret, pairing) in wired.pairings.iter().filter(|(_, pairing)| pairing.restarts()) {
+    for (secret, pairing) in
+        wired.pairings.iter().filter(|(_, pairing)| matches!(pairing, Pairing::Restarts(_) | Pairing::Delivered))
+    {
         if let (Pairing::Restarts(rule), true) = (pairing, case.cx.delivers_secret(secret)) {
             let message = format!(
                 "Reloader still restarts it for Secret {}, so secretwire cannot pace or halt that",
@@ -28,8 +27,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
             );
             continue;
         }
-        let mut others = workload.other_restarters.iter().copied();
-        let Some(other) = others.find(|&other| acts_on(other, workload, secret)) else { continue };
+        let Some(other) = other_restarter(workload, secret) else { continue };
         let ours = if *pairing == Pairing::Delivered { "secretwire" } else { "Reloader" };
         let message = format!("{} and {ours} both restart it when Secret {} rotates", other.name(), secret.name);
         let fix =
@@ -50,14 +48,5 @@ fn leave_reloader(rule: Rule, wired: &WiredWorkload, secret: &SecretWithWriters,
         Rule::ReloadList => Fix::Unlist { key: case.key(Annotation::SecretReload), secret: secret.name.clone() },
         Rule::SearchAndMatch => Fix::Unpair { search: case.key(Annotation::Search), secret: secret.name.clone() },
         Rule::AutoReloadAll => Fix::NarrowReloader,
-    }
-}
-
-fn acts_on(restarter: OtherRestarter, workload: &Workload, secret: &SecretWithWriters) -> bool {
-    match restarter {
-        OtherRestarter::Wave => workload.consumes(&secret.name),
-        OtherRestarter::VaultSecretsOperator => {
-            secret.stored.as_ref().is_some_and(|stored| stored.producers.has(Producer::VaultSecretsOperator))
-        }
     }
 }

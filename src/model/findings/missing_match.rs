@@ -91,6 +91,10 @@ pub fn depends_on_match(workload: &Workload, secret: &SecretWithWriters, cx: &Co
     match with_bare_secret.pairing(cx) {
         Pairing::Unpaired(Gap::NoMatch | Gap::UnstableData) | Pairing::Unknown(_) => true,
         Pairing::Unpaired(Gap::NoSearch | Gap::MisreadOnWorkload(_)) => obstacle(workload).is_none(),
-        Pairing::Unpaired(_) | Pairing::Delivered | Pairing::Restarts(_) | Pairing::OptedOut(_) => false,
+        Pairing::Unpaired(_)
+        | Pairing::Delivered
+        | Pairing::ByProducer
+        | Pairing::Restarts(_)
+        | Pairing::OptedOut(_) => false,
     }
 }

@@ -1,6 +1,7 @@
 //! What is known of a workload.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
@@ -43,6 +44,8 @@ pub struct Workload {
     pub waits_for_ready_pods: bool,
     /// Programs other than Reloader that restart it when a Secret changes.
     pub other_restarters: Box<[OtherRestarter]>,
+    /// The Secrets whose `rolloutRestartTargets` name it. Only `check` reads the resources that say so.
+    pub restarted_by_producer_of: Box<[Arc<str>]>,
     /// The controller that owns it, as `Kind/name`.
     pub owner: Option<Box<str>>,
     /// The key of an annotation in which an operator keeps a hash of its inputs.
@@ -195,6 +198,7 @@ impl Workload {
             has_readiness_probe: template.spec.containers.iter().any(|container| container.readiness_probe.is_some()),
             waits_for_ready_pods: kind == Kind::StatefulSet && *spec.pod_management_policy != "Parallel",
             other_restarters: OtherRestarter::find(metadata, &template.metadata),
+            restarted_by_producer_of: Box::default(),
             annotations,
             input_hash: keys.find(|key| is_input_hash(key)).map(|key| key.as_str().into()),
             borrows_template: spec.workload_ref.is_some(),
@@ -221,6 +225,10 @@ impl Workload {
 
     pub fn consumes(&self, secret: &str) -> bool {
         self.reference(secret).is_some_and(|reference| reference.seen)
+    }
+
+    pub fn is_restarted_by_producer(&self, secret: &str) -> bool {
+        self.restarted_by_producer_of.iter().any(|name| **name == *secret)
     }
 
     pub fn blocked(&self, now: Timestamp) -> Option<Blocked> {

@@ -50,7 +50,7 @@ fn tile_of(consumer: &Consumer) -> usize {
     match consumer.pairing {
         _ if !consumer.id.kind.is_wirable() => 0,
         Pairing::OptedOut(_) => 1,
-        Pairing::Restarts(_) | Pairing::Delivered => 2,
+        Pairing::Restarts(_) | Pairing::Delivered | Pairing::ByProducer => 2,
         Pairing::Unknown(_) => 3,
         Pairing::Unpaired(_) => 4,
     }
@@ -74,6 +74,7 @@ fn pairing(consumer: &Consumer) -> (Tone, &'static str) {
         Pairing::Restarts(_) if consumer.restarts => (Tone::Good, "paired"),
         Pairing::Delivered if consumer.restarts => (Tone::Good, "delivered"),
         Pairing::Restarts(_) | Pairing::Delivered => (Tone::Doubtful, "paired, not restarted"),
+        Pairing::ByProducer => (Tone::Good, "paired"),
         Pairing::OptedOut(_) => (Tone::Neutral, "opted out"),
         Pairing::Unpaired(Gap::Job) => (Tone::Neutral, "runs to completion"),
         Pairing::Unpaired(_) => (Tone::Bad, "unpaired"),

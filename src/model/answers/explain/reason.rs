@@ -25,6 +25,7 @@ fn describe_pairing(pair: &Pair, pairing: Pairing, cx: &Context) -> String {
         }
         Pairing::Restarts(rule) => describe_rule(pair, rule),
         Pairing::Delivered => "secretwire's delivery, for the keys that it reads".to_owned(),
+        Pairing::ByProducer => "the rolloutRestartTargets of Vault Secrets Operator".to_owned(),
         Pairing::OptedOut(opt_out) => describe_opt_out(pair, opt_out, cx),
         Pairing::Unpaired(gap) => describe_gap(pair, gap, cx),
         Pairing::Unknown(PairingDoubt::SecretHidden) => {
