@@ -10,6 +10,7 @@ pub mod feed;
 pub mod history;
 pub mod installation;
 pub mod list;
+mod login;
 mod retry;
 pub mod rollout;
 pub mod single;

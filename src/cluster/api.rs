@@ -2,16 +2,18 @@
 //! kube's typed calls hold a whole list page in memory and log a body that they cannot decode.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Response, header};
+use http::{Method, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::login::{Connection, Login};
 use super::retry;
 use crate::model::resource::id::Id;
 use crate::model::resource::json;
@@ -156,7 +158,7 @@ impl Url {
 
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    login: Arc<Login>,
     retries_reads: bool,
     /// The user's limit on one request, and on one read with its retries.
     request_timeout: Option<Duration>,
@@ -170,7 +172,7 @@ impl Api {
         config.connect_timeout = Some(Duration::from_secs(10));
         let agent = concat!("secretwire/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, http::HeaderValue::from_static(agent)));
-        Ok(Self { client: config.try_into()?, retries_reads: true, request_timeout: None })
+        Ok(Self { login: Login::new(config)?, retries_reads: true, request_timeout: None })
     }
 
     pub fn with_request_timeout(self, request_timeout: Option<Duration>) -> Self {
@@ -203,16 +205,26 @@ impl Api {
             (&Method::PATCH, _) => MERGE_PATCH,
             _ => JSON,
         };
-        let request = http::Request::builder()
-            .method(method)
-            .uri(&url.0)
-            .header(header::ACCEPT, accept)
-            .header(header::CONTENT_TYPE, content_type)
-            .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
-            .map_err(Error::transport)?;
-        let answer =
-            async { tokio::time::timeout(TIMEOUT, self.client.send(request)).await?.map_err(Error::transport) };
-        self.in_time(answer).await
+        let send_on = |connection: Arc<Connection>| async move {
+            let request = http::Request::builder()
+                .method(method)
+                .uri(&url.0)
+                .header(header::ACCEPT, accept)
+                .header(header::CONTENT_TYPE, content_type)
+                .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
+                .map_err(Error::transport)?;
+            let answer = tokio::time::timeout(TIMEOUT, connection.client.send(request));
+            self.in_time(async { answer.await?.map_err(Error::transport) }).await
+        };
+        // A plugin may fail for want of a network, which passes.
+        let no_login = |error: anyhow::Error| Error::Transport(error.to_string());
+        let connection = self.login.connection().await.map_err(no_login)?;
+        let answer = send_on(connection.clone()).await?;
+        if answer.status() != StatusCode::UNAUTHORIZED || !self.login.has_plugin() {
+            return Ok(answer);
+        }
+        // Nothing was done for a request that was not authenticated, so even a write may be sent again.
+        send_on(self.login.replace(connection).await.map_err(no_login)?).await
     }
 
     /// Sends a request, and gives the body of a successful answer as a stream.

@@ -25,6 +25,7 @@ mod index;
 mod inventory;
 mod leaks;
 mod left_behind;
+mod login;
 mod long_wait;
 mod old_value;
 mod operation;

@@ -71,6 +71,10 @@ impl Cluster {
         let key = rcgen::KeyPair::generate().unwrap();
         dir.write("sa.key", key.serialize_pem());
         dir.write("sa.pub", key.public_key_pem());
+        let (mut clients_ca, clients_key) = (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+        clients_ca.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        dir.write("clients.crt", clients_ca.self_signed(&clients_key).unwrap().pem());
+        dir.write("clients.key", clients_key.serialize_pem());
         let token = super::binaries::sha512_of(&key.serialize_der())[..32].to_owned();
         dir.write("tokens.csv", format!("{token},admin,1,system:masters\n"));
         let rules = match options.audit_everything {
@@ -147,6 +151,7 @@ impl Cluster {
             "--tls-cert-file=tls/tls.crt",
             "--tls-private-key-file=tls/tls.key",
             "--token-auth-file=tokens.csv",
+            "--client-ca-file=clients.crt",
             "--authorization-mode=RBAC",
             "--service-account-key-file=sa.pub",
             "--service-account-signing-key-file=sa.key",
