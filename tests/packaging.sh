@@ -5,8 +5,9 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+# With the usual target folder, it compiles only those dependencies whose features differ from the tests'.
 try() {
-  cargo install --quiet --locked --debug --target-dir target/install --root "$work/$1" "${@:2}"
+  cargo install --quiet --locked --debug --target-dir target --root "$work/$1" "${@:2}"
   "$work/$1/bin/secretwire" certs --out "$work/$1/certs" --host localhost
   "$work/$1/bin/kubectl-secretwire" --version
 }

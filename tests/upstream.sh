@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds the real Reloader or External Secrets Operator from its Go module, and prints the folder that has it.
 # Usage: tests/upstream.sh reloader|external-secrets. The versions that the tests run are pinned here alone.
+# SECRETWIRE_TEST_ESO names a folder with another ESO, which is then printed instead.
 set -euo pipefail
 
 case ${1:-} in
@@ -11,6 +12,17 @@ external-secrets) module=github.com/external-secrets/external-secrets version=v0
   exit 2
   ;;
 esac
+
+if [ "$1" = external-secrets ] && [ -n "${SECRETWIRE_TEST_ESO:-}" ]; then
+  for file in external-secrets definitions.yaml version; do
+    [ -s "$SECRETWIRE_TEST_ESO/$file" ] && continue
+    echo "SECRETWIRE_TEST_ESO is set, but $SECRETWIRE_TEST_ESO has no file $file" >&2
+    exit 1
+  done
+  realpath "$SECRETWIRE_TEST_ESO"
+  exit
+fi
+
 export GOTOOLCHAIN=go1.27.3 CGO_ENABLED=0
 
 folder=$(cd "$(dirname "$0")/.." && pwd)/target/tools/$1-$version

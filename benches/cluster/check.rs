@@ -1,6 +1,5 @@
 //! `check` beside kubectl, and on large dumps.
 
-use crate::harness::cluster::Options;
 use crate::harness::process::{Process, run as run_program};
 use crate::harness::*;
 use crate::measure::{interleave, median, memory, seconds, target};
@@ -12,7 +11,7 @@ fn pair(n: usize) -> [Value; 2] {
 }
 
 pub fn run() {
-    let cluster = Cluster::start_with(Options { controllers: false, audit_everything: false });
+    let cluster = Cluster::start_for_benchmark();
     cluster.define_external_secrets("v1");
     for (n, object) in (0..5000).flat_map(pair).enumerate() {
         let (name, text) = (format!("{}/{n}.yaml", n / 100), serde_saphyr::to_string(&object).unwrap());

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use crate::canned;
 use crate::direct::{Caller, calls};
-use crate::harness::cluster::Options;
 use crate::harness::install::find;
 use crate::harness::*;
 use crate::measure::{cpu, interleave, median, quantile, seconds, target};
@@ -108,7 +107,7 @@ fn configure_policies(cluster: &Cluster) {
 }
 
 pub fn run(plot: Option<&Path>) {
-    let cluster = Cluster::start_with(Options { controllers: false, audit_everything: false });
+    let cluster = Cluster::start_for_benchmark();
     cluster.define_external_secrets("v1");
     let install = cluster.install();
     let serve = Serve::start(&cluster, &install, "");

@@ -1,8 +1,14 @@
 //! `cargo bench [-- PART...]`: what secretwire costs, on a real API server on loopback. It needs Linux.
 
+#[path = "../../tests/programs/bulk.rs"]
+mod bulk_scenarios;
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
+#[allow(dead_code, reason = "the scenarios use a part of it")]
+#[path = "../../tests/programs/shop.rs"]
+mod shop;
 
+mod bulk;
 mod canned;
 mod check;
 mod commands;
@@ -26,6 +32,7 @@ enum Part {
     Scale,
     Restarts,
     Check,
+    Bulk,
     Soak,
 }
 
@@ -61,6 +68,7 @@ fn main() {
             Part::Scale => scale::run(),
             Part::Restarts => restarts::run(),
             Part::Check => check::run(),
+            Part::Bulk => bulk::run(),
             Part::Soak => soak::run(std::time::Duration::from_secs(args.soak_seconds)),
         }
     }

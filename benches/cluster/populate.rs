@@ -79,7 +79,7 @@ pub fn fill(cluster: &Cluster, namespaces: usize) {
         };
         let transaction = json!({"success": Value::from_iter(model.iter().map(put))}).to_string();
         assert_eq!(
-            cluster.agent.post(format!("{}/v3/kv/txn", cluster.etcd_url)).send(transaction).unwrap().status(),
+            cluster.agent.post(format!("{}/v3/kv/txn", cluster.plane().etcd_url)).send(transaction).unwrap().status(),
             200
         );
     }

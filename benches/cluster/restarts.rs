@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::harness::cluster::{Options, unique};
+use crate::harness::cluster::unique;
 use crate::harness::kubelet::{is_settled, let_time_pass};
 use crate::harness::process::in_network_namespace;
 use crate::harness::upstream::{self, Reloader};
@@ -32,7 +32,7 @@ pub fn run() {
         let mut isolated = in_network_namespace(std::env::current_exe().unwrap());
         return assert!(isolated.arg("restarts").env(IS_ISOLATED, "1").status().unwrap().success());
     }
-    let cluster = &Cluster::start_with(Options { controllers: true, audit_everything: false });
+    let cluster = &Cluster::start_for_benchmark().with_controllers();
     let install = cluster.install();
     let mut serve = Serve::start(cluster, &install, "--settle 0s --soak 0s --max-restarts 1000");
     let sides = ["reloader", "secretwire"];

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use crate::direct::Caller;
 use crate::harness::browser::Browser;
-use crate::harness::cluster::Options;
 use crate::harness::install::Stack;
 use crate::harness::process::{free_port, run as run_program};
 use crate::harness::*;
@@ -32,7 +31,7 @@ fn peak(serve: &Serve) -> f64 {
 }
 
 fn start(namespaces: usize) -> (Stack, f64) {
-    let cluster = Cluster::start_with(Options { controllers: false, audit_everything: false });
+    let cluster = Cluster::start_for_benchmark();
     cluster.define_external_secrets("v1");
     let install = cluster.install();
     let mut stack = Stack { serve: Serve::start(&cluster, &install, ""), install, cluster };
@@ -179,7 +178,7 @@ fn relist(Stack { cluster, serve, .. }: &Stack) {
     serve.process.signal("STOP");
     cluster.stop_api_server();
     let bump = json!({"key": base64("/bench"), "value": base64("1")}).to_string();
-    cluster.agent.post(format!("{}/v3/kv/put", cluster.etcd_url)).send(bump).unwrap();
+    cluster.agent.post(format!("{}/v3/kv/put", cluster.plane().etcd_url)).send(bump).unwrap();
     cluster.start_api_server();
     serve.process.signal("CONT");
     eventually("the relist", || serve.metric("watch_lists_total") >= lists + LISTS.len() as f64);

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::harness::cluster::Options;
 use crate::harness::load::without_a_failure;
 use crate::harness::proxy::Proxy;
 use crate::harness::*;
@@ -56,7 +55,7 @@ fn compact(cluster: &Cluster) {
     let revision = cluster.request("GET", "/api/v1/namespaces", None).ok().body["metadata"]["resourceVersion"].clone();
     let request = json!({"revision": revision, "physical": true}).to_string();
     assert_eq!(
-        cluster.agent.post(format!("{}/v3/kv/compaction", cluster.etcd_url)).send(request).unwrap().status(),
+        cluster.agent.post(format!("{}/v3/kv/compaction", cluster.plane().etcd_url)).send(request).unwrap().status(),
         200
     );
 }
@@ -85,7 +84,7 @@ fn be_busy(proxy: &Proxy, length: Duration, errors: &Arc<AtomicUsize>) {
 }
 
 pub fn run(length: Duration) {
-    let cluster = Cluster::start_with(Options { controllers: false, audit_everything: false });
+    let cluster = Cluster::start_for_benchmark();
     cluster.define_external_secrets("v1");
     let mut install = cluster.install();
     let proxy = Proxy::start(&cluster, &install.kubeconfig);

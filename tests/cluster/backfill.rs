@@ -1,12 +1,8 @@
 //! The background loop.
 
-use std::time::Duration;
-
 use crate::SHARED;
 use crate::harness::install::Stack;
 use crate::harness::*;
-
-const WRITES: &[&str] = &["create", "patch", "update", "delete"];
 
 #[test]
 fn two_replicas_wire_what_an_outage_missed_record_it_once_and_then_write_nothing() {
@@ -58,11 +54,11 @@ fn two_replicas_wire_what_an_outage_missed_record_it_once_and_then_write_nothing
     assert_eq!(cluster.get(&hidden).annotation(SEARCH), None);
     assert_eq!(cluster.get(&app)["spec"], template);
 
-    std::thread::sleep(Duration::from_secs(1));
-    let writes = cluster.calls(WRITES, "");
+    cluster.await_reconciled(&[&first, &second]);
+    let writes = cluster.writes();
     cluster.patch(&app, json!({"metadata": {"labels": {"unrelated": "edit"}}})).ok();
-    std::thread::sleep(Duration::from_secs(3));
-    assert_eq!(cluster.calls(WRITES, ""), writes);
+    cluster.await_reconciled(&[&first, &second]);
+    assert_eq!(cluster.writes(), writes);
     let expected = [
         "BadValue Deployment/broken",
         "Unwired Deployment/hidden",
@@ -77,23 +73,6 @@ fn two_replicas_wire_what_an_outage_missed_record_it_once_and_then_write_nothing
     assert_eq!(first.metric(&gauge), 2.0);
     cluster.patch(&namespace(&quiet, ""), namespace(&quiet, "inject=on")).ok();
     eventually("the new mode", || first.metric(&gauge) == 0.0 && cluster.get(&untouched[1]).is_wired());
-}
-
-#[test]
-fn two_hundred_pairs_are_wired_in_either_order() {
-    let cluster = &SHARED.cluster;
-    let (forward, reverse) = (cluster.namespace(""), cluster.namespace(""));
-    let names: Vec<_> = (0..200).map(|n| format!("app-{n}")).collect();
-    for name in &names {
-        cluster.create(&external_secret(&forward, name)).ok();
-        assert!(cluster.create(&deployment(&forward, name, &[name])).ok().body.is_wired(), "{name}");
-    }
-    for name in &names {
-        assert!(!cluster.create(&deployment(&reverse, name, &[name])).ok().body.is_wired());
-        cluster.create(&external_secret(&reverse, name)).ok();
-    }
-    let deployments = || cluster.list(&deployment(&reverse, "", &[]).collection());
-    eventually("the backfill", || deployments().iter().filter(|app| app.is_wired()).count() == 200);
 }
 
 #[test]

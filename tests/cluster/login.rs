@@ -87,7 +87,7 @@ fn a_token_that_is_refused_is_replaced_once_for_all_requests() {
 
 /// As a plugin prints it.
 fn admin_certificate(cluster: &Cluster, until: Timestamp) -> Value {
-    let read = |name| std::fs::read_to_string(cluster.dir.file(name)).unwrap();
+    let read = |name| std::fs::read_to_string(cluster.plane().dir.file(name)).unwrap();
     let issuer =
         Issuer::from_ca_cert_pem(&read("clients.crt"), KeyPair::from_pem(&read("clients.key")).unwrap()).unwrap();
     let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());

@@ -1,19 +1,10 @@
 //! The log lines, Events and named series that tell of a rotation. The kubelet is a stand-in.
 
-use std::sync::LazyLock;
-
 use crate::harness::install::Stack;
 use crate::harness::kubelet::let_time_pass;
 use crate::harness::*;
+use crate::site::{self, STACK};
 use crate::snapshots::pods;
-
-fn start() -> Stack {
-    let cluster = pods::start_cluster();
-    let install = cluster.install();
-    Stack { serve: Serve::start(&cluster, &install, "--log-format json"), install, cluster }
-}
-
-static STACK: LazyLock<Stack> = LazyLock::new(start);
 
 /// A namespace in which the Deployment `app` has one pod on the Secret `db`.
 fn running(cluster: &Cluster, modes: &str) -> (String, Value) {
@@ -125,7 +116,7 @@ fn with_no_stamp_a_change_of_data_is_told_from_an_edit_of_metadata() {
 
 #[test]
 fn a_write_in_an_outage_keeps_its_cause_through_repair_and_restart() {
-    let mut stack = start();
+    let mut stack = site::start_stack();
     let [(stamped, _), (warn_only, _)] = ["", "inject=off"].map(|modes| running(&stack.cluster, modes));
     stack.serve.stop();
     for ns in [&stamped, &warn_only] {

@@ -135,7 +135,7 @@ fn audit_believes_a_reloader_that_may_act_is_ready_and_selects_the_namespace() {
 
 #[test]
 fn a_look_alike_that_keeps_making_new_claims_does_not_keep_serve_from_being_ready() {
-    let cluster = &Cluster::start_with(cluster::Options { controllers: false, audit_everything: false });
+    let cluster = &Cluster::start_without_controllers();
     let install = cluster.install();
     let (tools, tenant) = (cluster.namespace(""), cluster.namespace(""));
     cluster.run_reloader(&reloader(&tools, &[]));

@@ -80,7 +80,7 @@ fn a_viewer_is_told_on_the_last_line_that_staleness_was_not_checked() {
 
 #[test]
 fn a_version_of_external_secrets_that_we_do_not_know_is_unchecked() {
-    let cluster = Cluster::start_with(cluster::Options { controllers: false, audit_everything: false });
+    let cluster = Cluster::start_without_controllers();
     cluster.create(&managed_secret("default", "db")).ok();
     cluster.run("audit --strict").ok();
     cluster.define_external_secrets("v9");

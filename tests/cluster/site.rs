@@ -6,11 +6,14 @@ use crate::harness::install::Stack;
 use crate::harness::*;
 use crate::snapshots::pods;
 
-pub static STACK: LazyLock<Stack> = LazyLock::new(|| {
+pub static STACK: LazyLock<Stack> = LazyLock::new(start_stack);
+
+/// It has no controllers, and logs as JSON.
+pub fn start_stack() -> Stack {
     let cluster = pods::start_cluster();
     let install = cluster.install();
-    Stack { serve: Serve::start(&cluster, &install, ""), install, cluster }
-});
+    Stack { serve: Serve::start(&cluster, &install, "--log-format json"), install, cluster }
+}
 
 pub struct Site {
     pub cluster: &'static Cluster,

@@ -39,13 +39,15 @@ fn replicas_agree_on_a_ca_and_recover_from_losing_it_or_a_bundle() {
     assert!(replicas.iter().all(|serve| is_trusted(serve, &current())));
 
     // As AKS does.
-    let writes = cluster.calls(&["create", "update", "patch"], "");
+    let reads = || cluster.calls(&["get", "list"], "/validatingwebhookconfigurations");
+    let (writes, reads_before) = (cluster.writes(), reads());
     let mut edited = cluster.get(&install.webhooks[0]);
     let expressions = edited["webhooks"][0]["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap();
     expressions.push(json!({"key": "control-plane", "operator": "DoesNotExist"}));
     cluster.request("PUT", &edited.path(), Some(&edited)).ok();
-    std::thread::sleep(Duration::from_secs(2));
-    assert_eq!(cluster.calls(&["create", "update", "patch"], ""), writes);
+    eventually("both replicas to look", || reads() >= reads_before + 2);
+    cluster.await_reconciled(&[&replicas[0], &replicas[1]]);
+    assert_eq!(cluster.writes(), writes);
 
     let wipe = r#"[{"op":"remove","path":"/webhooks/0/clientConfig/caBundle"}]"#;
     for kind in ["mutating", "validating"] {

@@ -13,7 +13,7 @@ fn it_returns_when_the_last_draining_pod_is_gone() {
     site.cluster.delete(&pod);
     assert_eq!(site.staleness(), [""; 0]);
     assert_has(&site.run("audit").out, &["Terminating pods", "/app-0, of Secret db"]);
-    assert_eq!(verdict(&site.run("wait db --timeout 2s -o json")), "1, draining Deployment/app");
+    assert_eq!(verdict_at_timeout(|| site.run("wait db --timeout 2s -o json")), "1, draining Deployment/app");
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| site.run("wait secret/db"));
         kubelet::let_time_pass();

@@ -1,7 +1,9 @@
-//! etcd, kube-apiserver and, where it is to be had, kube-controller-manager.
+//! One test's cluster: a control plane and, where it is to be had, kube-controller-manager.
 
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -9,25 +11,21 @@ use serde_json::{Value, json};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
 use super::binaries::{command, install_crypto, locate};
+use super::control_plane::{ControlPlane, LESS_COLLECTION, Purpose};
 use super::objects::{self, Manifest};
-use super::process::{Output, Process, Scratch, free_port, run, secretwire};
+use super::pool;
+use super::process::{Output, Process, Scratch, run, secretwire};
 
 pub const SERVICE_ACCOUNT: &str = "system:serviceaccount:secretwire:secretwire";
 
-#[derive(Clone, Copy)]
-pub struct Options {
-    pub controllers: bool,
-    /// Otherwise the audit log has only secretwire's writes.
-    pub audit_everything: bool,
-}
-
 pub struct Cluster {
     controllers: Option<Process>,
-    api_server: Mutex<Option<Process>>,
-    etcd: Option<Process>,
+    /// The real node has none of ours.
+    pub(super) plane: Option<Arc<ControlPlane>>,
+    /// What the audit log has before this offset is from earlier tests.
+    audit_start: u64,
     pub dir: Scratch,
     pub url: String,
-    pub etcd_url: String,
     pub kubeconfig: String,
     pub token: String,
     pub agent: ureq::Agent,
@@ -61,64 +59,51 @@ pub fn agent(ca_pem: &[u8]) -> ureq::Agent {
 }
 
 impl Cluster {
+    /// An empty cluster that no other test uses meanwhile.
     pub fn start() -> Self {
-        Self::start_with(Options { controllers: true, audit_everything: true })
+        Self::start_without_controllers().with_controllers()
     }
 
-    pub fn start_with(options: Options) -> Self {
-        let dir = Scratch::new();
-        run(secretwire().args(["certs", "--out", &dir.file("tls"), "--host", "127.0.0.1"]), "").ok();
-        let key = rcgen::KeyPair::generate().unwrap();
-        dir.write("sa.key", key.serialize_pem());
-        dir.write("sa.pub", key.public_key_pem());
-        let (mut clients_ca, clients_key) = (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
-        clients_ca.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        dir.write("clients.crt", clients_ca.self_signed(&clients_key).unwrap().pem());
-        dir.write("clients.key", clients_key.serialize_pem());
-        let token = super::binaries::sha512_of(&key.serialize_der())[..32].to_owned();
-        dir.write("tokens.csv", format!("{token},admin,1,system:masters\n"));
-        let rules = match options.audit_everything {
-            true => json!([{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}]),
-            false => {
-                json!([{"level": "Metadata", "users": [SERVICE_ACCOUNT], "verbs": ["create", "update", "patch", "delete"]}])
-            }
-        };
-        dir.write("audit.json", json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}).to_string());
+    pub fn start_without_controllers() -> Self {
+        Self::on(pool::take())
+    }
 
-        let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let mut etcd = command("etcd");
-        etcd.args(["--data-dir", &dir.file("etcd"), "--unsafe-no-fsync", "--quota-backend-bytes=8000000000"]);
-        etcd.args([
-            "--listen-client-urls",
-            &etcd_url,
-            "--advertise-client-urls",
-            &etcd_url,
-            "--listen-peer-urls",
-            &peer,
-        ]);
+    /// A new control plane, with no controllers.
+    pub fn start_for_benchmark() -> Self {
+        Self::on(Arc::new(ControlPlane::start(Purpose::Benchmarks)))
+    }
+
+    fn on(plane: Arc<ControlPlane>) -> Self {
+        let dir = Scratch::new();
+        for name in ["tls/ca.crt", "tls/tls.crt", "tls/tls.key"] {
+            dir.write(name, std::fs::read(plane.dir.file(name)).unwrap());
+        }
         let mut cluster = Self {
             controllers: None,
-            api_server: Mutex::new(None),
-            etcd: Some(Process::spawn(&mut etcd, dir.file("etcd.log"))),
-            url: format!("https://127.0.0.1:{}", free_port()),
-            etcd_url,
-            kubeconfig: String::new(),
-            token,
-            agent: agent(&std::fs::read(dir.file("tls/ca.crt")).unwrap()),
+            audit_start: std::fs::metadata(plane.dir.file("audit.log")).map_or(0, |log| log.len()),
             dir,
+            url: plane.url.clone(),
+            kubeconfig: String::new(),
+            token: plane.token.clone(),
+            agent: agent(&std::fs::read(plane.dir.file("tls/ca.crt")).unwrap()),
+            plane: Some(plane),
         };
         cluster.kubeconfig = cluster.write_kubeconfig("admin", &cluster.url, &cluster.token);
-        cluster.start_api_server();
-        if options.controllers && locate("kube-controller-manager").is_some() {
+        cluster
+    }
+
+    pub fn with_controllers(mut self) -> Self {
+        if locate("kube-controller-manager").is_some() {
+            let kubeconfig = self.write_kubeconfig("controllers", &self.url, &self.plane().controllers_token);
             let mut manager = command("kube-controller-manager");
-            manager.args(["--kubeconfig", &cluster.kubeconfig, "--leader-elect=false", "--secure-port=0"]);
+            manager.args(["--kubeconfig", &kubeconfig, "--leader-elect=false", "--secure-port=0"]);
             manager.args([
                 "--controllers=deployment,replicaset,statefulset,daemonset,serviceaccount",
                 "--kube-api-qps=200",
             ]);
-            cluster.controllers = Some(Process::spawn(&mut manager, cluster.dir.file("controllers.log")));
+            self.controllers = Some(Process::spawn(&mut manager, self.dir.file("controllers.log")));
         }
-        cluster
+        self
     }
 
     /// The real node that `tests/node/run.sh` has started.
@@ -129,41 +114,22 @@ impl Cluster {
         dir.write("tls/ca.crt", &ca);
         Self {
             controllers: None,
-            api_server: Mutex::new(None),
-            etcd: None,
+            plane: None,
+            audit_start: 0,
             dir,
             url: "https://10.96.0.1".to_owned(),
-            etcd_url: String::new(),
             kubeconfig: format!("{state}/kubeconfig"),
             token: std::fs::read_to_string(format!("{state}/token")).unwrap(),
             agent: agent(&ca),
         }
     }
 
+    pub fn plane(&self) -> &ControlPlane {
+        self.plane.as_ref().expect("the node's control plane is not ours")
+    }
+
     pub fn start_api_server(&self) {
-        let mut server = command("kube-apiserver");
-        server.current_dir(&self.dir.path).args(["--etcd-servers", &self.etcd_url]);
-        server.args(["--secure-port", self.url.rsplit(':').next().unwrap()]).args([
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=127.100.0.0/16",
-            "--tls-cert-file=tls/tls.crt",
-            "--tls-private-key-file=tls/tls.key",
-            "--token-auth-file=tokens.csv",
-            "--client-ca-file=clients.crt",
-            "--authorization-mode=RBAC",
-            "--service-account-key-file=sa.pub",
-            "--service-account-signing-key-file=sa.key",
-            "--service-account-issuer=test",
-            "--disable-admission-plugins=ServiceAccount",
-            "--feature-gates=MutatingAdmissionPolicy=true",
-            "--runtime-config=api/beta=true",
-        ]);
-        server.args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=2000"]);
-        let mut process = Process::spawn(&mut server, self.dir.file("apiserver.log"));
-        process.until("the API server", || self.try_request("GET", "/readyz", None).is_some_and(|r| r.status == 200));
-        *self.api_server.lock().unwrap() = Some(process);
+        self.plane().start_api_server();
     }
 
     pub fn has_controllers(&self) -> bool {
@@ -171,7 +137,7 @@ impl Cluster {
     }
 
     pub fn stop_api_server(&self) {
-        self.api_server.lock().unwrap().take();
+        self.plane().stop_api_server();
     }
 
     pub fn write_kubeconfig(&self, name: &str, server: &str, token: &str) -> String {
@@ -197,7 +163,7 @@ impl Cluster {
     pub fn client(&self, program: &str) -> Command {
         let mut client = command(program);
         client.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
-        client.env("HOME", &self.dir.path).env("KUBECONFIG", &self.kubeconfig);
+        client.env("HOME", &self.dir.path).env("KUBECONFIG", &self.kubeconfig).envs([LESS_COLLECTION]);
         client
     }
 
@@ -215,14 +181,16 @@ impl Cluster {
     }
 
     pub fn try_request(&self, method: &str, path: &str, body: Option<&Value>) -> Option<Reply> {
+        let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        self.send(method, path, content_type, body)
+    }
+
+    pub fn send(&self, method: &str, path: &str, content_type: &str, body: Option<&Value>) -> Option<Reply> {
         let request = http::Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url))
             .header("authorization", format!("Bearer {}", self.token))
-            .header(
-                "content-type",
-                if method == "PATCH" { "application/merge-patch+json" } else { "application/json" },
-            );
+            .header("content-type", content_type);
         let response = self.agent.run(request.body(body.map(Value::to_string).unwrap_or_default()).unwrap()).ok()?;
         let warnings = response.headers().get_all("warning").iter().map(|value| value.to_str().unwrap());
         let (status, warnings) =
@@ -290,7 +258,9 @@ impl Cluster {
 
     /// The API server's audit log, one entry for each request that it has answered, among those that have this text.
     pub fn audit(&self, text: &str) -> Vec<Value> {
-        let log = std::fs::read_to_string(self.dir.file("audit.log")).unwrap();
+        let (mut file, mut log) = (File::open(self.plane().dir.file("audit.log")).unwrap(), String::new());
+        file.seek(SeekFrom::Start(self.audit_start)).unwrap();
+        file.read_to_string(&mut log).unwrap();
         let lines = log.lines().filter(|line| line.contains(text) && line.contains("ResponseComplete"));
         lines.filter_map(|line| serde_json::from_str(line).ok()).collect()
     }

@@ -1,9 +1,12 @@
 //! Installs the manifests that we ship. With no node there is nothing behind a Service, so the one change made is
 //! that each webhook is called by a loopback URL.
 
+use std::sync::OnceLock;
+
 use base64::Engine;
 use serde_json::{Value, json};
 
+use super::cluster::SERVICE_ACCOUNT;
 use super::objects::{Manifest, RELOAD, crd, deployment, namespace, object};
 use super::process::{eventually, free_port, run};
 use super::{Cluster, ROOT, Serve};
@@ -42,19 +45,40 @@ impl Cluster {
     }
 
     pub fn define(&self, group: &str, kind: &str, version: &str) {
-        self.create(&crd(group, kind, version)).ok();
+        let definition = self.create(&crd(group, kind, version)).ok().body;
+        self.await_established(&definition);
         let probe = object(&format!("{group}/{version}"), kind, "default", "probe");
         eventually("the kind to be served", || self.dry_run(&probe).status == 201);
+    }
+
+    /// Applies the definitions in a file, and waits for them.
+    pub fn define_from(&self, file: &str) {
+        let names = self.kubectl(&format!("apply --server-side --validate=false -o name -f {file}"), "").ok().out;
+        for (_, name) in
+            names.lines().filter_map(|line| line.split_once("customresourcedefinition.apiextensions.k8s.io/"))
+        {
+            self.await_established(&object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", name));
+        }
+    }
+
+    /// The API server delays each create by two seconds while a definition is new, so this also dates it back.
+    fn await_established(&self, definition: &Value) {
+        eventually("the definition", || {
+            let mut stored = self.get(definition);
+            let mut conditions = stored["status"]["conditions"].as_array_mut().into_iter().flatten();
+            let Some(established) = conditions.find(|each| each["type"] == "Established" && each["status"] == "True")
+            else {
+                return false;
+            };
+            established["lastTransitionTime"] = json!("2020-01-01T00:00:00Z");
+            self.request("PUT", &format!("{}/status", definition.path()), Some(&stored)).status == 200
+        });
     }
 
     /// Installs the real definition of reports for `openreports.io` or `wgpolicyk8s.io`.
     pub fn define_reports(&self, group: &str) {
         let folder = run(&mut std::process::Command::new(format!("{ROOT}/tests/report-definitions.sh")), "").ok().out;
-        let file = format!("{}/{group}.yaml", folder.trim());
-        self.kubectl(&format!("apply --server-side -f {file}"), "").ok();
-        eventually("the definition", || {
-            self.kubectl(&format!("wait --for condition=Established -f {file}"), "").success
-        });
+        self.define_from(&format!("{}/{group}.yaml", folder.trim()));
     }
 
     pub fn render_kustomization(&self, path: &str) -> Vec<Value> {
@@ -70,7 +94,8 @@ impl Cluster {
     }
 
     pub fn install(&self) -> Install {
-        self.install_objects(self.render_kustomization("manifests"), true)
+        static SHIPPED: OnceLock<Vec<Value>> = OnceLock::new();
+        self.install_objects(SHIPPED.get_or_init(|| self.render_kustomization("manifests")).clone(), true)
     }
 
     /// With `trusted`, the webhooks get the `caBundle` for the certificate in this cluster's `tls` folder.
@@ -85,9 +110,30 @@ impl Cluster {
                 webhook["clientConfig"]["caBundle"] = json!(ca);
             }
         }
-        self.apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects})).ok();
+        for object in &objects {
+            let path = format!("{}?fieldManager=installer&force=true&fieldValidation=Strict", object.path());
+            self.send("PATCH", &path, "application/apply-patch+yaml", Some(object))
+                .expect("the API server answers")
+                .ok();
+        }
+        for kind in ["ClusterRole", "Role"] {
+            let role = objects.iter().find(|role| role["kind"] == kind && role["metadata"]["name"] == "secretwire");
+            role.inspect(|role| self.await_granted(role));
+        }
         objects.retain(|object| object.get("webhooks").is_some());
         Install { port, kubeconfig: self.kubeconfig_for("secretwire", "secretwire"), webhooks: objects }
+    }
+
+    /// The API server authorises from a cache, which may not have a new role of ours yet.
+    fn await_granted(&self, role: &Value) {
+        let Some(rule) = role["rules"].get(0) else { return };
+        let attributes = json!({
+            "namespace": role["metadata"]["namespace"], "group": rule["apiGroups"][0], "resource": rule["resources"][0],
+            "name": rule["resourceNames"][0], "verb": rule["verbs"][0],
+        });
+        let review = object("authorization.k8s.io/v1", "SubjectAccessReview", "", "")
+            .with(json!({"spec": {"user": SERVICE_ACCOUNT, "resourceAttributes": attributes}}));
+        eventually("our rights", || self.create(&review).ok().body["status"]["allowed"] == true);
     }
 
     /// Changes a namespace's mode, and waits until the webhook denies by it.

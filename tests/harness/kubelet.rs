@@ -47,6 +47,12 @@ impl Cluster {
         eventually("the pods", || self.deployments(namespace).iter().all(is_settled));
     }
 
+    /// Waits until the controller has seen each Deployment as it is now.
+    pub fn await_observed(&self, namespace: &str) {
+        let is_observed = |app: &Value| app["status"]["observedGeneration"] == app["metadata"]["generation"];
+        eventually("the controller", || self.deployments(namespace).iter().all(is_observed));
+    }
+
     pub fn deployments(&self, namespace: &str) -> Vec<Value> {
         self.list(&deployment(namespace, "", &[]).collection())
     }

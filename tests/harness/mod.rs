@@ -5,15 +5,18 @@
 pub mod binaries;
 pub mod browser;
 pub mod cluster;
+pub mod control_plane;
 pub mod install;
 pub mod kubelet;
 pub mod load;
 pub mod objects;
+mod pool;
 pub mod process;
 pub mod prometheus;
 pub mod proxy;
 mod reloader;
 pub mod scene;
+mod sentinel;
 pub mod serve;
 pub mod upstream;
 
@@ -49,4 +52,14 @@ pub fn verdict(output: &Output) -> String {
         |blocker: &Value| format!(", {} {}/{}", blocker["state"], blocker["kind"], blocker["name"]).replace('"', "");
     let blockers: String = output.json()["summary"]["blockers"].as_array().unwrap().iter().map(line).collect();
     format!("{}{blockers}", output.code.unwrap())
+}
+
+/// The verdict of a `wait` with a short timeout. On a busy machine that can end before the first list does, so it is run again.
+pub fn verdict_at_timeout(wait: impl Fn() -> Output) -> String {
+    let mut found = String::new();
+    eventually("a wait that gets its lists in time", || {
+        found = verdict(&wait());
+        found != "2"
+    });
+    found
 }

@@ -1,10 +1,12 @@
 //! One running `secretwire serve`.
 
 use std::process::Command;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::cluster::unique;
+use super::control_plane::ControlPlane;
 use super::process::{Process, eventually, free_port, secretwire};
 use super::{Cluster, Install};
 
@@ -14,6 +16,8 @@ pub struct Serve {
     pub port: u16,
     pub ops: String,
     agent: ureq::Agent,
+    /// No other test gets the control plane while this process may still write to it.
+    _plane: Option<Arc<ControlPlane>>,
 }
 
 impl Serve {
@@ -54,8 +58,14 @@ impl Serve {
         let ops = format!("127.0.0.1:{}", free_port());
         command.args(["--listen", &format!("127.0.0.1:{port}"), "--ops-listen", &ops]).env("KUBECONFIG", kubeconfig);
         let process = Process::spawn(&mut command, cluster.dir.file(&(unique("serve") + ".log")));
-        let mut serve =
-            Self { process, url: format!("https://127.0.0.1:{port}"), port, ops, agent: cluster.agent.clone() };
+        let mut serve = Self {
+            process,
+            url: format!("https://127.0.0.1:{port}"),
+            port,
+            ops,
+            agent: cluster.agent.clone(),
+            _plane: cluster.plane.clone(),
+        };
         serve.until("serve to listen", |serve| serve.ops("/livez").0 == 200);
         serve
     }

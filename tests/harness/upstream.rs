@@ -75,11 +75,7 @@ impl<'a> Reloader<'a> {
 
 impl Cluster {
     pub fn define_eso(&self) {
-        let file = format!("{}/definitions.yaml", built("external-secrets"));
-        self.kubectl(&format!("apply --server-side -f {file}"), "").ok();
-        eventually("the definitions", || {
-            self.kubectl(&format!("wait --for condition=Established -f {file}"), "").success
-        });
+        self.define_from(&format!("{}/definitions.yaml", built("external-secrets")));
     }
 
     /// ESO runs until the process is dropped.

@@ -1,8 +1,6 @@
 //! Delivery from the real ESO to containers that really depend on the password, with no Reloader.
 
-use std::time::Duration;
-
-use crate::chain::Chain;
+use crate::chain::{Chain, PRINT};
 use crate::harness::kubelet::RESTARTED_AT;
 use crate::harness::upstream::Provider;
 use crate::harness::*;
@@ -26,7 +24,12 @@ fn a_wrong_password_takes_nothing_down_and_the_right_one_reaches_all_unaided() {
         app["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] = probe;
         node.create(&app).ok();
     }
-    namespaces.iter().for_each(|ns| node.await_available(ns));
+    let sentinel = node.namespace("");
+    node.create(&managed_secret(&sentinel, "db")).ok();
+    for name in ["a", "b"] {
+        node.create(&running(&sentinel, name, &["db"], PRINT)).ok();
+    }
+    namespaces.iter().chain([&sentinel]).for_each(|ns| node.await_available(ns));
     kubelet::let_time_pass();
     let apps = || namespaces.each_ref().map(|ns| node.deployments(ns).remove(0));
 
@@ -42,7 +45,9 @@ fn a_wrong_password_takes_nothing_down_and_the_right_one_reaches_all_unaided() {
     };
     node.meanwhile(none_is_down, || {
         eventually("the halt", || node.events(&namespaces[0]).contains(&"HealHalted Deployment/app".to_owned()));
-        std::thread::sleep(Duration::from_secs(25));
+        // A later rotation of another credential goes through its settle and its soak, and reaches both consumers.
+        node.patch(&secret(&sentinel, "db"), json!({"data": {"password": base64("second")}})).ok();
+        eventually("the sentinel's restarts", || node.replica_sets(&sentinel) == 4);
     });
     assert_eq!(apps().map(|app| app["spec"]["template"].annotation(RESTARTED_AT).is_some()), [false, false, true]);
     let audit = node.run("audit -A").out;

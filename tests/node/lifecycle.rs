@@ -252,6 +252,11 @@ fn an_upgrade_renders_the_same_and_a_foreign_selector_starts_no_fight() {
     let expressions = edited["webhooks"][0]["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap();
     expressions.push(json!({"key": "control-plane", "operator": "DoesNotExist"}));
     let stored = node.request("PUT", &edited.path(), Some(&edited)).ok().body;
-    std::thread::sleep(Duration::from_secs(3));
+
+    // The loop that would undo the edit also restores a bundle, and sees this later change only after the edit.
+    let validating = object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "", "secretwire");
+    let wipe = r#"[{"op":"remove","path":"/webhooks/0/clientConfig/caBundle"}]"#;
+    node.kubectl(&format!("patch validatingwebhookconfiguration secretwire --type json -p {wipe}"), "").ok();
+    eventually("the bundle", || node.get(&validating)["webhooks"][0]["clientConfig"]["caBundle"].is_string());
     assert_eq!(node.get(&edited), stored);
 }

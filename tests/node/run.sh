@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the image and runs tests/node on a real single-node cluster. Arguments go to the test runner.
-# It needs root, cgroup v1, Debian's apt, micromamba and Go, and installs the rest. PROFILE=dev builds sooner.
+# It needs root, cgroup v1, Debian's apt, micromamba and Go, and installs the rest. PROFILE=dev skips the release build.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -35,10 +35,6 @@ state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
 mkdir "$state/build" "$state/busybox" "$state/openssl"
 
-# The Dockerfile's first stage pulls a Rust image. The same build is done here, and stands in for that stage.
-profile=${PROFILE:-release}
-cargo rustc --locked --profile "$profile" --bin secretwire -- -C target-feature=+crt-static
-strip -o "$state/build/secretwire" "target/${profile/dev/debug}/secretwire"
 runner=$(cargo test --locked --test node --no-run --message-format json | sed -n 's/.*"executable":"\([^"]*\/node-[^"]*\)".*/\1/p')
 
 image() {
@@ -46,11 +42,26 @@ image() {
   "${buildah[@]}" build -q --isolation chroot --pull-never -t "$1" "${@:2}" >/dev/null
   "${buildah[@]}" push -q "$1" "docker-archive:$state/$(basename "${1%:*}").tar:$1"
 }
-image "secretwire:$(sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)" --build-context "build=$state/build" --build-arg TARGETARCH=host .
+# Copies a program's shared libraries into a folder, under their own paths.
+copy_libraries() { ldd "$1" | grep -o '/[^ ]*' | xargs cp --parents --dereference -t "$2"; }
+
+name=secretwire:$(sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
+if [ "${PROFILE:-release}" = dev ]; then
+  # The binary that was built for the tests is not static, so a stand-in for the Dockerfile adds its libraries.
+  strip -o "$state/build/secretwire" target/debug/secretwire
+  copy_libraries target/debug/secretwire "$state/build"
+  sed -n '/^FROM scratch/,$p' Dockerfile | sed 's|^COPY .*|COPY . /|' >"$state/dev.Dockerfile"
+  image "$name" -f "$state/dev.Dockerfile" "$state/build"
+else
+  tests/node/build.sh
+  cp target/release/secretwire "$state/build"
+  image "$name" --build-context "build=$state/build" --build-arg TARGETARCH=host .
+fi
 cp /bin/busybox "$state/busybox"
 printf '%s\n' 'FROM scratch' 'COPY busybox /busybox' 'CMD ["/busybox", "sleep", "86400"]' >"$state/busybox/Dockerfile"
 image busybox:local "$state/busybox"
-ldd /usr/bin/openssl | grep -o '/[^ ]*' | xargs cp --parents --dereference -t "$state/openssl" /usr/bin/openssl
+cp --parents /usr/bin/openssl "$state/openssl"
+copy_libraries /usr/bin/openssl "$state/openssl"
 printf '%s\n' 'FROM scratch' 'COPY . /' >"$state/openssl/Dockerfile"
 image openssl:local "$state/openssl"
 printf '%s\n' 'FROM scratch' 'COPY reloader /reloader' 'ENTRYPOINT ["/reloader"]' >"$state/Reloader.Dockerfile"

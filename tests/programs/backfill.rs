@@ -5,21 +5,8 @@ use crate::harness::install::Stack;
 use crate::harness::process::run;
 use crate::harness::*;
 
-fn await_controller(cluster: &Cluster, ns: &str) {
-    let is_observed = |app: &Value| app["status"]["observedGeneration"] == app["metadata"]["generation"];
-    eventually("the controller", || cluster.deployments(ns).iter().all(is_observed));
-}
-
-pub fn two_hundred_deployments_are_wired_afterwards_with_no_new_replica_set() {
-    let cluster = &SHARED.cluster;
-    let ns = cluster.namespace("");
-    for name in (0..200).map(|n| format!("app-{n}")) {
-        assert!(!cluster.create(&deployment(&ns, &name, &[&name])).ok().body.is_wired());
-        cluster.create(&external_secret(&ns, &name)).ok();
-    }
-    eventually("the backfill", || cluster.deployments(&ns).iter().all(Manifest::is_wired));
-    await_controller(cluster, &ns);
-    assert_eq!(cluster.replica_sets(&ns), 200);
+pub fn pairs_are_wired_in_either_order_with_no_new_replica_set() {
+    crate::bulk::wire_pairs_in_either_order(&SHARED.cluster, 20);
 }
 
 pub fn what_an_outage_missed_is_wired_and_unwired_with_no_new_replica_set() {
@@ -34,11 +21,11 @@ pub fn what_an_outage_missed_is_wired_and_unwired_with_no_new_replica_set() {
     for object in [&external_secret(&ns, "db"), &app, &hidden] {
         cluster.create(object).ok();
     }
-    await_controller(&cluster, &ns);
+    cluster.await_observed(&ns);
 
     let _serve = Serve::start(&cluster, &install, "");
     eventually("the backfill", || cluster.get(&app).is_wired() && !cluster.get(&hidden).is_wired());
-    await_controller(&cluster, &ns);
+    cluster.await_observed(&ns);
     assert_eq!(cluster.replica_sets(&ns), 2);
 }
 

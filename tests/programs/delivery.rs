@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::harness::install::Stack;
-use crate::harness::kubelet::{self, BREAKS_ON_RESTART, RESTARTED_AT};
+use crate::harness::kubelet::{BREAKS_ON_RESTART, RESTARTED_AT};
 use crate::harness::proxy::Proxy;
 use crate::harness::scene::{Scene, app};
 use crate::harness::upstream::Reloader;
@@ -50,7 +50,7 @@ pub fn delivery_goes_by_key_one_first_and_every_command_knows_the_mode() {
         assert_eq!(restarted(scene), ["sturdy"]);
         eventually("the second", || restarted(scene).len() == 2);
         cluster.await_available(&scene.ns);
-        kubelet::let_time_pass();
+        eventually("nothing to be owed", || serve.metric("restarts_waiting") == 0.0 && scene.staleness().is_empty());
         // With no garbage collector, the canary's ReplicaSet is still there.
         assert_eq!((restarted(scene), cluster.replica_sets(&scene.ns)), (vec!["fragile".into(), "sturdy".into()], 7));
 
@@ -70,7 +70,7 @@ pub fn delivery_catches_up_once_after_its_own_downtime() {
         let _serve = Serve::start(cluster, install, "--restarts secretwire --settle 0s");
         eventually("the restart", || restarted(scene) == ["app"]);
         cluster.await_available(&scene.ns);
-        std::thread::sleep(Duration::from_secs(6));
+        cluster.with_delivery_sentinel(|await_delivery| await_delivery());
         assert_eq!((scene.staleness(), cluster.replica_sets(&scene.ns)), (vec![], 2));
     });
 }
@@ -122,7 +122,7 @@ pub fn a_rotation_during_either_switch_is_neither_lost_nor_doubled() {
     let Stack { cluster, .. } = &Stack::start("--settle 3s");
     let reloader = Reloader::start(cluster, &[]);
     let apps = ["a", "b", "c"].map(app);
-    Scene::play(cluster, managed_secret("", "db"), &apps, |scene| {
+    let switch_four_times = |scene: &Scene, await_delivery: &dyn Fn()| {
         let mut rollouts = 1;
         for rotates_first in [true, false] {
             for restarts in ["secretwire", "reloader"] {
@@ -137,7 +137,7 @@ pub fn a_rotation_during_either_switch_is_neither_lost_nor_doubled() {
                 eventually("every restart", || cluster.replica_sets(&scene.ns) >= rollouts * apps.len());
                 cluster.await_available(&scene.ns);
                 reloader.catch_up();
-                std::thread::sleep(Duration::from_secs(6));
+                await_delivery();
                 let found = (scene.staleness(), cluster.replica_sets(&scene.ns), scene.get("a").is_wired());
                 assert_eq!(
                     found,
@@ -146,5 +146,8 @@ pub fn a_rotation_during_either_switch_is_neither_lost_nor_doubled() {
                 );
             }
         }
+    };
+    cluster.with_delivery_sentinel(|await_delivery| {
+        Scene::play(cluster, managed_secret("", "db"), &apps, |scene| switch_four_times(scene, await_delivery));
     });
 }

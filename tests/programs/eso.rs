@@ -33,6 +33,11 @@ fn generating(cluster: &Cluster, ns: &str, name: &str) -> Value {
         .with(json!({"spec": {"refreshInterval": "1h", "dataFrom": [entry]}}))
 }
 
+/// ESO has one worker, so it syncs a new ExternalSecret only after whatever it was asked to do before.
+fn await_eso(cluster: &Cluster) {
+    cluster.create_synced(&generating(cluster, &cluster.namespace(""), "sentinel"));
+}
+
 pub fn fix_leaves_a_generator_alone_and_its_advice_rotates_nothing() {
     let cluster = &STACK.cluster;
     let ns = cluster.namespace("inject=off");
@@ -52,7 +57,7 @@ pub fn fix_leaves_a_generator_alone_and_its_advice_rotates_nothing() {
     );
 
     cluster.patch(&secret(&ns, "db"), json!({}).annotated(MATCH, "true")).ok();
-    kubelet::let_time_pass();
+    await_eso(cluster);
     assert_eq!(cluster.value(&ns, "db", "token"), token);
     assert!(
         !findings(&cluster.run(&format!("audit -n {ns} -o json"))).iter().any(|line| line.contains("missing-match"))
@@ -81,8 +86,10 @@ pub fn rotating_one_of_two_merged_writers_leaves_the_other_alone_and_is_not_misl
     assert_eq!(cluster.value(&ns, "db", "token"), token);
 
     std::thread::scope(|scope| {
+        let forced = || cluster.get(&external_secret(&ns, "a")).annotation("force-sync").map(str::to_owned);
+        let before = forced();
         let rotating = scope.spawn(|| rotate("externalsecret/a"));
-        std::thread::sleep(std::time::Duration::from_secs(2));
+        eventually("rotate to ask for a sync", || forced() != before);
         cluster.force_sync(&b);
         assert_has(&rotating.join().unwrap().refused(), &["no new data"]);
     });
@@ -122,7 +129,7 @@ pub fn the_child_of_a_cluster_external_secret_syncs_once_and_its_siblings_not_at
     let (before, writes_before) = (tokens(), writes());
 
     cluster.run(&format!("rotate db -n {}", namespaces[0])).ok();
-    kubelet::let_time_pass();
+    await_eso(cluster);
     let after = tokens();
     let forced = cluster.audit(&format!("/namespaces/{}/externalsecrets/db/status", namespaces[0]));
     let is_ours = |entry: &&Value| entry["verb"] == "patch" && entry["requestURI"].to_string().contains("=secretwire");

@@ -25,7 +25,7 @@ pub fn two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_
         scene.rotate();
         scene.reload("reloaded");
         eventually("the staleness", || closed.metric("stale_workloads") == 8.0);
-        std::thread::sleep(Duration::from_secs(3));
+        eventually("the window to block them", || closed.metric("restarts_waiting{reason=\"window\"}") == 7.0);
         assert_eq!(cluster.replica_sets(&scene.ns), apps.len() + 1);
         closed.stop();
 
@@ -47,9 +47,11 @@ pub fn two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_
         });
         assert!((1..=2).contains(&most), "{most}");
         assert_eq!(scene.staleness(), ["stale Deployment/paused", "stale Deployment/reverted"]);
-        let writes = cluster.calls(&["create", "update", "patch"], "");
-        std::thread::sleep(Duration::from_secs(6));
-        assert_eq!(cluster.calls(&["create", "update", "patch"], ""), writes);
+        // Each round reads the Lease, which has the record of attempts.
+        let rounds = || cluster.calls(&["get"], "/leases/secretwire-heal");
+        let (writes, rounds_before) = (cluster.writes(), rounds());
+        eventually("three more rounds", || rounds() >= rounds_before + 3);
+        assert_eq!(cluster.writes(), writes);
         assert_eq!([restarts("app"), restarts("reverted"), restarts("reloaded"), restarts("paused")], [6, 3, 0, 0]);
     });
 }

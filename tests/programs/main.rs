@@ -8,6 +8,7 @@ mod harness;
 
 mod access;
 mod backfill;
+mod bulk;
 mod calls;
 mod cap;
 mod chart;
@@ -61,7 +62,23 @@ macro_rules! trials {
 }
 
 fn main() -> ExitCode {
+    // They start in this order, so the longest come first.
     let trials = trials! {
+        [HELM, GO] => [
+            reports::reports_follow_the_findings_under_either_definition_and_settle,
+            reports::more_stale_workloads_than_there_are_series_fit_the_metrics_and_the_reports_and_settle,
+            reports::a_secrets_value_reaches_no_report_page_record_or_series,
+        ],
+        [HELM, CONTROLLERS] => [
+            delivery::delivery_goes_by_key_one_first_and_every_command_knows_the_mode,
+            delivery::delivery_catches_up_once_after_its_own_downtime,
+            delivery::a_silent_watch_frees_no_slot_and_shows_in_a_metric,
+            delivery::without_its_rights_delivery_says_so_and_the_wiring_stays,
+            delivery::rotate_follows_the_restarts_of_serve_and_makes_none_itself,
+            heal::bad_data_halts_the_consumers_of_its_secret_and_other_namespaces_go_on,
+            heal::a_workload_whose_status_keeps_changing_is_healed_at_the_first_attempt,
+            heal::two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_attempts,
+        ],
         [GO, HELM, CONTROLLERS, NETWORK_NAMESPACE, "ip"] => [
             reloader::explain_says_what_reloader_restarts_before_and_after_wiring,
             reloader::explain_says_what_reloader_restarts_under_auto_reload_all,
@@ -126,13 +143,13 @@ fn main() -> ExitCode {
         ],
         [PRE_COMMIT, "git"] => [pre_commit::the_system_hook_runs_the_installed_program],
         [CONTROLLERS] => [
-            backfill::two_hundred_deployments_are_wired_afterwards_with_no_new_replica_set,
+            backfill::pairs_are_wired_in_either_order_with_no_new_replica_set,
             backfill::what_an_outage_missed_is_wired_and_unwired_with_no_new_replica_set,
             cap::a_rollout_that_cannot_be_read_keeps_its_slot,
             cap::running_restart_again_breaks_nothing_more_and_finishes_once_the_data_is_mended,
             cap::rotate_follows_many_consumers_over_a_few_connections,
             explain::explain_tells_who_restarts_why_and_what_caused_the_last_rollout,
-            restart::fifty_stale_workloads_are_restarted_two_at_a_time,
+            restart::stale_workloads_are_restarted_two_at_a_time,
             restart::held_and_opted_out_workloads_are_reported_and_left_alone,
             restart::a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_the_rest,
             restart::a_workload_that_was_broken_before_does_not_stop_the_rest,
@@ -148,27 +165,12 @@ fn main() -> ExitCode {
             staleness::a_secret_that_is_deleted_and_made_again_has_its_consumers_reported,
             staleness::a_rotation_in_an_outage_is_reported_afterwards_and_a_corrupt_stamp_is_repaired,
         ],
-        [HELM, GO] => [
-            reports::reports_follow_the_findings_under_either_definition_and_settle,
-            reports::five_thousand_stale_workloads_fit_the_metrics_and_the_reports_and_settle,
-            reports::a_secrets_value_reaches_no_report_page_record_or_series,
-        ],
         [HELM, PROMETHEUS] => [monitoring::every_query_of_the_dashboard_has_data_and_the_alerts_name_their_objects],
         [CHROMEDRIVER] => [
             html::the_page_makes_no_request_keeps_text_as_text_and_is_filtered_by_keyboard,
             html::the_counts_and_commands_follow_the_filter_which_is_kept_in_the_address,
             html::a_command_copied_from_the_page_clears_its_finding,
             html::the_page_is_whole_with_scripts_off_in_the_dark_and_in_print,
-        ],
-        [HELM, CONTROLLERS] => [
-            delivery::delivery_goes_by_key_one_first_and_every_command_knows_the_mode,
-            delivery::delivery_catches_up_once_after_its_own_downtime,
-            delivery::a_silent_watch_frees_no_slot_and_shows_in_a_metric,
-            delivery::without_its_rights_delivery_says_so_and_the_wiring_stays,
-            delivery::rotate_follows_the_restarts_of_serve_and_makes_none_itself,
-            heal::bad_data_halts_the_consumers_of_its_secret_and_other_namespaces_go_on,
-            heal::a_workload_whose_status_keeps_changing_is_healed_at_the_first_attempt,
-            heal::two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_attempts,
         ],
     };
     let mut arguments = Arguments::from_args();

@@ -165,7 +165,7 @@ pub fn a_spec_that_eso_has_not_synced_holds_and_is_reported() {
     kubelet::let_time_pass();
     leak.cluster.patch(&writer, leak.provider.fetching(&ns, "db", "other")).ok();
     assert_eq!(
-        verdict(&leak.cluster.run(&format!("wait db -n {ns} --timeout 2s -o json"))),
+        verdict_at_timeout(|| leak.cluster.run(&format!("wait db -n {ns} --timeout 2s -o json"))),
         "1, not-synced ExternalSecret/db"
     );
     assert_has(&findings(&leak.cluster.run(&format!("audit -n {ns} -o json"))).join("\n"), &["sync-overdue"]);

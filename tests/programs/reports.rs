@@ -1,16 +1,11 @@
 //! Report objects, against the real definitions and the chart's RBAC.
 
-use std::time::Duration;
-
 use crate::harness::install::Stack;
 use crate::harness::*;
 use crate::shop::{self, MARKER, NS};
 
 const OPEN_REPORTS: &str = "/apis/openreports.io/v1alpha1/reports";
 const POLICY_REPORTS: &str = "/apis/wgpolicyk8s.io/v1alpha2/policyreports";
-const WRITES: &[&str] = &["create", "update", "patch", "delete"];
-/// Long enough for each replica to list the reports again.
-const RESYNC: Duration = Duration::from_secs(23);
 
 fn with_reports() -> Stack {
     shop::install(json!({"reports": {"enabled": true}}))
@@ -27,11 +22,6 @@ fn results(cluster: &Cluster, path: &str) -> Vec<String> {
     }
     lines.sort();
     lines
-}
-
-/// Access reviews are posted too, and store nothing.
-fn writes(cluster: &Cluster) -> usize {
-    cluster.calls(WRITES, "") - cluster.calls(WRITES, "subjectaccessreviews")
 }
 
 pub fn reports_follow_the_findings_under_either_definition_and_settle() {
@@ -62,7 +52,8 @@ pub fn reports_follow_the_findings_under_either_definition_and_settle() {
     let dissenter = Serve::second(&cluster, &install, "--reports on --rotation-check off");
     eventually("its own view", || results(&cluster, OPEN_REPORTS).len() == 2);
     let before = cluster.calls(&["update", "delete"], "/reports");
-    std::thread::sleep(RESYNC);
+    // One for each replica, and one more that comes after whatever those have written.
+    shop::await_resyncs(&cluster, 4);
     assert!(cluster.calls(&["update", "delete"], "/reports") <= before + 1, "replicas that disagree must not fight");
 
     drop((second, dissenter));
@@ -76,37 +67,8 @@ pub fn reports_follow_the_findings_under_either_definition_and_settle() {
     eventually("the report to go with its findings", || cluster.list(OPEN_REPORTS).is_empty());
 }
 
-/// Bare pods count as workloads, and take the fewest requests to make. Their names are as long as names can be.
-pub fn five_thousand_stale_workloads_fit_the_metrics_and_the_reports_and_settle() {
-    const STALE: usize = 5000;
-    let Stack { cluster, install, mut serve } = with_reports();
-    cluster.define_reports("openreports.io");
-    let (ns, name) = ("n".repeat(63), "s".repeat(253));
-    cluster.create(&namespace(&ns, "")).ok();
-    cluster.create(&managed_secret(&ns, &name)).ok();
-    serve.stop();
-    let start = |n: usize| {
-        let pod = pod_template("app", &[&name]).with(object("v1", "Pod", &ns, &format!("{n:p>253}")));
-        shop::start_pod(&cluster, &pod);
-    };
-    std::thread::scope(|scope| {
-        (0..4).for_each(|first| drop(scope.spawn(move || (first..STALE).step_by(4).for_each(start))))
-    });
-    let serve = Serve::start(&cluster, &install, "--reports on --backfill-rate 2000");
-    kubelet::let_time_pass();
-    cluster.patch(&secret(&ns, &name), json!({"data": {"password": base64("second")}})).ok();
-
-    eventually("the count", || serve.metric("stale_workloads") == STALE as f64);
-    let metrics = serve.ops("/metrics").1;
-    assert!(metrics.len() < 1_000_000, "{} bytes", metrics.len());
-    assert_eq!(metrics.matches("\nsecretwire_stale_since").count() + serve.metric("series_left_out") as usize, STALE);
-    eventually("the reports", || results(&cluster, OPEN_REPORTS).len() == STALE);
-    assert!(cluster.list(OPEN_REPORTS).iter().all(|report| report.to_string().len() < 1_000_000));
-    eventually("the Events", || cluster.calls(WRITES, "/events") > STALE);
-    std::thread::sleep(Duration::from_secs(2));
-    let before = writes(&cluster);
-    std::thread::sleep(RESYNC);
-    assert_eq!(writes(&cluster), before);
+pub fn more_stale_workloads_than_there_are_series_fit_the_metrics_and_the_reports_and_settle() {
+    crate::bulk::report_stale_workloads(1010);
 }
 
 pub fn a_secrets_value_reaches_no_report_page_record_or_series() {

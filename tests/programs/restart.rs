@@ -10,21 +10,8 @@ fn play(db: Value, apps: &[Value], body: impl FnOnce(&Scene)) {
     Scene::play(&SHARED.cluster, db, apps, body);
 }
 
-pub fn fifty_stale_workloads_are_restarted_two_at_a_time() {
-    let apps: Vec<_> = (0..50).map(|n| app(&format!("app-{n}"))).collect();
-    play(managed_secret("", "db"), &apps, |scene| {
-        assert_has(&scene.run("restart").ok().out, &["is stale"]);
-        scene.rotate();
-        assert_eq!(scene.run("restart --dry-run").ok().out.matches("would be restarted").count(), 50);
-        assert_eq!(scene.cluster.replica_sets(&scene.ns), 50);
-
-        let most = scene.most_at_once(|| {
-            assert_has(&scene.run("restart --max-restarts 2 --field-manager ops").ok().out, &["50 of 50"])
-        });
-        assert_eq!((most, scene.cluster.replica_sets(&scene.ns), scene.staleness().len()), (2, 100, 0));
-        assert_has(&scene.get("app-0")["metadata"]["managedFields"].to_string(), &[r#""manager":"ops""#]);
-        assert_has(&scene.run("restart --field-manager kubectl-rollout").refused(), &["Flux"]);
-    });
+pub fn stale_workloads_are_restarted_two_at_a_time() {
+    crate::bulk::restart_two_at_a_time(&SHARED.cluster, 12);
 }
 
 pub fn held_and_opted_out_workloads_are_reported_and_left_alone() {

@@ -1,6 +1,5 @@
 //! A namespace with something of everything that a report can show. The kubelet, ESO and Reloader are stand-ins.
 
-use crate::harness::cluster::Options;
 use crate::harness::install::{Stack, variable};
 use crate::harness::kubelet::{let_time_pass, now};
 use crate::harness::*;
@@ -11,7 +10,7 @@ pub const MARKER: &str = "marker-5be21d";
 
 /// With these chart values, and no controllers.
 pub fn install(values: Value) -> Stack {
-    let cluster = Cluster::start_with(Options { controllers: false, audit_everything: false });
+    let cluster = Cluster::start_without_controllers();
     cluster.define_external_secrets("v1");
     let objects =
         if values.is_null() { cluster.render_kustomization("manifests") } else { cluster.render_chart(&values) };
@@ -76,4 +75,11 @@ pub fn open(cluster: &Cluster, reason: &str) {
     let_time_pass();
     start_pod(cluster, &pod_of(&checkout, "w9h3f"));
     deploy(cluster, &api, &["c4j8s", "t7l5g"]);
+}
+
+/// Waits until the replicas have listed the reports of all namespaces this many more times.
+pub fn await_resyncs(cluster: &Cluster, count: usize) {
+    let lists = || cluster.calls(&["list"], "/v1alpha1/reports?");
+    let before = lists();
+    eventually("the reports to be listed again", || lists() >= before + count);
 }

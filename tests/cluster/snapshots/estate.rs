@@ -112,6 +112,7 @@ fn add_staleness(cluster: &Cluster) {
     for name in ["db", "unstamped"] {
         cluster.create(&matched(name)).ok();
     }
+    cluster.create(&external_secret(ns, "db")).ok();
     let change = pods::next_second();
     for (pod, offset) in created.iter().flatten().zip(apps.iter().flat_map(|(_, starts)| starts)) {
         pods::start(cluster, pod, change + *offset);
@@ -119,7 +120,6 @@ fn add_staleness(cluster: &Cluster) {
     cluster.delete(&roll_out(cluster, &app("pods-gone", "db"), 1)[0]);
 
     cluster.patch(&matched("db"), pods::changed_at(change)).ok();
-    cluster.create(&external_secret(ns, "db")).ok();
     cluster.patch(&matched("unstamped"), pods::written_at(change)).ok();
     cluster.create(&matched("unowned")).ok();
     cluster.patch(&matched("unowned"), json!({"metadata": {"managedFields": [{}]}})).ok();

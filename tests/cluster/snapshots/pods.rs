@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::harness::cluster::Options;
 use crate::harness::*;
 
 /// A cluster with no controllers and no webhook of ours at work, for the tests that write. Each has its own namespace.
@@ -13,7 +12,7 @@ pub static WRITABLE: LazyLock<Cluster> = LazyLock::new(start_cluster);
 pub const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
 pub fn start_cluster() -> Cluster {
-    let cluster = Cluster::start_with(Options { controllers: false, audit_everything: false });
+    let cluster = Cluster::start_without_controllers();
     cluster.define_external_secrets("v1");
     cluster
 }
