@@ -82,6 +82,10 @@ impl Cluster {
     pub fn run_eso(&self) -> Process {
         let mut eso = program("external-secrets", self);
         eso.args(["--metrics-addr", &format!("127.0.0.1:{}", free_port())]);
+        // Newer versions also listen for probes, by default on every address.
+        if run(program("external-secrets", self).arg("--help"), "").ok().out.contains("--live-addr") {
+            eso.args(["--live-addr", &format!("127.0.0.1:{}", free_port())]);
+        }
         // Its `fake` provider shares maps with no lock, and ESO crashes when two of its workers use a store at once.
         eso.args(["--concurrent", "1"]).env("GOMAXPROCS", "1");
         Process::spawn(&mut eso, self.dir.file(&(unique("eso") + ".log")))
