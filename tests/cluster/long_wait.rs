@@ -40,7 +40,10 @@ fn it_lists_once_and_goes_on_through_an_outage() {
         eventually("the watch", || requests.load(SeqCst) == 2);
         proxy.cut(true);
         site.cluster.delete(&pod);
-        kubelet::let_time_pass();
+        for _ in 0..2 {
+            let before = proxy.refusals();
+            eventually("another attempt to connect", || proxy.refusals() > before);
+        }
         assert!(!waiting.is_finished());
         proxy.cut(false);
         assert_eq!(verdict(&waiting.join().unwrap()), "0");

@@ -52,7 +52,11 @@ fn a_rotation_is_recorded_once_and_ends_only_when_its_last_old_pod_is_gone() {
     pods::start(cluster, &cluster.create(&successor.with(json!({"metadata": metadata}))).ok().body, pods::now());
     cluster.delete(&pod);
     eventually("the series to go", || since() == 0.0);
-    let_time_pass();
+    // A rotation that begins later is over first.
+    let (sentinel, sentinel_pod) = running(cluster, "");
+    rotate(cluster, &sentinel, "fieldManager=rotator");
+    cluster.delete(&sentinel_pod);
+    eventually("the sentinel's end", || cluster.events(&sentinel).contains(&"RotationFinished Secret/db".to_owned()));
     assert_eq!(story(serve, &ns), ["rotation", "stale", "fresh"]);
 
     cluster.patch(&pod, json!({"metadata": {"finalizers": null}})).ok();

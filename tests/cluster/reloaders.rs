@@ -60,10 +60,12 @@ fn a_look_alike_changes_nothing_in_another_namespace_and_causes_no_list() {
         let (key, label) =
             (format!("--search-match-annotation=example.com/m{n}"), format!("--resource-label-selector=l{n}"));
         set_flags(cluster, &tenant, &[&scope, &key, &label, "--auto-reload-all"]);
+        // So that it does not see several changes as one.
         std::thread::sleep(Duration::from_millis(100));
         assert!(!cluster.dry_run(&opted_out).ok().body.is_wired());
         assert!(cluster.dry_run(&deployment(&shop, "app", &["db"])).ok().body.is_wired());
     }
+    cluster.await_reconciled(&[serve]);
     assert_eq!(count_lists(), lists);
     assert_eq!(annotation_keys(&cluster.get(&db)), annotation_keys(&db));
 

@@ -13,10 +13,10 @@ fn it_returns_when_the_last_draining_pod_is_gone() {
     site.cluster.delete(&pod);
     assert_eq!(site.staleness(), [""; 0]);
     assert_has(&site.run("audit").out, &["Terminating pods", "/app-0, of Secret db"]);
-    assert_eq!(verdict_at_timeout(|| site.run("wait db --timeout 2s -o json")), "1, draining Deployment/app");
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| site.run("wait secret/db"));
-        kubelet::let_time_pass();
+        // This one starts later, and reaches its verdict while the first still waits.
+        assert_eq!(verdict_at_timeout(|| site.run("wait db --timeout 2s -o json")), "1, draining Deployment/app");
         assert!(!waiting.is_finished());
         site.cluster.patch(&pod, json!({"metadata": {"finalizers": null}})).ok();
         let output = waiting.join().unwrap().ok();

@@ -19,6 +19,7 @@ struct State {
     interceptor: Mutex<Option<Interceptor>>,
     delay: Mutex<Duration>,
     received: AtomicUsize,
+    refusals: AtomicUsize,
 }
 
 type Interceptor = Box<dyn FnMut(&str) -> Option<u16> + Send>;
@@ -46,7 +47,11 @@ impl Proxy {
         let state = Arc::new(State::default());
         let shared = state.clone();
         std::thread::spawn(move || {
-            for client in listener.incoming().flatten().filter(|_| !shared.refusing.load(SeqCst)) {
+            for client in listener.incoming().flatten() {
+                if shared.refusing.load(SeqCst) {
+                    shared.refusals.fetch_add(1, SeqCst);
+                    continue;
+                }
                 let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { return };
                 shared.open.lock().unwrap().push(client.try_clone().unwrap());
                 let is_watch = Arc::new(AtomicBool::new(false));
@@ -84,6 +89,11 @@ impl Proxy {
     /// How many bytes the API server has sent since the last call.
     pub fn take_received(&self) -> usize {
         self.state.received.swap(0, SeqCst)
+    }
+
+    /// How many connections it has closed at once, because it was cut.
+    pub fn refusals(&self) -> usize {
+        self.state.refusals.load(SeqCst)
     }
 
     pub fn cut(&self, cut: bool) {

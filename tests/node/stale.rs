@@ -87,7 +87,14 @@ fn installed_after_it_they_are_possibly_stale_and_even_healing_restarts_nothing(
     eventually("the Events", || {
         node.events(&shop.ns).iter().filter(|event| event.starts_with("PossiblyStale")).count() == 2
     });
+    // Healing gets as far as a workload that became stale later.
+    let sentinel = node.namespace("");
+    node.create(&managed_secret(&sentinel, "db")).ok();
+    node.create(&running(&sentinel, "app", &["db"], PRINT)).ok();
+    node.await_available(&sentinel);
     let_time_pass();
+    node.patch(&secret(&sentinel, "db"), json!({"data": {"password": base64("second")}})).ok();
+    eventually("the sentinel's restart", || node.replica_sets(&sentinel) == 2);
     assert_eq!(shop.staleness(), ["possibly-stale Deployment/env", "possibly-stale Deployment/sub-path"]);
     assert_eq!(node.replica_sets(&shop.ns), 5);
     shop.assert_cleared_by(&format!("restart -n {} --possibly-stale", shop.ns));

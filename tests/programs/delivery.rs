@@ -50,7 +50,8 @@ pub fn delivery_goes_by_key_one_first_and_every_command_knows_the_mode() {
         assert_eq!(restarted(scene), ["sturdy"]);
         eventually("the second", || restarted(scene).len() == 2);
         cluster.await_available(&scene.ns);
-        eventually("nothing to be owed", || serve.metric("restarts_waiting") == 0.0 && scene.staleness().is_empty());
+        eventually("nothing to be owed", || serve.metric("restarts_waiting") == 0.0);
+        assert_eq!(scene.staleness(), ["stale Deployment/opts-out"]);
         // With no garbage collector, the canary's ReplicaSet is still there.
         assert_eq!((restarted(scene), cluster.replica_sets(&scene.ns)), (vec!["fragile".into(), "sturdy".into()], 7));
 
