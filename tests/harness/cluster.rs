@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
 use super::binaries::{command, install_crypto, locate};
-use super::control_plane::{ControlPlane, LESS_COLLECTION, Purpose};
+use super::control_plane::{ControlPlane, LESS_CPU, Purpose};
 use super::objects::{self, Manifest};
 use super::pool;
 use super::process::{Output, Process, Scratch, run, secretwire};
@@ -163,7 +163,7 @@ impl Cluster {
     pub fn client(&self, program: &str) -> Command {
         let mut client = command(program);
         client.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
-        client.env("HOME", &self.dir.path).env("KUBECONFIG", &self.kubeconfig).envs([LESS_COLLECTION]);
+        client.env("HOME", &self.dir.path).env("KUBECONFIG", &self.kubeconfig).envs(LESS_CPU);
         client
     }
 

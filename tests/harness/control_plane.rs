@@ -8,8 +8,8 @@ use super::binaries::{command, sha512_of};
 use super::cluster::{SERVICE_ACCOUNT, agent};
 use super::process::{Process, Scratch, free_port, run, secretwire};
 
-/// Go collects garbage a quarter as often as by default, which trades memory for CPU time.
-pub const LESS_COLLECTION: (&str, &str) = ("GOGC", "400");
+/// Go collects garbage a quarter as often as by default, and has no idle thread that spins in search of work.
+pub const LESS_CPU: [(&str, &str); 2] = [("GOGC", "400"), ("GOMAXPROCS", "1")];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -69,7 +69,7 @@ impl ControlPlane {
         etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
         etcd.args(["--listen-peer-urls", &peer]);
         if purpose == Purpose::Tests {
-            etcd.envs([LESS_COLLECTION]);
+            etcd.envs(LESS_CPU);
         }
         let plane = Self {
             api_server: Mutex::new(None),
@@ -108,7 +108,7 @@ impl ControlPlane {
         ]);
         server.args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=2000"]);
         if self.purpose == Purpose::Tests {
-            server.envs([LESS_COLLECTION]);
+            server.envs(LESS_CPU);
         }
         let mut process = Process::spawn(&mut server, self.dir.file("apiserver.log"));
         process.until("the API server", || self.get("/readyz").is_some());

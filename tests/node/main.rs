@@ -5,6 +5,7 @@ mod harness;
 
 mod alerting;
 mod chain;
+mod database;
 mod delivery;
 mod estate;
 mod expiry;
@@ -12,5 +13,7 @@ mod leak;
 mod lifecycle;
 mod limits;
 mod node;
+mod outage;
+mod second_user;
 mod stale;
 mod truth;

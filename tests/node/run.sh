@@ -13,7 +13,7 @@ fail() {
 command -v micromamba >/dev/null || fail "it needs micromamba"
 unshare --pid --fork --net --mount --cgroup true || fail "it cannot create namespaces"
 
-packages=(buildah busybox-static containerd containernetworking-plugins iproute2 nftables openssl runc)
+packages=(buildah busybox-static containerd containernetworking-plugins iproute2 nftables openssl postgresql runc)
 if ! dpkg -s "${packages[@]}" &>/dev/null; then
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
@@ -25,15 +25,19 @@ conda_install() {
 conda_install node kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0
 conda_install helm3 kubernetes-helm=3.19.0
 conda_install prometheus prometheus=2.34.0
+conda_install vault vault=1.21.4
 tests/report-definitions.sh >/dev/null
 tests/upstream.sh external-secrets >/dev/null
 reloader=$(tests/upstream.sh reloader)
 export SECRETWIRE_TEST_BIN=$tools/node/bin SECRETWIRE_HELM3=$tools/helm3/bin/helm
-export PATH=$SECRETWIRE_TEST_BIN:$PATH:$tools/prometheus/bin
+export PATH=$SECRETWIRE_TEST_BIN:$PATH:$tools/prometheus/bin:$tools/vault/bin
+# Debian keeps PostgreSQL's own programs off the path, in a folder for each version.
+SECRETWIRE_POSTGRES=$(dirname "$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb | sort -V | tail -n 1)")
+export SECRETWIRE_POSTGRES
 
 state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
-mkdir "$state/build" "$state/busybox" "$state/openssl"
+mkdir "$state/build" "$state/busybox" "$state/openssl" "$state/psql"
 
 runner=$(cargo test --locked --test node --no-run --message-format json | sed -n 's/.*"executable":"\([^"]*\/node-[^"]*\)".*/\1/p')
 
@@ -62,10 +66,14 @@ printf '%s\n' 'FROM scratch' 'COPY busybox /busybox' 'CMD ["/busybox", "sleep", 
 image busybox:local "$state/busybox"
 cp --parents /usr/bin/openssl "$state/openssl"
 copy_libraries /usr/bin/openssl "$state/openssl"
-printf '%s\n' 'FROM scratch' 'COPY . /' >"$state/openssl/Dockerfile"
-image openssl:local "$state/openssl"
+printf '%s\n' 'FROM scratch' 'COPY . /' >"$state/folder.Dockerfile"
+image openssl:local -f "$state/folder.Dockerfile" "$state/openssl"
+cp /bin/busybox "$state/psql"
+install -D -t "$state/psql/bin" "$SECRETWIRE_POSTGRES/psql"
+copy_libraries "$SECRETWIRE_POSTGRES/psql" "$state/psql"
+image psql:local -f "$state/folder.Dockerfile" "$state/psql"
 printf '%s\n' 'FROM scratch' 'COPY reloader /reloader' 'ENTRYPOINT ["/reloader"]' >"$state/Reloader.Dockerfile"
 image "stakater/reloader:$(cat "$reloader/version")" -f "$state/Reloader.Dockerfile" "$reloader"
 
-SECRETWIRE_NODE=$state timeout 40m unshare --pid --fork --kill-child --mount-proc --net --mount --uts --cgroup \
+SECRETWIRE_NODE=$state timeout 40m unshare --pid --fork --kill-child --mount-proc --net --mount --uts --ipc --cgroup \
   tests/node/node.sh "$runner" --test-threads 1 "$@"

@@ -132,7 +132,10 @@ pub fn with_no_access_to_secrets_everything_else_works_and_nothing_is_forbidden(
     }
     assert_eq!(serve.metric(r#"lookups_total{result="limited""#), 0.0);
     eventually("the limit on lookups", || {
-        assert_eq!(cluster.dry_run(&deployment(&wiring, "new", &["plain"])).ok().warnings, "");
+        // In a burst, as the limit refills while `eventually` pauses.
+        for _ in 0..20 {
+            assert_eq!(cluster.dry_run(&deployment(&wiring, "new", &["plain"])).ok().warnings, "");
+        }
         serve.metric(r#"lookups_total{result="limited""#) > 0.0
     });
 

@@ -64,6 +64,12 @@ macro_rules! trials {
 fn main() -> ExitCode {
     // They start in this order, so the longest come first.
     let trials = trials! {
+        [GO, HELM, CONTROLLERS, NETWORK_NAMESPACE, "ip"] => [
+            reloader::explain_says_what_reloader_restarts_before_and_after_wiring,
+            reloader::explain_says_what_reloader_restarts_under_auto_reload_all,
+            reloader::a_match_that_comes_in_the_rotating_write_is_in_the_plan,
+            delivery::a_rotation_during_either_switch_is_neither_lost_nor_doubled,
+        ],
         [HELM, GO] => [
             reports::reports_follow_the_findings_under_either_definition_and_settle,
             reports::more_stale_workloads_than_there_are_series_fit_the_metrics_and_the_reports_and_settle,
@@ -78,12 +84,6 @@ fn main() -> ExitCode {
             heal::bad_data_halts_the_consumers_of_its_secret_and_other_namespaces_go_on,
             heal::a_workload_whose_status_keeps_changing_is_healed_at_the_first_attempt,
             heal::two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_attempts,
-        ],
-        [GO, HELM, CONTROLLERS, NETWORK_NAMESPACE, "ip"] => [
-            reloader::explain_says_what_reloader_restarts_before_and_after_wiring,
-            reloader::explain_says_what_reloader_restarts_under_auto_reload_all,
-            reloader::a_match_that_comes_in_the_rotating_write_is_in_the_plan,
-            delivery::a_rotation_during_either_switch_is_neither_lost_nor_doubled,
         ],
         [GO, CONTROLLERS] => [
             eso::fix_leaves_a_generator_alone_and_its_advice_rotates_nothing,

@@ -104,7 +104,7 @@ fn rotate_and_compare(cluster: &Cluster, reloader: &Reloader, ns: &str) -> Resta
 }
 
 fn compare_before_and_after_wiring(seed: u64, args: &[&str]) -> usize {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_without_controllers();
     let reloader = Reloader::start(&cluster, args);
     let (ns, mut rng) = (cluster.namespace(""), Rng::with_seed(seed));
     for (name, key, value) in SECRETS {
