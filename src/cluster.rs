@@ -5,6 +5,7 @@ pub mod api;
 pub mod cache;
 pub mod digest;
 pub mod discovery;
+pub mod driver;
 pub mod event;
 pub mod feed;
 pub mod history;

@@ -8,6 +8,7 @@ pub mod explain;
 pub mod inventory;
 pub mod restart;
 pub mod rotate;
+mod rounds;
 pub mod serve;
 mod session;
 pub mod unwire;

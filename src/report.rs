@@ -9,6 +9,7 @@
 pub mod audit;
 pub mod check;
 pub mod clusters;
+mod command;
 mod exit;
 pub mod explain;
 mod format;
@@ -53,6 +54,8 @@ pub struct Report {
     pub patches: Vec<Patch>,
     pub unchecked: BTreeSet<String>,
     pub draining: BTreeSet<Draining>,
+    /// How many workloads are down for a cause that no finding gives.
+    pub down: usize,
     /// The files that could not be read or written.
     pub failures: Vec<Remark>,
     pub details: Details,
@@ -133,6 +136,7 @@ impl Report {
             origin: None,
             accepted: result.accepted.into_iter().map(in_cluster).collect(),
             draining: result.draining,
+            down: result.down.len(),
             findings: findings.into_iter().map(|finding| ReportedFinding { finding, location: None }).collect(),
             counts: result.counts,
             patches: result.patches,
@@ -165,7 +169,7 @@ impl Report {
             Status::Error.because(format!("{} went unchecked, and --strict was given", count(unchecked, "thing")))
         } else {
             let fails = |finding: &Finding| least.is_some_and(|least| finding.severity() >= least);
-            Status::success_if(!self.findings().any(fails)).into()
+            Status::success_if(!self.findings().any(fails) && (self.down == 0 || least.is_none())).into()
         };
         Self { exit, ..self }
     }
@@ -187,6 +191,7 @@ impl Report {
     fn totals(&self) -> String {
         let totals = [Severity::Error, Severity::Warning, Severity::Note];
         let totals = totals.map(|severity| count(self.count_of(severity), severity.name())).join(", ");
+        let totals = if self.down == 0 { totals } else { format!("{totals}, {} down", count(self.down, "workload")) };
         if self.accepted.is_empty() { totals } else { format!("{totals}, {} accepted", self.accepted.len()) }
     }
 

@@ -44,8 +44,12 @@ rules:
     verbs: [list, watch]
   # To tell which ExternalSecrets fetch one credential.
   - apiGroups: [external-secrets.io]
-    resources: [secretstores, clustersecretstores]
+    resources: [secretstores, clustersecretstores, pushsecrets]
     verbs: [list, watch]
+  # To make a lagging Secret sync, under delivery or healing.
+  - apiGroups: [external-secrets.io]
+    resources: [externalsecrets]
+    verbs: [patch]
   # Deployments are always read, as Reloader is one.
   - apiGroups: [apps]
     resources: ["deployments","statefulsets","daemonsets"]
@@ -73,6 +77,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, patch]
+  # For pods that ask for it, and for a StatefulSet's stuck pod.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [patch]

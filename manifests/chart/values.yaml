@@ -63,6 +63,8 @@ rbac:
   # false drops every right on Secrets outside this namespace, and the right to read pods. It needs secrets: [eso].
   # Stale pods are then found only by the commands: see docs/security.md.
   secrets: true
+  # false drops the right to patch ExternalSecrets. Delivery and healing then cannot make a lagging Secret sync.
+  sync: true
 
 webhook:
   # For workloads. The webhooks for Secrets and ExternalSecrets always fail open.

@@ -18,6 +18,7 @@ use super::produced_secret;
 use super::render::Rendering;
 use super::unchecked::{Unchecked, UncheckedCause};
 use crate::model::answers::audit::AuditResult;
+use crate::model::credential::status::Status;
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
@@ -170,7 +171,7 @@ impl<'a> Judge<'a, '_> {
                 let result = if gives_varying_secret {
                     self.assess_with_consumer(object, None, &index)
                 } else {
-                    AuditResult::of(&index, [object], Timestamp::now())
+                    AuditResult::of(&Status::of(&index, Timestamp::now()), [object])
                 };
                 self.record(definition, result);
             }
@@ -200,7 +201,7 @@ impl<'a> Judge<'a, '_> {
         for other in self.cluster.namespaces.get(namespace).into_iter().chain(consumer) {
             index.load(other.clone());
         }
-        AuditResult::of(&index, [object], Timestamp::now())
+        AuditResult::of(&Status::of(&index, Timestamp::now()), [object])
     }
 
     fn record(&mut self, definition: &'a Definition, result: AuditResult) {

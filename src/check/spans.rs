@@ -131,6 +131,7 @@ impl Spans {
             | Code::NoReloader
             | Code::SyncFailing
             | Code::SyncOverdue
+            | Code::LaggingSecret
             | Code::FailingAfterRotation
             | Code::Expiring
             | Code::Stale

@@ -52,8 +52,10 @@ pub enum FeedStatus {
 
 pub enum Listing {
     Complete,
-    /// The cluster lacks the kind, or we may not list one that we can do without.
+    /// The cluster lacks the kind.
     Absent,
+    /// We may not list a kind that we can do without.
+    Withheld,
     /// The cluster serves the kind only in these versions, which we cannot read.
     OtherVersions(Vec<String>),
 }
@@ -172,14 +174,14 @@ impl Feed {
         }
         self.resume_at = Instant::now() + if is_withheld { FORBIDDEN_POLL } else { ABSENT_POLL };
         if is_withheld {
-            tracing::info!(%kind, "may not list these, so a credential is shared only through one store");
+            tracing::info!(%kind, "may not list these, so fewer Secrets are known to share a credential");
         } else if let Some(served) = discovery::only_other_versions(&self.api, kind).await? {
             tracing::warn!(%kind, ?served, known = ?kind.info().versions, "this release reads no version that the cluster serves");
             to.note(kind, FeedStatus::Failed);
             return Ok(Listing::OtherVersions(served));
         }
         to.note(kind, FeedStatus::NotServed);
-        Ok(Listing::Absent)
+        Ok(if is_withheld { Listing::Withheld } else { Listing::Absent })
     }
 
     fn apply(&mut self, to: &impl Destination, event: WatchEvent) {
@@ -243,5 +245,5 @@ impl Feed {
 
 /// These kinds only sharpen an answer, and few users may list them.
 pub fn is_optional(kind: Kind) -> bool {
-    kind.is_store() || kind == Kind::PersistentVolume
+    kind.is_store() || matches!(kind, Kind::PersistentVolume | Kind::PushSecret)
 }

@@ -58,6 +58,8 @@ pub struct SnapshotScope {
     pub kinds: BTreeSet<Kind>,
     /// Whether to read the Deployments of the other namespaces too, in search of Reloader.
     pub finds_reloader: bool,
+    /// Whether to read all of the other namespaces too, as evidence. Their objects are not selected.
+    pub reads_every_namespace: bool,
     /// Present to read the values of Secrets, with the old ones to look for among them. There may be none.
     pub values: Option<Arc<Search>>,
 }
@@ -158,7 +160,8 @@ impl Snapshot {
         let object = Object::from_json(kind, str::from_utf8(json).unwrap_or_default(), &self.decode_options)?;
         let id = object.id().clone();
         self.index.discover(&object);
-        if kind.is_cluster_scoped() || self.scope.namespace.contains(&id.namespace) {
+        if kind.is_cluster_scoped() || self.scope.reads_every_namespace || self.scope.namespace.contains(&id.namespace)
+        {
             if let Some(old) = &self.scope.values {
                 self.values.forget(&id);
                 values::read_view(&mut self.values, &object, json, old)?;
@@ -221,9 +224,9 @@ impl Snapshot {
 
     /// The selected objects. A namespace that was asked for by name is covered even if it is out of scope.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
-        let in_scope = move |name: &str| {
-            !self.scope.namespace.is_all()
-                || self.index.policy.in_scope(name, self.index.namespace(name).labels.as_deref())
+        let in_scope = move |name: &str| match &self.scope.namespace {
+            Namespaces::One(asked) => name == asked,
+            Namespaces::All => self.index.policy.in_scope(name, self.index.namespace(name).labels.as_deref()),
         };
         self.index.subjects().filter(move |object| self.selects(object.id()) && in_scope(&object.id().namespace))
     }
@@ -283,8 +286,9 @@ impl Loader<'_> {
     }
 
     async fn load_kind(&self, kind: Kind) -> Result<()> {
-        let (plural, namespace) = (kind.info().plural, self.scope.namespace.api_name());
-        if kind == Kind::Deployment && self.scope.finds_reloader && !self.scope.namespace.is_all() {
+        let (plural, namespace) =
+            (kind.info().plural, if self.scope.reads_every_namespace { "" } else { self.scope.namespace.api_name() });
+        if kind == Kind::Deployment && self.scope.finds_reloader && !namespace.is_empty() {
             match self.list(Query::new(kind, "")).await {
                 Err(error) if error.is(403) => self.snapshot.lock().searched_everywhere = false,
                 listed => return listed.map(drop).context("cannot list deployments"),
@@ -299,6 +303,11 @@ impl Loader<'_> {
             Ok(Listing::OtherVersions(served)) if !feed::is_optional(kind) => {
                 let (served, known) = (served.join(", "), kind.info().versions.join(", "));
                 format!("{plural}: the cluster serves them as {served}, and this release reads only {known}")
+            }
+            Ok(Listing::Withheld)
+                if kind == Kind::PushSecret && self.scope.values.is_some() && !self.cluster_lacks(kind).await? =>
+            {
+                format!("the remote keys that get a copy of a Secret: you may not list {plural}")
             }
             Ok(_) => return Ok(()),
             // RBAC refuses a list before the API server looks whether it has the kind.
@@ -317,7 +326,7 @@ impl Loader<'_> {
         let mut feed = Feed::new(self.api, query, LONGEST_PAUSE);
         let listing = feed.list(self).await?;
         // Nothing waits for the others, and few users may watch them.
-        if feed.is_listed() && !query.kind.is_cluster_scoped() && !feed::is_optional(query.kind) {
+        if feed.is_listed() && !query.kind.is_cluster_scoped() && !query.kind.is_store() {
             self.snapshot.lock().feeds.insert(query.kind, feed);
         }
         Ok(listing)

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::model::credential::search::{MIN_SEARCHED_BYTES, Search};
 use crate::model::credential::values::{ConfigMapValues, OtherReferences, SecretValues, Values};
+use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
 use crate::model::resource::json::{List, Metadata, OrEmpty, Text};
 use crate::model::resource::kind::Kind;
@@ -112,12 +113,11 @@ pub fn read_view(values: &mut Values, object: &Object, json: &[u8], old: &Search
 pub fn read_config_map(values: &mut Values, json: &[u8], old: &Search) -> serde_json::Result<Id> {
     let RawConfigMap { metadata, data, binary_data } = serde_json::from_slice(json)?;
     let data = data.0.into_iter().map(|(key, text)| (key, text.into_bytes())).chain(decoded(binary_data));
-    let written = metadata.managed_fields.iter().filter_map(|entry| entry.time).max();
-    let is_as_created = written.is_some() && written == metadata.creation_timestamp;
-    let id = Id::of(Kind::ConfigMap, &metadata);
-    values
-        .config_maps
-        .insert(id.clone(), ConfigMapValues { values: SecretValues::new(data, old), written, is_as_created });
+    let (id, history) = (Id::of(Kind::ConfigMap, &metadata), History::of_last_write(&metadata));
+    let is_as_created =
+        history.as_ref().is_some_and(|history| Some(history.latest().time()) == metadata.creation_timestamp);
+    let values_of_map = SecretValues::new(data, old);
+    values.config_maps.insert(id.clone(), ConfigMapValues { values: values_of_map, history, is_as_created });
     Ok(id)
 }
 

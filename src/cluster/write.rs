@@ -7,8 +7,10 @@ use super::installation::NAME;
 use crate::model::admission::Stage;
 use crate::model::admission::rotation::BACKFILL_MANAGER;
 use crate::model::resource::annotations::Annotation;
-use crate::model::resource::kind::{Kind, RestartMethod};
-use crate::model::restart::state::Restart;
+use crate::model::resource::external_secret::ExternalSecret;
+use crate::model::resource::id::Id;
+use crate::model::resource::kind::RestartMethod;
+use crate::model::restart::attempt::Attempt;
 use crate::model::staleness::stamp::whole_second;
 
 /// Sends an object through admission with an empty patch, so that what the webhook adds has no field manager.
@@ -44,15 +46,8 @@ pub async fn reaches_webhook(api: &Api, url: &Url) -> Result<bool> {
 const RESTART_PRECONDITIONS: [&str; 3] = ["/metadata/uid", "/metadata/generation", "/metadata/annotations"];
 
 /// Has a workload's controller replace its pods. It is refused with a 422 if [`differ_for_restart`] has become true.
-pub async fn restart(
-    api: &Api,
-    url: &Url,
-    kind: Kind,
-    object: &Value,
-    restart: &Restart,
-    manager: &str,
-) -> Result<Value> {
-    let at = whole_second(restart.at);
+pub async fn restart(api: &Api, url: &Url, object: &Value, attempt: &Attempt, manager: &str) -> Result<Value> {
+    let at = whole_second(attempt.made_at);
     let merged = |path: &str, change: Value| {
         let mut value = object.pointer(path).cloned().unwrap_or_default();
         json_patch::merge(&mut value, &change);
@@ -60,18 +55,35 @@ pub async fn restart(
     };
     let test = |path: &str| Some(json!({"op": "test", "path": path, "value": object.pointer(path)?}));
     let mut patch: Vec<_> = RESTART_PRECONDITIONS.into_iter().filter_map(test).collect();
-    patch.push(if kind.restarts_by(RestartMethod::RestartAt) {
+    patch.push(if attempt.workload.kind.restarts_by(RestartMethod::RestartAt) {
         merged("/spec/restartAt", json!(at))
     } else {
         merged("/spec/template/metadata", json!({"annotations": {Annotation::RestartedAt.usual_key(): at}}))
     });
     let unready_key = Annotation::RestartedUnreadyAt.usual_key();
-    if !restart.was_ready {
+    if !attempt.was_ready {
         patch.push(merged("/metadata/annotations", json!({unready_key: at})));
     } else if object["metadata"]["annotations"].get(unready_key).is_some() {
         patch.push(merged("/metadata/annotations", json!({unready_key: null})));
     }
     api.patch(&url.clone().with("fieldManager", manager), &Value::Array(patch)).await
+}
+
+/// Makes ESO sync an ExternalSecret or a PushSecret now. It needs no right to get the object.
+pub async fn force_sync(api: &Api, id: &Id, manager: &str) -> Result<Value> {
+    let mut answer = Ok(Value::Null);
+    for url in Url::of_kind(id.kind, &id.namespace) {
+        answer = api
+            .patch(
+                &url.join(&id.name).with("fieldManager", manager),
+                &ExternalSecret::forcing_patch(jiff::Timestamp::now()),
+            )
+            .await;
+        if !answer.as_ref().is_err_and(|error| error.is(404)) {
+            break;
+        }
+    }
+    answer
 }
 
 pub fn differ_for_restart(a: &Value, b: &Value) -> bool {

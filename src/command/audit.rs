@@ -15,6 +15,7 @@ use crate::model::findings::code::Code;
 use crate::model::findings::fix::Fix;
 use crate::model::policy::{Inject, Policy};
 use crate::model::resource::kind::Kind;
+use crate::model::text::shell_word;
 use crate::report::audit::{AuditReport, NextStep};
 use crate::report::clusters::{self, ClusterReport};
 use crate::report::{Details, Format, Report};
@@ -59,7 +60,8 @@ async fn audit(session: &Session, args: &Args) -> Result<Report> {
     let (index, now) = (&snapshot.index, Timestamp::now());
     let subjects = || snapshot.objects();
     let mut origin = session.origin(&index.policy, from_installation, now);
-    let mut result = AuditResult::of(index, subjects(), now);
+    let status = session.status(&snapshot);
+    let mut result = AuditResult::of(&status, subjects());
     result.unchecked.extend(snapshot.unchecked().chain(doubt));
     result.unchecked.extend(left_out::unmanaged_changes(index, subjects(), now));
     result.unchecked.extend(left_out::uncovered_certificates(index, subjects()));
@@ -74,7 +76,7 @@ async fn audit(session: &Session, args: &Args) -> Result<Report> {
 
     let mut secrets = Vec::new();
     if args.output == Format::Html {
-        secrets = ObjectsToExplain::of_users(index, subjects()).explain(&BTreeMap::new(), now);
+        secrets = ObjectsToExplain::of_users(&status, subjects()).explain(&BTreeMap::new());
     }
     let audit = AuditReport {
         impact: (args.inject == Inject::On).then(|| impact::of(index, subjects(), now)),
@@ -92,39 +94,44 @@ fn next_steps(result: &AuditResult, session: &Session, policy: &Policy, inject: 
     let findings = &result.findings;
     let has = |code| findings.iter().any(|finding| finding.code == code);
     // A command for the whole scope would take in the workloads that a failing value would break.
-    let is_held = findings.iter().any(|finding| matches!(finding.fix, Fix::HoldRestart(_) | Fix::CheckValue(_)));
+    let is_held = findings
+        .iter()
+        .any(|finding| matches!(finding.fix, Fix::HoldRestart(_) | Fix::CheckValue { .. } | Fix::SyncFirst { .. }));
     let restart = |code| {
-        if is_held {
-            return None;
-        }
         let clearable =
-            findings.iter().filter(|finding| finding.code == code && matches!(finding.fix, Fix::Restart { .. }));
+            findings.iter().filter(|finding| finding.code == code && matches!(finding.fix, Fix::Run(_)) && !is_held);
         let mut kinds: BTreeSet<_> = clearable.map(|finding| finding.subject.kind).collect();
         if kinds.iter().all(|kind| policy.workloads.contains(kind)) {
-            return (!kinds.is_empty()).then(|| format!("secretwire restart {flags}"));
+            return (!kinds.is_empty()).then(|| flags.clone());
         }
         // A stale Rollout is reported although `--workloads` does not name its kind.
         kinds.extend(&policy.workloads);
         let plurals: Vec<_> = kinds.iter().map(|kind| kind.info().plural).collect();
-        Some(format!("secretwire restart {flags} --workloads {}", plurals.join(",")))
+        Some(format!("{flags} --workloads {}", plurals.join(",")))
     };
     let mut steps = Vec::new();
-    let mut suggest = |purpose, command| steps.push(NextStep { purpose, command });
-    if let Some(command) = restart(Code::Stale) {
-        suggest("Restart the stale workloads", command);
+    let mut suggest = |purpose, subcommand, arguments| {
+        steps.push(NextStep { purpose, command: session.command(subcommand, arguments) })
+    };
+    if let Some(arguments) = restart(Code::Stale) {
+        suggest("Restart the stale workloads", "restart", arguments);
     }
-    if let Some(command) = restart(Code::PossiblyStale) {
-        suggest("Clear the possibly stale", command + " --possibly-stale");
+    if let Some(arguments) = restart(Code::PossiblyStale) {
+        suggest("Clear the possibly stale", "restart", arguments + " --possibly-stale");
     }
     if inject == Inject::Off && (has(Code::MissingSearch) || has(Code::MissingMatch)) {
-        suggest("See what injection would fix", format!("secretwire audit {flags} --inject on"));
+        suggest("See what injection would fix", "audit", format!("{flags} --inject on"));
     }
     let example = findings.iter().find_map(|finding| Some((finding.secret.as_ref()?, &finding.subject.namespace)));
     if let Some((secret, namespace)) = example {
-        suggest("Trace one Secret", format!("secretwire explain secret/{secret} -n {namespace}{coverage}"));
+        suggest(
+            "Trace one Secret",
+            "explain",
+            format!("{} -n {}{coverage}", shell_word(&format!("secret/{secret}")), shell_word(namespace)),
+        );
     }
-    if result.counts.total() == 0 && !session.namespace.is_all() {
-        suggest("Look at every namespace", format!("secretwire audit -A{coverage}"));
+    if (result.counts.total() == 0 || !result.down.is_empty()) && !session.namespace.is_all() {
+        suggest("Look at every namespace", "audit", format!("-A{coverage}"));
     }
     steps
 }

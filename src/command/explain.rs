@@ -25,7 +25,7 @@ use crate::report::{Details, Format, Report};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A Secret, an ExternalSecret or a workload, such as secret/db or deployment/shop
+    /// A Secret, an ExternalSecret, a ClusterExternalSecret, a PushSecret or a workload, such as secret/db or deployment/shop
     #[arg(value_name = "KIND/NAME", required_unless_present = "remote_key")]
     resource: Option<Resource>,
     #[command(flatten)]
@@ -43,7 +43,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Report> {
-    let session = Session::open(&args.cluster, &args.secrets.selection()).await?;
+    let session = Session::open(&args.cluster, &args.secrets.selection(args.resource.as_ref(), &args.cluster)).await?;
     let Inherited { mut policy, from_installation, doubt } = session.inherit(&args.coverage, Inject::Off).await?;
     let workload = args.resource.as_ref().filter(|resource| resource.kind.is_wirable());
     let workload = workload.map(|resource| Id::new(resource.kind, session.namespace.api_name(), &resource.name));
@@ -64,30 +64,30 @@ pub async fn run(args: Args) -> Result<Report> {
     snapshot.read_keys(&session.api).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
 
+    let status = session.status(&snapshot);
     let (mut asked, mut wait_command) = (workload.as_ref().map(Id::to_string).unwrap_or_default(), None);
     let to_explain = match &workload {
         Some(id) => {
-            ObjectsToExplain::of_workload(index, id).with_context(|| format!("there is no {id} that you may list"))?
+            ObjectsToExplain::of_workload(&status, id).with_context(|| format!("there is no {id} that you may list"))?
         }
         None => {
             let question = args.secrets.question(args.resource.as_ref())?;
             asked = question.to_string();
-            let arguments =
-                format!("{} {}{}", secret_query::repeated(&question), session.selection(), session.connection);
-            wait_command = Some(format!("secretwire wait {arguments}"));
-            let to_explain = ObjectsToExplain::of_secrets(session.view(&snapshot), &question, &session.namespace, now);
+            wait_command =
+                Some(session.command("wait", format!("{} {}", secret_query::repeated(&question), session.selection())));
+            let to_explain = ObjectsToExplain::of_secrets(&status, &question, &session.namespace);
             to_explain.with_context(|| format!("there is no {question} that you may list in {}", session.namespace))?
         }
     };
 
     let rollouts = last_rollouts(&session.api, to_explain.workloads(), now).await;
-    let mut result = to_explain.audit(now);
+    let mut result = to_explain.audit();
     result.unchecked.extend(snapshot.unchecked().chain(doubt));
 
     let explain = Explain {
         question: asked,
         staleness_checked: index.visibility.pods && index.visibility.secrets,
-        secrets: to_explain.explain(&rollouts, now),
+        secrets: to_explain.explain(&rollouts),
         workload,
         wait_command,
         now,

@@ -66,7 +66,7 @@ async fn read(
     snapshot.read_certificates(&session.api).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
     let mut origin = session.origin(&index.policy, from_installation, now);
-    let mut inventory = Inventory::of(index, snapshot.objects(), max_age, now);
+    let mut inventory = Inventory::of(&session.status(&snapshot), snapshot.objects(), max_age);
     inventory.unchecked.extend(snapshot.unchecked().chain(left_out::uncovered_certificates(index, snapshot.objects())));
     if session.namespace.is_all() {
         let skipped = left_out::skipped_namespaces(index);

@@ -7,7 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use jiff::Timestamp;
 
+use super::rounds::Rounds;
 use super::watched::{Watched, settle};
+use crate::cluster::driver::Driver;
 use crate::cluster::snapshot::{Snapshot, SnapshotScope};
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
@@ -20,19 +22,21 @@ use crate::flags::values::parse_duration;
 use crate::model::answers::audit::{AuditResult, left_out};
 use crate::model::answers::leftovers::{Leftovers, RestartScope};
 use crate::model::answers::scope::Scope;
-use crate::model::credential::Credential;
+use crate::model::credential::follow::{Credential, Following};
 use crate::model::credential::secrets::SecretQuery;
-use crate::model::index::Index;
+use crate::model::findings::command::Command;
 use crate::model::policy::Policy;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::resource::pod_spec::KeysRead;
-use crate::model::resource::workload::Workload;
-use crate::model::restart::run::{Limits, Run};
+use crate::model::restart::attempt::Attempts;
+use crate::model::restart::round::Live;
+use crate::model::restart::run::{Restarter, Run};
+use crate::model::restart::schedule::{Hold, Turn};
 use crate::model::restart::selection::{self, Criteria};
 use crate::model::staleness::Freshness;
-use crate::model::text::count;
+use crate::model::text::{count, shell_word};
 use crate::report::leftovers::{RolloutLog, interrupted, unfinished};
 use crate::report::restart::{Choice, RestartEnding, Restarts};
 use crate::report::terminal::Printer;
@@ -49,7 +53,7 @@ pub struct Args {
     /// With --remote-key, only those that fetch it from the SecretStore or ClusterSecretStore of this name
     #[arg(long, value_name = "NAME", requires = "remote_key")]
     store: Option<String>,
-    /// Go on although a workload fails on the new value, and restart a named workload that opts out
+    /// Go on although a workload fails on the new value, a Secret lags or a window is closed, and restart a named workload that opts out
     #[arg(long)]
     force: bool,
     /// Also restart the workloads that are only possibly stale
@@ -101,23 +105,29 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     if let Some(id) = request.named.iter().find(|id| snapshot.index.get(id).is_none()) {
         bail!("there is no {id} that you may list");
     }
-    let now = Timestamp::now();
+    let (now, session) = (Timestamp::now(), &request.session);
     let (mut restarts, unchecked) = request.plan(&snapshot, args.consent.dry_run, now);
     let restartable = restarts.stale.iter().filter(|workload| workload.reason_to_leave.is_none());
-    let targets: Vec<_> = restartable.map(|workload| workload.target.clone()).collect();
-    let planned: Vec<_> = targets.iter().map(|target| target.id.clone()).collect();
-    let limits = Limits { passes_halts: args.force, ..request.pacing.limits(args.timeout) };
-    let mut run = Run::to_restart(&snapshot.index, targets, limits, now);
-    restarts.left_unready = run.left_unready().iter().filter(|_| !args.force).cloned().collect();
-    if args.consent.dry_run {
-        restarts.halted = run.halted();
-    }
+    let targets: Vec<_> = restartable.map(|workload| (workload.target.clone(), Restarter::Us)).collect();
+    let planned: Vec<_> = targets.iter().map(|(target, _)| target.id.clone()).collect();
     // Who holds old data that no restart of ours will take from it.
-    let mut beyond_plan = request.leftovers(&snapshot, &[], &snapshot.index);
+    let mut beyond_plan = request.leftovers(&snapshot, &[], now);
     beyond_plan.blockers.retain(|blocker| !planned.contains(&blocker.id));
-    restarts.not_ours = beyond_plan.holders().filter(|id| !id.kind.is_wirable()).cloned().collect();
+    let with_pods =
+        beyond_plan.blockers.iter().filter(|blocker| !blocker.id.kind.is_wirable() && !blocker.pods.is_empty());
+    restarts.not_ours = with_pods.map(|blocker| blocker.id.clone()).collect();
     restarts.not_ours.dedup();
-
+    let mut run = Run::new(targets, request.pacing.pace(), args.timeout.try_into()?, now);
+    run.is_forced = args.force;
+    let rollouts = request.pacing.rollouts(session.api.clone(), snapshot.index.reloader.decode_options.clone());
+    let mut rounds = Rounds { run, snapshot, rollouts, seen: &BTreeMap::new() };
+    for (id, standing) in rounds.decide(&Attempts::new(), &Live::new()).standings {
+        if let Some(Turn::Wait(hold)) = standing.turn
+            && matches!(hold, Hold::Halted(_) | Hold::Lagging(_) | Hold::Window)
+        {
+            restarts.held.insert(id, hold);
+        }
+    }
     let report = |restarts: &Restarts| Report {
         unchecked: unchecked.clone(),
         ..Report::without_findings(Details::Restart(restarts.clone()))
@@ -132,17 +142,16 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         args.consent.ask(&format!("Restart {}?", count(planned.len(), "workload")))?;
     }
 
-    let decode_options = snapshot.index.reloader.decode_options.clone();
-    let restarter = request.pacing.restarter(request.session.api.clone(), decode_options);
+    rounds.run.start_at(Timestamp::now());
     let mut last_seen = beyond_plan;
     let restart_and_settle = async {
         let tell = |news| {
             restarts.log.outcomes.extend(news);
             show(&restarts);
         };
-        restarter.run(&mut run, tell).await;
+        rounds.play(tell).await;
         let cluster = Watched::new(&request.session, request.scope());
-        let look = |later: &Snapshot| request.leftovers(later, &planned, &snapshot.index);
+        let look = |later: &Snapshot| request.leftovers(later, &planned, now);
         let waiting = |leftovers: &Leftovers| {
             last_seen = leftovers.clone();
             restarts.log.note_wait(leftovers);
@@ -154,16 +163,16 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let mut leftovers = tokio::select! {
         leftovers = restart_and_settle => leftovers?,
         Ok(()) = tokio::signal::ctrl_c() => {
-            let command = request.command(&format!("{}{}", request.policy.flags, request.session.connection));
-            let left = run.left().into_iter().chain(last_seen.holders());
+            let command = request.command(&request.policy.flags);
+            let left = rounds.run.left().into_iter().chain(last_seen.holders());
             return Ok(report(&restarts).with_exit(interrupted(left, &[command])));
         }
     };
-    leftovers.note_undone(&restarts.log.outcomes);
-    let left: BTreeSet<_> = run.left().into_iter().chain(leftovers.holders()).collect();
+    leftovers.note_undone(&restarts.log.outcomes, &rounds.snapshot.index.policy);
+    let left: BTreeSet<_> = rounds.run.left().into_iter().chain(leftovers.holders()).collect();
     let fresh = planned.iter().filter(|id| !left.contains(id)).count();
     restarts.ending = Some(RestartEnding { fresh: (!planned.is_empty()).then_some(fresh), leftovers });
-    let status = if restarts.is_whole() { Status::Success } else { unfinished(run.has_failed_requests()) };
+    let status = if restarts.is_whole() { Status::Success } else { unfinished(rounds.run.has_failed_requests()) };
     Ok(report(&restarts).with_exit(status))
 }
 
@@ -184,9 +193,17 @@ impl RestartRequest {
         self.session.full_scope(self.policy.clone(), [])
     }
 
+    /// A credential may fail in a namespace that was not selected, so it reads every one where the user may.
     async fn read(&self) -> Result<Snapshot> {
-        let snapshot = self.session.full_snapshot(&self.scope()).await?;
-        for kind in [Kind::Pod, Kind::Secret] {
+        let (scope, needed) = (self.scope(), [Kind::Pod, Kind::Secret]);
+        if !scope.namespace.is_all() {
+            let whole = self.session.snapshot(&SnapshotScope { reads_every_namespace: true, ..scope.clone() }).await?;
+            if whole.hidden.iter().all(|&kind| kind == Kind::Namespace) {
+                return Ok(whole);
+            }
+        }
+        let snapshot = self.session.full_snapshot(&scope).await?;
+        for kind in needed {
             ensure!(
                 !snapshot.hidden.contains(&kind),
                 "cannot tell what is stale: you may not list {}",
@@ -199,7 +216,10 @@ impl RestartRequest {
     /// The keys that hold what `--remote-key` names.
     fn credential(&self, snapshot: &Snapshot) -> Result<Option<BTreeMap<Id, KeysRead>>> {
         let Some(query) = &self.query else { return Ok(None) };
-        let keys = Credential::keys_by_secret(self.session.view(snapshot), query, Timestamp::now());
+        let status = self.session.status(snapshot);
+        let members = Credential::follow(&status, Following::only(query)).members.into_values();
+        let selected = members.filter(|member| self.session.namespace.contains(&member.id.namespace));
+        let keys = BTreeMap::from_iter(selected.map(|member| (member.id.clone(), member.followed_keys())));
         ensure!(!keys.is_empty(), "there is no {query} in {}", self.session.namespace);
         Ok(Some(keys))
     }
@@ -209,22 +229,16 @@ impl RestartRequest {
         selected.filter(|object| self.named.is_empty() || self.named.contains(object.id()))
     }
 
-    fn workloads<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Workload> {
-        self.objects(snapshot).filter_map(|object| match object {
-            Object::Workload(workload) => Some(&**workload),
-            _ => None,
-        })
-    }
-
-    fn leftovers(&self, snapshot: &Snapshot, planned: &[Id], before: &Index) -> Leftovers {
-        let scope = RestartScope { criteria: &self.criteria, planned, before };
-        Leftovers::of_restart(&snapshot.index, self.objects(snapshot), &scope, Timestamp::now())
+    fn leftovers(&self, snapshot: &Snapshot, planned: &[Id], planned_at: Timestamp) -> Leftovers {
+        let scope = RestartScope { criteria: &self.criteria, planned, planned_at };
+        Leftovers::of_restart(&self.session.status(snapshot), self.objects(snapshot), &scope)
     }
 
     /// Also gives what could not be checked.
     fn plan(&self, snapshot: &Snapshot, dry_run: bool, now: Timestamp) -> (Restarts, BTreeSet<String>) {
         let Self { session, policy, .. } = self;
-        let AuditResult { counts, mut unchecked, .. } = AuditResult::of(&snapshot.index, self.objects(snapshot), now);
+        let AuditResult { counts, mut unchecked, .. } =
+            AuditResult::of(&session.status(snapshot), self.objects(snapshot));
         unchecked.extend(snapshot.unchecked());
         let mut scope = Scope { namespace: session.namespace.clone(), ..Scope::of(policy) };
         if session.namespace.is_all() {
@@ -251,28 +265,30 @@ impl RestartRequest {
             choice,
             threshold: self.criteria.threshold,
             dry_run,
-            stale: selection::stale_workloads(&snapshot.index, self.workloads(snapshot), &self.criteria, now),
+            stale: selection::stale_workloads(&snapshot.index, self.objects(snapshot), &self.criteria, now),
             not_ours: Vec::new(),
             left_out: if self.criteria.threshold == Freshness::Stale { counts.possibly_stale } else { 0 },
-            left_unready: Vec::new(),
-            halted: BTreeMap::new(),
+            held: BTreeMap::new(),
             log: RolloutLog::default(),
             ending: None,
         };
         (restarts, unchecked)
     }
 
-    /// The same request as a command, with these flags for coverage and connection.
-    fn command(&self, flags: &str) -> String {
+    /// The same request as a command, with these flags for coverage.
+    fn command(&self, flags: &str) -> Command {
         let threshold = if self.criteria.threshold == Freshness::Stale { "" } else { " --possibly-stale" };
         let (names, selection) = (as_arguments(&self.named), self.session.selection());
         let query = self.query.as_ref().map(|query| format!(" {}", repeated(query))).unwrap_or_default();
         let force = if self.force { " --force" } else { "" };
-        format!("secretwire restart{names}{query} {selection}{flags}{threshold}{force}{}", self.pacing.repeated())
+        let arguments = format!("{names}{query} {selection}{flags}{threshold}{force}{}", self.pacing.repeated());
+        self.session.command("restart", arguments.trim_start().to_owned())
     }
 }
 
 /// Workloads as `restart` takes them, with a space before each.
 pub fn as_arguments<'a>(ids: impl IntoIterator<Item = &'a Id>) -> String {
-    ids.into_iter().map(|id| format!(" {}/{}", id.kind.name().to_lowercase(), id.name)).collect()
+    ids.into_iter()
+        .map(|id| format!(" {}", shell_word(&format!("{}/{}", id.kind.name().to_lowercase(), id.name))))
+        .collect()
 }

@@ -7,14 +7,15 @@ mod values;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use jiff::Timestamp;
+use anyhow::{Context, Result};
+use jiff::{SignedDuration, Timestamp};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::apply::Rotator;
 use self::request::{Known, RotationRequest, Rotations};
 use self::values::ValueFlags;
 use super::restart::as_arguments;
+use super::rounds::Rounds;
 use super::watched::{Watched, settle};
 use crate::cluster::api::Api;
 use crate::cluster::snapshot::SnapshotScope;
@@ -28,6 +29,8 @@ use crate::flags::secret_query::SecretFlags;
 use crate::flags::values::parse_duration;
 use crate::model::answers::leftovers::Leftovers;
 use crate::model::answers::wait::proof::BlockerState;
+use crate::model::credential::secrets::SecretQuery;
+use crate::model::findings::command::Command;
 use crate::model::index::Index;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
@@ -43,7 +46,7 @@ use crate::report::{Details, Report};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Secret's name, secret/NAME or externalsecret/NAME
+    /// The Secret's name, or secret/NAME, externalsecret/NAME, clusterexternalsecret/NAME or pushsecret/NAME
     #[arg(value_name = "SECRET", required_unless_present = "remote_key")]
     resource: Option<Resource>,
     #[command(flatten)]
@@ -64,11 +67,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
-    if args.resource.as_ref().is_some_and(|resource| !matches!(resource.kind, Kind::Secret | Kind::ExternalSecret)) {
-        bail!("only a Secret or an ExternalSecret can be rotated");
-    }
     let question = args.secrets.question(args.resource.as_ref())?;
-    let session = Session::open(&args.cluster, &args.secrets.selection()).await?;
+    let session = Session::open(&args.cluster, &args.secrets.selection(args.resource.as_ref(), &args.cluster)).await?;
     let request = RotationRequest { policy: session.policy_for_writing(args.coverage).await?, session, question };
     let (session, pacing) = (&request.session, &args.pacing);
     let mut snapshot = request.read().await?;
@@ -97,7 +97,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     args.consent.ask(&format!("Rotate {question}?"))?;
 
     let mut interrupts = signal(SignalKind::interrupt()).context("cannot listen for Ctrl-C")?;
-    let wait_command = request.command("wait", &session.connection);
+    let wait_command = request.command("wait", "");
     let field_manager = &pacing.field_manager;
     let rotator = Rotator { api: &session.api, field_manager, timeout: args.timeout, wait_command: &wait_command };
     rotation.results = tokio::select! {
@@ -121,15 +121,27 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     take_up_new_match(&session.api, &rotation.results, &mut snapshot.index).await;
     let index = &snapshot.index;
     let followed = consumers::after_rotation(consumers::plan(&planned, index, now).followed, &rotation.results, index);
-    let mut run = Run::to_follow(index, followed, pacing.limits(args.timeout), Timestamp::now());
-    let restarter = pacing.restarter(session.api.clone(), index.reloader.decode_options.clone());
+    let (timeout, now) = (SignedDuration::try_from(args.timeout)?, Timestamp::now());
+    let start = now
+        + followed
+            .iter()
+            .filter_map(|consumer| consumer.serve_delay)
+            .filter(|&delay| delay <= timeout)
+            .max()
+            .unwrap_or_default();
+    let targets = followed.iter().map(|consumer| (consumer.target.clone(), consumer.restarter(timeout, now)));
+    let run = Run::new(targets, pacing.pace(), timeout, start);
+    let (rollouts, seen) =
+        (pacing.rollouts(session.api.clone(), index.reloader.decode_options.clone()), &known.seen.clone());
+    let mut rounds = Rounds { run, snapshot, rollouts, seen };
     let mut holders: Vec<_> = beyond_reach(&rotation).cloned().collect();
     let follow_and_settle = async {
         let tell = |news| {
             rotation.log.outcomes.extend(news);
             show(&rotation);
         };
-        restarter.run(&mut run, tell).await;
+        rounds.play(tell).await;
+        rotator.push(&request.pushers(&rounds.snapshot)).await;
         let waiting = |leftovers: &Leftovers| {
             holders = leftovers.holders().cloned().collect();
             rotation.log.note_wait(leftovers);
@@ -142,7 +154,11 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         let is_final = |leftovers: &Leftovers| {
             let mut unsynced = leftovers.blockers.iter().filter(|blocker| blocker.state == BlockerState::NotSynced);
             leftovers.is_final()
-                && !unsynced.any(|blocker| synced.contains(&(blocker.id.namespace.clone(), blocker.secret.clone())))
+                && !unsynced.any(|blocker| {
+                    (blocker.id.kind != Kind::PushSecret
+                        || matches!(request.question, SecretQuery::Writer(Kind::PushSecret, _)))
+                        && synced.contains(&(blocker.id.namespace.clone(), blocker.secret.clone()))
+                })
         };
         let settled = settle(cluster, args.timeout, look, is_final, waiting).await;
         settled.with_context(|| format!("cannot check who still holds old data; run {wait_command}"))
@@ -150,15 +166,15 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let mut leftovers = tokio::select! {
         leftovers = follow_and_settle => leftovers?,
         _ = interrupts.recv() => {
-            let mut commands = restart_commands(&run.left(), &format!("{}{}", index.policy.flags, pacing.repeated()));
-            commands.push(wait_command);
-            let left = run.left().into_iter().chain(&holders).chain(not_rotated(&rotation));
+            let mut commands = restart_commands(&rounds.run.left(), session, &format!("{}{}", request.policy.flags, pacing.repeated()));
+            commands.push(wait_command.clone());
+            let left = rounds.run.left().into_iter().chain(&holders).chain(not_rotated(&rotation));
             return Ok(report(&rotation).with_exit(interrupted(left, &commands)));
         }
     };
 
-    leftovers.note_undone(&rotation.log.outcomes);
-    let left = run.left().into_iter().chain(leftovers.holders()).chain(not_rotated(&rotation));
+    leftovers.note_undone(&rotation.log.outcomes, &rounds.snapshot.index.policy);
+    let left = rounds.run.left().into_iter().chain(leftovers.holders()).chain(not_rotated(&rotation));
     let ending = RotationEnding { left: left.cloned().collect::<BTreeSet<_>>(), leftovers };
     rotation.ending = Some(ending.clone());
     if ending.is_clear() {
@@ -167,10 +183,12 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     // Only the old value leads to a copy that nothing declares.
     let has_copy = ending.leftovers.blockers.iter().any(|blocker| blocker.state == BlockerState::OldValue);
     let search = if has_copy { " --old-value-file FILE" } else { "" };
-    let message =
-        format!("not everything was shown to be fresh. To see when that changes, run: {wait_command}{search}");
     let has_failed = rotation.results.iter().any(|(_, results)| matches!(results, RotationResult::Failed(_)));
-    Ok(report(&rotation).with_exit(unfinished(has_failed || run.has_failed_requests()).because(message)))
+    Ok(report(&rotation).with_exit(
+        unfinished(has_failed || rounds.run.has_failed_requests())
+            .because("not everything was shown to be fresh. To see when that changes, run".to_owned())
+            .suggesting([request.command("wait", search)]),
+    ))
 }
 
 /// The webhook may add `match` in the very write that rotates, and Reloader acts on that. If this read fails, a consumer
@@ -202,10 +220,11 @@ fn not_rotated(rotation: &RotationReport) -> impl Iterator<Item = &Id> {
 }
 
 /// One for each namespace. They cover a plain Secret too, and pods that cannot be proven stale.
-fn restart_commands(workloads: &[&Id], flags: &str) -> Vec<String> {
+fn restart_commands(workloads: &[&Id], session: &Session, flags: &str) -> Vec<Command> {
     let command = |ids: &[&Id]| {
         let (names, namespace) = (as_arguments(ids.iter().copied()), &ids[0].namespace);
-        format!("secretwire restart{names} -n {namespace} --secrets all --possibly-stale{flags}")
+        session
+            .command("restart", format!("{} -n {namespace} --secrets all --possibly-stale{flags}", names.trim_start()))
     };
     workloads.chunk_by(|a, b| a.namespace == b.namespace).map(command).collect()
 }

@@ -98,7 +98,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let reconciler = Reconciler::new(cache.clone(), queue.clone(), metrics.clone(), args.backfill == Switch::On);
     if pace.heal_grace.is_some() || pace.lacks.is_none() {
         let restarts = RestartLoop {
-            restarter: args.restarting.pacing.restarter(api.clone(), Default::default()),
+            rollouts: args.restarting.pacing.rollouts(api.clone(), Default::default()),
             pace,
             cache: cache.clone(),
             queue: queue.clone(),
@@ -160,7 +160,9 @@ fn watched_kinds(policy: &Policy) -> Vec<Kind> {
     if policy.rotation_check {
         kinds.push(Kind::Pod);
         kinds.extend(
-            [Kind::SecretStore, Kind::ClusterSecretStore].into_iter().filter(|_| policy.producers.covers_eso()),
+            [Kind::SecretStore, Kind::ClusterSecretStore, Kind::PushSecret]
+                .into_iter()
+                .filter(|_| policy.producers.covers_eso()),
         );
     }
     kinds.extend(&policy.workloads);
@@ -173,8 +175,9 @@ fn cache_without_secrets(policy: &Arc<Policy>) -> Result<Cache> {
         policy.producers == Producers::from_iter([Producer::Eso]),
         "--read-secrets off needs --secrets eso, as only ExternalSecrets then tell which Secrets are managed"
     );
-    let kinds =
-        watched_kinds(policy).into_iter().filter(|kind| !matches!(kind, Kind::Secret | Kind::Pod) && !kind.is_store());
+    let kinds = watched_kinds(policy)
+        .into_iter()
+        .filter(|kind| !matches!(kind, Kind::Secret | Kind::Pod | Kind::PushSecret) && !kind.is_store());
     let cache = Cache::new(policy.clone(), kinds);
     cache.update(|index| {
         index.visibility = Visibility { secrets: false, pods: false, ..index.visibility };

@@ -15,6 +15,9 @@ use crate::flags::coverage::Coverage;
 use crate::flags::inherited::{GivenCoverage, mode_of_container, pace_of_container};
 use crate::model::answers::scope::Scope;
 use crate::model::credential::ClusterView;
+use crate::model::credential::graph::Graph;
+use crate::model::credential::status::Status;
+use crate::model::findings::command::{Action, Command};
 use crate::model::policy::{Inject, Policy, Validate};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::namespaces::Namespaces;
@@ -119,7 +122,7 @@ impl Session {
     /// The flags of an installation that covers more.
     pub fn wider_coverage(&self, own: &Policy) -> Option<String> {
         let installed = own.webhook.as_ref().filter(|installed| installed.covers_more_than(own))?;
-        Some(format!("{}{}", installed.flags, self.connection))
+        Some(installed.flags.clone())
     }
 
     /// Where and when a report was made, and what it covers.
@@ -131,8 +134,7 @@ impl Session {
 
     /// These kinds, with no values, and with a search for Reloader.
     pub fn scope(&self, mut policy: Policy, kinds: impl IntoIterator<Item = Kind>) -> SnapshotScope {
-        policy.flags += &self.connection;
-        policy.flags_by_name += &self.connection;
+        policy.connection = self.connection.as_str().into();
         let (namespace, labels) = (self.namespace.clone(), self.labels.clone());
         SnapshotScope {
             policy: Arc::new(policy),
@@ -140,13 +142,21 @@ impl Session {
             labels,
             kinds: kinds.into_iter().collect(),
             finds_reloader: true,
+            reads_every_namespace: false,
             values: None,
         }
     }
 
     /// All that wiring and staleness are judged by, and these kinds too.
     pub fn full_scope(&self, policy: Policy, more: impl IntoIterator<Item = Kind>) -> SnapshotScope {
-        let always = [Kind::Secret, Kind::ExternalSecret, Kind::Pod, Kind::SecretStore, Kind::ClusterSecretStore];
+        let always = [
+            Kind::Secret,
+            Kind::ExternalSecret,
+            Kind::PushSecret,
+            Kind::Pod,
+            Kind::SecretStore,
+            Kind::ClusterSecretStore,
+        ];
         let kinds: Vec<_> = always.into_iter().chain(policy.workloads.iter().copied()).chain(more).collect();
         self.scope(policy, kinds)
     }
@@ -172,21 +182,26 @@ impl Session {
     }
 
     /// For a command that reads only this cluster.
-    pub fn view<'a>(&'a self, snapshot: &'a Snapshot) -> ClusterView<'a> {
-        ClusterView {
-            index: &snapshot.index,
-            values: &snapshot.values,
-            address: &self.cluster,
-            context: "",
-            connection: &self.connection,
-        }
+    pub fn graph<'a>(&'a self, snapshot: &'a Snapshot) -> Graph<'a> {
+        let view =
+            ClusterView { index: &snapshot.index, values: &snapshot.values, address: &self.cluster, context: "" };
+        Graph::new(vec![view], Timestamp::now())
+    }
+
+    pub fn status<'a>(&'a self, snapshot: &'a Snapshot) -> Status<'a> {
+        Status::new(self.graph(snapshot))
+    }
+
+    /// One of our own commands, for the same cluster.
+    pub fn command(&self, subcommand: &'static str, arguments: String) -> Command {
+        Command { action: Action::Secretwire { subcommand, arguments }, connection: self.connection.as_str().into() }
     }
 
     /// The flags that choose the same objects in another command.
     pub fn selection(&self) -> String {
         let place = match &self.namespace {
             Namespaces::All => "-A".to_owned(),
-            Namespaces::One(name) => format!("-n {name}"),
+            Namespaces::One(name) => format!("-n {}", shell_word(name)),
         };
         let labels = if self.labels.is_empty() { String::new() } else { format!(" -l {}", shell_word(&self.labels)) };
         format!("{place}{labels}")

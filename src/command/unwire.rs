@@ -61,7 +61,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
 
     let wider = session.wider_coverage(&snapshot.index.policy);
     let unwire = Unwire {
-        wider_command: wider.map(|flags| format!("secretwire unwire {}{flags}", session.selection())),
+        wider_command: wider.map(|flags| session.command("unwire", format!("{}{flags}", session.selection()))),
         place: session.namespace.to_string(),
         targets: targets.clone(),
         losses: lost_pairings(&snapshot),

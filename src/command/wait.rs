@@ -1,6 +1,5 @@
 //! `secretwire wait`
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,12 +18,14 @@ use crate::flags::old_values::{OldValueFlags, OldValues};
 use crate::flags::resource::Resource;
 use crate::flags::secret_query::SecretFlags;
 use crate::flags::values::{parse_duration, parse_past_time};
-use crate::model::answers::wait::proof::Unseen;
+use crate::model::answers::wait::proof::{Assumption, Link, Unseen};
 use crate::model::answers::wait::{WaitRequest, WaitResult};
+use crate::model::credential::follow::{Following, Remembered, remember};
+use crate::model::credential::graph::Graph;
 use crate::model::credential::search::Search;
 use crate::model::credential::secrets::SecretQuery;
 use crate::model::credential::values::Values;
-use crate::model::credential::{ClusterView, Following, Remembered, remember};
+use crate::model::credential::{self, ClusterView};
 use crate::model::index::Index;
 use crate::model::policy::{Inject, Policy};
 use crate::model::resource::kind::Kind;
@@ -37,7 +38,7 @@ const ESSENTIAL: [Kind; 4] = [Kind::Pod, Kind::Secret, Kind::ExternalSecret, Kin
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A Secret or an ExternalSecret, such as secret/db [default: whatever has the old value]
+    /// A Secret, an ExternalSecret, a ClusterExternalSecret or a PushSecret, such as secret/db [default: whatever has the old value]
     #[arg(value_name = "KIND/NAME", required_unless_present_any = ["remote_key", "old_value_file"])]
     resource: Option<Resource>,
     #[command(flatten)]
@@ -85,7 +86,11 @@ pub async fn run(args: Args) -> Result<Report> {
     if !args.timeout.is_zero() {
         deadlines.to_list = deadlines.to_wait;
     }
-    let (sessions, search) = (Session::open_all(&args.clusters, &args.secrets.selection()).await?, Arc::new(search));
+    let (sessions, search) = (
+        Session::open_all(&args.clusters, &args.secrets.selection(args.resource.as_ref(), &args.clusters.flags))
+            .await?,
+        Arc::new(search),
+    );
     let mut clusters = Vec::new();
     let mut origins = Vec::new();
     for (session, inherited) in sessions
@@ -187,27 +192,29 @@ impl Judge {
             let (index, values) =
                 snapshot.as_ref().map_or((&no_index, &no_values), |snapshot| (&snapshot.index, &snapshot.values));
             let context = if clusters.len() > 1 { &session.context } else { "" };
-            views.push(ClusterView {
-                index,
-                values,
-                address: &session.cluster,
-                context,
-                connection: &session.connection,
-            });
+            views.push(ClusterView { index, values, address: &session.cluster, context });
         }
-        remember(&mut self.had_old_value, &views, Timestamp::now());
-        let following = Following {
-            query: self.query.as_ref(),
-            had_old_value: &self.had_old_value,
-            has_old_value_to_search: self.has_old_value,
-            seen: &BTreeMap::new(),
-            since: self.since,
-            now: Timestamp::now(),
-        };
+        let mut graph = Graph::new(views, Timestamp::now());
+        remember(&mut self.had_old_value, &mut graph);
+        let (query, had_old_value) = (self.query.as_ref(), &self.had_old_value);
+        let following =
+            Following { query, had_old_value, has_old_value_to_search: self.has_old_value, since: self.since };
         let namespaces: Vec<_> = clusters.iter().map(|cluster| &cluster.session.namespace).collect();
-        let mut result =
-            WaitResult::of(&WaitRequest { clusters: &views, namespaces: &namespaces, following, soak: self.soak });
+        let mut result = WaitResult::of(&WaitRequest {
+            status: &credential::status::Status::new(graph),
+            namespaces: &namespaces,
+            following,
+            soak: self.soak,
+        });
         for (cluster, Watched { snapshot, trouble, .. }) in clusters.iter().enumerate() {
+            for cause in snapshot.iter().flat_map(|snapshot| snapshot.gaps_in(&[Kind::PushSecret])) {
+                let message =
+                    format!("no PushSecret has carried the old value to another remote key; not checked: {cause}");
+                result.gaps.assumed.push(Assumption {
+                    cluster: Some(cluster),
+                    ..Assumption::new(Link::Synced, message, "get the right to list PushSecrets")
+                });
+            }
             let gaps = snapshot.iter().flat_map(|snapshot| snapshot.gaps_in(&ESSENTIAL));
             result.gaps.unseen.extend(gaps.map(|cause| Unseen { cluster, cause, is_final: true }));
             result.gaps.unseen.extend(trouble.iter().map(|trouble| Unseen {

@@ -38,7 +38,7 @@ pub struct ClusterFlags {
 #[command(next_help_heading = "Cluster")]
 pub struct SeveralClusters {
     #[command(flatten)]
-    flags: ClusterFlags,
+    pub flags: ClusterFlags,
     /// Every context of the kubeconfig; or repeat --context for some of them
     #[arg(long, conflicts_with = "context")]
     all_contexts: bool,

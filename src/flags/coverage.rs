@@ -159,6 +159,7 @@ impl Coverage {
             pace: None,
             rotation_check: true,
             expiry_warning: self.expiry_warning.try_into()?,
+            connection: Default::default(),
             flags_by_name: self.reloader.flags(),
             webhook: None,
             flags,

@@ -7,11 +7,10 @@ use jiff::SignedDuration;
 
 use super::values::{Switch, parse_duration};
 use crate::cluster::api::Api;
-use crate::cluster::rollout::Restarter;
+use crate::cluster::rollout::Rollouts;
 use crate::model::policy::pace::Pace;
-use crate::model::policy::window::Window;
 use crate::model::resource::object::DecodeOptions;
-use crate::model::restart::run::Limits;
+use crate::model::resource::window::Window;
 use crate::model::text::shell_word;
 
 const DEFAULT_CAP: NonZeroUsize = NonZeroUsize::new(2).unwrap();
@@ -56,12 +55,11 @@ impl ServePacing {
     pub fn pace(&self, switches: [Switch; 3]) -> Pace {
         let values = ["rbac.write", "rbac.secrets", "rotationCheck"];
         Pace {
-            cap: self.pacing.max_restarts.get(),
-            soak: signed(self.pacing.soak),
             settle: signed(self.settle),
             heal_grace: self.heal.then(|| signed(self.heal_grace)),
             windows: self.heal_window.clone(),
             lacks: switches.into_iter().zip(values).find(|(switch, _)| *switch == Switch::Off).map(|(_, value)| value),
+            ..self.pacing.pace()
         }
     }
 }
@@ -96,11 +94,11 @@ impl Pacing {
         flags
     }
 
-    pub fn limits(&self, timeout: Duration) -> Limits {
-        Limits { cap: self.max_restarts.get(), soak: signed(self.soak), timeout: signed(timeout), passes_halts: false }
+    pub fn pace(&self) -> Pace {
+        Pace { cap: self.max_restarts.get(), soak: signed(self.soak), ..Pace::DEFAULT }
     }
 
-    pub fn restarter(&self, api: Api, decode_options: DecodeOptions) -> Restarter {
-        Restarter { api, decode_options, field_manager: self.field_manager.clone() }
+    pub fn rollouts(&self, api: Api, decode_options: DecodeOptions) -> Rollouts {
+        Rollouts { api, decode_options, field_manager: self.field_manager.clone() }
     }
 }

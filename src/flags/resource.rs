@@ -17,7 +17,11 @@ impl FromStr for Resource {
     fn from_str(text: &str) -> Result<Self, String> {
         let (word, name) = text.split_once('/').unwrap_or(("secret", text));
         let word = word.split('.').next().unwrap_or_default();
-        let kinds = || [Kind::Secret, Kind::ExternalSecret].into_iter().chain(Kind::wirable());
+        let kinds = || {
+            [Kind::Secret, Kind::ExternalSecret, Kind::ClusterExternalSecret, Kind::PushSecret]
+                .into_iter()
+                .chain(Kind::wirable())
+        };
         let is_named = |kind: &Kind| {
             let names = [kind.name(), kind.info().plural, kind.info().short_name];
             names.iter().any(|name| !name.is_empty() && name.eq_ignore_ascii_case(word))

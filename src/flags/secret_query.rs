@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser;
 
+use super::cluster::ClusterFlags;
 use super::cluster::Selection;
 use super::resource::Resource;
 use crate::model::credential::secrets::SecretQuery;
@@ -24,8 +25,11 @@ pub struct SecretFlags {
 }
 
 impl SecretFlags {
-    pub fn selection(&self) -> Selection {
-        Selection { all_namespaces: self.all_namespaces, selector: None }
+    /// A ClusterExternalSecret is in no namespace, so its name stands for all of them unless `-n` says otherwise.
+    pub fn selection(&self, resource: Option<&Resource>, cluster: &ClusterFlags) -> Selection {
+        let is_cluster_wide =
+            cluster.namespace.is_none() && resource.is_some_and(|resource| resource.kind.is_cluster_scoped());
+        Selection { all_namespaces: self.all_namespaces || is_cluster_wide, selector: None }
     }
 
     /// `None` when neither a name nor a remote key is given.
@@ -37,10 +41,12 @@ impl SecretFlags {
         Ok(match (&self.remote_key, resource) {
             (Some(key), _) => SecretQuery::RemoteKey { key: key.clone(), store: self.store.clone() },
             (None, Some(Resource { kind: Kind::Secret, name })) => SecretQuery::Secret(name.as_str().into()),
-            (None, Some(Resource { kind: Kind::ExternalSecret, name })) => {
-                SecretQuery::ExternalSecret(name.as_str().into())
+            (None, Some(Resource { kind, name })) if !kind.is_wirable() => {
+                SecretQuery::Writer(*kind, name.as_str().into())
             }
-            _ => bail!("expected secret/NAME, externalsecret/NAME or --remote-key KEY"),
+            _ => bail!(
+                "expected secret/NAME, externalsecret/NAME, clusterexternalsecret/NAME, pushsecret/NAME or --remote-key KEY"
+            ),
         })
     }
 }
@@ -49,7 +55,7 @@ impl SecretFlags {
 pub fn repeated(question: &SecretQuery) -> String {
     match question {
         SecretQuery::Secret(name) => shell_word(&format!("secret/{name}")),
-        SecretQuery::ExternalSecret(name) => shell_word(&format!("externalsecret/{name}")),
+        SecretQuery::Writer(kind, name) => shell_word(&format!("{}/{name}", kind.name().to_lowercase())),
         SecretQuery::RemoteKey { key, store: None } => format!("--remote-key {}", shell_word(key)),
         SecretQuery::RemoteKey { key, store: Some(store) } => {
             format!("--remote-key {} --store {}", shell_word(key), shell_word(store))

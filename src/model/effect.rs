@@ -9,7 +9,10 @@ use std::fmt;
 
 use jiff::Timestamp;
 
+use crate::model::index::pods::PodGroup;
 use crate::model::pairing::no_reloader::{self, NoReloader};
+use crate::model::pairing::restart_loop::would_loop;
+use crate::model::pairing::secret_opt_out;
 use crate::model::pairing::{OptOut, Pair, Pairing, excluded_by};
 use crate::model::policy::{Context, ReloaderSearch};
 use crate::model::resource::annotations::{Annotation, Annotations};
@@ -102,7 +105,9 @@ fn outcome_of_delivery(workload: &Workload, secret: &SecretWithWriters, cx: &Con
     match workload.blocked(cx.now) {
         _ if secret.is_immutable() => Outcome::KeepsPods(KeptBy::ImmutableSecret),
         _ if workload.deleting => Outcome::KeepsPods(KeptBy::Deletion),
-        Some(blocked) if !blocked.ends_by_itself => Outcome::KeepsPods(KeptBy::Blocked(blocked)),
+        Some(blocked) if !blocked.ends_by_itself && !workload.restart_options().by_eviction => {
+            Outcome::KeepsPods(KeptBy::Blocked(blocked))
+        }
         _ => Outcome::SecretwireRestarts,
     }
 }
@@ -148,6 +153,23 @@ impl fmt::Display for KeptBy {
             Self::Blocked(blocked) => blocked.fmt(f),
             Self::NoReloader(cause) => cause.fmt(f),
             Self::ManualPromotion => f.write_str("it keeps its old pods until someone promotes the new ones"),
+        }
+    }
+}
+
+/// Whether `serve` restarts these pods for this Secret by delivery. With no pod template to go by, it goes by the pods.
+pub fn is_delivered(group: &PodGroup, secret: &SecretWithWriters, cx: &Context) -> bool {
+    match group.workload {
+        Some(workload) if !workload.borrows_template => Pair::new(workload, secret).pairing(cx) == Pairing::Delivered,
+        workload => {
+            let is_covered = |serve: Context| workload.is_none_or(|workload| serve.policy.covers(workload));
+            let opts_out = workload.is_some_and(|workload| opt_out(workload, secret, cx).is_some())
+                || secret_opt_out(&secret.annotations()).is_some();
+            cx.delivers_secret(secret)
+                && cx.of_serve().is_some_and(is_covered)
+                && group.is_restartable()
+                && !opts_out
+                && !would_loop(secret)
         }
     }
 }

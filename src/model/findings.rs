@@ -5,8 +5,10 @@
 //! is about to be added.
 
 pub mod acceptance;
+pub mod advice;
 pub mod case;
 pub mod code;
+pub mod command;
 pub mod finding;
 pub mod fix;
 pub mod missing_match;
@@ -18,6 +20,7 @@ pub mod expiring;
 mod failing_after_rotation;
 pub mod generator;
 mod immutable_secret;
+pub mod lagging_secret;
 mod misplaced;
 mod missing_key;
 mod no_reloader;
@@ -37,8 +40,6 @@ use self::case::Case;
 use self::code::Code;
 pub use self::missing_key::lacks_key;
 pub use self::missing_match::depends_on_match;
-
-pub use self::stale::remedy;
 
 /// The findings that the case's audience is to be told of.
 pub fn evaluate(case: &Case) -> Evaluation {

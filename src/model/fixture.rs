@@ -5,6 +5,7 @@ use std::sync::Arc;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
+use crate::model::credential::status::Status;
 use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::evaluate;
 use crate::model::findings::finding::Finding;
@@ -159,6 +160,7 @@ pub fn policy() -> Policy {
         rotation_check: true,
         expiry_warning: jiff::SignedDuration::from_hours(14 * 24),
         flags_by_name: String::new(),
+        connection: Arc::default(),
         webhook: None,
         flags: String::new(),
         reloader: Default::default(),
@@ -192,6 +194,10 @@ impl World {
         self
     }
 
+    pub fn status(&self, second: i64) -> Status<'_> {
+        Status::of(&self.index, at(second))
+    }
+
     pub fn context(&self) -> Context<'_> {
         self.index.context("shop", NOW.parse().unwrap()).unwrap()
     }
@@ -203,8 +209,13 @@ impl World {
 
     pub fn findings(&self) -> Vec<Finding> {
         let (namespace, cx) = (self.index.namespace("shop"), self.context());
+        let status = self.status(0);
         let judge = |object| {
-            evaluate(&Case::new(object, &namespace.secrets_of(object), namespace, Audience::Reconciler, &cx)).findings
+            evaluate(
+                &Case::new(object, &namespace.secrets_of(object), namespace, Audience::Reconciler, &cx)
+                    .knowing(&status),
+            )
+            .findings
         };
         namespace.subjects().flat_map(judge).collect()
     }

@@ -31,8 +31,8 @@ pub struct Index {
     stores: HashMap<Id, Arc<Store>>,
     /// The pods that are not ready, or one of whose containers has exited.
     troubled_pods: BTreeSet<Id>,
-    /// By copy, the source of each of Reflector's and Flagger's copies.
-    copies: BTreeMap<Id, Id>,
+    /// Each name of a remote key or of a source Secret, with each object that fetches, pushes or copies it.
+    sources: BTreeSet<(Box<str>, Id)>,
     discovery: Discovery,
 }
 
@@ -46,7 +46,7 @@ impl Index {
             namespaces: HashMap::new(),
             stores: HashMap::new(),
             troubled_pods: BTreeSet::new(),
-            copies: BTreeMap::new(),
+            sources: BTreeSet::new(),
             discovery: Discovery::default(),
         }
     }
@@ -73,13 +73,13 @@ impl Index {
     }
 
     /// The store that an ExternalSecret in this namespace fetches from, and what is known of it.
-    pub fn store_of(&self, namespace: &str, fetch: &Fetch) -> (Id, Option<&Store>) {
+    pub fn store_of(&self, namespace: &str, fetch: &Fetch) -> (Id, Option<&Arc<Store>>) {
         let id = if fetch.is_cluster_store {
             Id::new(Kind::ClusterSecretStore, "", &fetch.store)
         } else {
             Id::new(Kind::SecretStore, namespace, &fetch.store)
         };
-        let store = self.stores.get(&id).map(Arc::as_ref);
+        let store = self.stores.get(&id);
         (id, store)
     }
 
@@ -91,23 +91,18 @@ impl Index {
         owners.into_values().collect()
     }
 
-    /// Each of Reflector's and Flagger's copies, with its source.
-    pub fn copies(&self) -> impl Iterator<Item = (&Id, &Id)> {
-        self.copies.iter()
+    /// The ExternalSecrets, PushSecrets and copies that name a remote key or a Secret so, in whatever store or namespace.
+    pub fn naming<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Object> {
+        let from = self.sources.range((name.into(), Id::new(Kind::ALL[0], "", ""))..);
+        from.take_while(move |(source, _)| **source == *name).filter_map(|(_, id)| self.get(id))
     }
 
-    pub fn copies_of<'a>(&'a self, secret: &'a Id) -> impl Iterator<Item = &'a Id> {
-        self.copies().filter(move |(_, source)| *source == secret).map(|(copy, _)| copy)
-    }
-
-    /// Keeps the lists that span namespaces.
+    /// Keeps the lists that span namespaces. The object's earlier version is still stored.
     fn note(&mut self, id: &Id, object: Option<&Object>) {
-        self.copies.remove(id);
-        if let Some(Object::Secret(secret)) = object
-            && let Some(source) = &secret.copy_of
-        {
-            self.copies.insert(id.clone(), Id::clone(source));
+        for name in self.get(id).map(source_names).unwrap_or_default() {
+            self.sources.remove(&(name, id.clone()));
         }
+        self.sources.extend(object.into_iter().flat_map(source_names).map(|name| (name, id.clone())));
         match object {
             Some(Object::Pod(pod)) if pod.health.trouble.is_some() => self.troubled_pods.insert(id.clone()),
             _ => self.troubled_pods.remove(id),
@@ -261,6 +256,17 @@ impl Index {
         if let Some(options) = self.reloader.settled(name, self.namespace(name).labels.as_deref()) {
             Arc::make_mut(&mut self.reloader).decode_options = options;
         }
+    }
+}
+
+fn source_names(object: &Object) -> Vec<Box<str>> {
+    match object {
+        Object::Secret(secret) => secret.copy_of.iter().map(|source| Box::from(&*source.name)).collect(),
+        Object::ExternalSecret(writer) => {
+            let templates = writer.data_template.iter().flat_map(|template| &template.secrets).map(|name| &**name);
+            writer.fetches.iter().filter_map(Fetch::remote_key).chain(templates).map(Box::from).collect()
+        }
+        _ => Vec::new(),
     }
 }
 

@@ -1,7 +1,6 @@
 //! What the user asked us to cover, and in which modes.
 
 pub mod pace;
-pub mod window;
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -71,7 +70,9 @@ pub struct Policy {
     pub reloader: Declared,
     /// What the installed webhook was asked for, where that is known.
     pub webhook: Option<Arc<Policy>>,
-    /// What a suggested command needs in order to cover the same cluster and objects, with a space before each flag.
+    /// The flags that make a suggested command talk to the same cluster, with a space before each.
+    pub connection: Arc<str>,
+    /// What a suggested command needs in order to cover the same objects, likewise.
     pub flags: String,
     /// Those among them that a command about one named workload needs.
     pub flags_by_name: String,
@@ -106,6 +107,12 @@ impl Policy {
         } else {
             Coverage::ReportOnly
         }
+    }
+
+    /// That of `serve`, as far as it is known.
+    pub fn pace_of_serve(&self) -> &Pace {
+        static DEFAULT: Pace = Pace::DEFAULT;
+        self.webhook.as_deref().unwrap_or(self).pace.as_ref().unwrap_or(&DEFAULT)
     }
 
     pub fn covers(&self, workload: &Workload) -> bool {

@@ -1,16 +1,18 @@
-//! Getting a workload's pods onto a Secret's current data. `restart`, `rotate`, healing and delivery all decide here.
+//! Getting pods onto a Secret's current data. `restart`, `rotate`, healing and delivery all play the same rounds.
 //!
 //! ```text
-//! observation ─┬─> state         one workload's next step
-//!              └─> trial_status  what it shows of a new value ─> schedule  who is next, by credential
-//!
-//! run     both, for one `restart` (planned by selection) or `rotate` (planned by rotation and consumers)
-//! round   both, for `serve`: from what each workload is owed, and the attempts and delivery periods in its Lease
+//! serve:     owed, catch_up ─┐
+//! restart:   selection ──────┼─> round ─┬─> observation ─> stage   what does one workload need?
+//! rotate:    consumers ──────┘          └─> schedule               who is next?
 //! ```
+//!
+//! `serve` keeps its attempts and delivery periods in its Lease. A command keeps its attempts in its `run`.
 
 pub mod attempt;
+pub mod catch_up;
 pub mod consumers;
 pub mod delivery_periods;
+
 pub mod observation;
 pub mod owed;
 pub mod rotation;
@@ -18,11 +20,7 @@ pub mod round;
 pub mod run;
 pub mod schedule;
 pub mod selection;
-pub mod state;
-pub mod sync_windows;
-mod trial_status;
+pub mod stage;
 
 #[cfg(test)]
-mod fixture;
-#[cfg(test)]
-mod simulation;
+pub mod fixture;

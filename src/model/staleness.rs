@@ -6,7 +6,7 @@
 
 pub mod certificate;
 pub mod container;
-pub mod history;
+
 pub mod pods;
 pub mod stamp;
 pub mod trial;
@@ -15,28 +15,27 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-pub use self::container::Freshness;
 use self::container::JudgedPod;
-use self::history::History;
 use self::stamp::Change;
 use crate::model::effect;
 use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
 use crate::model::pairing::restart_loop::looping_keys;
-use crate::model::pairing::{OptOut, Pair};
+use crate::model::pairing::{OptOut, Pair, secret_opt_out};
 use crate::model::policy::Context;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::external_secret::writes::Key;
+use crate::model::resource::history::History;
 use crate::model::resource::pod::Pod;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::{Secret, SecretWithWriters};
 use crate::model::resource::stamp::KubeletCache;
 use crate::model::resource::workload::{Blocked, Workload};
 
-/// Times are whole seconds on two clocks, and the kubelet caches Secrets. A start this close to a change proves nothing.
-pub const CLOSE_CALL: SignedDuration = SignedDuration::from_secs(2);
+pub use self::container::Freshness;
+pub use crate::model::resource::history::CLOSE_CALL;
 
 /// The changes of one Secret, as one of its consumers meets them.
 #[derive(Clone, Debug)]
@@ -90,7 +89,10 @@ impl SecretChange {
             history,
             now: cx.now,
             paired: workload.is_some_and(|workload| Pair::new(workload, secret).pairing(cx).restarts()),
-            opt_out: workload.and_then(|workload| effect::opt_out(workload, secret, cx)),
+            opt_out: match workload {
+                Some(workload) => effect::opt_out(workload, secret, cx),
+                None => secret_opt_out(&secret.annotations()),
+            },
         })
     }
 
@@ -114,12 +116,12 @@ impl SecretChange {
         self.history.last_change_of(&read.among(&self.keys)?)
     }
 
-    /// When each of these keys last changed, among those that it judges by. `None` stands for the keys that have no name.
-    pub fn times_of(&self, read: &KeysRead) -> BTreeMap<Option<Box<str>>, Timestamp> {
+    /// The last change of each of these keys, among those that it judges by. The empty name stands for the unnamed keys.
+    pub fn changes_of(&self, read: &KeysRead) -> BTreeMap<Box<str>, Change> {
         let Some(read) = read.among(&self.keys) else { return BTreeMap::new() };
         let mut changes = self.history.changes(&read);
         changes.sort_by_key(|(_, change)| change.time());
-        changes.into_iter().map(|(key, change)| (key.map(Box::from), change.time())).collect()
+        changes.into_iter().map(|(key, change)| (key.unwrap_or_default().into(), change)).collect()
     }
 
     /// Whether the webhook saw data change at this time, or was down for a write then.
@@ -153,34 +155,30 @@ impl SecretChange {
         }
     }
 
-    /// Each pod that holds data of the Secret, draining or not.
-    pub fn pods<'a>(&self, workload: &Workload, pods: &'a [Arc<Pod>]) -> Vec<JudgedPod<'a>> {
-        pods.iter().filter_map(|pod| self.judge(Some(workload), pod)).collect()
+    /// Each pod that holds data of the Secret, and is not on its way out.
+    pub fn pods<'a>(&self, group: &PodGroup<'a>) -> Vec<JudgedPod<'a>> {
+        group.pods.iter().filter(|pod| !pod.draining).filter_map(|pod| self.judge(group.workload, pod)).collect()
     }
 
     /// The pods on older data that fail. A StatefulSet's controller replaces no pod until they are ready.
-    pub fn stuck_pods(&self, workload: &Workload, pods: &[Arc<Pod>], now: Timestamp) -> Vec<Arc<str>> {
+    pub fn stuck_pods<'a>(&self, group: &PodGroup<'a>, now: Timestamp) -> Vec<&'a Pod> {
         let is_stuck = |judged: &JudgedPod| {
             judged.freshness() >= Freshness::PossiblyStale
-                && judged.pod.is_failing(now)
+                && judged.pod.is_failing(group.pods, now)
                 && !judged.pod.health.is_ready()
         };
-        let judged = if workload.waits_for_ready_pods { self.pods(workload, pods) } else { Vec::new() };
-        judged.into_iter().filter(is_stuck).map(|judged| judged.pod.id.name.clone()).collect()
+        let waits = group.workload.is_some_and(|workload| workload.waits_for_ready_pods);
+        self.pods(group).into_iter().filter(|judged| waits && is_stuck(judged)).map(|judged| judged.pod).collect()
     }
 }
 
-/// The managed Secrets of a covered workload for which some pod is at least this stale.
-pub fn behind(workload: &Workload, namespace: &Namespace, at_least: Freshness, cx: &Context) -> Vec<SecretChange> {
-    if !cx.policy.covers(workload) {
+/// The managed Secrets for which some pod of a covered group is at least this stale.
+pub fn behind(group: &PodGroup, namespace: &Namespace, at_least: Freshness, cx: &Context) -> Vec<SecretChange> {
+    if group.workload.is_some_and(|workload| !cx.policy.covers(workload)) || !group.is_restartable() {
         return Vec::new();
     }
-    let group = PodGroup { id: &workload.id, workload: Some(workload), pods: namespace.pods_of(workload) };
-    let staleness_by_secret = pods::staleness_by_secret(&group, namespace, cx).into_iter();
-    staleness_by_secret
-        .filter(|held| held.exemption.is_none() && held.worst() >= at_least)
-        .filter_map(|held| held.change)
-        .collect()
+    let all = pods::staleness_by_secret(group, namespace, cx).into_iter();
+    all.filter(|held| held.exemption.is_none() && held.worst() >= at_least).filter_map(|held| held.change).collect()
 }
 
 /// Why we must not restart a workload.
@@ -190,7 +188,6 @@ pub enum NoRestart {
     Blocked(Blocked),
     CachedByKubelet,
     BeingDeleted,
-    StuckPod,
 }
 
 impl fmt::Display for NoRestart {
@@ -205,29 +202,20 @@ impl fmt::Display for NoRestart {
                  or stop every pod that uses this one before you start any again",
             ),
             Self::BeingDeleted => f.write_str("it is being deleted"),
-            Self::StuckPod => f.write_str("its controller replaces no pod while one on the old data is not ready"),
         }
     }
 }
 
-pub fn reason_not_to_restart(
-    workload: &Workload,
-    pods: &[Arc<Pod>],
-    changes: &[SecretChange],
-    now: Timestamp,
-) -> Option<NoRestart> {
+pub fn reason_not_to_restart(group: &PodGroup, changes: &[SecretChange], now: Timestamp) -> Option<NoRestart> {
     if changes.iter().all(|change| change.opt_out.is_some()) {
-        Some(NoRestart::OptedOut(
-            changes.first().and_then(|change| change.opt_out).unwrap_or(OptOut::Workload(Annotation::OptOut)),
-        ))
+        let opt_out = changes.first().and_then(|change| change.opt_out);
+        Some(NoRestart::OptedOut(opt_out.unwrap_or(OptOut::Workload(Annotation::OptOut))))
     } else if changes.iter().all(|change| change.opt_out.is_some() || change.may_be_cached) {
         Some(NoRestart::CachedByKubelet)
-    } else if workload.deleting {
+    } else if group.workload?.deleting {
         Some(NoRestart::BeingDeleted)
-    } else if changes.iter().any(|change| !change.stuck_pods(workload, pods, now).is_empty()) {
-        Some(NoRestart::StuckPod)
     } else {
-        workload.blocked(now).map(NoRestart::Blocked)
+        group.workload?.blocked(now).filter(|_| !group.restart_options().by_eviction).map(NoRestart::Blocked)
     }
 }
 

@@ -5,6 +5,7 @@ use super::{Origin, Report, impact, table};
 use crate::model::answers::audit::Counts;
 use crate::model::answers::audit::impact::Impact;
 use crate::model::answers::explain::Explained;
+use crate::model::findings::command::Command;
 use crate::model::text::count;
 
 pub struct AuditReport {
@@ -18,7 +19,7 @@ pub struct AuditReport {
 
 pub struct NextStep {
     pub purpose: &'static str,
-    pub command: String,
+    pub command: Command,
 }
 
 pub(super) fn render(page: &mut Page, report: &Report, audit: &AuditReport) {
@@ -67,12 +68,7 @@ fn render_next_steps(page: &mut Page, steps: &[NextStep]) {
         page.line("Next");
     }
     for NextStep { purpose, command } in steps {
-        let line = format!("  {:<30}{command}", format!("{purpose}:"));
-        if page.fits(&line) {
-            page.line(line);
-        } else {
-            page.line(format!("  {purpose}:"));
-            page.command("    ", command);
-        }
+        page.line(format!("  {purpose}:"));
+        page.command("    ", command);
     }
 }

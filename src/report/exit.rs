@@ -1,5 +1,6 @@
 //! How a command ends.
 
+use crate::model::findings::command::Command;
 use std::process::ExitCode;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +19,14 @@ pub struct Exit {
     pub status: Status,
     /// The last line, for standard error.
     pub message: Option<String>,
+    /// Each goes on a line of its own after that.
+    pub commands: Vec<Command>,
+}
+
+impl Exit {
+    pub fn suggesting(self, commands: impl IntoIterator<Item = Command>) -> Self {
+        Self { commands: commands.into_iter().collect(), ..self }
+    }
 }
 
 impl Status {
@@ -26,13 +35,13 @@ impl Status {
     }
 
     pub fn because(self, message: String) -> Exit {
-        Exit { status: self, message: Some(message) }
+        Exit { status: self, message: Some(message), commands: Vec::new() }
     }
 }
 
 impl From<Status> for Exit {
     fn from(status: Status) -> Self {
-        Self { status, message: None }
+        Self { status, ..Self::default() }
     }
 }
 

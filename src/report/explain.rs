@@ -9,6 +9,7 @@ use crate::model::answers::explain::Explained;
 use crate::model::answers::explain::consumer::{Consumer, PodAge};
 use crate::model::answers::explain::keys::ExplainedKey;
 use crate::model::answers::explain::order::Waiting;
+use crate::model::findings::command::Command;
 use crate::model::pairing::Pairing;
 use crate::model::resource::id::Id;
 use crate::model::resource::pod_spec::KeysRead;
@@ -25,7 +26,7 @@ pub struct Explain {
     pub workload: Option<Id>,
     pub secrets: Vec<Explained>,
     /// For a question about Secrets: the command that says when their old data may be revoked.
-    pub wait_command: Option<String>,
+    pub wait_command: Option<Command>,
     pub now: Timestamp,
 }
 
@@ -84,15 +85,7 @@ fn describe_turn(consumer: &Consumer) -> String {
 }
 
 pub(super) fn describe_wait(waiting: &Waiting) -> String {
-    match &waiting.hold {
-        None => "it is next, when a slot is free".to_owned(),
-        Some(Hold::Halted(id)) => format!("halted, as {id} fails on the new value"),
-        Some(Hold::Mending(id)) => format!("it waits for {id}, which an earlier value broke"),
-        Some(Hold::First(id)) => format!("it waits for the new value to soak on {id}"),
-        Some(Hold::NotDue) => "it waits for its Secrets to settle, or for Reloader's head start".to_owned(),
-        Some(Hold::Window) => "it waits for a window".to_owned(),
-        Some(Hold::Cap) => "it waits for a slot".to_owned(),
-    }
+    waiting.hold.as_ref().map_or("it is next, when a slot is free".to_owned(), Hold::to_string)
 }
 
 struct Tree {
@@ -218,13 +211,18 @@ fn history(secret: &Explained, now: Timestamp) -> Vec<Tree> {
     if secret.copy_of.is_none() {
         lines.extend(secret.followed_because.as_ref().and_then(describe_relation));
         if secret.lags == Some(true) {
-            lines.push("it lags: it may lack the newest value, so even its fresh pods may hold an old one".to_owned());
+            lines.extend(
+                secret
+                    .lags_behind
+                    .iter()
+                    .map(|ahead| format!("it lags behind {ahead}, so even its newest pods have an old value")),
+            );
         }
     }
     if let Some(source) = &secret.copy_of {
         lines.push(match secret.lags {
             Some(true) => {
-                format!("a copy of {source} that lags: their data differ, so even its fresh pods hold other data")
+                format!("a copy of {source} that lags, so even its newest pods have an old value")
             }
             Some(false) => format!("a copy of {source}, with the same data"),
             None => format!("a copy of {source}; explain that one to compare them"),

@@ -17,6 +17,8 @@ use super::{Details, Origin, Report};
 use crate::model::answers::explain::Explained;
 use crate::model::answers::scope::Scope;
 use crate::model::findings::code::Severity;
+use crate::model::findings::command::Command;
+use crate::model::findings::fix::Fix;
 use crate::model::staleness::stamp::whole_second;
 use crate::model::text::{count, printable};
 
@@ -72,8 +74,12 @@ fn badge(tone: Tone, label: &str) -> Markup {
 }
 
 /// The keyboard reaches it, and the script then selects it.
-fn command(line: &str) -> Markup {
-    html! { code tabindex="0" { (text(line)) } }
+fn command(command: &Command) -> Markup {
+    html! { code tabindex="0" { (text(command)) } }
+}
+
+fn fix(fix: &Fix) -> Markup {
+    html! { (text(fix.words())) @if let Some(line) = fix.command() { " " (command(line)) } }
 }
 
 fn in_groups<T>(items: &[T], mut item: impl FnMut(&T) -> Markup) -> Markup {

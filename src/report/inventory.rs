@@ -25,7 +25,7 @@ impl InventoryReport {
     pub fn of(clusters: Vec<ClusterInventory>, max_age: Option<SignedDuration>, strict: bool) -> Report {
         let (mut rows, mut origins, mut unchecked, mut failure) = (Vec::new(), Vec::new(), BTreeSet::new(), None);
         let is_alone = clusters.len() == 1;
-        for (context, result) in clusters {
+        for (cluster, (context, result)) in clusters.into_iter().enumerate() {
             let name = if is_alone { "" } else { &context };
             match result {
                 Ok((origin, inventory)) => {
@@ -33,6 +33,7 @@ impl InventoryReport {
                     unchecked.extend(inventory.unchecked.iter().map(|line| in_context(name, line)));
                     rows.extend(inventory.rows.into_iter().map(|mut row| {
                         row.context = name.into();
+                        row.ancestors.iter_mut().for_each(|source| source.cluster = cluster);
                         row
                     }));
                 }
@@ -105,6 +106,7 @@ pub(super) fn render(page: &mut Page, report: &Report, inventory: &InventoryRepo
         );
         for row in credential {
             let mut facts = Vec::from_iter((row.too_old == Some(true)).then(|| "too old".to_owned()));
+            facts.extend(row.lags.then(|| "lacks the newest value".to_owned()));
             facts.push(if row.consumers.is_empty() {
                 "no consumer in sight".to_owned()
             } else {

@@ -11,6 +11,7 @@ use super::wait::in_context;
 use super::{Details, Origin, Report, ReportedAcceptance};
 use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
+use crate::model::findings::fix::Fix;
 use crate::model::resource::kind::Kind;
 use crate::model::staleness::stamp::whole_second;
 use crate::model::text::steers_terminal;
@@ -32,7 +33,8 @@ struct JsonFinding<'a> {
     name: &'a str,
     secret: &'a str,
     message: &'a str,
-    fix: String,
+    #[serde(flatten)]
+    fix: &'a Fix,
     file: &'a str,
     line: usize,
     pods: &'a [Arc<str>],
@@ -113,7 +115,7 @@ fn finding<'a>(finding: &'a Finding, location: Option<&'a Location>) -> JsonFind
         name: &finding.subject.name,
         secret: finding.secret.as_deref().unwrap_or_default(),
         message: &finding.message,
-        fix: finding.fix.to_string(),
+        fix: &finding.fix,
         file: location.map_or("", |location| &location.file),
         line: location.map_or(0, |location| location.line),
         pods: &finding.pods,

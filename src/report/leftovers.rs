@@ -8,9 +8,11 @@ use super::text::Page;
 use super::{Exit, Status};
 use crate::model::answers::leftovers::Leftovers;
 use crate::model::answers::wait::proof::{Blocker, BlockerState};
+use crate::model::findings::command::Command;
 use crate::model::findings::fix::Fix;
 use crate::model::resource::id::Id;
-use crate::model::restart::state::Outcome;
+use crate::model::restart::schedule::Hold;
+use crate::model::restart::stage::Outcome;
 use crate::model::text::some_of;
 
 /// What has happened since the plan. It only grows.
@@ -44,7 +46,7 @@ impl RolloutLog {
     }
 }
 
-pub(super) const NOT_OURS: &str = "secretwire never restarts or deletes its pods";
+pub(super) const NOT_OURS: &str = "secretwire does not restart pods of this kind";
 
 pub(super) fn render_leftovers(page: &mut Page, leftovers: &Leftovers) {
     if !leftovers.blockers.is_empty() {
@@ -66,9 +68,10 @@ pub(super) fn render_leftovers(page: &mut Page, leftovers: &Leftovers) {
     }
 }
 
-pub(super) fn render_wider_command(page: &mut Page, command: Option<&str>) {
+pub(super) fn render_wider_command(page: &mut Page, command: Option<&Command>) {
     if let Some(command) = command {
-        page.line(format!("The installed secretwire covers more. To cover the same, run: {command}"));
+        page.line("The installed secretwire covers more. To cover the same, run");
+        page.command("  ", command);
     }
 }
 
@@ -82,13 +85,13 @@ pub fn unfinished(has_failed_requests: bool) -> Status {
 }
 
 /// The end of a run by Ctrl-C. The commands finish the job.
-pub fn interrupted<'a>(left: impl IntoIterator<Item = &'a Id>, commands: &[String]) -> Exit {
+pub fn interrupted<'a>(left: impl IntoIterator<Item = &'a Id>, commands: &[Command]) -> Exit {
     let left = BTreeSet::from_iter(left);
     let mut message = "interrupted; rollouts that have begun go on.".to_owned();
     if !left.is_empty() {
         message += &format!(" Not shown to be fresh: {}.", names(left.iter().copied()));
     }
-    Status::Interrupted.because(format!("{message} To finish, run: {}", commands.join(" && ")))
+    Status::Interrupted.because(format!("{message} To finish, run")).suggesting(commands.iter().cloned())
 }
 
 impl fmt::Display for Outcome {
@@ -108,11 +111,27 @@ impl fmt::Display for Outcome {
             Self::MayHaveCachedCopy => "restarted, but it may have been given a cached copy of an immutable Secret",
             Self::NotReplaced => "still on the old data: nothing replaced its pods",
             Self::FailsOnNewData => "its new pods fail, so the new data may be bad",
-            Self::Halted(Some(failing)) => {
+            Self::Held(Hold::Halted(failing) | Hold::First(failing) | Hold::Mending(failing)) => {
                 return write!(f, "not restarted, as {failing} did not become ready, or fails on the new data");
             }
-            Self::Halted(None) => "not restarted, as another workload did not become ready",
+            Self::Held(Hold::Cap) => "not restarted, as another workload did not become ready",
+            Self::Held(hold) => return write!(f, "not restarted: {hold}"),
+            Self::OverBudget => "a disruption budget refuses the eviction of its pod",
             Self::Failed(cause) => return write!(f, "failed: {cause}"),
         })
+    }
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Halted(id) => write!(f, "halted, as {id} fails on the new value"),
+            Self::Mending(id) => write!(f, "it waits for {id}, which is failing, to get the new value first"),
+            Self::First(id) => write!(f, "it waits for the new value to soak on {id}"),
+            Self::Lagging(id) => write!(f, "it waits for {id} to get the newest value"),
+            Self::NotDue => f.write_str("it waits for its Secrets to settle, or for Reloader's head start"),
+            Self::Window => f.write_str("it waits for a window"),
+            Self::Cap => f.write_str("it waits for a slot"),
+        }
     }
 }

@@ -6,9 +6,11 @@ use super::Report;
 use super::leftovers::{NOT_OURS, RolloutLog, names, render_leftovers, render_wider_command};
 use super::text::Page;
 use crate::model::answers::leftovers::Leftovers;
+use crate::model::findings::command::Command;
 use crate::model::resource::id::Id;
+use crate::model::restart::schedule::Hold;
 use crate::model::restart::selection::StaleWorkload;
-use crate::model::restart::state::Outcome;
+use crate::model::restart::stage::Outcome;
 use crate::model::staleness::Freshness;
 use crate::model::text::count;
 
@@ -19,7 +21,7 @@ pub struct Restarts {
     /// Which Secrets and workloads count, as flags.
     pub coverage: String,
     /// The same command with the coverage of the installed secretwire, where that covers more.
-    pub wider_command: Option<String>,
+    pub wider_command: Option<Command>,
     pub choice: Choice,
     pub threshold: Freshness,
     pub dry_run: bool,
@@ -28,10 +30,8 @@ pub struct Restarts {
     pub not_ours: Vec<Id>,
     /// How many workloads are only possibly stale, and so below the threshold.
     pub left_out: usize,
-    /// Those that an earlier restart left unready.
-    pub left_unready: Vec<Id>,
-    /// For a dry run, which has no outcomes: those that are halted, each with the workload that fails.
-    pub halted: BTreeMap<Id, Id>,
+    /// Those that a halt, a lag or a window holds when the plan is made.
+    pub held: BTreeMap<Id, Hold>,
     pub log: RolloutLog,
     /// `None` until the end.
     pub ending: Option<RestartEnding>,
@@ -78,10 +78,15 @@ fn render_plan(page: &mut Page, restarts: &Restarts) {
     for StaleWorkload { target, reason_to_leave, goes_down } in &restarts.stale {
         let downtime = if *goes_down { "; it has no pod for a while" } else { "" };
         let tense = if restarts.dry_run { "would be" } else { "to be" };
-        page.line(match (reason_to_leave, restarts.halted.get(&target.id)) {
+        page.line(match (reason_to_leave, restarts.held.get(&target.id)) {
             (Some(reason), _) => format!("{}: {}", target.id, Outcome::LeftAlone(*reason)),
-            (None, Some(failing)) if *failing == target.id => format!("{failing}: halted, as it fails on the new data"),
-            (None, Some(failing)) => format!("{}: halted while {failing} fails on the new data", target.id),
+            (None, Some(Hold::Halted(failing))) if *failing == target.id => {
+                format!("{failing}: halted, as it fails on the new data")
+            }
+            (None, Some(Hold::Halted(failing))) => {
+                format!("{}: halted while {failing} fails on the new data", target.id)
+            }
+            (None, Some(hold)) => format!("{}: {hold}, unless you pass --force", target.id),
             (None, None) => {
                 format!("{}: {tense} restarted for Secret {}{downtime}", target.id, target.secrets().join(", "))
             }
@@ -96,14 +101,11 @@ fn render_plan(page: &mut Page, restarts: &Restarts) {
             page.line(format!("{id}: not restarted, as no pod was found {staleness} for a managed Secret"));
         }
     }
-    for id in &restarts.left_unready {
-        page.line(format!("{id}: not ready since an earlier restart, so the others wait until it is"));
-    }
     if restarts.left_out > 0 {
         let left_out = count(restarts.left_out, "workload");
         page.line(format!("Possibly stale, and left out without --possibly-stale: {left_out}."));
     }
-    render_wider_command(page, restarts.wider_command.as_deref());
+    render_wider_command(page, restarts.wider_command.as_ref());
 }
 
 fn last_line(report: &Report, restarts: &Restarts) -> String {

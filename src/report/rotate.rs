@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use super::leftovers::{NOT_OURS, RolloutLog, render_leftovers, render_wider_command};
 use super::text::{API_READERS, Page};
 use crate::model::answers::leftovers::Leftovers;
+use crate::model::findings::command::Command;
+use crate::model::resource::external_secret::sync_windows::Syncing;
 use crate::model::resource::id::Id;
 use crate::model::restart::consumers::{Consumers, Expectation, FollowedConsumer, NoRollout};
 use crate::model::restart::rotation::{GivenKey, Refusal, RotationMethod, RotationResult};
-use crate::model::restart::sync_windows::Syncing;
 use crate::model::text::{some_of, span};
 
 #[derive(Clone, Default)]
@@ -16,7 +17,7 @@ pub struct RotationReport {
     /// Where it looked, such as "namespace shop".
     pub place: String,
     /// The same command with the coverage of the installed secretwire, where that covers more.
-    pub wider_command: Option<String>,
+    pub wider_command: Option<Command>,
     pub secrets: Vec<PlannedSecret>,
     /// The Secrets that were asked for and cannot be rotated.
     pub refused: Vec<(Id, Refusal)>,
@@ -64,7 +65,7 @@ pub(super) fn render(page: &mut Page, rotation: &RotationReport) {
     if rotation.wider_command.is_some() {
         page.blank_line();
     }
-    render_wider_command(page, rotation.wider_command.as_deref());
+    render_wider_command(page, rotation.wider_command.as_ref());
     if !rotation.results.is_empty() {
         page.blank_line();
     }

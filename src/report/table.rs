@@ -35,7 +35,7 @@ fn render_namespace(page: &mut Page, group: &[&Finding]) {
     let code_width = group.iter().map(|finding| finding.code.name().len()).max().unwrap_or(0);
     let after_severity = |finding: &Finding| {
         let row = format!("  {:<code_width$}  {:<name_width$}  {}", finding.code, subject(finding), finding.message);
-        (row, format!("  {:code_width$}  {:name_width$}  fix: {}", "", "", finding.fix))
+        (row, format!("  {:code_width$}  {:name_width$}  fix: {}", "", "", finding.fix.words()))
     };
     let fits = |line: &str| page.fits(&format!("{SEVERITY_COLUMN}{line}"));
     let has_room = group.iter().map(|finding| after_severity(finding)).all(|(row, fix)| fits(&row) && fits(&fix));
@@ -45,6 +45,7 @@ fn render_namespace(page: &mut Page, group: &[&Finding]) {
             let (row, fix) = after_severity(finding);
             page.line(row);
             page.line(format!("{SEVERITY_COLUMN}{fix}"));
+            finding.fix.command().into_iter().for_each(|command| page.command(SEVERITY_COLUMN, command));
             continue;
         }
         let heading = format!("  {}  {}", finding.code, subject(finding));

@@ -49,6 +49,9 @@ impl Printer {
         if let Some(message) = &report.exit.message {
             complain(message);
         }
+        for command in &report.exit.commands {
+            emit_to_stderr(&format!("  {}\n", printable(&command.to_string())));
+        }
         report.exit.status.into()
     }
 }

@@ -9,6 +9,7 @@ use super::{
     unwire, verify, wait,
 };
 use crate::model::answers::audit::{Draining, Patch};
+use crate::model::findings::command::Command;
 use crate::model::findings::fix::Fix;
 use crate::model::text::printable;
 
@@ -61,30 +62,15 @@ impl Page {
         self.text.push('\n');
     }
 
-    /// Breaks a command before a flag, in such a way that it can still be pasted.
-    pub fn command(&mut self, indent: &str, command: &str) {
-        let mut parts = command.split(" -");
-        let mut line = format!("{indent}{}", parts.next().unwrap_or_default());
-        for flag in parts {
-            if !self.fits(&format!("{line} -{flag} \\")) {
-                self.line(format!("{line} \\"));
-                line = format!("{indent} ");
-            }
-            line += &format!(" -{flag}");
-        }
-        self.line(line);
+    /// On a line of its own, and never broken, so that it can be pasted.
+    pub fn command(&mut self, indent: &str, command: &Command) {
+        self.line(format!("{indent}{command}"));
     }
 
     /// What to do about something, below it.
     pub fn fix(&mut self, indent: &str, fix: &Fix) {
-        let (line, below) = (format!("{indent}fix: {fix}"), format!("{indent}     "));
-        match fix.command() {
-            Some(command) if !self.fits(&line) => {
-                self.line(format!("{indent}fix: run"));
-                self.command(&format!("{indent}  "), &command);
-            }
-            _ => self.paragraph(&format!("{indent}fix: "), &below, fix),
-        }
+        self.paragraph(&format!("{indent}fix: "), &format!("{indent}     "), fix.words());
+        fix.command().into_iter().for_each(|command| self.command(&format!("{indent}       "), command));
     }
 
     pub fn draining(&mut self, report: &Report) {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::text::Page;
+use crate::model::findings::command::Command;
 use crate::model::resource::id::Id;
+use crate::report::leftovers::render_wider_command;
 
 #[derive(Clone, Serialize)]
 pub struct Unwire {
@@ -16,7 +18,7 @@ pub struct Unwire {
     pub losses: Vec<LostPairing>,
     pub progress: UnwireProgress,
     /// Present when the installed secretwire covers more than this run does.
-    pub wider_command: Option<String>,
+    pub wider_command: Option<Command>,
 }
 
 /// A workload that a rotation of this Secret restarts now, and will not restart afterwards.
@@ -39,9 +41,7 @@ pub enum UnwireProgress {
 }
 
 pub(super) fn render(page: &mut Page, unwire: &Unwire) {
-    if let Some(command) = &unwire.wider_command {
-        page.line(format!("The installed secretwire covers more. To cover the same, run: {command}"));
-    }
+    render_wider_command(page, unwire.wider_command.as_ref());
     if unwire.targets.is_empty() {
         return page.line(format!("Nothing in {} has secretwire's annotations.", unwire.place));
     }

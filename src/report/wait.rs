@@ -8,7 +8,7 @@ use super::{Details, Origin, Report, Status};
 use crate::model::answers::audit::AuditResult;
 use crate::model::answers::wait::proof::{Assumption, Blocker};
 use crate::model::answers::wait::{FollowedSecret, Verdict, WaitResult};
-use crate::model::credential::Relation;
+use crate::model::credential::follow::Relation;
 use crate::model::credential::search::MIN_SEARCHED_BYTES;
 use crate::model::findings::fix::Fix;
 use crate::model::resource::namespaces::Namespaces;
@@ -165,7 +165,9 @@ pub(super) fn describe_relation(relation: &Relation) -> Option<String> {
         Relation::Asked => return None,
         Relation::HasOldValue => "found by the old value".to_owned(),
         Relation::SameRemoteKey(other) => format!("from the same remote key as {other}"),
+        Relation::MaybeSameRemoteKey(other) => format!("from what may be the same remote key as {other}"),
         Relation::CopyOf(source) => format!("a copy of {source}"),
+        Relation::SourceOf(copy) => format!("the source of {copy}"),
         Relation::ReplacedBy(successor) => format!("replaced by {successor}"),
         Relation::SameValue(other) => format!("with the same value as {other}"),
     })

@@ -12,6 +12,7 @@ mod lease;
 pub mod queue;
 pub mod reconciler;
 pub mod reports;
+mod restart_events;
 pub mod restarts;
 mod rotations;
 pub mod worker;

@@ -20,6 +20,7 @@ use crate::model::policy::Restarts;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::restart::schedule::Hold;
+use strum::VariantNames;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Counters<const N: usize> = Family<Labels<N>, Counter>;
@@ -43,6 +44,7 @@ pub struct Metrics {
     rotation_skips: Counters<1>,
     pub rotation_duration: Histogram,
     heals: Counters<1>,
+    forced_syncs: Counters<1>,
     pub heal_held_up: Gauge,
     restarts_waiting: Family<Labels<1>, Gauge>,
     namespaces: Family<Labels<1>, Gauge>,
@@ -92,6 +94,7 @@ impl Metrics {
             rotations: add(r, "rotation_detections", "Changes of data seen in admission, and writes found afterwards"),
             rotation_skips: add(r, "rotation_skips", "Writes of Secrets that were not checked"),
             heals: add(r, "heal_attempts", "Restarts of stale workloads"),
+            forced_syncs: add(r, "forced_syncs", "Syncs of lagging Secrets that were asked of ESO"),
             heal_held_up: add(r, "heal_held_up", "Whether a workload is kept from its restart until someone acts"),
             restarts_waiting: add(r, "restarts_waiting", "Workloads that are owed a restart, by what holds it"),
             namespaces: add(r, "namespaces", "Namespaces in scope, by who restarts their workloads"),
@@ -153,8 +156,12 @@ impl Metrics {
         self.heals.get_or_create(&[("result", result)]).inc();
     }
 
+    pub fn forced_sync(&self, result: &'static str) {
+        self.forced_syncs.get_or_create(&[("result", result)]).inc();
+    }
+
     pub fn set_restarts_waiting(&self, reasons: impl Iterator<Item = &'static str> + Clone) {
-        for reason in Hold::NAMES {
+        for &reason in Hold::VARIANTS {
             let count = reasons.clone().filter(|other| *other == reason).count();
             self.restarts_waiting.get_or_create(&[("reason", reason)]).set(count as i64);
         }

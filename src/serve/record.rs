@@ -33,7 +33,9 @@ pub fn transition(id: &Id, Transition { secret, to, since }: &Transition, findin
         Freshness::PossiblyStale => ("possibly-stale", "pods may hold old data"),
         Freshness::Unchecked => ("unchecked", "pods that were behind can no longer be judged"),
         Freshness::Refreshing => ("refreshing", "pods that were behind wait for their kubelet to update their files"),
-        Freshness::Fresh => ("fresh", "the pods that were behind are gone or terminating, or have the new data"),
+        Freshness::Fresh | Freshness::Lagging => {
+            ("fresh", "the pods that were behind are gone or terminating, or have the new data")
+        }
     };
     let (pods, keys) = finding.map(|finding| (some_of(&finding.pods), finding.keys.join(","))).unwrap_or_default();
     let (namespace, kind, name, secret) = (&*id.namespace, id.kind.name(), &*id.name, &**secret);

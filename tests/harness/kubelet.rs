@@ -69,11 +69,12 @@ impl Cluster {
         });
     }
 
-    /// Starts the pending pods, of which those that work become ready.
+    /// Starts the pending pods, of which those that work become ready. The others have exited once already.
     pub fn start_pods_where(&self, namespace: &str, works: impl Fn(&Value) -> bool) {
         for pod in self.list(&format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=status.phase=Pending")) {
             let is_ready = works(&pod);
-            let status = |container: &Value| json!({"name": container["name"], "ready": is_ready, "state": {"running": {"startedAt": now()}}});
+            let exit = (!is_ready).then(|| json!({"startedAt": now(), "finishedAt": now(), "exitCode": 1}));
+            let status = |container: &Value| json!({"name": container["name"], "ready": is_ready, "state": {"running": {"startedAt": now()}}, "lastState": {"terminated": exit}});
             let containers: Vec<_> = pod["spec"]["containers"].as_array().unwrap().iter().map(status).collect();
             let ready = json!([{"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": now()}]);
             let path =

@@ -59,6 +59,21 @@ groups:
         annotations:
           summary: "ESO has stopped syncing {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }}."
           description: "A rotation will not reach Secret {{ $labels.secret }}. Check that ESO is running."
+      - alert: SecretwireLaggingSecretOutage
+        # A container that keeps exiting looks well for a moment after each start.
+        expr: max by (namespace, kind, name, secret) (max_over_time(secretwire_lagging_secret{severity="error"}[1m]))
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Secret {{ $labels.namespace }}/{{ $labels.secret }} lacks the newest value, and its consumers are failing."
+          description: "The old value has probably stopped working. For the command that syncs the Secret, run: secretwire audit -A"
+      - alert: SecretwireLaggingSecret
+        expr: max by (namespace, kind, name, secret) (secretwire_lagging_secret{severity="warning"})
+        for: 90m
+        labels: {severity: warning}
+        annotations:
+          summary: "Secret {{ $labels.namespace }}/{{ $labels.secret }} lacks the newest value, which another Secret has."
+          description: "Do not revoke the old value yet. For the command that syncs the Secret, run: secretwire audit -A"
       - alert: SecretwireFailingAfterRotation
         # A container that keeps exiting looks well for a moment after each start.
         expr: max by (namespace, kind, name, secret) (max_over_time(secretwire_finding_subject{code="failing-after-rotation"}[1m]))
@@ -66,7 +81,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} fails on the new data of Secret {{ $labels.secret }}."
-          description: "Restart and revoke nothing. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
+          description: "Restart nothing that is well, and revoke nothing. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
       - alert: SecretwireExpiring
         expr: max by (namespace, kind, name, secret) (secretwire_finding_subject{code="expiring"})
         for: 15m
@@ -101,8 +116,8 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Some stale workloads are not being restarted. Their Secret's new data may be bad.
-          description: "Run: kubectl get events -A --field-selector reason=HealHalted"
+          summary: Some stale workloads are not being restarted. A new value fails, or a wait is not ending.
+          description: "Their HealHalted or HealWaiting Events say why. Run: secretwire audit -A"
       - alert: SecretwireBackfillStuck
         expr: min(secretwire_backfill_pending) > 0
         for: 30m

@@ -25,8 +25,14 @@ rules:
   {{- if and .Values.rotationCheck $readsSecrets }}
   # To tell which ExternalSecrets fetch one credential.
   - apiGroups: [external-secrets.io]
-    resources: [secretstores, clustersecretstores]
+    resources: [secretstores, clustersecretstores, pushsecrets]
     verbs: [list, watch]
+  {{- if and .Values.rbac.write (ne (toString .Values.rbac.sync) "false") }}
+  # To make a lagging Secret sync, under delivery or healing.
+  - apiGroups: [external-secrets.io]
+    resources: [externalsecrets]
+    verbs: [patch]
+  {{- end }}
   {{- end }}
   {{- end }}
   # Deployments are always read, as Reloader is one.
@@ -75,6 +81,12 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, patch]
+  {{- if .Values.rotationCheck }}
+  # For pods that ask for it, and for a StatefulSet's stuck pod.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- end }}
   {{- end }}
   {{- with include "secretwire.appsResources" . }}
   - apiGroups: [apps]

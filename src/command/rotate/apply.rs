@@ -6,22 +6,22 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use futures::StreamExt;
-use jiff::Timestamp;
-use serde::Deserialize;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::values::ValueFlags;
 use crate::cluster::api::{self, Api, Url};
+use crate::cluster::write;
 use crate::model::credential::secrets::SecretQuery;
-use crate::model::resource::external_secret::{ExternalSecret, ForceMethod, field_manager};
+use crate::model::findings::command::Command;
+use crate::model::resource::external_secret::{ExternalSecret, field_manager};
 use crate::model::resource::id::Id;
 use crate::model::resource::object::DecodeOptions;
 use crate::model::resource::secret::{Secret, SecretWithWriters};
 use crate::model::restart::rotation::{
     self, Circumstances, GivenKey, Refusal, RotationMethod, RotationResult, SeenChange,
 };
-use crate::model::restart::sync_windows::SyncWindows;
 use crate::model::staleness::stamp;
 use crate::model::text::count;
 use crate::report::rotate::PlannedSecret;
@@ -73,12 +73,8 @@ impl SecretRotation {
             ensure!(!changing.is_empty(), "no new data: Secret {name} already has these values");
         }
 
-        let mut windows = Vec::new();
-        for writer in method.writers() {
-            let (_, json) = find(api, writer).await?;
-            let of_writer = SyncWindows::deserialize(&json["spec"]["syncWindows"]).unwrap_or_default();
-            windows.push((writer.clone(), of_writer.syncing(Timestamp::now())));
-        }
+        let forced = secret.writers.iter().filter(|writer| method.writers().contains(&writer.id));
+        let windows = forced.map(|writer| (writer.id.clone(), writer.syncing(Timestamp::now()))).collect();
         let generators =
             secret.writers.iter().filter(|writer| writer.has_generator && method.writers().contains(&writer.id));
         let generators = generators.map(|writer| writer.id.clone()).collect();
@@ -126,7 +122,7 @@ pub struct Rotator<'a> {
     pub field_manager: &'a str,
     pub timeout: Duration,
     /// The `secretwire wait` command for the same Secrets.
-    pub wait_command: &'a str,
+    pub wait_command: &'a Command,
 }
 
 /// How far the forced syncs have come, by each Secret's place in the plan.
@@ -239,10 +235,7 @@ impl Rotator<'_> {
     async fn force_sync(&self, planned: &SecretRotation) -> (bool, Result<()>) {
         let mut was_sent = false;
         for writer in planned.plan.method.writers() {
-            let patched = match self.forcing_patch(writer).await {
-                Ok((url, patch)) => self.api.patch(&url, &patch).await,
-                Err(error) => return (was_sent, Err(error)),
-            };
+            let patched = write::force_sync(self.api, writer, self.field_manager).await;
             // The API server answers 429 before it does anything.
             was_sent |= !patched.as_ref().is_err_and(|error| error.is(429));
             if let Err(error) = patched {
@@ -255,18 +248,22 @@ impl Rotator<'_> {
     async fn sync_a_last_time(&self, planned: &SecretRotation, latest_change: Timestamp) -> Result<()> {
         for writer in self.writers(planned).await? {
             if rotation::needs_last_sync(&writer, latest_change) {
-                let (url, patch) = self.forcing_patch(&writer.id).await?;
-                self.api.patch(&url, &patch).await.with_context(|| format!("cannot force {}", writer.id))?;
+                write::force_sync(self.api, &writer.id, self.field_manager)
+                    .await
+                    .with_context(|| format!("cannot force {}", writer.id))?;
             }
         }
         Ok(())
     }
 
-    async fn forcing_patch(&self, writer: &Id) -> Result<(Url, Value)> {
-        let (url, json) = find(self.api, writer).await?;
-        let method = ExternalSecret::decode(&json, &DecodeOptions::default())?.force_method();
-        let url = if method == ForceMethod::Status { url.join("status") } else { url };
-        Ok((url.with("fieldManager", self.field_manager), method.patch(Timestamp::now())))
+    /// A push in the very second of the change could not be told from one before it.
+    pub async fn push(&self, pushers: &[Id]) {
+        for pusher in pushers {
+            sleep(Duration::from_secs(1)).await;
+            if let Err(error) = write::force_sync(self.api, pusher, self.field_manager).await {
+                complain(&format!("cannot force {pusher}: {error}"));
+            }
+        }
     }
 
     /// `provider_changed_by` is when another of the Secrets got the new value, if one has.
@@ -274,7 +271,10 @@ impl Rotator<'_> {
         // The ExternalSecrets are read first, because ESO writes the Secret before it reports the sync.
         let mut has_synced = false;
         if let Some(time) = provider_changed_by {
-            has_synced = self.writers(planned).await?.iter().all(|writer| rotation::has_synced_since(writer, time));
+            has_synced =
+                self.writers(planned).await?.iter().all(|writer| {
+                    writer.failure.is_none() && writer.has_synced_since(time + SignedDuration::from_secs(1))
+                });
         }
         let current: Value = self.api.get(&planned.url).await?;
         Ok(if planned.has_rotated(&current) {

@@ -14,15 +14,17 @@ use crate::command::session::Session;
 use crate::flags::secret_query;
 use crate::model::answers::leftovers::Leftovers;
 use crate::model::answers::wait::{WaitRequest, WaitResult};
+use crate::model::credential::follow::{Following, Remembered, remember};
 use crate::model::credential::search::{MIN_SEARCHED_BYTES, Search};
 use crate::model::credential::secrets::{self, MatchedSecrets, SecretQuery};
-use crate::model::credential::{Following, Remembered, remember};
+use crate::model::credential::status::Status;
+use crate::model::findings::command::Command;
 use crate::model::index::Index;
 use crate::model::policy::Policy;
+use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::restart::rotation::{Refusal, RotationResult};
-use crate::model::staleness::history::History;
 use crate::report::rotate::refusal;
 
 /// No rotation can be followed without all of these.
@@ -42,7 +44,7 @@ pub struct Rotations {
 
 /// What `rotate` knows from having seen the change itself.
 pub struct Known {
-    seen: BTreeMap<Id, History>,
+    pub seen: BTreeMap<Id, History>,
     pub old_values: Arc<Search>,
     /// None was too short to search for.
     has_every_old_value: bool,
@@ -107,8 +109,10 @@ impl RotationRequest {
         values: &ValueFlags,
     ) -> Result<Rotations> {
         // A copy gets its data from its source.
-        let is_copy =
-            |id: &Id| snapshot.index.copies().any(|(copy, source)| copy == id && matched.secrets.contains(source));
+        let graph = self.session.graph(snapshot);
+        let is_copy = |id: &Id| {
+            graph.mirrored(0, id, &graph.secret(0, id)).is_some_and(|source| matched.secrets.contains(source))
+        };
         let sources: Vec<_> = matched.secrets.iter().filter(|id| !is_copy(id)).collect();
         ensure!(
             sources.len() == 1 || !values.are_given(),
@@ -141,19 +145,22 @@ impl RotationRequest {
 
     /// Who may hold older data now.
     pub fn leftovers(&self, snapshot: &Snapshot, matched: &MatchedSecrets, known: &mut Known) -> Leftovers {
-        let clusters = &[self.session.view(snapshot)];
-        remember(&mut known.had_old_value, clusters, Timestamp::now());
+        let mut graph = self.session.graph(snapshot);
+        graph.seen = known.seen.iter().map(|(id, history)| ((0, id.clone()), history.clone())).collect();
+        remember(&mut known.had_old_value, &mut graph);
         let Known { seen, had_old_value, has_every_old_value, .. } = known;
         let following = Following {
             query: Some(&self.question),
             had_old_value,
             has_old_value_to_search: *has_every_old_value,
-            seen,
             since: None,
-            now: Timestamp::now(),
         };
-        let request =
-            WaitRequest { clusters, namespaces: &[&self.session.namespace], following, soak: Default::default() };
+        let request = WaitRequest {
+            status: &Status::new(graph),
+            namespaces: &[&self.session.namespace],
+            following,
+            soak: Default::default(),
+        };
         let mut leftovers = Leftovers::of_rotation(WaitResult::of(&request), seen, &snapshot.index, Timestamp::now());
         leftovers.unseen.extend(snapshot.gaps_in(&ESSENTIAL));
         let latecomers = secrets::matching(&snapshot.index, &self.question).secrets;
@@ -163,8 +170,17 @@ impl RotationRequest {
         leftovers
     }
 
+    /// The PushSecrets that were asked for by name. Nobody asked to have any other forced.
+    pub fn pushers(&self, snapshot: &Snapshot) -> Vec<Id> {
+        let SecretQuery::Writer(Kind::PushSecret, name) = &self.question else { return Vec::new() };
+        snapshot.index.ids_where(Kind::PushSecret, |id| id.name == *name)
+    }
+
     /// A command that is about the same Secrets.
-    pub fn command(&self, name: &str, flags: &str) -> String {
-        format!("secretwire {name} {} {}{flags}", secret_query::repeated(&self.question), self.session.selection())
+    pub fn command(&self, subcommand: &'static str, flags: &str) -> Command {
+        self.session.command(
+            subcommand,
+            format!("{} {}{flags}", secret_query::repeated(&self.question), self.session.selection()),
+        )
     }
 }

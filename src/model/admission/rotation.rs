@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::Review;
 use super::surroundings::Surroundings;
 use crate::model::index::compared_writes::ComparedWrite;
+use crate::model::policy::Restarts;
 use crate::model::resource::annotations::{Annotation, AnnotationKeys};
 use crate::model::resource::json::OrEmpty;
 use crate::model::resource::object::Object;
@@ -48,15 +49,16 @@ pub fn stamp(review: &Review, around: &Surroundings, edits: &Edits) -> Option<St
             if stamp::is_checked(new, around.secrets.first()?, &cx) { unstamped(review, new, cx.keys()) } else { None };
         return Some(Stamping { stamp, check: Some(StampCheck::Skipped { reason, write }) });
     }
+    let restarts = if cx.delivers_secret(around.secrets.first()?) { Restarts::Secretwire } else { Restarts::Reloader };
     if review.old.is_none() {
-        return Some(Stamping { stamp: stamp::next(new, None, around.name_use, cx.now), check: None });
+        return Some(Stamping { stamp: stamp::next(new, None, around.name_use, restarts, cx.now), check: None });
     }
     let keys = cx.keys();
     let (Some(Object::Secret(old)), Some(write)) = (review.old_object(), compare(review, edits, keys)) else {
         return Some(Stamping { stamp: arriving, check: None });
     };
     Some(Stamping {
-        stamp: stamp::next(new, Some((old, &write)), around.name_use, cx.now),
+        stamp: stamp::next(new, Some((old, &write)), around.name_use, restarts, cx.now),
         check: Some(StampCheck::Compared(write)),
     })
 }

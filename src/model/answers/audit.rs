@@ -6,26 +6,22 @@ pub mod left_out;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::credential::failures::Failures;
-use crate::model::effect;
+use crate::model::credential::status::Status;
 use crate::model::findings::acceptance::Accepted;
 use crate::model::findings::case::{Audience, Case};
 use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
 use crate::model::findings::{evaluate, missing_match};
-use crate::model::index::Index;
-use crate::model::pairing::Pairing;
-use crate::model::pairing::no_reloader;
+use crate::model::pairing::{Pairing, no_reloader};
 use crate::model::policy::ReloaderSearch;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
 use crate::model::staleness::container::JudgedPod;
-use crate::model::wiring;
+use crate::model::{effect, wiring};
 
 /// Of the workloads that consume a managed Secret.
 #[derive(Default, Serialize)]
@@ -80,17 +76,18 @@ pub struct AuditResult {
     pub patches: Vec<Patch>,
     pub unchecked: BTreeSet<String>,
     pub draining: BTreeSet<Draining>,
+    /// The consumers of managed Secrets that are down, with no finding that says why. `unchecked` names them too.
+    pub down: BTreeSet<Id>,
 }
 
 impl AuditResult {
-    pub fn of<'a>(index: &Index, objects: impl IntoIterator<Item = &'a Object>, now: Timestamp) -> Self {
-        let (mut result, found) = (Self::default(), Failures::find(index, now));
-        let failures = Failures::new(index, &found, now);
+    pub fn of<'a>(status: &Status, objects: impl IntoIterator<Item = &'a Object>) -> Self {
+        let (mut result, index, now) = (Self::default(), status.graph.clusters[0].index, status.graph.now);
         for object in objects {
             let cx = index.context_for_report(&object.id().namespace, now);
             let namespace = index.namespace(cx.namespace);
             result.add(
-                &Case::new(object, &namespace.secrets_of(object), namespace, Audience::Report, &cx).knowing(&failures),
+                &Case::new(object, &namespace.secrets_of(object), namespace, Audience::Report, &cx).knowing(status),
             );
         }
         result.patches.sort_by(|a, b| a.id.cmp(&b.id));
@@ -108,6 +105,22 @@ impl AuditResult {
             let draining =
                 |judged: &JudgedPod| Draining { pod: judged.pod.id.clone(), secret: staleness.secret.name.clone() };
             self.draining.extend(staleness.draining().map(draining));
+        }
+        if let Some((status, group, _)) =
+            case.checked_secrets().next().filter(|(_, group, _)| group.is_down(cx.now) && group.is_restartable())
+        {
+            let lags = case
+                .checked_secrets()
+                .any(|(.., staleness)| status.old_key_for(0, group, &staleness.secret.name).is_some());
+            let is_explained =
+                |finding: &Finding| finding.code.is_about_old_data() || finding.code == Code::FailingAfterRotation;
+            if !lags && !evaluation.all().any(is_explained) {
+                self.unchecked.insert(format!(
+                    "{}: why it is down, as nothing in sight shows a rotation to be the cause",
+                    group.id
+                ));
+                self.down.insert(group.id.clone());
+            }
         }
         let has = |code| evaluation.all().any(|finding| finding.code == code);
         if has(Code::Stale) {

@@ -13,14 +13,13 @@ use serde::Serialize;
 
 use self::consumer::Consumer;
 use self::keys::ExplainedKey;
-use crate::model::credential::Relation;
-use crate::model::policy::Context;
+use crate::model::credential::follow::Relation;
+use crate::model::credential::status::Status;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
 use crate::model::resource::id::Id;
-use crate::model::resource::kind::Kind;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::remote_key::Fetch;
-use crate::model::resource::secret::SecretWithWriters;
 use crate::model::staleness::stamp::{self, Change};
 
 #[derive(Serialize)]
@@ -44,6 +43,9 @@ pub struct Explained {
     pub followed_because: Option<Relation>,
     /// Whether it is behind that Secret, or another with the same credential. `None` when it was compared with none.
     pub lags: Option<bool>,
+    /// The Secret that has the newer value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lags_behind: Option<Id>,
     pub external_secrets: Vec<Writer>,
     pub keys: Vec<ExplainedKey>,
     pub consumers: Vec<Consumer>,
@@ -59,11 +61,21 @@ pub struct Writer {
 }
 
 impl Explained {
-    pub fn of(secret: &SecretWithWriters, consumers: Vec<Consumer>, cx: &Context) -> Self {
+    pub fn of(id: &Id, consumers: Vec<Consumer>, status: &Status) -> Self {
+        let (secret, cx) = (&status.graph.secret(0, id), status.context(0, &id.namespace));
         let stored = secret.stored.as_deref();
+        let old_key = status.old_key(0, id, &KeysRead::All);
+        let sources = status
+            .graph
+            .keys(0, id, &KeysRead::All)
+            .into_iter()
+            .flat_map(|key| key.origins.clone())
+            .filter_map(|origin| origin.source);
+        let original = sources.flat_map(|source| status.graph.keys_in(&source)).next();
+        let is_compared = original.as_ref().is_some_and(|key| status.graph.value(key).is_some());
         let change = stored.and_then(|stored| stamp::last_change(stored, cx.now));
         Self {
-            id: Id::new(Kind::Secret, cx.namespace, &secret.name),
+            id: id.clone(),
             hidden: cx.is_hidden(secret),
             exists: stored.is_some(),
             managed: secret.is_managed(cx.policy.producers),
@@ -71,9 +83,12 @@ impl Explained {
             immutable: secret.is_immutable(),
             last_change: change.map(Change::time),
             change_proven: matches!(change, Some(Change::At(_))),
-            copy_of: stored.and_then(|stored| stored.copy_of.as_deref().cloned()),
+            copy_of: original
+                .map(|key| key.secret.clone())
+                .or(stored.and_then(|stored| stored.copy_of.as_deref().cloned())),
             followed_because: None,
-            lags: None,
+            lags: (old_key.is_some() || is_compared).then_some(old_key.is_some()),
+            lags_behind: old_key.map(|old| old.lag.ahead.secret.clone()),
             external_secrets: secret.writers.iter().map(|writer| Writer::of(writer)).collect(),
             keys: keys::of(secret, &consumers, cx.now),
             consumers,

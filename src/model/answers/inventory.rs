@@ -6,15 +6,14 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::model::credential::share::{Home, Share};
-use crate::model::index::Index;
+use crate::model::credential::source::{Sameness, Source};
+use crate::model::credential::status::Status;
 use crate::model::resource::certificate::Certificate;
 use crate::model::resource::id::Id;
-use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::remote_key::Fetch;
 use crate::model::resource::secret::SecretWithWriters;
-use crate::model::staleness::pods::PodStaleness;
 use crate::model::staleness::stamp::{self, Change};
 use crate::model::staleness::{Freshness, certificate};
 
@@ -43,8 +42,11 @@ pub struct Row {
     pub pods_expire_at: Option<Timestamp>,
     /// The end of its own certificate.
     pub expires_at: Option<Timestamp>,
+    /// It lacks the newest value of its credential.
+    pub lags: bool,
+    /// Every source that its data has come through.
     #[serde(skip)]
-    shares: Vec<Share>,
+    pub ancestors: Vec<Source>,
 }
 
 #[derive(Default)]
@@ -56,28 +58,27 @@ pub struct Inventory {
 impl Inventory {
     /// Of one cluster, in no order.
     pub fn of<'a>(
-        index: &Index,
+        status: &Status,
         objects: impl IntoIterator<Item = &'a Object>,
         max_age: Option<SignedDuration>,
-        now: Timestamp,
     ) -> Self {
+        let index = status.graph.clusters[0].index;
         let as_secret = |object: &Object| match object {
             Object::Secret(stored) => Some(stored.id.clone()),
-            Object::ExternalSecret(writer) => {
-                Some(Id::new(Kind::Secret, &writer.id.namespace, writer.target.as_ref()?))
-            }
+            Object::ExternalSecret(writer) => writer.target_id(),
             _ => None,
         };
         let is_managed = |id: &Id| index.namespace(&id.namespace).secret(&id.name).is_managed(index.policy.producers);
         let mut inventory = Self::default();
         for id in BTreeSet::from_iter(objects.into_iter().filter_map(as_secret).filter(is_managed)) {
-            inventory.add(&id, index, max_age, now);
+            inventory.add(&id, status, max_age);
         }
         inventory
     }
 
-    fn add(&mut self, id: &Id, index: &Index, max_age: Option<SignedDuration>, now: Timestamp) {
-        let (namespace, cx) = (index.namespace(&id.namespace), index.context_for_report(&id.namespace, now));
+    fn add(&mut self, id: &Id, status: &Status, max_age: Option<SignedDuration>) {
+        let (index, now) = (status.graph.clusters[0].index, status.graph.now);
+        let (namespace, keys) = (index.namespace(&id.namespace), status.graph.keys(0, id, &KeysRead::All));
         let secret = namespace.secret(&id.name);
         let change = secret.stored.as_ref().and_then(|stored| stamp::last_change(stored, now));
         // A bound is the latest that the data can have changed, so it can show an age to be over the limit, and never under.
@@ -96,11 +97,14 @@ impl Inventory {
         }
         let (users, mut pods, mut held) = (namespace.users(&id.name), Vec::new(), Vec::new());
         for group in users.iter().filter_map(|user| namespace.pod_group(user)) {
-            let staleness = PodStaleness::of(&group, secret.clone(), &cx);
+            let staleness = status.holdings(0, &group, id, &KeysRead::All);
             pods.extend(staleness.pods.iter().map(|judged| judged.freshness()));
             held.extend(certificate::older(&group, &staleness).iter().filter_map(|older| older.validity));
         }
-        let behind = pods.iter().filter(|&&freshness| freshness >= Freshness::PossiblyStale).count();
+        let behind = pods
+            .iter()
+            .filter(|&&freshness| freshness >= Freshness::Lagging && freshness != Freshness::Unchecked)
+            .count();
         let has_unchecked_pod = pods.contains(&Freshness::Unchecked);
         if has_unchecked_pod {
             self.unchecked.insert(format!("{id}: whether its pods are behind, as nothing tells that of some"));
@@ -119,7 +123,13 @@ impl Inventory {
             pods_behind: (index.visibility.pods && (behind > 0 || !has_unchecked_pod)).then_some(behind),
             pods_expire_at: held.iter().map(|validity| validity.until).min(),
             expires_at: certificate.and_then(Certificate::validity).map(|validity| validity.until),
-            shares: Share::of_key(index, id, None, now),
+            lags: status.old_key(0, id, &KeysRead::All).is_some(),
+            ancestors: keys
+                .iter()
+                .flat_map(|key| status.graph.ancestors(key, &key.origins))
+                .filter(|above| above.is_verified)
+                .map(|above| above.source)
+                .collect(),
         });
     }
 }
@@ -129,9 +139,9 @@ pub fn in_order(mut rows: Vec<Row>) -> Vec<Row> {
     rows.sort_by(|a, b| {
         (a.last_change, &a.context, &a.namespace, &a.name).cmp(&(b.last_change, &b.context, &b.namespace, &b.name))
     });
-    let mut by_home = BTreeMap::<&Home, Vec<(usize, &Share)>>::new();
+    let mut by_name = BTreeMap::<&str, Vec<(usize, &Source)>>::new();
     for (place, row) in rows.iter().enumerate() {
-        row.shares.iter().for_each(|share| by_home.entry(&share.home).or_default().push((place, share)));
+        row.ancestors.iter().for_each(|source| by_name.entry(&source.name).or_default().push((place, source)));
     }
     let (mut credentials, mut count) = (vec![0; rows.len()], 0);
     for (place, row) in rows.iter().enumerate() {
@@ -140,14 +150,9 @@ pub fn in_order(mut rows: Vec<Row>) -> Vec<Row> {
         }
         count += 1;
         credentials[place] = count;
-        for share in &row.shares {
-            // A provider serves several clusters, and a Secret only its own.
-            let is_shared = |&&(other, theirs): &&(usize, &Share)| {
-                share.is_same_credential(theirs)
-                    && (matches!(share.home, Home::Remote(..)) || rows[other].context == row.context)
-            };
-            for &(other, _) in by_home[&share.home].iter().filter(is_shared) {
-                if credentials[other] == 0 {
+        for source in &row.ancestors {
+            for &(other, theirs) in &by_name[&*source.name] {
+                if credentials[other] == 0 && source.compare(theirs) == Sameness::Same {
                     credentials[other] = count;
                 }
             }

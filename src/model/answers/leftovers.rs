@@ -3,23 +3,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::wait::proof::{Blocker, BlockerState};
-use super::wait::{WaitResult, containers, working};
-use crate::model::credential::failures::Failures;
+use super::wait::{WaitResult, containers};
+use crate::model::credential::status::Status;
+use crate::model::findings::command::{Action, Command};
 use crate::model::findings::fix::{Fix, NoUseRestarting};
 use crate::model::index::Index;
+use crate::model::policy::Policy;
+use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::restart::selection::Criteria;
-use crate::model::restart::state::Outcome;
-use crate::model::staleness::history::History;
-use crate::model::staleness::pods::staleness_by_secret;
-use crate::model::staleness::trial::Trial;
-use crate::model::staleness::{Freshness, stamp};
+use crate::model::restart::stage::Outcome;
+use crate::model::staleness::Freshness;
+use crate::model::staleness::trial::keys_read;
 
 #[derive(Clone, Default)]
 pub struct Leftovers {
@@ -35,52 +36,54 @@ pub struct RestartScope<'a> {
     pub criteria: &'a Criteria,
     /// The workloads that it set out to restart.
     pub planned: &'a [Id],
-    /// The cluster as it was when the plan was made.
-    pub before: &'a Index,
+    /// The latest change of data that the plan can have known of.
+    pub planned_at: Timestamp,
 }
 
 impl Leftovers {
     /// Among the pods of these subjects. A doubt counts whatever the threshold if it concerns a workload that was
     /// planned, or a Secret that has changed since the plan.
     pub fn of_restart<'a>(
-        index: &Index,
+        status: &Status<'a>,
         subjects: impl IntoIterator<Item = &'a Object>,
         scope: &RestartScope,
-        now: Timestamp,
     ) -> Self {
-        let (mut leftovers, found) = (Self::default(), Failures::find(index, now));
-        let failures = Failures::new(index, &found, now);
+        let (mut leftovers, index, now) = (Self::default(), status.graph.clusters[0].index, status.graph.now);
         for subject in subjects {
-            let cx = index.context_for_report(&subject.id().namespace, now);
+            let cx = status.context(0, &subject.id().namespace);
             let namespace = index.namespace(cx.namespace);
             let Some(group) = namespace.pod_group(subject) else { continue };
             let is_planned = scope.planned.contains(group.id);
-            let all = staleness_by_secret(&group, namespace, &cx);
-            for whole in all.iter().filter(|whole| whole.exemption.is_none()) {
-                let Some(keys) = scope.criteria.keys_of(cx.namespace, &whole.secret.name) else { continue };
-                let staleness = &whole.only(&group, keys, &cx);
-                let last_change = |index: &Index| {
-                    let stored = index.namespace(cx.namespace).secret(&staleness.secret.name).stored?;
-                    stamp::last_change(&stored, now)
+            for name in namespace.secrets_read_by(&group) {
+                let Some(keys) = scope.criteria.keys_of(cx.namespace, name) else { continue };
+                let id = Id::new(Kind::Secret, cx.namespace, name);
+                let staleness = &status.holdings(0, &group, &id, &keys);
+                if staleness.exemption.is_some() {
+                    continue;
+                }
+                let has_changed =
+                    status.graph.history(0, &id).is_some_and(|history| history.latest().time() > scope.planned_at);
+                let doubt_counts =
+                    is_planned || scope.criteria.threshold < Freshness::Stale || has_changed || group.is_down(now);
+                let counts = |found: &Blocker| match found.state {
+                    BlockerState::PossiblyStale => doubt_counts,
+                    BlockerState::Starting | BlockerState::NotReady => is_planned,
+                    _ => true,
                 };
-                let doubt_counts = is_planned
-                    || scope.criteria.threshold < Freshness::Stale
-                    || last_change(scope.before) != last_change(index);
-                let failing = failures.against_restart(cx.namespace, staleness, &all);
-                let blockers = containers::blockers(&group, staleness, failing, &cx).into_iter();
+                leftovers.blockers.extend(
+                    containers::blockers(status, 0, &group, staleness, SignedDuration::ZERO).into_iter().filter(counts),
+                );
+                let lag = keys_read(&group, name).among(&keys).and_then(|read| status.old_key(0, &id, &read));
                 leftovers
                     .blockers
-                    .extend(blockers.filter(|found| doubt_counts || found.state != BlockerState::PossiblyStale));
-                let trial = Trial::of(&group, staleness, now).filter(|trial| trial.blames_rotation);
-                leftovers
-                    .blockers
-                    .extend(trial.and_then(|trial| working::failure(&group, &trial, &staleness.secret.name)));
+                    .extend(lag.filter(|_| !staleness.pods.is_empty()).map(|old| Blocker::of_lag(status, &old.lag)));
                 if is_planned && staleness.change.is_some() {
                     leftovers.unseen.extend(containers::unjudged(staleness));
                 }
             }
         }
         leftovers.blockers.sort_by(|a, b| a.id.cmp(&b.id));
+        leftovers.blockers.dedup_by(|a, b| a.id == b.id && a.message == b.message);
         leftovers
     }
 
@@ -88,7 +91,7 @@ impl Leftovers {
     pub fn of_rotation(result: WaitResult, seen: &BTreeMap<Id, History>, index: &Index, now: Timestamp) -> Self {
         let mut blockers = result.gaps.blockers;
         for Blocker { id, secret, keys, fix, .. } in &mut blockers {
-            let Fix::Restart { possibly_stale, .. } = fix.last_step() else { continue };
+            let Some(Action::Restart { possibly_stale, .. }) = fix.restart_mut() else { continue };
             let Some(as_seen) = seen.get(&Id::new(Kind::Secret, &id.namespace, secret)) else { continue };
             // A later `restart` knows only what the Secret itself tells, which without a stamp proves nothing.
             let stored = index.namespace(&id.namespace).secret(secret).stored;
@@ -101,14 +104,13 @@ impl Leftovers {
     }
 
     /// Another restart would be undone too.
-    pub fn note_undone(&mut self, outcomes: &[(Id, Outcome)]) {
-        for blocker in self.blockers.iter_mut().filter(|blocker| matches!(blocker.fix, Fix::Restart { .. })) {
-            if outcomes.iter().any(|(id, outcome)| *id == blocker.id && *outcome == Outcome::Reverted) {
-                blocker.fix = Fix::DeletePods {
-                    workload: blocker.id.clone(),
-                    pods: blocker.pods.clone(),
-                    cause: NoUseRestarting::Undone,
-                };
+    pub fn note_undone(&mut self, outcomes: &[(Id, Outcome)], policy: &Policy) {
+        for blocker in
+            self.blockers.iter_mut().filter(|blocker| outcomes.contains(&(blocker.id.clone(), Outcome::Reverted)))
+        {
+            if let (Some(_), Some(pod)) = (blocker.fix.restart_mut(), blocker.pods.first()) {
+                let first = Command::new(Action::DeletePod(Id::new(Kind::Pod, &blocker.id.namespace, pod)), policy);
+                blocker.fix = Fix::DeletePods { cause: NoUseRestarting::Undone, first, more: blocker.pods.len() - 1 };
             }
         }
     }

@@ -14,6 +14,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::cause::DoubtCause;
 use self::unchecked::UncheckedPods;
+use crate::model::credential::graph::Reached;
+use crate::model::credential::status::Status;
 use crate::model::effect::{Effect, Outcome};
 use crate::model::findings::acceptance::Evaluation;
 use crate::model::findings::case::Case;
@@ -21,10 +23,14 @@ use crate::model::findings::code::Code;
 use crate::model::findings::evaluate;
 use crate::model::findings::finding::Finding;
 use crate::model::findings::fix::Fix;
+use crate::model::findings::lagging_secret;
 use crate::model::findings::{expiring, sync_overdue};
 use crate::model::index::pods::PodGroup;
+use crate::model::resource::id::Id;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::staleness::Freshness;
 use crate::model::staleness::pods::PodStaleness;
+use std::collections::BTreeSet;
 
 /// Every rotation leaves its consumers stale until Reloader has rolled them, which is no news. So staleness is
 /// reported this long after the change, or the second time while a rollout is under way or delivery has it in hand.
@@ -110,7 +116,8 @@ pub fn look(case: &Case, before: &ObjectState) -> Look {
         };
         let earlier = before.old_data_of(name);
         let behind_since = before.behind_since.iter().find(|(secret, _)| secret == name).map_or(now, |&(_, time)| time);
-        let ends = end_of_patience(case, staleness, behind_since);
+        let is_urgent = state.evaluation.all().any(|finding| is_about_it(finding) && finding.is_urgent);
+        let ends = end_of_patience(case, staleness, behind_since, is_urgent);
         if ends.is_none() || earlier.is_some_and(|earlier| earlier.code == code) {
             state.old_data.push(OldData::of(code, staleness, earlier, case));
             continue;
@@ -128,6 +135,15 @@ pub fn look(case: &Case, before: &ObjectState) -> Look {
         state.old_data.extend(earlier.cloned());
     }
 
+    // Secrets that refresh together lag behind each other for a moment, which is no news either.
+    if state.evaluation.findings.iter().any(|finding| finding.code == Code::LaggingSecret && !finding.is_urgent) {
+        let lagging_since = lagging_secret::old_keys(case).iter().map(|old| old.lag.ahead.changed_by()).min();
+        let was_told = before.evaluation.findings.iter().any(|finding| finding.code == Code::LaggingSecret);
+        if let Some(due) = lagging_since.map(|time| time + REACTION).filter(|&due| now < due && !was_told) {
+            state.evaluation.findings.retain(|finding| finding.code != Code::LaggingSecret);
+            times.push(due);
+        }
+    }
     times.extend(state.evaluation.accepted.iter().filter_map(|accepted| accepted.until));
     if case.workload().and_then(|workload| workload.blocked(now)).is_some_and(|blocked| blocked.ends_by_itself) {
         times.push(now);
@@ -153,12 +169,18 @@ pub fn look(case: &Case, before: &ObjectState) -> Look {
 }
 
 /// `None` once the pods' staleness is worth reporting.
-fn end_of_patience(case: &Case, staleness: &PodStaleness, behind_since: Timestamp) -> Option<Timestamp> {
+fn end_of_patience(
+    case: &Case,
+    staleness: &PodStaleness,
+    behind_since: Timestamp,
+    is_urgent: bool,
+) -> Option<Timestamp> {
     let is_rolling =
         case.workload().is_some_and(|workload| workload.progress.is_rolling() && workload.rollout_block.is_none());
     let is_delivered =
         |workload| Effect::of(workload, &staleness.secret, case.cx).outcome == Outcome::SecretwireRestarts;
-    let patience = if is_rolling || case.workload().is_some_and(is_delivered) { ROLLOUT } else { REACTION };
+    let patience =
+        if !is_urgent && (is_rolling || case.workload().is_some_and(is_delivered)) { ROLLOUT } else { REACTION };
     let changed_at = staleness.staying().filter_map(|judged| judged.evidence.change_time()).max()?;
     // A Secret that keeps changing does not renew the patience.
     let end = changed_at.min(behind_since).checked_add(patience).ok()?;
@@ -204,6 +226,21 @@ fn transitions(before: &ObjectState, after: &ObjectState, staleness_by_secret: &
         transitions.push(Transition { secret: secret.clone(), to, since: *since });
     }
     transitions
+}
+
+/// What may lag behind this Secret, or have stopped lagging, now that it has changed.
+pub fn related_to(secret: &Id, status: &Status) -> BTreeSet<Id> {
+    let graph = &status.graph;
+    let keys = graph.keys(0, secret, &KeysRead::All);
+    let sources =
+        keys.iter().flat_map(|key| graph.ancestors(key, &key.origins)).map(|above| (above.source, secret.clone()));
+    let mut related =
+        BTreeSet::from_iter(keys.iter().flat_map(|key| graph.pushes_of(key)).map(|push| push.pusher.id.clone()));
+    for Reached { key, origin, .. } in graph.downstream(sources).into_iter().filter(|below| below.key.secret != *secret)
+    {
+        related.insert(origin.writer.map_or(key.secret.clone(), |writer| writer.id.clone()));
+    }
+    related
 }
 
 #[cfg(test)]

@@ -7,8 +7,7 @@
 //! rotated     the credential has a new value
 //! synced      it has reached every Secret
 //! old_value   no other object has the old one
-//! containers  it has reached every container
-//! working     the containers work with it
+//! containers  it has reached every container, and they work with it
 //! ```
 //!
 //! No opt-out, coverage flag or accepted finding counts here.
@@ -18,7 +17,6 @@ mod old_value;
 pub mod proof;
 mod rotated;
 mod synced;
-pub mod working;
 
 use std::collections::BTreeSet;
 
@@ -28,16 +26,19 @@ use serde::Serialize;
 use self::containers::ClearedPod;
 use self::proof::{Assumption, Blocker, Gaps, Unseen};
 use self::rotated::RotationEvidence;
-pub use self::synced::SyncEvidence;
+use crate::model::credential::ClusterView;
+use crate::model::credential::follow::{Credential, Following, Member, Relation};
 use crate::model::credential::secrets::{beyond_namespace, matching};
-use crate::model::credential::{ClusterView, Credential, Following, Member, Relation};
+use crate::model::credential::status::Status;
 use crate::model::resource::id::Id;
 use crate::model::resource::namespaces::Namespaces;
 use crate::model::staleness::stamp::Change;
 
+pub use self::synced::SyncEvidence;
+
 pub struct WaitRequest<'a> {
-    pub clusters: &'a [ClusterView<'a>],
-    /// What was read of each.
+    pub status: &'a Status<'a>,
+    /// What was read of each cluster.
     pub namespaces: &'a [&'a Namespaces],
     pub following: Following<'a>,
     /// How long containers must have been ready on the new value.
@@ -100,22 +101,20 @@ pub enum Verdict {
 
 impl WaitResult {
     pub fn of(request: &WaitRequest) -> Self {
-        let following = &request.following;
-        let credential = Credential::follow(request.clusters, *following);
+        let (following, clusters) = (&request.following, &request.status.graph.clusters);
+        let credential = Credential::follow(request.status, *following);
         let mut result = Self { since: following.since, ..Self::default() };
         result.note_what_is_out_of_sight(request, &credential);
-
-        let siblings = synced::Siblings::of(&credential, following);
+        let rotated = rotated::keys_since(&credential);
         for member in credential.members.values() {
-            let evidence = result.gaps.take(synced::prove(member, &credential, &siblings, following));
-            result.secrets.push(FollowedSecret::of(member, &request.clusters[member.cluster], evidence));
+            let evidence = result.gaps.take(synced::prove(member, &credential, &rotated));
+            result.secrets.push(FollowedSecret::of(member, &credential, evidence));
         }
+        synced::prove_pushes(&credential, &mut result.gaps);
         result.secrets.sort_by_key(|secret| secret.followed_because != Relation::Asked);
-        result.rotated = rotated::prove(&credential, following, &mut result.gaps);
+        result.rotated = rotated::prove(&credential, &rotated, &mut result.gaps);
         old_value::search(&credential, following, &mut result.gaps);
-        let failing = working::prove(&credential, request.soak, following.now, &mut result);
-        containers::prove(&credential, failing.as_ref(), following.now, &mut result);
-
+        containers::prove(&credential, request.soak, &mut result);
         result.has_no_reader = !credential.members.is_empty()
             && !credential.members.values().any(|member| is_referred_to(member, &credential));
         result.has_match |= match following.query {
@@ -123,12 +122,12 @@ impl WaitResult {
             None => !credential.members.is_empty() || !result.blockers().is_empty(),
         };
         result.has_unconfirmed_old_value = following.has_old_value_to_search && following.had_old_value.is_empty();
-        result.gaps.finish(request.clusters);
+        result.gaps.finish(clusters);
         result
     }
 
     fn note_what_is_out_of_sight(&mut self, request: &WaitRequest, credential: &Credential) {
-        for (cluster, (view, namespaces)) in request.clusters.iter().zip(request.namespaces).enumerate() {
+        for (cluster, (view, namespaces)) in credential.graph().clusters.iter().zip(request.namespaces).enumerate() {
             let members = || credential.members.values().filter(|member| member.cluster == cluster);
             let mut causes =
                 beyond_namespace(view.index, &members().map(|member| member.id.clone()).collect(), namespaces);
@@ -136,10 +135,10 @@ impl WaitResult {
                 self.has_match |= !matched.is_empty();
                 causes.extend(matched.unfollowed());
             }
-            for member in members().filter(|member| member.copy.is_none()) {
+            for member in members().filter(|member| member.copy_of(credential.graph()).is_none()) {
                 if let Some(source) = member.secret.stored.as_ref().and_then(|stored| stored.copy_of.as_ref()) {
                     causes.push(format!(
-                        "{}: it is a copy of {source}, which is not in sight; ask about that one, with -A",
+                        "{}: it is a copy of {source}, which is not in sight or does not allow the copy; ask about that one, with -A",
                         member.id
                     ));
                 }
@@ -190,16 +189,16 @@ impl WaitResult {
 }
 
 impl FollowedSecret {
-    fn of(member: &Member, view: &ClusterView, evidence: Option<SyncEvidence>) -> Self {
-        let last_change = member.last_change();
+    fn of(member: &Member, credential: &Credential, evidence: Option<SyncEvidence>) -> Self {
+        let (view, last_change) = (credential.graph().clusters[member.cluster], credential.last_change(member));
         let declared = member.secret.stored.as_ref().and_then(|stored| stored.copy_of.as_deref());
         Self {
             context: view.context.into(),
             id: member.id.clone(),
-            keys: member.keys.keys().cloned().collect(),
+            keys: member.keys.iter().map(|key| key.name.clone()).filter(|name| !name.is_empty()).collect(),
             last_change: last_change.map(Change::time),
             change_proven: matches!(last_change, Some(Change::At(_))),
-            copy_of: member.copy.as_ref().map(|copy| &copy.source.1).or(declared).cloned(),
+            copy_of: member.copy_of(credential.graph()).or(declared.cloned()),
             followed_because: member.relation.clone(),
             evidence,
         }
@@ -207,13 +206,13 @@ impl FollowedSecret {
 }
 
 fn is_referred_to(member: &Member, credential: &Credential) -> bool {
-    let ClusterView { index, values, .. } = credential.clusters[member.cluster];
+    let ClusterView { index, values, .. } = credential.graph().clusters[member.cluster];
     !index.namespace(&member.id.namespace).users(&member.id.name).is_empty()
         || values.references.values().any(|references| references.secrets.contains(&member.id))
 }
 
 #[cfg(test)]
-mod fixture;
+pub mod fixture;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]

@@ -4,21 +4,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::Serialize;
 
+use super::SecretIn;
 use super::feeds::Form;
-use super::origin::Origin;
+use super::graph::{Graph, Push, Reached};
+use super::key::{Key, Origin};
 use super::search::Search;
 use super::secrets::{self, SecretQuery};
+use super::source::{Sameness, Source};
+use super::status::Status;
 use super::values::Value;
-use super::{ClusterView, Credential, DeclaredCopy, HeldKey, Member, Relation, SecretIn, known_keys};
 use crate::model::resource::external_secret::ExternalSecret;
+use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
-use crate::model::resource::object::Object;
 use crate::model::resource::pod_spec::KeysRead;
-use crate::model::resource::remote_key::Remote;
-use crate::model::resource::secret::Secret;
-use crate::model::staleness::history::History;
+use crate::model::resource::secret::SecretWithWriters;
 use crate::model::staleness::stamp::{self, Change};
 
 /// The keys, of Secrets and of ConfigMaps, in which some look has found the old value. Their pods still count once
@@ -32,350 +34,319 @@ pub struct Following<'a> {
     pub query: Option<&'a SecretQuery>,
     pub had_old_value: &'a Remembered,
     pub has_old_value_to_search: bool,
-    /// What the caller saw of some Secrets' changes for itself.
-    pub seen: &'a BTreeMap<Id, History>,
     pub since: Option<Timestamp>,
-    pub now: Timestamp,
 }
 
-/// Adds what has the old value now.
-pub fn remember(remembered: &mut Remembered, clusters: &[ClusterView], now: Timestamp) {
-    for (cluster, view) in clusters.iter().enumerate() {
+pub struct Credential<'a> {
+    pub status: &'a Status<'a>,
+    pub following: Following<'a>,
+    pub members: BTreeMap<SecretIn, Member>,
+}
+
+/// A Secret that holds the credential, or should. It may not exist.
+pub struct Member {
+    pub cluster: usize,
+    pub id: Id,
+    pub secret: SecretWithWriters,
+    pub relation: Relation,
+    /// The keys that hold the credential, each with only the origins by which it does.
+    pub keys: Vec<Arc<Key>>,
+    /// Every key counts, even one that is gone.
+    pub is_whole: bool,
+    /// The ExternalSecrets that write those keys.
+    pub writers: Vec<Arc<ExternalSecret>>,
+}
+
+/// Why a Secret is a member.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "reason", content = "secret", rename_all = "kebab-case")]
+pub enum Relation {
+    Asked,
+    /// It has the old value, or had it at an earlier look.
+    HasOldValue,
+    /// It fetches the same remote value as this Secret.
+    SameRemoteKey(Id),
+    /// Likewise, from a store that may be the same, and it has not synced since this Secret changed.
+    MaybeSameRemoteKey(Id),
+    CopyOf(Id),
+    SourceOf(Id),
+    /// The ExternalSecret that wrote it now writes this Secret.
+    ReplacedBy(Id),
+    /// It has the value of a key of this Secret.
+    SameValue(Id),
+}
+
+impl<'a> Following<'a> {
+    /// With no old value.
+    pub fn only(query: &'a SecretQuery) -> Self {
+        static NOTHING: Remembered = Remembered::new();
+        Self { query: Some(query), had_old_value: &NOTHING, has_old_value_to_search: false, since: None }
+    }
+}
+
+/// Adds what has the old value now, and tells the graph of the keys that have been removed.
+pub fn remember(remembered: &mut Remembered, graph: &mut Graph) {
+    for (cluster, view) in graph.clusters.iter().enumerate() {
         let config_maps = view.values.config_maps.iter().map(|(id, config_map)| (id, &config_map.values));
         for (id, values) in view.values.secrets.iter().chain(config_maps) {
             for (key, _) in values.iter().filter(|(_, value)| value.has_old) {
                 remembered.entry((cluster, id.clone())).or_default().insert(key.into(), None);
             }
             for (key, removed_by) in remembered.get_mut(&(cluster, id.clone())).into_iter().flatten() {
-                *removed_by = removed_by.or(values.get(key).is_none().then(|| stamp::whole_second(now)));
+                *removed_by = removed_by.or(values.get(key).is_none().then(|| stamp::whole_second(graph.now)));
             }
         }
     }
-}
-
-struct Follower<'a, 'f> {
-    credential: Credential<'a>,
-    following: Following<'f>,
+    for (place @ (cluster, id), keys) in remembered.iter().filter(|((_, id), _)| id.kind == Kind::Secret) {
+        let Some(mut history) = graph.history(*cluster, id) else { continue };
+        for (key, time) in keys.iter().filter_map(|(key, removed_by)| Some((key, (*removed_by)?))) {
+            history.keys.entry(key.clone()).or_insert(time);
+        }
+        graph.seen.insert(place.clone(), history);
+    }
 }
 
 impl<'a> Credential<'a> {
-    pub fn follow(clusters: &'a [ClusterView<'a>], following: Following) -> Self {
-        let mut follower = Follower { credential: Self { clusters, members: BTreeMap::new() }, following };
+    pub fn follow(status: &'a Status<'a>, following: Following<'a>) -> Self {
+        let (graph, mut credential) = (&status.graph, Self { status, following, members: BTreeMap::new() });
         if let Some(query) = following.query {
-            (0..clusters.len()).for_each(|cluster| follower.add_asked(cluster, query));
+            (0..graph.clusters.len()).for_each(|cluster| credential.add_asked(cluster, query));
         }
-        for (place, keys) in following.had_old_value.iter().filter(|((_, id), _)| id.kind == Kind::Secret) {
-            follower.add(place, Relation::HasOldValue, |key, _| keys.contains_key(key));
+        for ((cluster, id), names) in following.had_old_value.iter().filter(|((_, id), _)| id.kind == Kind::Secret) {
+            let keys = graph.keys(*cluster, id, &KeysRead::named(names.keys().map(|name| &**name)));
+            keys.into_iter().for_each(|key| credential.add(key, Relation::HasOldValue));
         }
-        follower.add_siblings();
-        follower.add_former_targets();
-        follower.add_same_values();
-        // A copy may have copies of its own.
-        while follower.add_declared_copies() {}
-        follower.credential
+        let maybe_same = credential.add_related(true);
+        credential.add_former_targets();
+        credential.add_same_values();
+        credential.add_related(false);
+        for (key, from) in maybe_same {
+            let is_member = |other: &Key| credential.members.contains_key(&(other.cluster, other.secret.clone()));
+            if !credential.lacks_old_value(&key)
+                && graph.lags(&key, &key.origins).iter().any(|lag| is_member(&lag.ahead))
+            {
+                credential.add(key, Relation::MaybeSameRemoteKey(from));
+            }
+        }
+        credential
     }
 
-    /// The keys that hold what was asked about, in one cluster whose values have not been read.
-    pub fn keys_by_secret(view: ClusterView, query: &SecretQuery, now: Timestamp) -> BTreeMap<Id, KeysRead> {
-        let (had_old_value, seen) = &Default::default();
-        let following =
-            Following { query: Some(query), had_old_value, has_old_value_to_search: false, seen, since: None, now };
-        let members = Credential::follow(&[view], following).members;
-        members.into_values().map(|member| (member.id.clone(), member.followed_keys())).collect()
+    pub fn graph(&self) -> &'a Graph<'a> {
+        &self.status.graph
     }
 
-    /// The values that the credential has now, in the keys that rotated. Where nothing tells which did, any may have.
-    pub fn new_values(&self, following: &Following) -> Vec<HeldKey<'_>> {
-        let is_candidate = |key: &HeldKey| {
-            key.value.is_some_and(|value| !value.has_old)
-                && !matches!(key.member.relation, Relation::ReplacedBy(_) | Relation::SameValue(_))
-        };
-        let candidates: Vec<_> = self.keys().filter(is_candidate).collect();
-        let has_rotated = |key: &HeldKey| {
+    pub fn keys(&self) -> impl Iterator<Item = (&Member, &Arc<Key>)> {
+        self.members.values().flat_map(|member| member.keys.iter().map(move |key| (member, key)))
+    }
+
+    pub fn has_old_value(&self, key: &Key) -> bool {
+        self.graph().value(key).is_some_and(|value| value.has_old)
+    }
+
+    /// Whether a search for the old value would have found it there, and has not.
+    pub fn lacks_old_value(&self, key: &Key) -> bool {
+        let shows_its_value = key.origins.iter().all(|origin| origin.form != Form::Hidden);
+        self.following.has_old_value_to_search && shows_its_value && !self.has_old_value(key)
+    }
+
+    pub fn last_change(&self, member: &Member) -> Option<Change> {
+        self.graph().history(member.cluster, &member.id)?.last_change_of(&member.followed_keys())
+    }
+
+    /// When a key was seen to get a new value of the credential. A time that only bounds a change proves none.
+    pub fn rotated_at(&self, member: &Member, key: &Key) -> Option<Timestamp> {
+        let History { keys, other_keys, .. } = self.graph().history(key.cluster, &key.secret)?;
+        let is_ambiguous = |origin: &Origin| origin.changes_at_each_sync || (origin.is_a_guess && !member.is_whole);
+        match (keys.get(&key.name), other_keys) {
+            _ if key.origins.iter().any(is_ambiguous) => None,
+            (Some(&time), _) => Some(time),
+            // A stamp of format 1 does not say which key changed.
+            (None, Change::At(time)) if keys.is_empty() && member.is_whole => Some(time),
+            (None, _) => None,
+        }
+    }
+
+    /// The values that the credential has now, each with its key. One counts only if its key is known to have changed
+    /// or is the only one, because a user name beside a password would lead to every Secret that has that name.
+    pub fn new_values(&self) -> Vec<(&Arc<Key>, Value<'a>)> {
+        let mut new = Vec::<(&Arc<Key>, Value)>::new();
+        for (member, key) in self.keys() {
+            let Some(value) = self.graph().value(key).filter(|value| !value.has_old) else { continue };
             // A short value, such as a port, that changed long ago would only lead to Secrets that have it by chance.
-            let since = following.since.or_else(|| {
-                key.member.last_change().map(Change::time).filter(|_| !key.value.is_some_and(Value::is_distinctive))
-            });
-            key.rotated_at().is_some() && key.rotated_at() >= since
-        };
-        let any_has_rotated = candidates.iter().any(has_rotated);
-        let mut new = Vec::<HeldKey>::new();
-        for key in candidates {
-            let is_the_only_one = following.has_old_value_to_search && key.member.keys.len() == 1;
-            let may_have_rotated =
-                is_the_only_one || (!any_has_rotated && key.value.is_some_and(|value| value.is_distinctive()));
-            if (has_rotated(&key) || may_have_rotated) && new.iter().all(|other| other.value != key.value) {
-                new.push(key);
+            let last_change = || self.last_change(member).map(Change::time).filter(|_| !value.is_distinctive());
+            let rotated_at = self.rotated_at(member, key);
+            let has_rotated = rotated_at.is_some() && rotated_at >= self.following.since.or_else(last_change);
+            let had_old =
+                self.following.had_old_value.get(&member.place()).is_some_and(|keys| keys.contains_key(&key.name));
+            let is_the_only_one =
+                member.keys.len() == 1 && (self.following.has_old_value_to_search || value.is_distinctive());
+            let is_inferred = matches!(
+                member.relation,
+                Relation::ReplacedBy(_) | Relation::SameValue(_) | Relation::MaybeSameRemoteKey(_)
+            );
+            if (has_rotated || had_old || is_the_only_one)
+                && !is_inferred
+                && new.iter().all(|(_, other)| *other != value)
+            {
+                new.push((key, value));
             }
         }
         new
     }
-}
 
-impl<'a> Follower<'a, '_> {
-    /// Makes a Secret a member, for the keys that `takes` accepts with their origins. Says whether any key is new.
-    fn add(&mut self, place: &SecretIn, relation: Relation, takes: impl Fn(&str, &mut Vec<Origin>) -> bool) -> bool {
-        let (cluster, id) = place;
-        let ClusterView { index, values, .. } = self.credential.clusters[*cluster];
-        let secret = index.namespace(&id.namespace).secret(&id.name);
-        let mut history = self.history(id, secret.stored.as_deref());
-        let had_old_value = self.following.had_old_value.get(place).into_iter().flatten();
-        for (key, removed_by) in had_old_value.clone() {
-            if let (Some(history), Some(time)) = (&mut history, removed_by)
-                && !history.keys.contains_key(key)
-            {
-                history.record([key.clone()], *time);
-            }
-        }
-        let mut names = known_keys(&secret, history.as_ref(), values.of(id));
-        names.extend(had_old_value.map(|(key, _)| key.clone()));
-        let mut keys = Vec::new();
-        for name in names {
-            let mut origins = Origin::of_key(index, &secret, &name);
-            if takes(&name, &mut origins) {
-                keys.push((name, origins));
-            }
-        }
-        if keys.is_empty() && relation != Relation::Asked {
-            return false;
-        }
-        let new = || Member {
-            cluster: *cluster,
+    fn member(&mut self, cluster: usize, id: &Id, relation: Relation) -> &mut Member {
+        let secret = self.graph().secret(cluster, id);
+        let new = Member {
+            cluster,
             id: id.clone(),
             secret,
-            history,
             relation,
-            keys: BTreeMap::new(),
+            keys: Vec::new(),
             is_whole: false,
             writers: Vec::new(),
-            copy: None,
         };
-        let member = self.credential.members.entry(place.clone()).or_insert_with(new);
-        let before = member.keys.len();
-        for (name, origins) in keys {
-            origins.iter().for_each(|origin| add_writer(member, &origin.writer));
-            member.keys.entry(name).or_insert(origins);
-        }
-        member.keys.len() > before
+        self.members.entry((cluster, id.clone())).or_insert(new)
     }
 
-    /// What the caller saw goes first, unless the Secret has changed again since.
-    fn history(&self, id: &Id, stored: Option<&Secret>) -> Option<History> {
-        let own = History::of(stored?, self.following.now);
-        let is_current = |seen: &&History| own.as_ref().is_none_or(|own| own.latest().time() <= seen.latest().time());
-        self.following.seen.get(id).filter(is_current).cloned().or(own)
+    fn add(&mut self, key: Arc<Key>, relation: Relation) {
+        let member = self.member(key.cluster, &key.secret, relation.clone());
+        if matches!((&member.relation, &relation), (Relation::SameValue(_), Relation::CopyOf(_))) {
+            member.relation = relation;
+        }
+        if let Err(place) = member.keys.binary_search_by(|known| known.name.cmp(&key.name)) {
+            key.writers().for_each(|writer| member.add_writer(writer));
+            member.keys.insert(place, key);
+        }
     }
 
     fn add_asked(&mut self, cluster: usize, query: &SecretQuery) {
-        let index = self.credential.clusters[cluster].index;
-        for id in secrets::matching(index, query).secrets {
-            let writers = index.namespace(&id.namespace).secret(&id.name).writers;
-            let asked: Vec<_> = writers.iter().filter(|writer| query.takes_writer(writer)).collect();
-            let place = (cluster, id);
+        let graph = self.graph();
+        for id in secrets::matching(graph.clusters[cluster].index, query).secrets {
+            let (writers, all) = (graph.secret(cluster, &id).writers, graph.keys(cluster, &id, &KeysRead::All));
+            let asked = Vec::from_iter(writers.iter().filter(|writer| query.takes_writer(writer)));
+            let is_asked = |origin: &Origin| {
+                origin.writer.as_ref().is_some_and(|writer| query.takes_writer(writer)) && query.takes(origin.fetch())
+            };
+            let narrowed = |key: &Arc<Key>| {
+                let mut origins = Vec::from_iter(key.origins.iter().filter(|origin| is_asked(origin)).cloned());
+                // A search may have turned the remote key up.
+                for origin in origins.iter_mut().filter(|origin| origin.source.is_none()) {
+                    if let (SecretQuery::RemoteKey { key, .. }, Some(fetch)) = (query, origin.fetch()) {
+                        origin.source = Some(graph.source(cluster, &id.namespace, fetch, key, ""));
+                    }
+                }
+                (!origins.is_empty()).then(|| Arc::new(Key { origins, ..Key::clone(key) }))
+            };
             let is_by_name = !matches!(query, SecretQuery::RemoteKey { .. }) && asked.len() == writers.len();
-            let has_keys = !is_by_name
-                && self.add(&place, Relation::Asked, |_, origins| {
-                    origins.retain(|origin| query.takes_writer(&origin.writer) && query.takes(origin.fetch()));
-                    !origins.is_empty()
-                });
+            let mut keys = Vec::from_iter(all.iter().filter(|_| !is_by_name).filter_map(narrowed));
+            let pushers = graph.clusters[cluster].index.namespace(&id.namespace).push_secrets();
+            let pushes =
+                pushers.filter(|pusher| query.takes_writer(pusher)).flat_map(|pusher| graph.pushes(cluster, pusher));
+            let is_meant =
+                |push: &Push| push.key.secret == id && query.remote_key().is_none_or(|key| *push.to.name == *key);
+            keys.extend(pushes.filter(is_meant).map(|push| push.key));
             // Where no key can be traced to what was asked about, any may hold it.
-            if !has_keys {
-                self.add(&place, Relation::Asked, |_, _| true);
-            }
-            if let Some(member) = self.credential.members.get_mut(&place) {
-                member.is_whole = !has_keys;
-                asked.into_iter().for_each(|writer| add_writer(member, writer));
-            }
+            let member = self.member(cluster, &id, Relation::Asked);
+            member.is_whole = keys.is_empty();
+            asked.into_iter().for_each(|writer| member.add_writer(writer));
+            (if keys.is_empty() { all } else { keys }).into_iter().for_each(|key| self.add(key, Relation::Asked));
         }
     }
 
-    fn writers(&self) -> Vec<(SecretIn, &'a ExternalSecret)> {
-        let mut writers = Vec::new();
-        for (cluster, view) in self.credential.clusters.iter().enumerate() {
-            for object in view.index.objects() {
-                if let Object::ExternalSecret(writer) = object
-                    && let Some(target) = &writer.target
+    /// Adds the members' copies, and if asked their sources and all that shares those. Gives the keys that may share one.
+    fn add_related(&mut self, with_sources: bool) -> Vec<(Arc<Key>, Id)> {
+        let (graph, mut sources) = (self.graph(), Vec::new());
+        for (member, key) in self.keys() {
+            let is_followed =
+                |origin: &&Origin| with_sources && (member.relation == Relation::Asked || !origin.is_a_guess);
+            let origins = Vec::from_iter(key.origins.iter().filter(is_followed).cloned());
+            sources.extend(graph.ancestors(key, &origins).into_iter().map(|above| (above.source, member.id.clone())));
+        }
+        for (source, below) in sources.iter().filter(|(source, _)| source.store.is_none()) {
+            graph.keys_in(source).into_iter().for_each(|key| self.add(key, Relation::SourceOf(below.clone())));
+        }
+        let mut maybe_same = Vec::new();
+        for Reached { key, origin, from, is_copy, sameness } in graph.downstream(sources) {
+            let key = Arc::new(Key { origins: vec![origin], ..Key::clone(&key) });
+            match sameness {
+                _ if is_copy
+                    && (sameness == Sameness::Same
+                        || key.origins[0].source.as_ref().and_then(Source::as_secret).is_some()) =>
                 {
-                    writers.push(((cluster, Id::new(Kind::Secret, &writer.id.namespace, target)), &**writer));
+                    self.add(key, Relation::CopyOf(from))
                 }
+                Sameness::Same => self.add(key, Relation::SameRemoteKey(from)),
+                _ => maybe_same.push((key, from)),
             }
         }
-        writers
-    }
-
-    fn add_siblings(&mut self) {
-        let mut by_remote_key = BTreeMap::<String, Vec<(Id, Origin)>>::new();
-        for key in self.credential.keys() {
-            for origin in
-                key.origins.iter().filter(|origin| key.member.relation == Relation::Asked || !origin.is_a_guess)
-            {
-                let Some(remote_key) = origin.remote_key() else { continue };
-                let known = by_remote_key.entry(remote_key.to_owned()).or_default();
-                if known
-                    .iter()
-                    .all(|(_, other)| (&other.provider, &other.property) != (&origin.provider, &origin.property))
-                {
-                    known.push((key.member.id.clone(), origin.clone()));
-                }
-            }
-        }
-        for (place, writer) in self.writers() {
-            for fetch in &writer.fetches {
-                let Remote::RemoteKey(remote_key) = &fetch.remote else { continue };
-                for (id, ours) in by_remote_key.get(&**remote_key).into_iter().flatten() {
-                    self.add(&place, Relation::SameRemoteKey(id.clone()), |_, origins| {
-                        origins.retain(|origin| origin.is_same_credential(ours));
-                        !origins.is_empty()
-                    });
-                }
-            }
-        }
+        maybe_same
     }
 
     /// A Secret that an ExternalSecret wrote before its `target.name` changed, while something still uses it.
     fn add_former_targets(&mut self) {
-        let mut former = Vec::new();
-        for member in self.credential.members.values() {
-            let namespace = self.credential.clusters[member.cluster].index.namespace(&member.id.namespace);
+        let (graph, mut former) = (self.graph(), Vec::new());
+        for member in self.members.values() {
+            let namespace = graph.clusters[member.cluster].index.namespace(&member.id.namespace);
             for secret in namespace.secrets() {
                 let name = &secret.id.name;
                 if member.writers.iter().any(|writer| secret.was_written_by(&writer.id.name))
                     && namespace.secret(name).writers.is_empty()
                     && !namespace.users(name).is_empty()
                 {
-                    former.push(((member.cluster, secret.id.clone()), member.id.clone(), member.followed_keys()));
+                    let keys = graph.keys(member.cluster, &secret.id, &KeysRead::All).into_iter();
+                    let followed = keys.filter(|key| member.followed_keys().includes(&key.name));
+                    former.extend(followed.map(|key| (key, member.id.clone())));
                 }
             }
         }
-        for (place, successor, keys) in former {
-            self.add(&place, Relation::ReplacedBy(successor), |key, _| keys.includes(key));
-        }
+        former.into_iter().for_each(|(key, successor)| self.add(key, Relation::ReplacedBy(successor)));
     }
 
     fn add_same_values(&mut self) {
-        let new_values = self.credential.new_values(&self.following);
+        let (graph, new_values) = (self.graph(), self.new_values());
         let mut any = Search::default();
-        new_values.iter().filter_map(|key| key.value).for_each(|value| value.add_to(&mut any));
+        new_values.iter().for_each(|(_, value)| value.add_to(&mut any));
         let mut found = Vec::new();
-        for (cluster, view) in self.credential.clusters.iter().enumerate().filter(|_| !any.is_empty()) {
+        for (cluster, view) in graph.clusters.iter().enumerate().filter(|_| !any.is_empty()) {
             for (id, values) in &view.values.secrets {
                 for (name, value) in values.iter().filter(|(_, value)| value.is_found_by(&any)) {
+                    let last_change = graph.history(cluster, id).map(|history| history.latest().time());
                     // Others have a short value by chance, so only a neighbour that changed with it counts.
-                    let is_near = |key: &HeldKey| {
-                        let stored = view.index.namespace(&id.namespace).secret(&id.name).stored;
-                        let changed = stored.and_then(|stored| stamp::last_change(&stored, self.following.now));
-                        key.member.id.namespace == id.namespace && changed.map(Change::time) >= key.changed_by()
+                    let is_source = |(key, new): &&(&Arc<Key>, Value)| {
+                        let is_near =
+                            key.secret.namespace == id.namespace && last_change >= key.change.map(Change::time);
+                        value.contains(*new) && (new.is_distinctive() || is_near)
                     };
-                    let is_source = |key: &&HeldKey| {
-                        key.value.is_some_and(|new| value.contains(new) && (new.is_distinctive() || is_near(key)))
-                    };
-                    let source = new_values.iter().find(is_source);
-                    found.extend(source.map(|source| ((cluster, id.clone()), name, source.member.id.clone())));
-                }
-            }
-        }
-        for (place, name, source) in found {
-            self.add(&place, Relation::SameValue(source), |key, _| key == name);
-        }
-    }
-
-    /// Says whether it found a key that was not followed yet.
-    fn add_declared_copies(&mut self) -> bool {
-        let mut has_grown = false;
-        for (place, copy) in self.mirrors().into_iter().chain(self.copies_by_eso()) {
-            has_grown |=
-                self.add(&place, Relation::CopyOf(copy.source.1.clone()), |key, _| copy.keys.contains_key(key));
-            if let Some(member) = self.credential.members.get_mut(&place) {
-                if matches!(member.relation, Relation::SameValue(_)) {
-                    member.relation = Relation::CopyOf(copy.source.1.clone());
-                }
-                member.copy = Some(copy);
-            }
-        }
-        has_grown
-    }
-
-    /// Reflector's and Flagger's. A member may itself be one, and lag behind a Secret that is no member.
-    fn mirrors(&self) -> Vec<(SecretIn, DeclaredCopy)> {
-        let mut copies = Vec::new();
-        for (cluster, view) in self.credential.clusters.iter().enumerate() {
-            for (copy, source) in view.index.copies().filter(|(_, source)| view.index.get(source).is_some()) {
-                let (place, source) = ((cluster, copy.clone()), (cluster, source.clone()));
-                let members = &self.credential.members;
-                let Some(followed) = members.get(&source).or(members.get(&place)).map(Member::followed_keys) else {
-                    continue;
-                };
-                let names = [&place.1, &source.1]
-                    .into_iter()
-                    .filter_map(|id| view.values.of(id))
-                    .flat_map(|values| values.iter());
-                let keys = names
-                    .filter(|(key, _)| followed.includes(key))
-                    .map(|(key, _)| (key.into(), Some(key.into())))
-                    .collect();
-                copies.push((place, DeclaredCopy { source, keys, is_exact: true }));
-            }
-        }
-        copies
-    }
-
-    /// By the `kubernetes` provider, or by `templateFrom.secret`.
-    fn copies_by_eso(&self) -> Vec<(SecretIn, DeclaredCopy)> {
-        let mut copies = Vec::new();
-        for (place, writer) in self.writers() {
-            let (cluster, id) = &place;
-            let ClusterView { index, values, .. } = self.credential.clusters[*cluster];
-            let names = || values.of(id).into_iter().flat_map(|values| values.iter()).map(|(key, _)| key);
-
-            for name in writer.data_template.iter().flat_map(|template| &template.secrets) {
-                let source = (*cluster, Id::new(Kind::Secret, &id.namespace, name));
-                if self.credential.members.contains_key(&source) {
-                    let keys = names().map(|key| (key.into(), None)).collect();
-                    copies.push((place.clone(), DeclaredCopy { source, keys, is_exact: false }));
-                }
-            }
-            for fetch in &writer.fetches {
-                let (Remote::RemoteKey(name), (_, Some(store))) = (&fetch.remote, index.store_of(&id.namespace, fetch))
-                else {
-                    continue;
-                };
-                let Some(provider) = &store.kubernetes else { continue };
-                // An address that we do not know may still be this cluster's.
-                let known = match provider.server.as_deref() {
-                    Some(server) => {
-                        self.credential.clusters.iter().position(|view| view.address == server.trim_end_matches('/'))
-                    }
-                    None => Some(*cluster),
-                };
-                let source = (known.unwrap_or(*cluster), Id::new(Kind::Secret, &provider.namespace, name));
-                let Some(followed) =
-                    self.credential.members.get(&source).filter(|_| source != place).map(Member::followed_keys)
-                else {
-                    continue;
-                };
-
-                let mut copy = DeclaredCopy { source, keys: BTreeMap::new(), is_exact: known.is_some() };
-                let secret = index.namespace(&id.namespace).secret(&id.name);
-                for key in names() {
-                    for origin in
-                        Origin::of_key(index, &secret, key).iter().filter(|origin| origin.fetch() == Some(fetch))
-                    {
-                        let property = Some(&origin.property).filter(|property| !property.is_empty());
-                        if property.is_none_or(|property| followed.includes(property)) {
-                            copy.keys.insert(key.into(), property.cloned());
-                            copy.is_exact &= origin.form == Form::Plain && !origin.is_a_guess;
-                        }
+                    if let Some((source, _)) = new_values.iter().find(is_source) {
+                        let keys = graph.keys(cluster, id, &KeysRead::named([name]));
+                        found.extend(keys.into_iter().map(|key| (key, source.secret.clone())));
                     }
                 }
-                copies.push((place.clone(), copy));
             }
         }
-        copies
+        found.into_iter().for_each(|(key, source)| self.add(key, Relation::SameValue(source)));
     }
 }
 
-fn add_writer(member: &mut Member, writer: &Arc<ExternalSecret>) {
-    if member.writers.iter().all(|other| other.id != writer.id) {
-        member.writers.push(writer.clone());
+impl Member {
+    pub fn place(&self) -> SecretIn {
+        (self.cluster, self.id.clone())
+    }
+
+    pub fn followed_keys(&self) -> KeysRead {
+        let names = || self.keys.iter().map(|key| &*key.name);
+        if self.is_whole || names().any(str::is_empty) { KeysRead::All } else { KeysRead::named(names()) }
+    }
+
+    /// The Secret in sight that it is a copy of.
+    pub fn copy_of(&self, graph: &Graph) -> Option<Id> {
+        let sources = self.keys.iter().flat_map(|key| &key.origins).filter_map(|origin| origin.source.as_ref());
+        sources.flat_map(|source| graph.keys_in(source)).next().map(|key| key.secret.clone())
+    }
+
+    fn add_writer(&mut self, writer: &Arc<ExternalSecret>) {
+        if self.writers.iter().all(|other| other.id != writer.id) {
+            self.writers.push(writer.clone());
+        }
     }
 }

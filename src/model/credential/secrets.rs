@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::model::index::Index;
 use crate::model::reloader::pattern;
 use crate::model::resource::external_secret::ExternalSecret;
+use crate::model::resource::external_secret::push::Pushes;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::namespaces::Namespaces;
@@ -16,11 +17,19 @@ use crate::model::resource::remote_key::{Fetch, Remote};
 #[derive(Clone, Debug)]
 pub enum SecretQuery {
     Secret(Arc<str>),
-    ExternalSecret(Arc<str>),
-    RemoteKey { key: String, store: Option<String> },
+    /// An ExternalSecret, a ClusterExternalSecret or a PushSecret.
+    Writer(Kind, Arc<str>),
+    RemoteKey {
+        key: String,
+        store: Option<String>,
+    },
 }
 
 impl SecretQuery {
+    pub fn remote_key(&self) -> Option<&str> {
+        if let Self::RemoteKey { key, .. } = self { Some(key) } else { None }
+    }
+
     /// Whether this is among what was asked about, in an ExternalSecret that was. `None` stands for a generator.
     pub fn takes(&self, fetch: Option<&Fetch>) -> bool {
         let Self::RemoteKey { key, store } = self else { return true };
@@ -33,10 +42,16 @@ impl SecretQuery {
         })
     }
 
+    /// For a writer of one of the Secrets that match. A PushSecret leads to whatever writes the Secret that it pushes.
+    pub fn leads_to(&self, writer: &ExternalSecret) -> bool {
+        matches!(self, Self::Writer(Kind::PushSecret, _)) || self.takes_writer(writer)
+    }
+
     pub fn takes_writer(&self, writer: &ExternalSecret) -> bool {
         match self {
             Self::Secret(name) => writer.target.as_ref() == Some(name),
-            Self::ExternalSecret(name) => writer.id.name == *name,
+            Self::Writer(Kind::ClusterExternalSecret, name) => writer.parent.as_deref() == Some(name),
+            Self::Writer(kind, name) => writer.id.kind == *kind && writer.id.name == *name,
             Self::RemoteKey { .. } => writer.fetches.iter().any(|fetch| self.takes(Some(fetch))),
         }
     }
@@ -46,7 +61,10 @@ impl fmt::Display for SecretQuery {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Secret(name) => write!(f, "Secret {name}"),
-            Self::ExternalSecret(name) => write!(f, "ExternalSecret {name}"),
+            Self::Writer(Kind::ClusterExternalSecret, name) => {
+                write!(f, "ExternalSecret of ClusterExternalSecret {name}")
+            }
+            Self::Writer(kind, name) => write!(f, "{kind} {name}"),
             Self::RemoteKey { key, store: None } => write!(f, "ExternalSecret that fetches remote key {key}"),
             Self::RemoteKey { key, store: Some(store) } => {
                 write!(f, "ExternalSecret that fetches remote key {key} from store {store}")
@@ -71,10 +89,14 @@ pub fn matching(index: &Index, query: &SecretQuery) -> MatchedSecrets {
                 matched.secrets.insert(secret.id.clone());
             }
             (Object::ExternalSecret(writer), _) if query.takes_writer(writer) => {
-                match &writer.target {
-                    Some(name) => matched.secrets.insert(Id::new(Kind::Secret, &writer.id.namespace, name)),
-                    None => matched.without_secret.insert(writer.id.clone()),
-                };
+                match (writer.target.as_ref(), &writer.pushes) {
+                    (Some(name), _) | (None, Some(Pushes::Secret(name))) => {
+                        matched.secrets.insert(Id::new(Kind::Secret, &writer.id.namespace, name));
+                    }
+                    // Whatever a PushSecret reads, a remote key that it writes is followed from the Secrets that fetch it.
+                    _ if writer.id.kind == Kind::PushSecret && query.remote_key().is_some() => {}
+                    _ => drop(matched.without_secret.insert(writer.id.clone())),
+                }
             }
             _ => {}
         }
@@ -93,7 +115,8 @@ pub fn beyond_namespace(index: &Index, secrets: &BTreeSet<Id>, searched: &Namesp
     if searched.is_all() {
         return Vec::new();
     }
-    let may_be_mirrored = |id: &&Id| matches!(index.get(id), Some(Object::Secret(secret)) if secret.may_be_mirrored);
+    let may_be_mirrored =
+        |id: &&Id| matches!(index.get(id), Some(Object::Secret(secret)) if secret.mirrors_allowed_in.is_some());
     let line = |id| format!("mirrors of {id} in other namespaces, which it allows Reflector to make: add -A");
     secrets.iter().filter(may_be_mirrored).map(line).collect()
 }
@@ -104,7 +127,10 @@ impl MatchedSecrets {
     }
 
     pub fn unfollowed(&self) -> impl Iterator<Item = String> {
-        self.without_secret.iter().map(|id| format!("{id}: it writes no Secret, so what it fetches cannot be followed"))
+        self.without_secret.iter().map(|id| match id.kind {
+            Kind::PushSecret => format!("{id}: it names no Secret, so give its remote key with --remote-key"),
+            _ => format!("{id}: it writes no Secret, so what it fetches cannot be followed"),
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use jiff::Timestamp;
 
 use super::search::{MIN_SEARCHED_BYTES, Search};
+use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
 
 /// Of a longer value only a digest is kept, so that it can be compared and not searched.
@@ -25,8 +26,8 @@ pub struct Values {
 
 pub struct ConfigMapValues {
     pub values: SecretValues,
-    /// The latest that it can have changed.
-    pub written: Option<Timestamp>,
+    /// `None` when nothing tells when it changed.
+    pub history: Option<History>,
     pub is_as_created: bool,
 }
 

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::model::index::pods::PodGroup;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::progress::Progress;
 use crate::model::resource::workload::Workload;
@@ -29,6 +30,12 @@ enum Loss {
 }
 
 impl Risk {
+    /// Nothing is known of an owner whose kind we do not read, so it goes last.
+    pub fn of_group(group: &PodGroup) -> Self {
+        let unknown = Self { loss: Loss::EveryPod, lacks_probe: true, has_one_pod: group.pods.len() == 1 };
+        group.workload.map_or(unknown, Self::of)
+    }
+
     pub fn of(workload: &Workload) -> Self {
         let has_one_pod = workload.id.kind.has_replicas() && workload.replicas.unwrap_or(1) == 1;
         let loss = match workload.progress {

@@ -1,4 +1,5 @@
-//! `bad-value`: an annotation that is meant to be on, with a value that Reloader reads as false.
+//! `bad-value`: an annotation that is meant to be on, with a value that Reloader reads as false, or one of ours
+//! with a value that we cannot read.
 
 use super::case::{Case, SecretSource, WiredWorkload};
 use super::code::Code;
@@ -11,11 +12,18 @@ use crate::model::resource::id::Id;
 use crate::model::text::quote;
 
 pub fn check(case: &Case) -> Vec<Finding> {
-    match (&case.wired, &case.secret_source) {
+    let mut findings = match (&case.wired, &case.secret_source) {
         (Some(wired), _) => on_workload(case, wired),
         (_, Some(source)) => on_secret(case, source),
         _ => Vec::new(),
+    };
+    for (annotation, cause) in case.pod_group.iter().flat_map(|group| group.restart_options().faults) {
+        let key = case.key(annotation);
+        let message = format!("secretwire cannot read {key}: {cause}");
+        findings
+            .push(Finding::new(case.object.id(), Code::BadValue, message, Fix::CorrectValue { key }).at(annotation));
     }
+    findings
 }
 
 /// There is one for each Secret that the value leaves unpaired, or else one for the workload as a whole.

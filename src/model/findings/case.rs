@@ -1,6 +1,6 @@
 //! One object to be judged, with what every check needs to know around it.
 
-use crate::model::credential::failures::Failures;
+use crate::model::credential::status::Status;
 use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
 use crate::model::pairing::{Pair, Pairing, workload_opt_out};
@@ -41,8 +41,8 @@ pub struct Case<'a> {
     pub pod_group: Option<PodGroup<'a>>,
     /// What those pods hold of each Secret that they read.
     pub staleness_by_secret: Vec<PodStaleness<'a>>,
-    /// What fails after a rotation, in any namespace. Admission does without.
-    pub failures: Option<&'a Failures<'a>>,
+    /// Of this one cluster. Admission and `check` do without.
+    pub status: Option<&'a Status<'a>>,
 }
 
 /// A workload as it will be once wiring has done what it can.
@@ -84,7 +84,7 @@ impl<'a> Case<'a> {
             namespace,
             audience,
             cx,
-            failures: None,
+            status: None,
             wired: None,
             secret_source: None,
         };
@@ -99,13 +99,14 @@ impl<'a> Case<'a> {
         case
     }
 
-    pub fn knowing(self, failures: &'a Failures<'a>) -> Self {
-        Self { failures: Some(failures), ..self }
+    pub fn knowing(self, status: &'a Status<'a>) -> Self {
+        Self { status: Some(status), ..self }
     }
 
-    /// A workload that fails on a value which a restart for this Secret would bring.
-    pub fn failing_against_restart(&self, staleness: &PodStaleness) -> Option<&Id> {
-        self.failures?.against_restart(self.cx.namespace, staleness, &self.staleness_by_secret)
+    /// Those that findings may be about, each with the pods and the status that they are judged by.
+    pub fn checked_secrets(&self) -> impl Iterator<Item = (&Status<'a>, &PodGroup<'a>, &PodStaleness<'a>)> {
+        let checked = self.staleness_by_secret.iter().filter(|staleness| staleness.exemption.is_none());
+        checked.filter_map(|staleness| Some((self.status?, self.pod_group.as_ref()?, staleness)))
     }
 
     pub fn workload(&self) -> Option<&'a Workload> {

@@ -94,6 +94,7 @@ codes! {
     NoReloader: "no-reloader", "NoReloader", Error, Report, no_reloader::check;
     SyncFailing: "sync-failing", "SyncFailing", Warning, Event, sync_failing::check;
     SyncOverdue: "sync-overdue", "SyncOverdue", Warning, Event, sync_overdue::check;
+    LaggingSecret: "lagging-secret", "LaggingSecret", Warning, Event, lagging_secret::check;
     FailingAfterRotation: "failing-after-rotation", "FailingAfterRotation", Error, Event, failing_after_rotation::check;
     Stale: "stale", "Stale", Error, Event, stale::stale;
     PossiblyStale: "possibly-stale", "PossiblyStale", Warning, Event, stale::possibly_stale;

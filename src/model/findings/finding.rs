@@ -29,7 +29,8 @@ pub struct Finding {
     pub keys: Vec<Box<str>>,
     /// When the certificate ends that it is about, where that is known.
     pub expires_at: Option<Timestamp>,
-    pub has_expired: bool,
+    /// Something is down because of it, or is sure to go down. It is an error, whatever its code.
+    pub is_urgent: bool,
 }
 
 impl Finding {
@@ -44,7 +45,7 @@ impl Finding {
             pods: Vec::new(),
             keys: Vec::new(),
             expires_at: None,
-            has_expired: false,
+            is_urgent: false,
         }
     }
 
@@ -57,11 +58,11 @@ impl Finding {
     }
 
     pub fn ending(self, until: Timestamp, now: Timestamp) -> Self {
-        Self { expires_at: Some(until), has_expired: until <= now, ..self }
+        Self { expires_at: Some(until), is_urgent: until <= now, ..self }
     }
 
     pub fn severity(&self) -> Severity {
-        if self.has_expired { Severity::Error } else { self.code.severity() }
+        if self.is_urgent { Severity::Error } else { self.code.severity() }
     }
 
     pub fn sentence(&self) -> String {
@@ -81,7 +82,7 @@ impl Finding {
     /// What tells it from others with the same subject and code.
     pub fn distinguisher(&self) -> String {
         match &self.secret {
-            Some(secret) if self.has_expired => format!("{secret} expired"),
+            Some(secret) if self.is_urgent => format!("{secret} urgent"),
             Some(secret) => secret.to_string(),
             None => self.fix.to_string(),
         }

@@ -3,18 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use serde::{Serialize, Serializer};
 
+use super::command::{Action, Command};
 use crate::model::pairing::OptOut;
 use crate::model::reloader::rules::AnnotationMap;
 use crate::model::resource::annotation_source::AnnotationSource;
-use crate::model::resource::external_secret::ForceMethod;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::restarter::{OtherRestarter, WAVE_ANNOTATION};
-use crate::model::resource::workload::RolloutBlock;
+use crate::model::resource::workload::{Blocked, RolloutBlock};
 use crate::model::staleness::NoRestart;
-use crate::model::text::{quote, some_of};
+use crate::model::text::quote;
 
 /// Each `key` is an annotation's key as this cluster's Reloader has it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +60,9 @@ pub enum Fix {
         key: String,
         value: String,
     },
+    CorrectValue {
+        key: String,
+    },
     CorrectPattern {
         key: String,
         entry: String,
@@ -84,10 +87,13 @@ pub enum Fix {
         secret: Arc<str>,
     },
     NarrowReloader,
+    /// The command says it all.
+    Run(Command),
+    /// Delete one pod, and the others after it.
     DeletePods {
-        workload: Id,
-        pods: Vec<Arc<str>>,
         cause: NoUseRestarting,
+        first: Command,
+        more: usize,
     },
     /// A restart during which the workload has no pod, although a change of its pod template would keep one.
     WithDowntime(Box<Fix>),
@@ -118,35 +124,33 @@ pub enum Fix {
         secret: Arc<str>,
     },
     InstallReloader,
-    StartReloader(Id),
+
     LabelForReloader,
     SetReloaderFlag(&'static str),
-    DescribeExternalSecret(Id),
-    /// `flags` make the command cover the same cluster and objects as whatever found this.
-    Restart {
-        workload: Id,
-        flags: String,
-        possibly_stale: bool,
-    },
+    Describe(Command),
     ReplacePods(NoRestart),
     AwaitDelivery,
+    /// For a workload whose window is closed, with the restart that does not wait for it.
+    AwaitWindow(Box<Fix>),
+    Resume(Command),
     /// A restart that its owners have asked us not to make unasked.
     Overrule(OptOut, Box<Fix>),
-    /// For pods that we never restart or delete: those of a Job, of a kind that we do not know, or of no owner.
+    /// For pods that we do not restart: those of a Job, of a kind that we do not know, or of no owner.
     LeaveToOwner(Id),
     /// Get past a kubelet's copy of an immutable Secret.
     EvadeCache,
     /// For a workload that `secretwire restart` passes over.
-    RestartByHand(Id),
+    RestartByHand(Command),
     AvoidImmutable,
-    /// `flags` make kubectl talk to the same cluster.
-    ForceSync {
-        writer: Id,
-        method: ForceMethod,
-        flags: String,
+    /// For a Secret that lags.
+    Sync(Command),
+    /// For old pods whose Secret lags, or copies one that does.
+    SyncFirst {
+        secret: Id,
+        then: Box<Fix>,
     },
-    /// For an ExternalSecret that never rewrites its Secret.
-    Recreate(Id),
+    /// For an ExternalSecret that has this setting, and so never rewrites its Secret.
+    AllowRefresh(&'static str),
     WriteSecret(Id),
     RotateAtProvider {
         then: Box<Fix>,
@@ -162,11 +166,19 @@ pub enum Fix {
     MoveToSecret,
     /// To the Secret that has taken the place of theirs.
     MoveConsumers(Id),
-    /// For a workload that fails on this Secret's new data.
-    CheckValue(Arc<str>),
+    /// For a workload that fails on this Secret's new data, with the command that fetches a corrected value.
+    CheckValue {
+        secret: Arc<str>,
+        fetch: Option<Command>,
+    },
+    /// For one that fails on data which works in this other workload.
+    CheckWorkload {
+        works_in: Id,
+        describe: Command,
+    },
     /// For one that would, as this other one does.
     HoldRestart(Id),
-    CheckEso(Id),
+    CheckEso(Command),
     RenewCertificate,
     MovePin,
     AwaitCopy,
@@ -196,6 +208,8 @@ pub enum Destination {
 pub enum NoUseRestarting {
     StuckPod,
     Undone,
+    Blocked(RolloutBlock),
+    NotOurKind,
 }
 
 /// Some keys of a Secret, of which only the first is named.
@@ -207,39 +221,39 @@ pub struct KeyList {
 
 impl Fix {
     /// The command that its words end in.
-    pub fn final_command(&self) -> Option<String> {
+    pub fn command(&self) -> Option<&Command> {
         match self {
-            Self::Overrule(_, fix) | Self::WithDowntime(fix) => fix.final_command(),
-            _ => self.command(),
+            Self::Overrule(_, fix)
+            | Self::WithDowntime(fix)
+            | Self::AwaitWindow(fix)
+            | Self::RotateAtProvider { then: fix }
+            | Self::OrNarrowTo { fix, .. }
+            | Self::SyncFirst { then: fix, .. } => fix.command(),
+            Self::Run(command)
+            | Self::Describe(command)
+            | Self::Resume(command)
+            | Self::RestartByHand(command)
+            | Self::Sync(command)
+            | Self::CheckEso(command)
+            | Self::DeletePods { first: command, .. }
+            | Self::CheckWorkload { describe: command, .. } => Some(command),
+            Self::CheckValue { fetch, .. } => fetch.as_ref(),
+            // A command that makes a generator replace a value is not for pasting, and stays within the warning.
+            _ => None,
         }
     }
 
-    /// Without the warnings that are wrapped around it.
-    pub fn last_step(&mut self) -> &mut Self {
-        match self {
-            Self::Overrule(_, fix) | Self::WithDowntime(fix) => fix.last_step(),
-            _ => self,
-        }
+    /// All that comes before its command.
+    pub fn words(&self) -> String {
+        let (whole, command) = (self.to_string(), self.command().map(Command::to_string).unwrap_or_default());
+        whole.strip_suffix(&command).unwrap_or(&whole).trim_end().to_owned()
     }
 
-    /// For a fix that is one command to run.
-    pub fn command(&self) -> Option<String> {
+    /// The `secretwire restart` that it ends in.
+    pub fn restart_mut(&mut self) -> Option<&mut Action> {
         match self {
-            Self::Restart { workload, flags, possibly_stale } => {
-                let widening = if *possibly_stale { " --possibly-stale" } else { "" };
-                let kind = workload.kind.name().to_lowercase();
-                Some(format!("secretwire restart {kind}/{} -n {}{flags}{widening}", workload.name, workload.namespace))
-            }
-            Self::ForceSync { writer: Id { namespace, name, .. }, method, flags } => {
-                let object = format!("externalsecret/{name} -n {namespace}{flags}");
-                Some(match method {
-                    ForceMethod::Annotation => format!("kubectl annotate {object} --overwrite force-sync=$(date +%s)"),
-                    ForceMethod::Status => format!(
-                        "kubectl patch {object} --subresource status --type merge -p '{}'",
-                        method.patch(Timestamp::UNIX_EPOCH)
-                    ),
-                })
-            }
+            Self::Overrule(_, fix) | Self::WithDowntime(fix) | Self::AwaitWindow(fix) => fix.restart_mut(),
+            Self::Run(Command { action: action @ Action::Restart { .. }, .. }) => Some(action),
             _ => None,
         }
     }
@@ -305,21 +319,30 @@ impl fmt::Display for Fix {
             Self::NarrowReloader => {
                 f.write_str("run Reloader without --auto-reload-all, or keep it out of this namespace")
             }
-            Self::DeletePods { workload, pods, cause: NoUseRestarting::StuckPod } => {
-                write!(
-                    f,
-                    "run kubectl delete pod -n {} {}, as {}",
-                    workload.namespace,
-                    pods.join(" "),
-                    NoRestart::StuckPod
-                )
+            Self::Run(command) => write!(f, "run {command}"),
+            Self::DeletePods { cause, first, more } => {
+                match cause {
+NoUseRestarting::StuckPod => f.write_str("its controller replaces no pod while one on the old data is not ready")?,
+NoUseRestarting::Undone => f.write_str("an operator or another tool undoes our restart, so restart it through that, or replace its pods")?,
+NoUseRestarting::NotOurKind => f.write_str("its controller makes each deleted pod again")?,
+NoUseRestarting::Blocked(block) => write!(f, "a restart replaces no pod, as {}", Blocked { block: *block, ends_by_itself: false })?,
+}
+                if *more > 0 {
+                    write!(
+                        f,
+                        "; delete its {} old pods one by one, each when the last is ready again; for the first",
+                        more + 1
+                    )?;
+                }
+                write!(f, ", run {first}")
             }
-            Self::DeletePods { workload, pods, cause: NoUseRestarting::Undone } => write!(
-                f,
-                "restart it through the operator or the tool that undoes our patch, or delete its pods in {} one by one: {}",
-                workload.namespace,
-                some_of(pods)
-            ),
+            Self::Resume(command) => {
+                write!(f, "it is paused; to roll out the restart with any other pending change, run {command}")
+            }
+            Self::AwaitWindow(fix) => {
+                write!(f, "secretwire restarts it only within its window, which is closed; to restart it now, {fix}")
+            }
+            Self::CorrectValue { key } => write!(f, "correct the value of {key}"),
             Self::WithDowntime(fix) => {
                 write!(f, "scale it to two replicas first, as restartAt takes its only pod down; then {fix}")
             }
@@ -336,14 +359,17 @@ impl fmt::Display for Fix {
             Self::InstallReloader => {
                 f.write_str("install Reloader, or check its RBAC and its flags for namespaces and Secrets")
             }
-            Self::StartReloader(id) => write!(f, "see kubectl -n {} describe deployment {}", id.namespace, id.name),
             Self::LabelForReloader => f.write_str("give the Secret the labels that Reloader selects"),
             Self::SetReloaderFlag(flag) => write!(f, "run Reloader with --{flag}=true"),
-            Self::DescribeExternalSecret(id) => {
-                write!(f, "see kubectl -n {} describe externalsecret {}", id.namespace, id.name)
+            Self::Describe(command) => write!(f, "to see why, run {command}"),
+            Self::SyncFirst { secret, then } => {
+                write!(f, "a restart would not help yet, as {secret} lacks the newest value; {then}")
             }
-            Self::Restart { .. } | Self::ForceSync { .. } => write!(f, "run {}", self.command().unwrap_or_default()),
-            Self::Recreate(secret) => write!(f, "delete {secret}, so that ESO makes it again"),
+            Self::Sync(command) => write!(f, "to sync it now, run {command}"),
+            Self::AllowRefresh(setting) => write!(
+                f,
+                "remove {setting} from the ExternalSecret, or give its target a new name and move the consumers to that"
+            ),
             Self::WriteSecret(secret) => write!(f, "give {secret} the new value"),
             Self::RotateAtProvider { then } => {
                 write!(f, "make sure that the provider has the new value under this remote key; then {then}")
@@ -351,24 +377,26 @@ impl fmt::Display for Fix {
             Self::OrNarrowTo { fix, store } => {
                 write!(f, "if you mean only the key in store {store}, add --store {store}; otherwise {fix}")
             }
-            Self::ReplaceValue => f.write_str(
-                "put the new value in its place, and restart the pods that read it; delete it only once none does",
-            ),
+            Self::ReplaceValue => f.write_str("put the new value in its place, and restart the pods that read it"),
             Self::MoveToSecret => f.write_str("take the value out of the spec, and read it from a Secret"),
             Self::MoveConsumers(secret) => write!(f, "have its consumers read Secret {} instead", secret.name),
-            Self::CheckValue(secret) => write!(
+            Self::CheckValue { secret, fetch } => {
+                write!(
+                    f,
+                    "check the new value of Secret {secret}, and whether its server must restart first; until then, restart nothing that is well, and revoke nothing"
+                )?;
+                fetch
+                    .iter()
+                    .try_for_each(|command| write!(f, "; once the provider has a corrected value, run {command}"))
+            }
+            Self::CheckWorkload { works_in, describe } => write!(
                 f,
-                "check the new value of Secret {secret}, or restore the old one; until then, restart and revoke nothing"
+                "the same value works in {works_in}, so look for the cause in this workload or its Secret's template; run {describe}"
             ),
-            Self::HoldRestart(failing) => write!(
-                f,
-                "do not restart it while {failing} fails on the new value; check that value, or restore the old one"
-            ),
-            Self::CheckEso(id) => write!(
-                f,
-                "check that ESO is running, and see kubectl -n {} describe externalsecret {}",
-                id.namespace, id.name
-            ),
+            Self::HoldRestart(failing) => {
+                write!(f, "do not restart it while {failing} fails on the new value; check that value first")
+            }
+            Self::CheckEso(command) => write!(f, "check that ESO is running, and run {command}"),
             Self::RenewCertificate => f.write_str("find out why whatever issues it has not renewed it"),
             Self::MovePin => f.write_str("set its version to the new one, or remove that field"),
             Self::AwaitCopy => f.write_str("let Reflector copy the source, or Flagger promote the canary"),
@@ -383,26 +411,17 @@ impl fmt::Display for Fix {
                 write!(f, "replace its pods yourself, as {reason_not_to_restart}")
             }
             Self::LeaveToOwner(Id { kind: Kind::Pod, .. }) => {
-                f.write_str("no controller owns this pod: delete it and create it again")
+                f.write_str("no controller would make this pod again, so have whoever made it replace it")
             }
             Self::LeaveToOwner(owner) if owner.kind.is_job() => {
                 write!(f, "let {} {} finish, or have its owner delete its pods or run it again", owner.kind, owner.name)
             }
-            Self::LeaveToOwner(owner) => {
-                write!(
-                    f,
-                    "have the controller of {} {} replace its pods, or delete them one by one",
-                    owner.kind, owner.name
-                )
-            }
-            Self::RestartByHand(id) => {
-                let tool = if id.kind.is_custom() {
-                    "argo rollouts restart "
-                } else {
-                    &format!("rollout restart {}/", id.kind.name().to_lowercase())
-                };
-                write!(f, "secretwire restart passes over it, so run kubectl {tool}{} -n {}", id.name, id.namespace)
-            }
+            Self::LeaveToOwner(owner) => write!(
+                f,
+                "have the controller of {} {} replace its pods, or give them the annotation secretwire.dev/restart-by: eviction",
+                owner.kind, owner.name
+            ),
+            Self::RestartByHand(command) => write!(f, "secretwire will not restart it, so run {command}"),
             Self::EvadeCache => f.write_str(
                 "give the Secret a new name, or stop every pod that uses this one before you start any again; \
                  a rolling restart may deliver the old data",
@@ -443,5 +462,13 @@ impl fmt::Display for KeyList {
             write!(f, " and {} more", self.more)?;
         }
         Ok(())
+    }
+}
+
+/// As two fields of JSON: `fix` has all of it, and `command` the command in it, or nothing.
+impl Serialize for Fix {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let command = self.command().map(Command::to_string).unwrap_or_default();
+        serializer.collect_map([("fix", self.to_string()), ("command", command)])
     }
 }

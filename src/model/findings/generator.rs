@@ -10,7 +10,7 @@ use crate::model::resource::external_secret::ExternalSecret;
 
 pub(super) fn warn(finding: &mut Finding, case: &Case) {
     let edits_any_writer = match finding.fix {
-        Fix::DescribeExternalSecret(_) | Fix::CheckEso(_) => return,
+        Fix::Describe(_) | Fix::CheckEso(_) | Fix::Regenerates { .. } => return,
         Fix::SupplyKeys { .. } | Fix::LabelForReloader | Fix::SeparateWriters(_) => true,
         Fix::MendOrAcceptRestarts { .. } | Fix::AvoidImmutable | Fix::EvadeCache => true,
         _ => false,

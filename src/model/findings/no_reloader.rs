@@ -2,6 +2,7 @@
 
 use super::case::Case;
 use super::code::Code;
+use super::command::{Action, Command};
 use super::finding::Finding;
 use super::fix::Fix;
 use crate::model::pairing::Pairing;
@@ -23,19 +24,22 @@ pub fn check(case: &Case) -> Vec<Finding> {
             && !case.cx.delivers_secret(secret)
         {
             let cause = no_reloader::why(wired.workload, secret, case.cx);
-            findings.extend(cause.map(|cause| finding(cause, &wired.workload.id, secret)));
+            findings.extend(cause.map(|cause| finding(cause, &wired.workload.id, secret, case)));
         }
     }
     findings
 }
 
 /// Its subject is the widest thing that no Reloader covers, so that one cause gives one finding.
-fn finding(cause: NoReloader, workload: &Id, secret: &SecretWithWriters) -> Finding {
+fn finding(cause: NoReloader, workload: &Id, secret: &SecretWithWriters, case: &Case) -> Finding {
     let (namespace, message) = (&workload.namespace, cause.to_string());
     let on = |subject: &Id, fix| Finding::new(subject, Code::NoReloader, message, fix);
     match cause {
         NoReloader::NoneInNamespace => on(&Id::new(Kind::Namespace, namespace, namespace), Fix::InstallReloader),
-        NoReloader::NotReady(id) => on(&Id::new(Kind::Namespace, namespace, namespace), Fix::StartReloader(id)),
+        NoReloader::NotReady(id) => on(
+            &Id::new(Kind::Namespace, namespace, namespace),
+            Fix::Describe(Command::new(Action::Describe(id), case.cx.policy)),
+        ),
         NoReloader::SecretNotSelected => {
             on(&Id::new(Kind::Secret, namespace, &secret.name), Fix::LabelForReloader).about(&secret.name)
         }

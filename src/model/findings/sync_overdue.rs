@@ -4,9 +4,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::case::{Audience, Case};
 use super::code::Code;
+use super::command::{Action, Command};
 use super::finding::Finding;
 use super::fix::Fix;
 use crate::model::resource::external_secret::ExternalSecret;
+use crate::model::resource::external_secret::sync::SyncProblem;
 
 /// Each edit is unsynced for a moment, which is no news for `serve`.
 const AFTER_EDIT: SignedDuration = SignedDuration::from_mins(1);
@@ -18,15 +20,17 @@ pub fn check(case: &Case) -> Vec<Finding> {
     if due_at(writer, case.audience).is_none_or(|time| case.cx.now < time) {
         return Vec::new();
     }
-    let cause = match (writer.synced_at, writer.period()) {
-        (None, _) => "ESO has never synced it".to_owned(),
-        (Some(time), Some(interval)) if !writer.awaits_sync() => {
-            format!("it refreshes every {interval}, and last synced at {time}")
+    let cause = match writer.sync_problem(case.cx.now) {
+        Some(SyncProblem::NeverSynced) => "ESO has never synced it".to_owned(),
+        Some(SyncProblem::SpecPending) => "ESO has not synced its current spec".to_owned(),
+        Some(SyncProblem::Overdue(time)) => {
+            format!("it refreshes every {}, and last synced at {time}", writer.period().unwrap_or_default())
         }
-        (Some(_), _) => "ESO has not synced its current spec".to_owned(),
+        Some(SyncProblem::Failing(_)) | None => return Vec::new(),
     };
+    let fix = Fix::CheckEso(Command::new(Action::Describe(writer.id.clone()), case.cx.policy));
     let message = format!("{cause}, so rotations may not reach Secret {}", target.name);
-    vec![Finding::new(&writer.id, Code::SyncOverdue, message, Fix::CheckEso(writer.id.clone())).about(&target.name)]
+    vec![Finding::new(&writer.id, Code::SyncOverdue, message, fix).about(&target.name)]
 }
 
 /// When it gets the finding, if no sync comes. `None` for a manifest, and for one that has `sync-failing`.

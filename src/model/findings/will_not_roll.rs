@@ -14,7 +14,10 @@ pub fn check(case: &Case) -> Vec<Finding> {
     let Some((cause, fix)) = cause_and_fix(wired.workload, case) else { return Vec::new() };
     let mut findings = Vec::new();
     for (secret, _) in wired.pairings.iter().filter(|(_, pairing)| pairing.restarts()) {
-        if rereads_files(wired.workload, &secret.name).is_some() {
+        let serve_restarts = case.cx.delivers_secret(secret) || case.cx.policy.pace_of_serve().heal_grace.is_some();
+        // Manifests do not tell the mode, so there the annotation is taken at its word.
+        let is_evicted = wired.workload.restart_options().by_eviction && (serve_restarts || !case.cx.visibility.pods);
+        if is_evicted || rereads_files(wired.workload, &secret.name).is_some() {
             continue;
         }
         let message = format!("{cause} keeps old pods when Secret {} rotates", secret.name);

@@ -15,6 +15,7 @@ use super::recent_writes::RecentWrites;
 use crate::model::reloader::pattern;
 use crate::model::reloader::rules::reload_list;
 use crate::model::resource::annotations::{Annotation, Annotations};
+use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
@@ -107,6 +108,12 @@ impl Namespace {
         Some(self.subject_for(self.pods.by_owner.get(&key_of(&pod.owner.id))?))
     }
 
+    /// It goes by what the pods read, which may not be what their template now says.
+    pub fn secrets_read_by<'a>(&'a self, group: &PodGroup<'a>) -> BTreeSet<&'a Arc<str>> {
+        let listed = group.workload.into_iter().flat_map(|workload| self.only_listed_by(workload));
+        group.pods.iter().flat_map(|pod| pod.secrets()).chain(listed).collect()
+    }
+
     /// The Secrets that a workload's reload list names, and that it does not reference. Its program presumably reads
     /// them through the API.
     pub fn only_listed_by(&self, workload: &Workload) -> Vec<&Arc<str>> {
@@ -119,6 +126,13 @@ impl Namespace {
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         self.objects.range((Kind::Secret, Arc::from(""))..).map_while(|(_, object)| match object {
             Object::Secret(secret) => Some(&**secret),
+            _ => None,
+        })
+    }
+
+    pub fn push_secrets(&self) -> impl Iterator<Item = &Arc<ExternalSecret>> {
+        self.objects.range((Kind::PushSecret, Arc::from(""))..).map_while(|(_, object)| match object {
+            Object::ExternalSecret(pusher) => Some(pusher),
             _ => None,
         })
     }

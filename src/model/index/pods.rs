@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::resource::pod::Pod;
+
+use crate::model::resource::restart_options::RestartOptions;
 use crate::model::resource::workload::Workload;
+use jiff::Timestamp;
 
 pub(super) type GroupKey = (Kind, Arc<str>);
 
@@ -21,9 +25,39 @@ pub struct PodGroup<'a> {
 }
 
 impl PodGroup<'_> {
-    /// Whether some pod is not ready, or has had a container exit.
-    pub fn has_trouble(&self) -> bool {
-        self.pods.iter().any(|pod| pod.health.trouble.is_some())
+    /// The pods that are not on their way out.
+    pub fn staying(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.iter().filter(|pod| !pod.draining)
+    }
+
+    /// An owner whose kind we do not read speaks through its pods. The pods of a Job or of no controller are never evicted.
+    pub fn restart_options(&self) -> RestartOptions {
+        let mut options = match self.workload {
+            Some(workload) => workload.restart_options(),
+            None => RestartOptions::read(&Vec::from_iter(self.staying().map(|pod| &pod.annotations))),
+        };
+        let all_agree = self.workload.is_some() || self.staying().all(|pod| pod.annotations.has(Annotation::RestartBy));
+        options.by_eviction &= all_agree && self.id.kind != Kind::Pod && !self.id.kind.is_job();
+        options
+    }
+
+    /// Whether secretwire has a way to replace these pods.
+    pub fn is_restartable(&self) -> bool {
+        (self.workload.is_some() && self.id.kind.is_wirable()) || self.restart_options().by_eviction
+    }
+
+    pub fn has_failing_pod(&self, now: Timestamp) -> bool {
+        self.pods.iter().any(|pod| pod.is_failing(self.pods, now))
+    }
+
+    /// One that has crashed lately counts, since it may have recovered on a new value.
+    pub fn has_ready_pod(&self) -> bool {
+        self.staying().any(|pod| pod.health.is_ready())
+    }
+
+    /// Some pod fails, and none is ready. A restart can take nothing from it.
+    pub fn is_down(&self, now: Timestamp) -> bool {
+        self.has_failing_pod(now) && !self.has_ready_pod()
     }
 }
 

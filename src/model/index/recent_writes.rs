@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::model::resource::history::History;
 use crate::model::resource::secret::Secret;
 use crate::model::resource::stamp::Change;
+use jiff::Timestamp;
 
 /// This many are kept for each Secret.
 pub const KEPT: usize = 4;
@@ -36,10 +38,7 @@ impl RecentWrites {
     }
 }
 
-/// A stamp that is up to date tells a change of data from an edit of metadata, and `managedFields` alone do not.
 fn last_write(secret: &Secret) -> Option<Change> {
-    match secret.stamp() {
-        Some(Ok(stamp)) if stamp.bound == secret.bound => Some(stamp.change),
-        _ => secret.bound.map(Change::NoLaterThan),
-    }
+    // The index has no clock, so no time counts as being in the future.
+    History::of(secret, Timestamp::MAX).map(|history| history.latest())
 }

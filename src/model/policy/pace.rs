@@ -1,8 +1,8 @@
 //! How `serve` restarts workloads.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
-use super::window::Window;
+use crate::model::resource::window::Window;
 
 #[derive(Clone, Debug)]
 pub struct Pace {
@@ -29,8 +29,4 @@ impl Pace {
         windows: Vec::new(),
         lacks: None,
     };
-
-    pub fn is_window_open(&self, now: Timestamp) -> bool {
-        self.windows.is_empty() || self.windows.iter().any(|window| window.contains(now))
-    }
 }

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::access::{Access, AccessQuestion};
 use super::*;
-use crate::model::fixture::{Fixture, World, at, deployment, external_secret, policy, reloader, secret};
+use crate::model::fixture::{Fixture, World, deployment, external_secret, policy, reloader, secret};
 use crate::model::pairing::no_reloader;
 use crate::model::policy::Policy;
 use crate::model::resource::annotations::Annotation;
@@ -178,7 +178,7 @@ fn a_command_that_may_not_ask_heeds_every_opt_out_and_says_what_it_presumed() {
     let world = cluster([reloader_in("a-tenant", &[]), reloader_in("tools", &[AUTO])], |_| Access::Presumed);
     assert_eq!(plan(&world, &decode(&world, &deployment("acme.io/auto=false", "", &["db"]))), None);
     let app = deployment("search", "", &["db"]).object();
-    assert_eq!(crate::model::answers::audit::AuditResult::of(&world.index, [&app], at(0)).unchecked.len(), 2);
+    assert_eq!(crate::model::answers::audit::AuditResult::of(&world.status(0), [&app]).unchecked.len(), 2);
 }
 
 #[test]

@@ -53,6 +53,9 @@ annotations! {
     Accept: "secretwire.dev/accept",
     AcceptReason: "secretwire.dev/accept-reason",
     AcceptUntil: "secretwire.dev/accept-until",
+    RestartBy: "secretwire.dev/restart-by",
+    RestartFirst: "secretwire.dev/restart-first",
+    RestartWindow: "secretwire.dev/restart-window",
     RestartedAt: "secretwire.dev/restarted-at",
     RestartedUnreadyAt: "secretwire.dev/restarted-unready-at",
 }

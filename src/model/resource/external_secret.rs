@@ -1,6 +1,9 @@
-//! What is known of an ExternalSecret, v1 or v1beta1.
+//! What is known of an ExternalSecret, v1 or v1beta1. A PushSecret is one in reverse, and has the same view.
 
 pub mod data_template;
+pub mod push;
+pub mod sync;
+pub mod sync_windows;
 mod template;
 pub mod writes;
 
@@ -11,6 +14,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer};
 
 use self::data_template::DataTemplate;
+use self::push::Pushes;
+use self::sync_windows::SyncWindows;
 use self::writes::Writes;
 use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::annotations::Annotations;
@@ -27,6 +32,8 @@ pub struct ExternalSecret {
     pub uid: Box<str>,
     /// The Secret that it writes, if it writes one.
     pub target: Option<Arc<str>>,
+    /// Present for a PushSecret that reads a Secret. Its `fetches` are the remote keys that it writes.
+    pub pushes: Option<Pushes>,
     pub annotations: Annotations,
     /// The annotations that ESO puts on the Secret: the template's if there is one, else the ExternalSecret's own.
     pub copied: Annotations,
@@ -53,7 +60,7 @@ pub struct ExternalSecret {
     pub is_spec_unsynced: bool,
     /// The latest that the spec can have changed. `None` for a manifest.
     pub spec_written: Option<Timestamp>,
-    pub has_sync_windows: bool,
+    pub sync_windows: Option<Box<SyncWindows>>,
     /// Why it is not Ready. Only the reason is kept, as a provider's message may quote a value.
     pub failure: Option<Box<str>>,
     pub deleting: bool,
@@ -66,26 +73,6 @@ pub enum Refresh {
     OnChange,
     /// With the setting that says so.
     Never(&'static str),
-}
-
-/// How an ExternalSecret is made to sync now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ForceMethod {
-    Annotation,
-    /// For the child of a ClusterExternalSecret. Its parent would take an annotation off again, which is a second sync,
-    /// and forcing the parent would sync the children in every other namespace too. ESO also syncs when the status
-    /// does not name the present version.
-    Status,
-}
-
-impl ForceMethod {
-    /// A merge patch for the object, or for its status.
-    pub fn patch(self, now: Timestamp) -> serde_json::Value {
-        match self {
-            Self::Annotation => serde_json::json!({"metadata": {"annotations": {"force-sync": now}}}),
-            Self::Status => serde_json::json!({"status": {"syncedResourceVersion": "0-forced"}}),
-        }
-    }
 }
 
 #[derive(Deserialize)]
@@ -119,6 +106,8 @@ struct Status {
     /// It begins with the generation that was synced, and a dash.
     synced_resource_version: Text,
     conditions: List<Condition>,
+    /// What a PushSecret has written, by `Kind/name` of the store.
+    synced_push_secrets: OrEmpty<BTreeMap<String, BTreeMap<String, push::Entry>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -127,7 +116,7 @@ struct Spec {
     target: OrEmpty<Target>,
     secret_store_ref: OrEmpty<StoreRef>,
     refresh_policy: Text,
-    sync_windows: Option<serde::de::IgnoredAny>,
+    sync_windows: serde_json::Value,
     /// Manifests often have a bare 0 here.
     refresh_interval: serde_json::Value,
     data: List<RawFetch>,
@@ -225,6 +214,7 @@ impl ExternalSecret {
             id: Id::of(Kind::ExternalSecret, &metadata),
             uid: metadata.uid.as_str().into(),
             target: (writes && !name.is_empty()).then(|| name.as_str().into()),
+            pushes: None,
             annotations,
             copied,
             mislabelled,
@@ -245,7 +235,7 @@ impl ExternalSecret {
                 None => status.refresh_time.is_none(),
             },
             spec_written: spec_written(&metadata),
-            has_sync_windows: spec.sync_windows.is_some(),
+            sync_windows: SyncWindows::deserialize(&spec.sync_windows).ok().map(Box::new),
             failure: failure.map(|condition| condition.reason.as_str().into()),
             deleting: metadata.deletion_timestamp.is_some(),
         }
@@ -256,21 +246,8 @@ impl ExternalSecret {
         self.has_generator && !matches!(self.refresh, Refresh::Never(_))
     }
 
-    /// Whether ESO has yet to act on the spec as it is now. One that never refreshes syncs only its first.
-    pub fn awaits_sync(&self) -> bool {
-        self.is_spec_unsynced && (self.synced_at.is_none() || !matches!(self.refresh, Refresh::Never(_)))
-    }
-
-    /// When several refreshes will have been missed, if no sync comes. Sync windows put refreshes off on purpose.
-    pub fn overdue_at(&self) -> Option<Timestamp> {
-        const MISSED_REFRESHES: i32 = 3;
-        const SLACK: SignedDuration = SignedDuration::from_secs(30);
-        let interval = self.refresh_interval().filter(|_| !self.has_sync_windows)?;
-        self.synced_at?.checked_add(interval.checked_mul(MISSED_REFRESHES)?.checked_add(SLACK)?).ok()
-    }
-
-    pub fn force_method(&self) -> ForceMethod {
-        if self.parent.is_some() { ForceMethod::Status } else { ForceMethod::Annotation }
+    pub fn target_id(&self) -> Option<Id> {
+        Some(Id::new(Kind::Secret, &self.id.namespace, self.target.as_ref()?))
     }
 
     pub fn period(&self) -> Option<&str> {

@@ -127,6 +127,7 @@ kinds! {
     Secret: "", ["v1"], "secrets", "", Role::Other;
     ExternalSecret: "external-secrets.io", ["v1", "v1beta1"], "externalsecrets", "es", Role::Other;
     ClusterExternalSecret: "external-secrets.io", ["v1", "v1beta1"], "clusterexternalsecrets", "ces", Role::Other;
+    PushSecret: "external-secrets.io", ["v1alpha1"], "pushsecrets", "ps", Role::Other;
     Namespace: "", ["v1"], "namespaces", "ns", Role::Other;
     SecretStore: "external-secrets.io", ["v1", "v1beta1"], "secretstores", "ss", Role::Other;
     ClusterSecretStore: "external-secrets.io", ["v1", "v1beta1"], "clustersecretstores", "css", Role::Other;
@@ -194,7 +195,7 @@ impl Kind {
 
     /// Whether `check` reads manifests of this kind.
     pub fn is_checked_in_files(self) -> bool {
-        !self.is_only_consulted() && self != Self::Pod
+        !self.is_only_consulted() && !matches!(self, Self::Pod | Self::PushSecret)
     }
 
     /// Whether a cluster may lack this kind.

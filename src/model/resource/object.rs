@@ -97,6 +97,7 @@ impl Object {
             Kind::ClusterExternalSecret => {
                 Self::ExternalSecret(ExternalSecret::decode_cluster_wide(input, decode_options)?.into())
             }
+            Kind::PushSecret => Self::ExternalSecret(ExternalSecret::decode_push(input, decode_options)?.into()),
             Kind::Pod => Self::Pod(Pod::decode(input, decode_options)?.into()),
             Kind::SecretStore | Kind::ClusterSecretStore => Self::Store(Store::decode(kind, input)?.into()),
             Kind::Namespace => {

@@ -6,12 +6,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer};
 
 use super::annotations::Annotations;
+use super::history::CLOSE_CALL;
 use super::id::Id;
 use super::json::{Condition, List, Metadata, OrEmpty, Text, group_of};
 use super::kind::Kind;
 use super::object::DecodeOptions;
 use super::other_kind::OtherKind;
-use super::pod_health::{PodHealth, Trouble};
+use super::pod_health::{Exit, PodHealth, Trouble, is_about_image};
 use super::pod_spec::{Delivery, KeysRead, PodSpec};
 
 #[derive(Debug, PartialEq)]
@@ -24,9 +25,9 @@ pub struct Pod {
     pub created: Option<Timestamp>,
     /// It is being deleted, and holds its data until it is gone.
     pub draining: bool,
-    /// Of the containers that hold a Secret's data.
+    /// Of the containers that hold a Secret's data, or crashed on it and are to be started again.
     pub secret_uses: Box<[SecretUse]>,
-    /// The containers that read a Secret and are not running.
+    /// The containers that read a Secret and are not running, or whose image it has failed to pull.
     pub waiting: Box<[WaitingContainer]>,
     pub health: PodHealth,
 }
@@ -85,7 +86,6 @@ struct Status {
 struct ContainerStatus {
     name: Text,
     ready: OrEmpty<bool>,
-    started: Option<bool>,
     last_state: OrEmpty<State>,
     restart_count: OrEmpty<i64>,
     state: OrEmpty<State>,
@@ -105,121 +105,146 @@ struct StateDetails {
     started_at: Option<Timestamp>,
     finished_at: Option<Timestamp>,
     reason: Text,
-    exit_code: OrEmpty<i64>,
+    exit_code: Option<i64>,
 }
 
-enum Life<'a> {
-    Started { started: Option<Timestamp>, is_restarted: bool },
-    Waiting { failure: Option<&'a str> },
+/// One container. It may have both, as in CrashLoopBackOff.
+#[derive(Default)]
+struct Life<'a> {
+    /// The start of the run whose data counts, which may be unknown.
+    run: Option<Option<Timestamp>>,
+    is_restarted: bool,
+    /// Present when it is not running, with the reason if that is a fault.
+    waiting: Option<Option<&'a str>>,
+}
+
+impl ContainerStatus {
+    fn has_completed(&self) -> bool {
+        self.state.terminated.as_ref().is_some_and(|end| end.exit_code.unwrap_or(0) == 0)
+    }
 }
 
 impl Status {
+    fn has_ended(&self) -> bool {
+        ["Succeeded", "Failed"].contains(&self.phase.as_str())
+    }
+
     fn life_of(&self, container: &str) -> Life<'_> {
         let is_it = |status: &&ContainerStatus| *status.name == container;
         let init = self.init_container_statuses.iter().find(is_it);
-        let mut others = self.container_statuses.iter().chain(self.ephemeral_container_statuses.iter());
-        let Some(status) = init.or_else(|| others.find(is_it)) else {
+        let regular = self.container_statuses.iter().find(is_it);
+        let Some(status) = init.or(regular).or_else(|| self.ephemeral_container_statuses.iter().find(is_it)) else {
             // A pod that runs and tells nothing of its containers may hold anything.
             let is_silent = *self.phase != "Pending" && !self.phase.is_empty() && self.container_statuses.is_empty();
-            return if is_silent {
-                Life::Started { started: None, is_restarted: false }
-            } else {
-                Life::Waiting { failure: None }
-            };
+            return Life { run: is_silent.then_some(None), waiting: (!is_silent).then_some(None), is_restarted: false };
         };
-        let is_restarted = *status.restart_count > 0;
+        let life = Life { is_restarted: *status.restart_count > 0, ..Life::default() };
         match &*status.state {
-            State { running: Some(run), .. } => Life::Started { started: run.started_at, is_restarted },
+            State { running: Some(run), .. } => Life { run: Some(run.started_at), ..life },
             // What a finished init container made of a Secret is still in use.
-            State { terminated: Some(run), .. } if init.is_some() && *run.exit_code == 0 => {
-                Life::Started { started: run.started_at, is_restarted }
+            State { terminated: Some(run), .. } if init.is_some() && status.has_completed() => {
+                Life { run: Some(run.started_at), ..life }
             }
             State { terminated: Some(end), .. } | State { waiting: Some(end), .. } => {
                 let is_normal =
                     ["", "ContainerCreating", "PodInitializing", "Completed"].contains(&end.reason.as_str());
-                Life::Waiting { failure: (!is_normal).then_some(&end.reason) }
+                let last_run = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref());
+                let crashed = last_run.filter(|_| !is_normal && init.or(regular).is_some());
+                let failure = (!is_normal).then_some(end.reason.as_str());
+                Life { run: crashed.and_then(|run| run.started_at).map(Some), waiting: Some(failure), ..life }
             }
-            _ => Life::Waiting { failure: None },
+            _ => Life { waiting: Some(None), ..life },
         }
     }
 
-    fn health(&self, spec: &PodSpec, created: Option<Timestamp>) -> PodHealth {
+    fn health(&self, spec: &PodSpec, created: Option<Timestamp>, runs_to_completion: bool) -> PodHealth {
         let all = || self.container_statuses.iter().chain(self.init_container_statuses.iter());
         let starts = || all().filter_map(|status| status.state.running.as_ref()?.started_at);
         let condition = |name: &str| self.conditions.iter().find(|condition| *condition.r#type == name);
-        let since = starts().chain(condition("Ready").and_then(|ready| ready.last_transition_time)).max().or(created);
-
+        let transition = condition("Ready").and_then(|ready| ready.last_transition_time);
+        let is_done = |status: &ContainerStatus| runs_to_completion && status.has_completed();
+        let are_all = |is_so: &dyn Fn(&ContainerStatus) -> bool| {
+            !self.container_statuses.is_empty() && self.container_statuses.iter().all(is_so)
+        };
         // An init container that has done its work has not exited in this sense.
         let ends = all().flat_map(|status| {
             [status.last_state.terminated.as_ref(), status.state.terminated.as_ref().filter(|_| !*status.ready)]
         });
-        let last_exit =
-            ends.flatten().filter_map(|end| end.started_at.zip(end.finished_at)).max_by_key(|&(_, end)| end);
+        let last_exit = ends.flatten().max_by_key(|end| end.finished_at).and_then(|end| {
+            let lasted = end.finished_at?.duration_since(end.started_at?);
+            Some(Exit { started: end.started_at?, lasted, is_clean: end.exit_code == Some(0) })
+        });
         // Not the pod's own condition alone, as a readiness gate says nothing of its Secrets.
         let is_ready = condition("Ready").is_some_and(|ready| *ready.status == "True")
-            || (!self.container_statuses.is_empty() && self.container_statuses.iter().all(|status| *status.ready));
+            || are_all(&|status| *status.ready || is_done(status));
         let trouble = (!is_ready || last_exit.is_some()).then(|| {
-            let of_container = all().find_map(|status| match self.life_of(&status.name) {
-                Life::Waiting { failure } => failure,
-                Life::Started { .. } => None,
-            });
+            let of_container = all().find_map(|status| self.life_of(&status.name).waiting.flatten());
             let of_scheduler =
                 condition("PodScheduled").filter(|scheduled| *scheduled.status == "False").map(|_| "Unschedulable");
-            let delays = spec
-                .containers
-                .iter()
-                .filter_map(|container| container.readiness_probe.as_ref()?.initial_delay_seconds.as_i64());
+            let allowances = spec.every_container().map(|container| container.probe_allowance());
             Box::new(Trouble {
                 is_ready,
-                is_initializing: *self.phase != "Running"
-                    || self.container_statuses.iter().any(|status| status.started == Some(false)),
-                probe_delay: SignedDuration::from_secs(delays.max().unwrap_or(0).min(86_400)),
+                is_finished: self.has_ended() || are_all(&is_done),
+                has_lost_readiness: are_all(&|status| status.state.running.is_some())
+                    && transition
+                        .zip(starts().max())
+                        .is_some_and(|(lost, start)| lost.duration_since(start) > CLOSE_CALL),
+                is_initializing: *self.phase != "Running",
+                probe_allowance: SignedDuration::from_secs(allowances.max().unwrap_or(0)),
                 reason: of_container.or(of_scheduler).map(Into::into),
                 last_exit,
                 restarts: all().map(|status| *status.restart_count).max().unwrap_or(0),
             })
         });
-        PodHealth { first_start: starts().min(), since, trouble }
+        PodHealth { first_start: starts().min(), since: starts().chain(transition).max().or(created), trouble }
     }
 }
 
 impl Pod {
-    /// On whatever data. A pod that is terminating does not count.
-    pub fn is_failing(&self, now: Timestamp) -> bool {
-        !self.draining && matches!(self.health.condition(Timestamp::MIN, now), super::pod_health::Condition::Failing(_))
+    /// On whatever data. A pod that is terminating does not count. `others` are the pods of the same workload.
+    pub fn is_failing(&self, others: &[Arc<Self>], now: Timestamp) -> bool {
+        !self.draining && self.health.judge(others, Timestamp::MIN, now).is_failing()
     }
 
     pub fn decode<'de, D: Deserializer<'de>>(input: D, options: &DecodeOptions) -> Result<Self, D::Error> {
         let RawPod { metadata, spec, status } = RawPod::deserialize(input)?;
         let (mut secret_uses, mut waiting) = (Vec::new(), Vec::new());
-        if !["Succeeded", "Failed"].contains(&status.phase.as_str()) {
-            for container in spec.every_container() {
-                for read in spec.read_by(container) {
-                    let (secret, name) = (read.secret.into(), container.name.as_str().into());
-                    match status.life_of(&container.name) {
-                        Life::Started { started, is_restarted } => secret_uses.push(SecretUse {
-                            secret,
-                            container: name,
-                            started,
-                            is_restarted,
-                            is_optional: read.is_optional,
-                            delivery: read.delivery,
-                            keys: read.keys,
-                        }),
-                        Life::Waiting { failure } => waiting.push(WaitingContainer {
-                            secret,
-                            container: name,
-                            failure: failure.map(Into::into),
-                            delivery: read.delivery,
-                            keys: read.keys,
-                        }),
-                    }
-                }
+
+        for container in spec.every_container().filter(|_| !status.has_ended()) {
+            let (life, name) = (status.life_of(&container.name), container.name.as_str());
+            let mut wait_for = |secret: &str, delivery, keys: &KeysRead| {
+                waiting.extend(life.waiting.map(|failure| WaitingContainer {
+                    secret: secret.into(),
+                    container: name.into(),
+                    failure: failure.map(Into::into),
+                    delivery,
+                    keys: keys.clone(),
+                }))
+            };
+            for read in spec.read_by(container) {
+                wait_for(read.secret, read.delivery, &read.keys);
+                secret_uses.extend(life.run.map(|started| SecretUse {
+                    secret: read.secret.into(),
+                    container: name.into(),
+                    started,
+                    is_restarted: life.is_restarted,
+                    is_optional: read.is_optional,
+                    delivery: read.delivery,
+                    keys: read.keys,
+                }));
+            }
+            if life.waiting.flatten().is_some_and(is_about_image) {
+                spec.image_pull_secrets
+                    .iter()
+                    .for_each(|pull| wait_for(&pull.name, Delivery::Variables, &KeysRead::All));
             }
         }
         let id = Id::of(Kind::Pod, &metadata);
         let owner = controller_of(&metadata, &id)
             .unwrap_or_else(|| PodOwner { id: id.clone(), uid: metadata.uid.as_str().into() });
+        let runs_to_completion =
+            owner.id.kind.is_job() || ["Never", "OnFailure"].contains(&spec.restart_policy.as_str());
+        let health = status.health(&spec, metadata.creation_timestamp, runs_to_completion);
         Ok(Self {
             workload: workload_of(&owner.id, &metadata),
             owner: Arc::new(owner),
@@ -229,7 +254,7 @@ impl Pod {
             draining: metadata.deletion_timestamp.is_some(),
             secret_uses: secret_uses.into(),
             waiting: waiting.into(),
-            health: status.health(&spec, metadata.creation_timestamp),
+            health,
         })
     }
 

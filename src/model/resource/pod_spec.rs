@@ -94,6 +94,8 @@ pub struct Read<'a> {
 pub struct PodSpec {
     pub containers: List<Container>,
     pub service_account_name: Text,
+    pub restart_policy: Text,
+    pub image_pull_secrets: List<SecretRef>,
     init_containers: List<Container>,
     ephemeral_containers: List<Container>,
     volumes: List<Volume>,
@@ -111,13 +113,16 @@ pub struct Container {
     volume_mounts: List<Mount>,
     restart_policy: Text,
     pub readiness_probe: Option<Probe>,
+    startup_probe: Option<Probe>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Probe {
-    /// A manifest may have a variable here.
-    pub initial_delay_seconds: serde_json::Value,
+    // A manifest may have a variable in each.
+    initial_delay_seconds: serde_json::Value,
+    period_seconds: serde_json::Value,
+    failure_threshold: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -138,7 +143,7 @@ struct Mount {
 #[serde(default, rename_all = "camelCase")]
 pub struct SecretRef {
     #[serde(alias = "secretName")]
-    name: Text,
+    pub name: Text,
     optional: OrEmpty<bool>,
     key: Text,
     items: List<Item>,
@@ -184,6 +189,18 @@ struct Driver {
 }
 
 impl Container {
+    /// How many seconds its probes give it to start, up to a day.
+    pub fn probe_allowance(&self) -> i64 {
+        const DAY: i64 = 86_400;
+        let number = |value: &serde_json::Value, default| value.as_i64().unwrap_or(default).clamp(0, DAY);
+        let of_startup = |probe: &Probe| {
+            number(&probe.initial_delay_seconds, 0)
+                + number(&probe.period_seconds, 10) * number(&probe.failure_threshold, 3)
+        };
+        let delay = self.readiness_probe.as_ref().map_or(0, |probe| number(&probe.initial_delay_seconds, 0));
+        self.startup_probe.as_ref().map_or(0, of_startup).max(delay).min(DAY)
+    }
+
     fn variables(&self) -> impl Iterator<Item = &SecretRef> {
         self.env.secrets().chain(self.env_from.iter().filter_map(|from| from.secret_ref.as_ref()))
     }

@@ -112,6 +112,8 @@ pub fn copied_from(metadata: &Metadata) -> Option<Id> {
     metadata.is_owned_by("flagger.app", "Canary").then(|| Id::new(Kind::Secret, &metadata.namespace, name))
 }
 
-pub fn allows_mirrors(metadata: &Metadata) -> bool {
-    metadata.annotations.value(REFLECTION_ALLOWED).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+pub fn mirrors_allowed_in(metadata: &Metadata) -> Option<&str> {
+    let is_allowed = metadata.annotations.value(REFLECTION_ALLOWED)?.trim().eq_ignore_ascii_case("true");
+    is_allowed
+        .then(|| metadata.annotations.value(&format!("{REFLECTION_ALLOWED}-namespaces")).unwrap_or_default().trim())
 }

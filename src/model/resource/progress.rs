@@ -44,6 +44,8 @@ pub struct Status {
     /// A Rollout has these while Argo holds it at a step.
     pause_conditions: List<IgnoredAny>,
     current_step_index: Option<usize>,
+    /// A Rollout has gone back to its stable pods, and stays there.
+    abort: bool,
 }
 
 impl Status {
@@ -69,7 +71,7 @@ impl Status {
             !self.pause_conditions.is_empty() && strategy.needs_promotion_at(self.current_step_index);
         if observed < generation || self.restarted_at < restart_at {
             Progress::Replacing
-        } else if self.updated_replicas < self.replicas && !awaits_promotion {
+        } else if self.updated_replicas < self.replicas && !awaits_promotion && !self.abort {
             if gave_up { Progress::Failed } else { Progress::Replacing }
         } else if self.available_replicas < desired {
             Progress::Unready

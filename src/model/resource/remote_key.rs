@@ -84,8 +84,8 @@ pub struct SourceRef {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct StoreRef {
-    name: Text,
-    kind: Text,
+    pub name: Text,
+    pub kind: Text,
 }
 
 /// A manifest may have a bare number for the key, the property or the version.
@@ -171,6 +171,14 @@ struct DataOrigin<'a> {
 }
 
 impl Fetch {
+    /// `None` for a search.
+    pub fn remote_key(&self) -> Option<&str> {
+        match &self.remote {
+            Remote::RemoteKey(key) => Some(key),
+            Remote::Find { .. } => None,
+        }
+    }
+
     fn can_absorb(&self, next: &Self) -> bool {
         (&self.store, self.is_cluster_store, self.is_verbatim) == (&next.store, next.is_cluster_store, next.is_verbatim)
             && self.remote == next.remote

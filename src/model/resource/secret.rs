@@ -44,8 +44,8 @@ pub struct Secret {
     pub immutability: Immutability,
     /// The Secret that some controller copies into this one.
     pub copy_of: Option<Box<Id>>,
-    /// It allows Reflector to mirror it into other namespaces.
-    pub may_be_mirrored: bool,
+    /// Present when it allows Reflector to mirror it: the list of namespaces, which is empty for all.
+    pub mirrors_allowed_in: Option<Box<str>>,
     pub annotation_bytes: usize,
     pub deleting: bool,
 }
@@ -166,7 +166,7 @@ impl Secret {
             created: metadata.creation_timestamp,
             immutability: raw.immutability(),
             copy_of: producer::copied_from(metadata).map(Box::new),
-            may_be_mirrored: producer::allows_mirrors(metadata),
+            mirrors_allowed_in: producer::mirrors_allowed_in(metadata).map(Into::into),
             annotation_bytes: metadata.annotations.bytes(),
             deleting: metadata.deletion_timestamp.is_some(),
         })

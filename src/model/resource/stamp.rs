@@ -1,7 +1,8 @@
 //! The rotation stamp, as it is stored in a Secret's annotation.
 //!
 //! A release passes over the fields that it does not know, and drops them when it writes the stamp again. Format 1 has
-//! only `changedAt` or `noLaterThan`, and `bound`, and speaks for every key. Format 2 lacks `certificate` and `replaced`.
+//! only `changedAt` or `noLaterThan`, and `bound`, and speaks for every key. Format 2 lacks `certificate` and `replaced`,
+//! and format 3 lacks `previous` and `deliverSince`.
 
 use std::collections::BTreeMap;
 
@@ -40,6 +41,12 @@ pub struct Stamp {
     /// The last change of the keys that are not listed. It also counts for a listed key whose own time is earlier.
     #[serde(rename = "otherKeys", default, skip_serializing_if = "Option::is_none")]
     pub other_keys: Option<Change>,
+    /// When the keys that changed last were seen to change before that. It tells a second rotation from a late sync.
+    #[serde(rename = "previous", default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Timestamp>,
+    /// Each change since this time was made under delivery, so `serve` owes its restarts whatever its Lease says.
+    #[serde(rename = "deliverSince", default, skip_serializing_if = "Option::is_none")]
+    pub deliver_since: Option<Timestamp>,
     /// The keys that are not listed may have changed in a write that the webhook missed.
     #[serde(rename = "missed", default, skip_serializing_if = "std::ops::Not::not")]
     pub has_missed_write: bool,

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
+use super::restart_options::RestartOptions;
 use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::id::Id;
 use crate::model::resource::json::{Metadata, OrEmpty, Text};
@@ -256,6 +257,10 @@ impl Workload {
     pub fn was_unready_at_restart(&self) -> bool {
         let noted = self.annotations.get(Annotation::RestartedUnreadyAt).and_then(|time| time.parse().ok());
         noted.is_some() && noted == self.restarted_at
+    }
+
+    pub fn restart_options(&self) -> RestartOptions {
+        RestartOptions::read(&[&self.annotations, &self.template_annotations])
     }
 
     pub fn is_wired(&self) -> bool {

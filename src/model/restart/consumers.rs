@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::observation::Target;
+use super::observation::{Target, Threshold};
 use super::rotation::{RotationMethod, RotationResult};
+use super::run::Restarter;
 use crate::model::effect::{Effect, KeptBy, Outcome};
 use crate::model::index::Index;
 use crate::model::index::pods::PodGroup;
 use crate::model::pairing::{Gap, Pairing, rereads_files};
 use crate::model::policy::Context;
 use crate::model::resource::id::Id;
-use crate::model::resource::progress::Progress;
+use crate::model::resource::kind::Kind;
 use crate::model::resource::secret::SecretWithWriters;
-use crate::model::staleness::NoRestart;
 use crate::model::staleness::trial::keys_read;
+use crate::model::staleness::{self, NoRestart, SecretChange};
 
 /// How long a paired workload is given to begin its rollout.
 const HEAD_START: SignedDuration = SignedDuration::from_secs(60);
@@ -33,8 +34,16 @@ pub struct FollowedConsumer {
     pub serve_delay: Option<SignedDuration>,
     /// Whether we restart it when Reloader does not.
     pub may_restart: bool,
-    /// Whether it was ready, or on its way there, before the rotation.
-    pub was_ready: bool,
+}
+
+impl FollowedConsumer {
+    /// `serve` is not waited for if it would begin only after the timeout.
+    pub fn restarter(&self, timeout: SignedDuration, now: Timestamp) -> Restarter {
+        match self.serve_delay {
+            Some(delay) if delay <= timeout => Restarter::Serve,
+            _ => Restarter::Reloader { until: now + self.head_start, then_us: self.may_restart },
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -107,7 +116,8 @@ fn plan_one(
     let Some(workload) = group.workload.filter(|workload| workload.id.kind.is_wirable()) else {
         return Err(if is_affected { NoRollout::NotOurs } else { NoRollout::OtherKeys { is_paired: false } });
     };
-    let target = Target::of_rotation(workload, &secrets, cx);
+    let changes = secrets.iter().filter_map(|secret| SecretChange::planned(workload, secret, cx)).collect();
+    let target = Target { id: workload.id.clone(), changes, threshold: Threshold::Possible };
     // Any one of the Secrets is enough for a restart.
     let effects = secrets.iter().map(|secret| Effect::of(workload, secret, cx));
     let effect =
@@ -116,10 +126,10 @@ fn plan_one(
     if !is_affected {
         return Err(NoRollout::OtherKeys { is_paired });
     }
-    if !target.has_changes() {
+    if target.changes.is_empty() {
         return Err(NoRollout::CheckDisabled);
     }
-    let reason_not_to_restart = target.reason_to_leave(workload, group.pods, cx.now);
+    let reason_not_to_restart = staleness::reason_not_to_restart(group, &target.changes, cx.now);
     let rereads_all = secrets.iter().all(|secret| rereads_files(workload, &secret.name).is_some());
     if !is_paired && reason_not_to_restart != Some(NoRestart::CachedByKubelet) && rereads_all {
         return Err(NoRollout::RereadsFiles);
@@ -147,14 +157,7 @@ fn plan_one(
         _ if may_restart || reason_not_to_restart.is_some() || secrets.iter().all(has_only_files) => None,
         _ => pace.and_then(|pace| pace.heal_grace),
     };
-    Ok(FollowedConsumer {
-        serve_delay,
-        target,
-        expectation,
-        head_start,
-        may_restart,
-        was_ready: matches!(workload.progress, Progress::Settled | Progress::Replacing),
-    })
+    Ok(FollowedConsumer { serve_delay, target, expectation, head_start, may_restart })
 }
 
 /// `ours` is why secretwire would not restart the workload itself, which means nothing to Reloader.
@@ -198,24 +201,20 @@ pub fn after_rotation(
 ) -> Vec<FollowedConsumer> {
     for FollowedConsumer { target, .. } in &mut consumers {
         let Some(group) = pod_group(index, &target.id) else { continue };
-        let target_secrets = target.secrets();
-        for (secret, results) in results
-            .iter()
-            .filter(|(secret, _)| secret.namespace == group.id.namespace && target_secrets.contains(&secret.name))
-        {
-            match results {
-                RotationResult::Changed(change) if reads_any(&group, &secret.name, &change.keys) => {
-                    target.rotated(&secret.name, &change.alone());
+        target.changes.retain_mut(|planned| {
+            let secret = Id::new(Kind::Secret, &group.id.namespace, &planned.secret);
+            match results.iter().find(|(id, _)| *id == secret).map(|(_, result)| result) {
+                Some(RotationResult::Changed(change)) => {
+                    planned.replace_history(change.alone());
+                    reads_any(&group, &secret.name, &change.keys)
                 }
                 // A rollout for its earlier change may still be under way.
-                RotationResult::AlreadyCurrent => {}
-                RotationResult::Changed(_) | RotationResult::NotSynced | RotationResult::Failed(_) => {
-                    target.forget(&secret.name)
-                }
+                Some(RotationResult::AlreadyCurrent) | None => true,
+                Some(RotationResult::NotSynced | RotationResult::Failed(_)) => false,
             }
-        }
+        });
     }
-    consumers.retain(|consumer| consumer.target.has_changes());
+    consumers.retain(|consumer| !consumer.target.changes.is_empty());
     consumers
 }
 

@@ -4,11 +4,12 @@ use jiff::Timestamp;
 
 use crate::model::credential::feeds::{changes_at_each_sync, feeds};
 use crate::model::credential::secrets::SecretQuery;
-use crate::model::resource::external_secret::{ExternalSecret, Refresh};
+use crate::model::resource::external_secret::ExternalSecret;
+use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
 use crate::model::resource::producer::Producer;
 use crate::model::resource::secret::SecretWithWriters;
-use crate::model::staleness::history::History;
 use crate::model::staleness::stamp::Change;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -177,16 +178,16 @@ pub fn choose(
 /// Only those that were asked about, because a forced sync may rotate whatever an ExternalSecret writes.
 fn writers_to_force(secret: &SecretWithWriters, query: &SecretQuery) -> Result<Vec<Id>, Refusal> {
     let (mut forced, mut refusal) = (Vec::new(), Refusal::Missing);
-    for writer in secret.writers.iter().filter(|writer| query.takes_writer(writer)) {
+    for writer in secret.writers.iter().filter(|writer| query.leads_to(writer)) {
         let is_pinned = writer.fetches.iter().any(|fetch| fetch.pinned_version.is_some() && query.takes(Some(fetch)));
         let means_generator = match query {
-            SecretQuery::ExternalSecret(_) => true,
+            SecretQuery::Writer(kind, _) => *kind != Kind::PushSecret,
             SecretQuery::Secret(_) => secret.writers.len() == 1,
             SecretQuery::RemoteKey { .. } => false,
         };
         if is_pinned && matches!(query, SecretQuery::RemoteKey { .. }) {
             return Err(Refusal::Pinned(writer.id.clone()));
-        } else if let Some(setting) = setting_against_sync(writer) {
+        } else if let Some(setting) = writer.setting_against_sync() {
             refusal = Refusal::CannotBeForced { writer: writer.id.clone(), setting };
         } else if writer.has_generator && !means_generator {
             return Err(Refusal::WouldRegenerate(writer.id.clone()));
@@ -201,7 +202,7 @@ fn writers_to_force(secret: &SecretWithWriters, query: &SecretQuery) -> Result<V
 /// of their own: another remote key, another ExternalSecret, or a template that differs at each sync.
 pub fn telling_keys<'a>(secret: &SecretWithWriters, query: &SecretQuery, keys: &[&'a str]) -> Vec<&'a str> {
     let (mut steady, mut restless) = (Vec::new(), Vec::new());
-    for writer in secret.writers.iter().filter(|writer| query.takes_writer(writer)) {
+    for writer in secret.writers.iter().filter(|writer| query.leads_to(writer)) {
         for &key in keys.iter().filter(|key| feeds(writer, secret, key).iter().any(|feed| query.takes(feed.fetch))) {
             if changes_at_each_sync(writer, key) { restless.push(key) } else { steady.push(key) }
         }
@@ -217,23 +218,10 @@ pub fn latest_change(results: &[RotationResult]) -> Option<Timestamp> {
         .max()
 }
 
-/// Whether an ExternalSecret has fetched from its provider, with success, since the provider had the new value.
-pub fn has_synced_since(writer: &ExternalSecret, time: Timestamp) -> bool {
-    writer.failure.is_none() && writer.synced_at > Some(time)
-}
-
 /// `wait` asks for a sync since the last of the Secrets changed, which one that changed a moment earlier lacks. It gets
 /// none if each sync gives it new data.
 pub fn needs_last_sync(writer: &ExternalSecret, latest_change: Timestamp) -> bool {
-    writer.synced_at < Some(latest_change) && !writer.has_generator && writer.writes.unrepeatable.is_empty()
-}
-
-fn setting_against_sync(writer: &ExternalSecret) -> Option<&'static str> {
-    match writer.refresh {
-        Refresh::Never(setting) => Some(setting),
-        _ if writer.immutable => Some("target.immutable"),
-        _ => None,
-    }
+    !writer.has_synced_since(latest_change) && !writer.has_generator && writer.writes.unrepeatable.is_empty()
 }
 
 #[cfg(test)]
@@ -271,7 +259,7 @@ mod tests {
         let id = |name| Id::new(Kind::ExternalSecret, "shop", name);
         let (by_secret, by_key) =
             (SecretQuery::Secret("db".into()), SecretQuery::RemoteKey { key: "prod/db".into(), store: None });
-        let by_writer = |name: &str| SecretQuery::ExternalSecret(name.into());
+        let by_writer = |name: &str| SecretQuery::Writer(Kind::ExternalSecret, name.into());
 
         assert_eq!(writers_to_force(&merged, &by_writer("a")), Ok(vec![id("a")]));
         assert_eq!(writers_to_force(&merged, &by_writer("b")), Ok(vec![id("b")]));

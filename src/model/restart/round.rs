@@ -1,346 +1,354 @@
-//! One round of `serve`'s restarts. It resumes each workload's state machine from the stored attempts, so any replica
-//! can carry on where another stopped, and asks the scheduler who is next.
+//! One round of restarts. It takes up each workload from the record of attempts, so any replica can carry on where
+//! another stopped, and asks the schedule who is next.
 //!
-//! The index may lag, so it only proposes. A slot is freed, a soak is believed and a patch is made on a live read alone.
+//! The index may lag, so it only proposes. A slot is freed, a soak is believed and a pod is replaced on a live read alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::attempt::{Attempt, Attempts, MAX_ATTEMPTS};
-use super::delivery_periods::Periods;
-use super::observation::{Observation, ObservedWorkload, Target};
+use super::attempt::{Answer, Attempt, Attempts, Failure, MAX_ATTEMPTS};
+use super::observation::{Observed, Target, Threshold};
 use super::owed::OwedRestart;
 use super::schedule::{self, Consumer, Hold, Need, Rules, Turn};
-use super::state::{self, Outcome, PATCH_LAG, Restart, State, Wait, WhenIdle};
-use super::trial_status::{Judge, OurRollout, TrialStatus};
-use crate::model::index::Index;
+use super::stage::{MAX_QUIET, MAX_ROLLOUT, Outcome, Stage, Step, WRITE_LAG};
+use crate::model::credential::lag::Lag;
+use crate::model::credential::status::Status;
+use crate::model::effect::risk::Risk;
+use crate::model::index::namespace::Namespace;
 use crate::model::policy::pace::Pace;
 use crate::model::resource::id::Id;
-use crate::model::resource::progress::Progress;
-use crate::model::resource::workload::Workload;
+use crate::model::staleness::CLOSE_CALL;
+use crate::model::staleness::trial::TrialStatus;
 
-/// What one read shows may call for another: first the rollouts, then who is next. So many settle a round.
-pub const MAX_READS: usize = 4;
-/// A rollout has stalled when it has made no new pod for healing's grace, kept within these bounds.
-const MIN_QUIET: SignedDuration = SignedDuration::from_secs(20);
-const MAX_QUIET: SignedDuration = SignedDuration::from_mins(2);
-/// However many pods it makes, a rollout holds its slot no longer than this.
-const MAX_ROLLOUT: SignedDuration = SignedDuration::from_mins(10);
-/// Between two attempts for one change, where healing sets no grace.
+/// Between two patches for one change, where healing sets no grace.
 const PAUSE: SignedDuration = SignedDuration::from_secs(30);
 /// Secrets that never stand still are delivered after this many times `--settle`.
 const MAX_SETTLES: i32 = 10;
-/// What the Lease has room for. One namespace's failures must not fill it.
+/// What the Lease has room for. One namespace must not fill it.
 const MAX_KEPT: usize = 1000;
-const MAX_FAILED_PER_NAMESPACE: usize = 100;
+const MAX_KEPT_PER_NAMESPACE: usize = 100;
 
-/// What a round goes by.
-pub struct Situation<'a> {
-    pub index: &'a Index,
+/// For each workload that was read in this round, a namespace with it, its pods and its Secrets.
+pub type Live = BTreeMap<Id, Result<Arc<Namespace>, Failure>>;
+
+pub struct RestartQueue<'a> {
+    pub status: &'a Status<'a>,
     pub pace: &'a Pace,
-    /// The workloads that may be owed a restart.
-    pub behind: &'a BTreeSet<Id>,
+    /// One for each workload that may need a restart, or has an attempt.
+    pub owed: &'a [OwedRestart],
     pub attempts: &'a Attempts,
-    pub periods: &'a Periods,
-    /// What has been read for this round.
-    pub live: &'a BTreeMap<Id, Observation>,
+    pub live: &'a Live,
     pub memory: &'a Memory,
-    pub now: Timestamp,
+    /// A person has said to go past halts, lags and windows.
+    pub is_forced: bool,
 }
 
-/// What one replica carries from round to round. Losing it does no harm.
+/// What one process carries from round to round. Losing it does no harm.
 #[derive(Clone, Default)]
 pub struct Memory {
-    /// The namespace of the last restart.
-    last_served: Arc<str>,
+    /// Since when each namespace has had a workload that is due, and no restart.
+    waiting_since: BTreeMap<Arc<str>, Timestamp>,
     /// Since when each workload's Secrets have not been still.
     unsettled_since: BTreeMap<Id, Timestamp>,
+    /// When each ExternalSecret was last forced.
+    pub forced_at: BTreeMap<Id, Timestamp>,
 }
 
 #[derive(Default)]
 pub struct Round {
-    /// Once these have been read, another round may get further.
-    pub to_read: Vec<Target>,
+    /// Each workload with its Secrets. Once these have been read, the round may get further.
+    pub to_read: BTreeMap<Id, Vec<Arc<str>>>,
     /// To be stored before any restart is made. It has those of `to_restart`.
     pub attempts: Attempts,
-    pub to_restart: Vec<ObservedWorkload>,
-    /// For each workload that is owed a restart.
-    pub turns: Vec<(Id, Turn)>,
-    pub notices: Vec<Notice>,
+    pub to_restart: Vec<(Observed, Step)>,
+    pub to_force: Vec<Lag>,
+    /// For each of the owed that still exists.
+    pub standings: BTreeMap<Id, Standing>,
     pub memory: Memory,
 }
 
-/// Something that the workload's owners should hear of.
-pub struct Notice {
-    pub workload: Arc<Workload>,
-    pub trouble: Trouble,
-    /// The change of data that it is about.
-    pub changed_at: Timestamp,
+/// A round that has been carried out. Its attempts take in the answers.
+pub struct Played {
+    pub round: Round,
+    pub live: Live,
+    pub answers: BTreeMap<Id, Answer>,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Trouble {
-    /// Our rollout has stalled.
-    Stalled,
-    /// It is not restarted, because this other consumer fails on the new value.
-    HaltedBy(Id),
-    /// It is not restarted, because too many restarts in its namespace have not succeeded.
-    TooManyFailures,
-    /// The attempts are spent. The last restart stands, and did not replace the pods.
-    PodsNotReplaced,
-    /// The attempts are spent. The last restart was refused or reverted.
-    RestartUndone,
-}
-
-/// One workload that is owed a restart or has had one.
-struct Subject {
-    target: Target,
-    observed: ObservedWorkload,
-    /// The restart that it would get.
-    restart: Option<Restart>,
+pub struct Standing {
+    pub observed: Observed,
+    pub stage: Stage,
+    /// Present when it needs a restart.
+    pub turn: Option<Turn>,
+    /// It waits, and no restart has begun in its namespace for longer than a trial can take.
+    pub is_overdue: bool,
 }
 
 impl Round {
-    /// Whether some workload needs a restart, and gets none until a person has acted.
-    pub fn is_held_up(&self) -> bool {
-        self.notices.iter().any(|notice| matches!(notice.trouble, Trouble::HaltedBy(_) | Trouble::TooManyFailures))
-    }
-
-    fn notice(&mut self, observed: &ObservedWorkload, trouble: Trouble, changed_at: Timestamp) {
-        self.notices.push(Notice { workload: observed.workload.clone(), trouble, changed_at });
+    /// Whether the next round should come at once, as a workload that is down is about to be due.
+    pub fn is_in_a_hurry(&self, now: Timestamp) -> bool {
+        let is_down =
+            |standing: &Standing| standing.observed.group().is_down(now) && is_too_soon(&standing.observed, now);
+        !self.to_force.is_empty()
+            || self.standings.values().any(|standing| standing.turn.is_some() && is_down(standing))
     }
 }
 
-impl Situation<'_> {
+/// Whether pods that were made now could not be told from old ones.
+fn is_too_soon(observed: &Observed, now: Timestamp) -> bool {
+    let margin = if observed.group().is_down(now) { SignedDuration::from_secs(1) } else { CLOSE_CALL };
+    observed.last_change().is_some_and(|time| now.duration_since(time).abs() <= margin)
+}
+
+impl RestartQueue<'_> {
     pub fn round(&self) -> Round {
         let mut round = Round::default();
-        round.memory.last_served = self.memory.last_served.clone();
-        let (mut subjects, mut consumers) = (BTreeMap::new(), Vec::new());
-        for id in BTreeSet::from_iter(self.behind.iter().chain(self.attempts.keys())) {
-            if let Some((subject, consumer)) = self.resume(id, &mut round) {
-                subjects.insert(id, subject);
-                consumers.push(consumer);
-            }
+        round.memory.forced_at = self.memory.forced_at.clone();
+        let mut consumers = Vec::from_iter(self.owed.iter().filter_map(|owed| self.take_up(owed, &mut round)));
+        self.keep_attempts_without_pods(&mut round);
+        let due =
+            consumers.iter().filter(|consumer| consumer.need != Need::Nothing).flat_map(|consumer| &consumer.brings);
+        let mut bystanders = BTreeMap::new();
+        for (_, group, _) in
+            self.status.consumers_near(due).iter().filter(|(_, group, _)| !round.standings.contains_key(group.id))
+        {
+            let target = Target { id: group.id.clone(), changes: Vec::new(), threshold: Threshold::Proven };
+            bystanders.extend(self.observe(&target).map(|observed| (target.id, observed)));
         }
-        self.stop_failing_namespaces(&mut consumers, &subjects, &mut round);
-        let mut targets =
-            BTreeMap::from_iter(subjects.iter().map(|(&id, subject)| (id.clone(), subject.target.clone())));
-        for (consumer, target) in self.judge().bystanders(&consumers) {
-            targets.extend(target.map(|target| (consumer.id.clone(), target)));
-            consumers.extend(match self.live.get(&consumer.id) {
-                Some(Observation::Present(live)) => Some(self.judge().consumer(live, OurRollout::None)),
-                Some(Observation::Deleted) => None,
-                _ => Some(consumer),
-            });
-        }
+        consumers.extend(bystanders.values().map(|observed| self.consumer(observed, None)));
 
-        let rules = Rules {
-            cap: self.pace.cap,
-            has_soak: !self.pace.soak.is_zero(),
-            is_window_open: self.pace.is_window_open(self.now),
-            passes_halts: false,
-            last_served: &self.memory.last_served,
-        };
+        let rules = Rules { cap: self.pace.cap, has_soak: !self.pace.soak.is_zero(), passes_halts: self.is_forced };
         let by_id = BTreeMap::from_iter(consumers.iter().map(|consumer| (&consumer.id, consumer)));
-        let mut to_confirm = BTreeSet::new();
-        for (id, turn) in schedule::turns(&consumers, &rules) {
-            let Some(subject) = subjects.get(id) else { continue };
-            match &turn {
-                Turn::Wait(Hold::Halted(failing)) if failing != id => {
-                    let changed_at = subject.observed.last_change().unwrap_or_default();
-                    round.notice(&subject.observed, Trouble::HaltedBy(failing.clone()), changed_at);
-                }
-                Turn::Go { witnesses } => {
-                    // With no witness it goes first, which it may only if no earlier attempt is still on trial.
-                    let is_related = |other: &&Id| by_id.get(other).is_some_and(|other| other.shares_with(by_id[id]));
-                    let earlier =
-                        self.attempts.keys().filter(|_| witnesses.is_empty() && rules.has_soak).filter(is_related);
-                    let grounds = BTreeSet::from_iter(witnesses.iter().chain(earlier).chain([id]));
-                    if grounds.iter().all(|&id| matches!(self.live.get(id), Some(Observation::Present(_)))) {
-                        self.begin(subject, &mut round);
-                    }
-                    to_confirm.extend(grounds.into_iter().filter(|&id| !self.live.contains_key(id)).cloned());
-                }
-                Turn::Wait(_) => {}
+        let mut served = BTreeSet::new();
+        for (id, mut turn) in schedule::turns(&consumers, &rules) {
+            let consumer = by_id[id];
+            if matches!(turn, Turn::Go { .. }) && !has_room(&round.attempts, id) {
+                turn = Turn::Wait(Hold::Cap);
             }
-            round.turns.push((id.clone(), turn));
+            if let Turn::Go { witnesses } = &turn {
+                // With no witness it goes first, which it may only if no earlier attempt is still on trial.
+                let goes_first = witnesses.is_empty() && rules.has_soak && consumer.need != Need::AtOnce;
+                let is_related =
+                    |other: &&Id| by_id.get(other).is_some_and(|other| shares_a_credential(other, consumer));
+                let earlier = self.attempts.keys().filter(|_| goes_first).filter(is_related);
+                let witnesses = witnesses.iter().filter(|_| consumer.need != Need::AtOnce);
+                let grounds = Vec::from_iter(witnesses.chain(earlier).chain([id]));
+                for &other in &grounds {
+                    let observed =
+                        round.standings.get(other).map(|standing| &standing.observed).or(bystanders.get(other));
+                    round.to_read.extend(observed.and_then(|observed| self.read_of(observed)));
+                }
+                if grounds.iter().all(|&other| self.is_live(other)) {
+                    self.begin(id, consumer.need == Need::AtOnce, &mut round);
+                    served.extend((consumer.need != Need::AtOnce).then_some(&id.namespace));
+                }
+            }
+            let is_waiting = !matches!(turn, Turn::Wait(Hold::Halted(_) | Hold::NotDue | Hold::Window));
+            round.memory.waiting_since.extend(is_waiting.then(|| (id.namespace.clone(), consumer.waiting_since)));
+            if let Some(standing) = round.standings.get_mut(id) {
+                (standing.turn, standing.is_overdue) = (Some(turn), is_waiting && consumer.is_overdue);
+            }
         }
-        round.to_read.extend(to_confirm.iter().filter_map(|id| targets.remove(id)));
-        round.to_read.sort_by(|a, b| a.id.cmp(&b.id));
-        round.to_read.dedup_by(|a, b| a.id == b.id);
+        round.memory.waiting_since.extend(served.into_iter().map(|namespace| (namespace.clone(), self.now())));
         round
     }
 
-    fn judge(&self) -> Judge<'_> {
-        Judge { index: self.index, soak: self.pace.soak, now: self.now }
+    fn now(&self) -> Timestamp {
+        self.status.graph.now
     }
 
-    /// `None` for a workload that is gone, or not ours.
-    fn resume(&self, id: &Id, round: &mut Round) -> Option<(Subject, Consumer)> {
-        let owed = OwedRestart::of(self.index, id, self.pace, self.periods, self.now)?;
-        let (observed, is_live) = match self.live.get(id) {
-            Some(Observation::Present(live)) => (live.clone(), true),
-            Some(Observation::Deleted) => return None,
-            _ => (owed.target.observe(self.index.namespace(&id.namespace), self.now)?, false),
-        };
-        let has_stalled = observed.is_unready_from_our_restart && self.has_stalled(&observed);
-        let mut attempt = self.attempts.get(id).cloned();
-        if let Some(attempt) = attempt.as_mut().filter(|_| is_live) {
-            attempt.has_ended |= self.has_ended(attempt, &observed, has_stalled);
-        }
-        let holds_slot = attempt.as_ref().is_some_and(|attempt| !attempt.has_ended);
-        // The first release noted only in the attempt that a workload was not ready before.
-        let is_stuck = has_stalled && attempt.as_ref().is_none_or(|attempt| attempt.was_ready);
-        let ours = match (&attempt, observed.workload.restarted_at) {
-            (Some(attempt), _) if holds_slot && (attempt.was_ready || observed.workload.has_ready_pods) => {
-                OurRollout::UnderWay(attempt.made_at)
-            }
-            (_, Some(at)) if is_stuck => OurRollout::Stuck(at),
-            _ => OurRollout::None,
-        };
-        let mut consumer = self.judge().consumer(&observed, ours);
-        consumer.holds_slot = holds_slot;
-        consumer.is_broken = is_stuck || (observed.is_unready_from_our_restart && observed.has_failing_pod(self.now));
+    fn is_live(&self, id: &Id) -> bool {
+        matches!(self.live.get(id), Some(Ok(_)))
+    }
 
-        let restart = self
-            .restart_for(&observed)
-            .filter(|_| attempt.as_ref().is_none_or(|attempt| self.may_try_again(attempt, &observed)));
-        if restart.is_some() {
-            consumer.need = self.need(&owed, &observed, &mut round.memory);
+    /// `None` when it has been read, or tried, in this round.
+    fn read_of(&self, observed: &Observed) -> Option<(Id, Vec<Arc<str>>)> {
+        let (id, secrets) = (observed.subject.id(), observed.changes.iter().map(|change| change.secret.clone()));
+        (!self.live.contains_key(id)).then(|| (id.clone(), secrets.collect()))
+    }
+
+    fn observe(&self, target: &Target) -> Option<Observed> {
+        match self.live.get(&target.id) {
+            Some(Ok(namespace)) => target.observe(self.status, namespace),
+            _ => target.observe(self.status, self.status.graph.clusters[0].index.namespace(&target.id.namespace)),
+        }
+    }
+
+    /// An owner whose kind we do not read is out of sight between the eviction of its only pod and the next pod.
+    fn keep_attempts_without_pods(&self, round: &mut Round) {
+        for (id, attempt) in
+            self.attempts.iter().filter(|(id, _)| !round.standings.contains_key(id) && !id.kind.is_wirable())
+        {
+            if self.now().duration_since(attempt.made_at) < MAX_QUIET {
+                round.attempts.insert(id.clone(), attempt.clone());
+            }
+        }
+    }
+
+    /// `None` for a workload that is gone.
+    fn take_up(&self, owed: &OwedRestart, round: &mut Round) -> Option<Consumer> {
+        let (id, now) = (&owed.target.id, self.now());
+        let (observed, is_live) = (self.observe(&owed.target)?, self.is_live(id));
+        let mut attempt = self.attempts.get(id).cloned();
+        if let Some(attempt) = &mut attempt {
+            let quiet = self.pace.heal_grace.unwrap_or(MAX_QUIET);
+            attempt.has_ended |= now.duration_since(attempt.made_at).abs() > MAX_ROLLOUT
+                || (is_live && observed.has_finished(attempt, quiet, now));
+        }
+        let mut consumer = self.consumer(&observed, attempt.as_ref());
+        let mut stage = observed.stage(attempt.as_ref(), now);
+        let for_this_change = attempt.as_ref().filter(|attempt| observed.last_change() <= Some(attempt.changed_at));
+        match (&stage, &attempt, for_this_change) {
+            (Stage::Needs(step), Some(attempt), _) if !attempt.has_ended => {
+                // The evictions of one workload share one slot.
+                let goes_on = is_live && *step != Step::Patch && now.duration_since(attempt.made_at) >= CLOSE_CALL;
+                round.to_restart.extend(goes_on.then(|| (observed.clone(), step.clone())));
+                stage = Stage::Rolling;
+            }
+            (Stage::Fresh, Some(attempt), _) if !attempt.has_ended => stage = Stage::Rolling,
+            (Stage::Needs(Step::Patch), _, Some(spent))
+                if spent.pods_before.is_none() && spent.number >= MAX_ATTEMPTS =>
+            {
+                stage = Stage::Stopped(observed.why_not_fresh(spent));
+            }
+            (Stage::Needs(_), ..) => self.set_need(&mut consumer, owed, &observed, for_this_change, &mut round.memory),
+            (Stage::Rolling, _, Some(attempt)) if attempt.has_ended => stage = Stage::Stopped(Outcome::NotReady),
+            _ => {}
         }
         if let Some(attempt) = attempt {
-            if let Some(trouble) = self.trouble(&attempt, &observed, is_stuck) {
-                round.notice(&observed, trouble, attempt.changed_at);
-            }
-            let is_done = !holds_slot
-                && !is_stuck
-                && observed.is_fresh()
-                && !consumer.has_status(TrialStatus::OnTrial)
-                && !consumer.has_status(TrialStatus::Failing);
-            if (holds_slot || is_done) && !self.live.contains_key(id) {
-                round.to_read.push(owed.target.clone());
+            let is_open = |status: TrialStatus| matches!(status, TrialStatus::OnTrial | TrialStatus::Fails);
+            let is_done = stage == Stage::Fresh && !consumer.shows.iter().any(|&(status, _)| is_open(status));
+            if is_done || !attempt.has_ended {
+                round.to_read.extend(self.read_of(&observed));
             }
             if !(is_done && is_live) {
                 round.attempts.insert(id.clone(), attempt);
             }
         }
-        Some((Subject { target: owed.target, observed, restart }, consumer))
+        round.standings.insert(id.clone(), Standing { observed, stage, turn: None, is_overdue: false });
+        Some(consumer)
     }
 
-    /// On a live read. A rollout that has stalled gives its slot back, so that other credentials go on.
-    fn has_ended(&self, attempt: &Attempt, live: &ObservedWorkload, has_stalled: bool) -> bool {
-        // A workload that was not ready before says nothing about the new data, so it holds its slot only this long.
-        let patience = self.pace.heal_grace.unwrap_or(MAX_QUIET).min(MAX_ROLLOUT);
-        let restart = attempt.restart(attempt.made_at.checked_add(patience).unwrap_or(Timestamp::MAX));
-        match state::step(State::Sent(restart), &Observation::Present(live.clone()), self.now) {
-            State::Sent(_) => false,
-            State::Rolling(_) | State::Done(Outcome::NotReady) => attempt.was_ready && has_stalled,
-            _ => true,
+    /// As one that needs nothing.
+    fn consumer(&self, observed: &Observed, attempt: Option<&Attempt>) -> Consumer {
+        let (status, group, now) = (self.status, observed.group(), self.now());
+        let (options, brings) = (group.restart_options(), status.brought_by_restart(0, &group, &observed.changes));
+        let is_under_way = attempt.is_some_and(|attempt| !attempt.has_ended);
+        let mut shows = Vec::new();
+        for change in &observed.changes {
+            let (shown, versions) = status.showing(0, &group, change);
+            // Our restart is a trial from its first moment, whatever the pods or a lagging index show yet.
+            let is_ours = attempt.is_some_and(|attempt| change.latest().time() <= attempt.made_at);
+            let is_unproven = matches!(shown, TrialStatus::Untried | TrialStatus::CannotStart);
+            let shown = if is_under_way && is_ours && is_unproven { TrialStatus::OnTrial } else { shown };
+            shows.extend(versions.into_iter().map(|version| (shown, version)));
+        }
+        let lags = || observed.changes.iter().any(|change| status.old_key_for(0, &group, &change.secret).is_some());
+        let longest_trial = MAX_ROLLOUT.saturating_add(self.pace.soak);
+        let waiting_since = self.memory.waiting_since.get(&group.id.namespace).copied().unwrap_or(now);
+        Consumer {
+            id: group.id.clone(),
+            risk: Risk::of_group(&group),
+            need: Need::Nothing,
+            holds_slot: is_under_way && attempt.is_some_and(|attempt| !attempt.is_urgent),
+            is_server: options.is_first,
+            is_broken: group.has_failing_pod(now),
+            is_awaited: options.is_first
+                && options.is_window_open(&self.pace.windows, now)
+                && (!observed.is_fresh() || lags()),
+            has_had_turn: attempt
+                .is_some_and(|attempt| !attempt.is_urgent && now.duration_since(attempt.made_at) <= longest_trial),
+            skips_soak: false,
+            is_overdue: now.duration_since(waiting_since) > longest_trial,
+            waiting_since,
+            brings,
+            shows,
         }
     }
 
-    /// For a workload that is not ready since our restart.
-    fn has_stalled(&self, observed: &ObservedWorkload) -> bool {
-        let Some(restarted_at) = observed.workload.restarted_at else { return false };
-        let last_step = observed.pods.iter().filter_map(|pod| pod.created).fold(restarted_at, Ord::max);
-        let quiet = if observed.has_crashing_pod() { MIN_QUIET } else { self.pace.heal_grace.unwrap_or(MAX_QUIET) };
-        observed.workload.progress == Progress::Failed
-            || self.now.duration_since(last_step) > quiet.clamp(MIN_QUIET, MAX_QUIET)
-            || self.now.duration_since(restarted_at) > MAX_ROLLOUT
-    }
-
-    fn restart_for(&self, observed: &ObservedWorkload) -> Option<Restart> {
-        let wait = Wait { when_idle: WhenIdle::RestartAtOnce, was_ready: false, deadline: Timestamp::MAX };
-        match state::step(State::Waiting(wait), &Observation::Present(observed.clone()), self.now) {
-            State::Due(restart) if !observed.workload.is_ignored() => Some(restart),
-            _ => None,
-        }
-    }
-
-    fn may_try_again(&self, attempt: &Attempt, observed: &ObservedWorkload) -> bool {
-        let age = self.now.duration_since(attempt.made_at);
-        if observed.last_change() > Some(attempt.changed_at) {
-            return attempt.has_ended || observed.workload.generation > attempt.generation_before;
-        }
-        // One that did not count may never have been made.
-        let pause = if attempt.number == 0 { PATCH_LAG } else { self.pace.heal_grace.unwrap_or(PAUSE).max(PATCH_LAG) };
-        let is_stuck =
-            observed.is_unready_from_our_restart && state::shows_restart(&observed.workload, attempt.made_at);
-        attempt.has_ended && !is_stuck && age >= pause && attempt.number < MAX_ATTEMPTS
-    }
-
-    fn need(&self, owed: &OwedRestart, observed: &ObservedWorkload, next: &mut Memory) -> Need {
-        let id = &owed.target.id;
-        let mut is_overdue = false;
-        if owed.still_at.is_some_and(|time| self.now < time) {
-            let since = self.memory.unsettled_since.get(id).copied().unwrap_or(self.now);
-            next.unsettled_since.insert(id.clone(), since);
-            is_overdue = self.now.duration_since(since) >= self.pace.settle.saturating_mul(MAX_SETTLES);
-            if !is_overdue {
-                return Need::Later;
-            }
-        }
-        let is_early = owed.due_at.is_none_or(|time| self.now <= time) || observed.is_too_soon(self.now);
-        if (is_early && !is_overdue) || observed.has_changed_again { Need::Later } else { Need::Now }
-    }
-
-    fn trouble(&self, attempt: &Attempt, observed: &ObservedWorkload, is_stuck: bool) -> Option<Trouble> {
-        let is_spent = attempt.number >= MAX_ATTEMPTS && observed.last_change() == Some(attempt.changed_at);
-        match state::shows_restart(&observed.workload, attempt.made_at) {
-            _ if !attempt.has_ended => None,
-            true if is_stuck => Some(Trouble::Stalled),
-            _ if !is_spent || self.now.duration_since(attempt.made_at) <= PATCH_LAG => None,
-            true => Some(Trouble::PodsNotReplaced),
-            false => Some(Trouble::RestartUndone),
-        }
-    }
-
-    fn stop_failing_namespaces(
+    /// `earlier` is an attempt for the same change, which did not bring it to every pod.
+    fn set_need(
         &self,
-        consumers: &mut [Consumer],
-        subjects: &BTreeMap<&Id, Subject>,
-        round: &mut Round,
+        consumer: &mut Consumer,
+        owed: &OwedRestart,
+        observed: &Observed,
+        earlier: Option<&Attempt>,
+        next: &mut Memory,
     ) {
-        let mut failed = BTreeMap::<Arc<str>, usize>::new();
-        for (id, _) in
-            round.attempts.iter().filter(|(id, attempt)| attempt.has_ended && !subjects[id].observed.is_fresh())
-        {
-            *failed.entry(id.namespace.clone()).or_default() += 1;
+        let (id, group, now) = (&consumer.id, observed.group(), self.now());
+        let is_unsettled = owed.still_at.is_some_and(|time| now < time);
+        if is_unsettled {
+            let since = self.memory.unsettled_since.get(id).copied().unwrap_or(now);
+            next.unsettled_since.insert(id.clone(), since);
+            consumer.skips_soak = now.duration_since(since) >= self.pace.settle.saturating_mul(MAX_SETTLES);
         }
-        for consumer in consumers.iter_mut().filter(|consumer| consumer.need != Need::Nothing) {
-            let is_new = !round.attempts.contains_key(&consumer.id);
-            if is_new && failed.get(&consumer.id.namespace) >= Some(&MAX_FAILED_PER_NAMESPACE) {
-                let observed = &subjects[&consumer.id].observed;
-                round.notice(observed, Trouble::TooManyFailures, observed.last_change().unwrap_or_default());
-                consumer.need = Need::Nothing;
+        let is_resting = earlier.is_some_and(|attempt| {
+            let pause = match (attempt.pods_before, attempt.number) {
+                (None, 1..) => self
+                    .pace
+                    .heal_grace
+                    .unwrap_or(PAUSE)
+                    .clamp(WRITE_LAG, if group.is_down(now) { PAUSE } else { SignedDuration::MAX }),
+                // A patch that did not count may never have been made. A refused eviction is tried less and less often.
+                (_, refusals) => WRITE_LAG.saturating_mul(refusals.clamp(1, 12) as i32),
+            };
+            now.duration_since(attempt.made_at) < pause
+        });
+        // A restart would bring a value that has been replaced, perhaps for being bad. But it may never stop being so.
+        let old_keys = observed.pending.iter().filter_map(|change| self.status.old_key_for(0, &group, &change.secret));
+        let is_restless = |lag: &Lag| {
+            consumer.skips_soak || (consumer.is_overdue && now.duration_since(lag.ahead.changed_by()) < MAX_QUIET)
+        };
+        let lag = old_keys.map(|old| old.lag).find(|lag| !is_restless(lag));
+        let is_early = is_unsettled || observed.is_ahead_of_index || is_too_soon(observed, now);
+        consumer.need = match (owed.due_at, lag) {
+            (None, _) => Need::Held(Hold::NotDue),
+            _ if is_resting => Need::Held(Hold::NotDue),
+            _ if group.is_down(now) && !is_too_soon(observed, now) => Need::AtOnce,
+            _ if group.is_down(now) => Need::Soon,
+            _ if !self.is_forced && !group.restart_options().is_window_open(&self.pace.windows, now) => {
+                Need::Held(Hold::Window)
             }
-        }
+            (_, Some(lag)) if !self.is_forced => Need::Held(Hold::Lagging(lag.key.secret.clone())),
+            (Some(due_at), _) if (now <= due_at || is_early) && !consumer.skips_soak => Need::Soon,
+            _ => Need::Now,
+        };
     }
 
-    /// The attempt does not count until its patch has been answered, so a crash in between costs none.
-    fn begin(&self, Subject { observed, restart, .. }: &Subject, round: &mut Round) {
-        let id = &observed.workload.id;
-        let (Some(restart), Some(changed_at)) = (restart, observed.last_change()) else { return };
-        if round.attempts.len() >= MAX_KEPT && !round.attempts.contains_key(id) {
-            return;
-        }
-        let earlier = self.attempts.get(id).filter(|attempt| attempt.changed_at == changed_at);
+    /// The attempt does not count until it has been answered, so a crash in between costs none.
+    fn begin(&self, id: &Id, is_urgent: bool, round: &mut Round) {
+        let Some(Standing { observed, stage: Stage::Needs(step), .. }) = round.standings.get(id) else { return };
+        let (group, changed_at) = (observed.group(), observed.last_change().unwrap_or_default());
+        let is_eviction = *step != Step::Patch;
+        let earlier = self
+            .attempts
+            .get(id)
+            .filter(|earlier| earlier.changed_at == changed_at && earlier.pods_before.is_some() == is_eviction);
         let attempt = Attempt {
             workload: id.clone(),
             changed_at,
-            number: earlier.map_or(0, |attempt| attempt.number),
-            made_at: restart.at,
-            generation_before: restart.generation,
-            was_ready: restart.was_ready,
+            number: earlier.map_or(0, |earlier| earlier.number),
+            made_at: self.now(),
+            generation_before: observed.workload().map_or(0, |workload| workload.generation),
+            was_ready: group.has_ready_pod(),
             has_ended: false,
+            is_urgent,
+            pods_before: is_eviction.then(|| group.staying().count()),
         };
         round.attempts.insert(id.clone(), attempt);
-        round.to_restart.push(observed.clone());
-        round.memory.last_served = id.namespace.clone();
+        round.to_restart.push((observed.clone(), step.clone()));
         round.memory.unsettled_since.remove(id);
     }
+}
+
+fn has_room(attempts: &Attempts, id: &Id) -> bool {
+    let in_namespace = attempts.keys().filter(|other| other.namespace == id.namespace).count();
+    attempts.contains_key(id) || (attempts.len() < MAX_KEPT && in_namespace < MAX_KEPT_PER_NAMESPACE)
+}
+
+fn shares_a_credential(earlier: &Consumer, next: &Consumer) -> bool {
+    earlier.shows.iter().any(|(_, shown)| next.brings.iter().any(|brought| shown.bears_on(brought)))
 }
 
 #[cfg(test)]

@@ -1,16 +1,20 @@
-//! Who restarts next. `restart`, `rotate`, healing and delivery all ask here, and it goes by credential:
+//! Who restarts next. It goes by credential:
 //!
-//! 1. One first. Of a credential's consumers, the one with the least to lose tries a new value.
-//! 2. Soak. The others follow when it has stayed ready on that value.
-//! 3. Cap. Then only so many roll at a time.
-//! 4. Halt. A consumer that fails stops the credential, and a corrected value goes to the broken ones first.
+//! 1. What is down goes at once, whatever else holds.
+//! 2. One first. A credential's server, or else the consumer with the least to lose, tries a new value.
+//! 3. Soak. The others follow when it has stayed ready on that value.
+//! 4. Cap. Then only so many roll at a time, and namespaces take turns.
+//! 5. Halt. A consumer that fails on the value stops the others.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::trial_status::{CredentialUse, TrialStatus};
-use crate::model::credential::share::{Home, Share};
+use jiff::Timestamp;
+use strum::{IntoStaticStr, VariantNames};
+
+use crate::model::credential::trials::{KeyVersion, Trials};
 use crate::model::effect::risk::Risk;
 use crate::model::resource::id::Id;
+use crate::model::staleness::trial::TrialStatus;
 
 /// Something that reads a credential, whether or not it needs a restart.
 #[derive(Clone, Debug)]
@@ -18,29 +22,43 @@ pub struct Consumer {
     pub id: Id,
     pub risk: Risk,
     pub need: Need,
-    /// A rollout of ours is not known to have ended.
     pub holds_slot: bool,
-    /// An earlier restart of ours has left it unready.
+    /// It serves its credentials to their other consumers.
+    pub is_server: bool,
+    /// Some pod of it fails, so it has less to lose than any that is well.
     pub is_broken: bool,
-    pub uses: Vec<CredentialUse>,
+    /// The clients of its credentials are to wait for it.
+    pub is_awaited: bool,
+    /// We gave it a slot a short while ago, so its trial is one that we chose.
+    pub has_had_turn: bool,
+    /// Its Secrets change faster than a value can soak.
+    pub skips_soak: bool,
+    /// Since when its namespace has waited with no restart of any workload there.
+    pub waiting_since: Timestamp,
+    /// That has lasted longer than any one trial can.
+    pub is_overdue: bool,
+    /// What a restart would give its pods.
+    pub brings: Vec<KeyVersion>,
+    pub shows: Vec<(TrialStatus, KeyVersion)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Need {
     Nothing,
-    /// It needs a restart, and its time has not come. It keeps its place in the order.
-    Later,
+    /// It needs a restart, and is nobody's first while this holds it.
+    Held(Hold),
+    /// Its time has not come. It keeps its place in the order.
+    Soon,
     Now,
+    /// It is down.
+    AtOnce,
 }
 
-pub struct Rules<'a> {
+pub struct Rules {
     pub cap: usize,
     /// Without a soak, nobody waits for the first.
     pub has_soak: bool,
-    pub is_window_open: bool,
     pub passes_halts: bool,
-    /// Namespaces take turns at the slots, from the one after this.
-    pub last_served: &'a str,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +70,9 @@ pub enum Turn {
     Wait(Hold),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// The names are those of the metric.
+#[derive(Clone, Debug, PartialEq, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Hold {
     /// This consumer fails on the new value.
     Halted(Id),
@@ -60,140 +80,137 @@ pub enum Hold {
     Mending(Id),
     /// This consumer tries the new value first.
     First(Id),
+    /// This Secret of its own lacks a still newer value.
+    Lagging(Id),
     NotDue,
     Window,
     Cap,
 }
 
 impl Hold {
-    pub const NAMES: [&str; 6] = ["halted", "mending", "first", "not-due", "window", "cap"];
-
-    pub fn name(&self) -> &'static str {
+    pub fn waits_for(&self) -> Option<&Id> {
         match self {
-            Self::Halted(_) => "halted",
-            Self::Mending(_) => "mending",
-            Self::First(_) => "first",
-            Self::NotDue => "not-due",
-            Self::Window => "window",
-            Self::Cap => "cap",
+            Self::Halted(id) | Self::Mending(id) | Self::First(id) | Self::Lagging(id) => Some(id),
+            Self::NotDue | Self::Window | Self::Cap => None,
         }
     }
 }
 
-/// What is known of each credential, by its home. Only a verified share counts.
-#[derive(Default)]
-struct Evidence<'a> {
-    tried: BTreeMap<&'a Home, Vec<(&'a Id, &'a Share, TrialStatus)>>,
-    mending: BTreeMap<&'a Home, Vec<(&'a Id, &'a Share)>>,
+/// The order in which consumers try a value.
+pub fn order(is_server: bool, is_broken: bool, risk: Risk, id: &Id) -> impl Ord + use<'_> {
+    (!is_server, !is_broken, risk, id)
 }
 
 /// A turn for each consumer that needs a restart. Those that may go are in the order in which they should.
-pub fn turns<'a>(consumers: impl IntoIterator<Item = &'a Consumer>, rules: &Rules) -> Vec<(&'a Id, Turn)> {
-    let mut consumers = Vec::from_iter(consumers);
-    consumers.sort_by_key(|&consumer| (!consumer.is_broken, consumer.risk, &consumer.id));
-    let mut evidence = Evidence::default();
-    for consumer in &consumers {
-        for used in &consumer.uses {
-            evidence.note(&consumer.id, &used.share, used.status);
-        }
-        if consumer.is_broken && consumer.holds_slot {
-            evidence.note_mending(consumer);
+pub fn turns<'a>(consumers: &'a [Consumer], rules: &Rules) -> Vec<(&'a Id, Turn)> {
+    let mut in_order = Vec::from_iter(consumers);
+    in_order.sort_by_key(|each| {
+        (each.need != Need::AtOnce, !each.is_overdue, order(each.is_server, each.is_broken, each.risk, &each.id))
+    });
+    let mut queue = Queue {
+        by_id: consumers.iter().map(|each| (&each.id, each)).collect(),
+        trials: Trials::default(),
+        firsts: Trials::default(),
+    };
+    for consumer in &in_order {
+        for (status, version) in &consumer.shows {
+            queue.trials.note(&consumer.id, consumer.is_server, version, *status);
+            // One that still needs a restart is not trying the value for the others, whatever some pod of it does.
+            let is_on_trial = *status == TrialStatus::OnTrial && consumer.need == Need::Nothing;
+            if is_on_trial || consumer.is_awaited {
+                queue.firsts.note(&consumer.id, consumer.is_server, version, TrialStatus::OnTrial);
+            }
         }
     }
-
     let (mut turns, mut ready) = (Vec::new(), Vec::new());
-    for consumer in consumers.iter().copied().filter(|consumer| consumer.need != Need::Nothing) {
-        match evidence.admit(consumer, rules) {
-            Err(hold) => turns.push((&consumer.id, Turn::Wait(hold))),
-            Ok(_) if consumer.need == Need::Later => turns.push((&consumer.id, Turn::Wait(Hold::NotDue))),
-            Ok(_) if !rules.is_window_open => turns.push((&consumer.id, Turn::Wait(Hold::Window))),
-            Ok(witnesses) => ready.push((consumer, witnesses)),
+    for consumer in in_order.into_iter().filter(|consumer| consumer.need != Need::Nothing) {
+        match (queue.admit(consumer, rules), &consumer.need) {
+            (Err(hold), _) => turns.push((&consumer.id, Turn::Wait(hold))),
+            (Ok(_), Need::Soon) => turns.push((&consumer.id, Turn::Wait(Hold::NotDue))),
+            (Ok(witnesses), Need::AtOnce) => turns.push((&consumer.id, Turn::Go { witnesses })),
+            (Ok(witnesses), _) => ready.push((consumer, witnesses)),
         }
     }
+    turns.extend(give_out_slots(consumers, ready, rules.cap));
+    turns
+}
 
-    let rolling = Vec::from_iter(consumers.iter().filter(|consumer| consumer.holds_slot));
-    let mut free_slots = rules.cap.saturating_sub(rolling.len());
-    // No namespace gets another slot while one with fewer is waiting.
-    let mut slots = BTreeMap::<&str, usize>::new();
-    let mut next_slot =
-        |consumer: &'a Consumer| *slots.entry(&consumer.id.namespace).and_modify(|n| *n += 1).or_default();
-    for consumer in rolling {
-        next_slot(consumer);
+/// No namespace gets another slot while one with fewer is ready, nor the last of all while another is about to be.
+fn give_out_slots<'a>(
+    all: &'a [Consumer],
+    ready: Vec<(&'a Consumer, BTreeSet<Id>)>,
+    cap: usize,
+) -> Vec<(&'a Id, Turn)> {
+    let mut held = BTreeMap::<&str, usize>::new();
+    for consumer in all.iter().filter(|consumer| consumer.holds_slot) {
+        *held.entry(&consumer.id.namespace).or_default() += 1;
     }
+    let mut free = cap.saturating_sub(held.values().sum());
     let mut in_turns = Vec::new();
     for (consumer, witnesses) in ready {
-        let has_had_its_turn = *consumer.id.namespace <= *rules.last_served;
-        in_turns.push(((!consumer.is_broken, next_slot(consumer), has_had_its_turn), consumer, witnesses));
+        let slots = held.entry(&consumer.id.namespace).or_default();
+        *slots += 1;
+        in_turns.push((*slots, consumer, witnesses));
     }
-    in_turns.sort_by_key(|&(order, ..)| order);
-    for (_, consumer, witnesses) in in_turns {
-        let has_slot = consumer.holds_slot || free_slots > 0;
-        free_slots -= usize::from(has_slot && !consumer.holds_slot);
+    in_turns.sort_by_key(|&(slots, consumer, _)| (slots, consumer.waiting_since));
+    let soon = BTreeSet::from_iter(all.iter().filter(|each| each.need == Need::Soon).map(|each| &each.id.namespace));
+    let mut turns = Vec::new();
+    for (slots, consumer, witnesses) in in_turns {
+        let would_crowd_out = slots == cap && cap > 1 && soon.iter().any(|&other| *other != consumer.id.namespace);
+        let has_slot = free > 0 && !would_crowd_out;
+        free -= usize::from(has_slot);
         turns.push((&consumer.id, if has_slot { Turn::Go { witnesses } } else { Turn::Wait(Hold::Cap) }));
     }
     turns
 }
 
-impl<'a> Evidence<'a> {
-    fn note(&mut self, consumer: &'a Id, share: &'a Share, status: TrialStatus) {
-        if share.is_verified && status != TrialStatus::Untried {
-            self.tried.entry(&share.home).or_default().push((consumer, share, status));
-        }
-    }
+struct Queue<'a> {
+    by_id: BTreeMap<&'a Id, &'a Consumer>,
+    trials: Trials,
+    /// Those that the others wait for: on trial already, or untried and chosen in this round.
+    firsts: Trials,
+}
 
-    fn note_mending(&mut self, consumer: &'a Consumer) {
-        for CredentialUse { share, .. } in consumer.uses.iter().filter(|used| used.share.is_verified) {
-            self.mending.entry(&share.home).or_default().push((&consumer.id, share));
-        }
-    }
-
-    /// The consumers of the same credential that have this status.
-    fn those(&self, share: &Share, wanted: TrialStatus) -> impl Iterator<Item = (&'a Id, &'a Share)> {
-        let tried = self.tried.get(&share.home).into_iter().flatten();
-        tried
-            .filter(move |&&(_, other, status)| status == wanted && other.is_same_credential(share))
-            .map(|&(id, other, _)| (id, other))
-    }
-
-    /// Gives the witnesses if every credential that the consumer lacks lets it go. It is then the first for the
+impl Queue<'_> {
+    /// Gives the witnesses if every value that the consumer would get lets it go. It is then the first for the
     /// values that have none.
-    fn admit(&mut self, consumer: &'a Consumer, rules: &Rules) -> Result<BTreeSet<Id>, Hold> {
-        let behind_on = || consumer.uses.iter().filter(|used| used.is_behind).map(|used| &used.share);
-        let witness = |share| self.those(share, TrialStatus::Soaked).find(|(_, other)| other.is_same_value(share));
-        let with_witness = Vec::from_iter(behind_on().map(|share| (share, witness(share).map(|(id, _)| id))));
-        for &(share, witness) in with_witness.iter().filter(|_| !rules.passes_halts) {
-            if let Some(failing) = self.halt(consumer, share, witness.is_some()) {
-                return Err(Hold::Halted(failing.clone()));
+    fn admit(&mut self, consumer: &Consumer, rules: &Rules) -> Result<BTreeSet<Id>, Hold> {
+        let is_down = consumer.need == Need::AtOnce;
+        if let Need::Held(hold @ Hold::Lagging(_)) = &consumer.need {
+            return Err(hold.clone());
+        }
+        let halts = consumer.brings.iter().filter_map(|version| self.trials.halt(version, consumer.is_server));
+        if let Some(failing) = halts.min().filter(|_| !is_down && !rules.passes_halts) {
+            return Err(Hold::Halted(failing.clone()));
+        }
+        if let Need::Held(hold) = &consumer.need {
+            return Err(hold.clone());
+        }
+        let with_witness =
+            Vec::from_iter(consumer.brings.iter().map(|version| (version, self.trials.witness(version).cloned())));
+        for (version, witness) in with_witness.iter().filter(|_| !is_down) {
+            let must_soak = witness.is_none() && rules.has_soak && !consumer.skips_soak;
+            let goes_before = |first: &&Consumer| {
+                let is_in_order = if first.is_awaited { !consumer.is_server && !rules.passes_halts } else { must_soak };
+                // A trial in another namespace may never end, unless it is one that we time.
+                let is_timed =
+                    first.has_had_turn || first.id.namespace == consumer.id.namespace || !consumer.is_overdue;
+                let is_server_too = first.is_server || !consumer.is_server;
+                first.id != consumer.id && is_in_order && is_timed && is_server_too
+            };
+            let mut firsts =
+                self.firsts.those(version, TrialStatus::OnTrial).map(|showing| self.by_id[&showing.consumer]);
+            let chosen = self.firsts.those(version, TrialStatus::Untried).map(|showing| self.by_id[&showing.consumer]);
+            let mut chosen = chosen.filter(|first| must_soak && (first.need != Need::AtOnce || !consumer.is_overdue));
+            if let Some(first) = firsts.find(goes_before).or_else(|| chosen.next()) {
+                let id = first.id.clone();
+                return Err(if first.is_broken { Hold::Mending(id) } else { Hold::First(id) });
             }
         }
-        for &(share, witness) in with_witness.iter().filter(|_| !consumer.is_broken) {
-            let mut mending = self.mending.get(&share.home).into_iter().flatten();
-            if let Some(&(broken, _)) = mending.find(|(_, other)| other.is_same_credential(share)) {
-                return Err(Hold::Mending(broken.clone()));
-            }
-            let first = self.those(share, TrialStatus::OnTrial).find(|&(id, _)| *id != consumer.id);
-            if let (Some((first, _)), None, true) = (first, witness, rules.has_soak) {
-                return Err(Hold::First(first.clone()));
-            }
+        for (version, _) in with_witness.iter().filter(|(_, witness)| witness.is_none()) {
+            self.firsts.note(&consumer.id, consumer.is_server, version, TrialStatus::Untried);
         }
-        if consumer.is_broken {
-            self.note_mending(consumer);
-        }
-        for &(share, _) in with_witness.iter().filter(|(_, witness)| witness.is_none()) {
-            self.note(&consumer.id, share, TrialStatus::OnTrial);
-        }
-        Ok(with_witness.into_iter().filter_map(|(_, witness)| witness.cloned()).collect())
-    }
-
-    /// The failing consumer that stops this one.
-    fn halt(&self, consumer: &Consumer, share: &Share, has_soaked: bool) -> Option<&'a Id> {
-        // What is broken already has nothing to lose by trying another value.
-        let counts = |&(_, other): &(&Id, &Share)| !consumer.is_broken || other.is_same_value(share);
-        let failing = Vec::from_iter(self.those(share, TrialStatus::Failing).filter(counts));
-        let &(first, _) = failing.first()?;
-        let beside_it = failing.iter().find(|(_, other)| other.secret == share.secret).map(|&(id, _)| id);
-        let halts_everywhere = !has_soaked || failing.iter().any(|&(id, _)| id != first);
-        beside_it.or(halts_everywhere.then_some(first))
+        Ok(with_witness.into_iter().filter_map(|(_, witness)| witness).collect())
     }
 }
 

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::observation::Target;
+use super::observation::{Target, Threshold};
 use crate::model::effect::risk::Risk;
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::object::Object;
 use crate::model::resource::pod_spec::KeysRead;
-use crate::model::resource::workload::Workload;
-use crate::model::staleness::{Freshness, NoRestart};
+use crate::model::staleness::{self, Freshness, NoRestart};
 
 #[derive(Clone)]
 pub struct StaleWorkload {
@@ -42,27 +42,40 @@ impl Criteria {
 
 /// In the order of their names.
 pub fn stale_workloads<'a>(
-    index: &Index,
-    workloads: impl IntoIterator<Item = &'a Workload>,
+    index: &'a Index,
+    subjects: impl IntoIterator<Item = &'a Object>,
     criteria: &Criteria,
     now: Timestamp,
 ) -> Vec<StaleWorkload> {
+    let threshold = if criteria.threshold == Freshness::Stale { Threshold::Proven } else { Threshold::Possible };
     let mut stale = Vec::new();
-    for workload in workloads {
-        let cx = index.context_for_report(&workload.id.namespace, now);
+    for subject in subjects {
+        let cx = index.context_for_report(&subject.id().namespace, now);
         let namespace = index.namespace(cx.namespace);
-        let mut target = Target::of_stale(workload, namespace, criteria.threshold, &cx);
-        if criteria.credential.is_some() {
-            target.narrow(|secret| criteria.keys_of(cx.namespace, secret), namespace, now);
+        let Some(group) = namespace.pod_group(subject) else { continue };
+        let behind = staleness::behind(&group, namespace, Freshness::PossiblyStale, &cx);
+        let narrowed = behind
+            .iter()
+            .filter_map(|change| Some(change.clone().only(criteria.keys_of(cx.namespace, &change.secret)?)));
+        // A workload that is down loses nothing by a restart that turns out to be needless.
+        let threshold = if group.is_down(now) { Threshold::Possible } else { threshold };
+        let mut changes = Vec::from_iter(narrowed.filter(|change| threshold.is_met(change, &group)));
+        if changes.is_empty() {
+            continue;
         }
-        if criteria.overrules_opt_outs {
-            target.overrule_opt_outs();
-        }
-        if target.has_changes() {
-            let reason_to_leave = target.reason_to_leave(workload, namespace.pods_of(workload), now);
-            target.add_cached(workload, namespace, &cx);
-            stale.push(StaleWorkload { target, reason_to_leave, goes_down: Risk::of(workload).goes_down() });
-        }
+        changes.iter_mut().filter(|_| criteria.overrules_opt_outs).for_each(|change| change.opt_out = None);
+        let reason_to_leave = staleness::reason_not_to_restart(&group, &changes, now);
+        // Pods that may have a cached copy of an immutable Secret must not end up being called fresh.
+        let is_planned = |secret: &str| changes.iter().any(|change| *change.secret == *secret);
+        let cached =
+            Vec::from_iter(behind.iter().filter(|change| change.may_be_cached && !is_planned(&change.secret)).cloned());
+        changes.extend(cached);
+        let goes_down = group.workload.is_some_and(|workload| Risk::of(workload).goes_down());
+        stale.push(StaleWorkload {
+            target: Target { id: group.id.clone(), changes, threshold },
+            reason_to_leave,
+            goes_down,
+        });
     }
     stale.sort_by(|a, b| a.target.id.cmp(&b.target.id));
     stale

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::history::is_in_the_future;
 use super::{CLOSE_CALL, SecretChange};
 use crate::model::index::namespace::only_lists;
+use crate::model::resource::history::is_in_the_future;
 use crate::model::resource::pod::{Pod, SecretUse};
 use crate::model::resource::pod_spec::{Delivery, KeysRead};
 use crate::model::resource::stamp::Change;
@@ -26,6 +26,8 @@ pub enum Freshness {
     Fresh,
     /// It rereads its files, and the kubelet may not have updated them yet.
     Refreshing,
+    /// It has what its Secret has, and that lags behind another with the same credential.
+    Lagging,
     Unchecked,
     PossiblyStale,
     Stale,
@@ -36,6 +38,7 @@ impl Freshness {
         match self {
             Self::Fresh => "fresh",
             Self::Refreshing => "refreshing",
+            Self::Lagging => "lagging",
             Self::Unchecked => "unchecked",
             Self::PossiblyStale => "possibly stale",
             Self::Stale => "stale",
@@ -48,6 +51,8 @@ impl Freshness {
 pub enum Evidence {
     StartedAfterChange,
     RereadItsFiles,
+    /// It has the data of a Secret that lags. Only the status of the credential can tell.
+    SecretLags,
     AwaitsFiles {
         until: Timestamp,
     },
@@ -79,6 +84,7 @@ impl Evidence {
         match self {
             Self::StartedAfterChange | Self::RereadItsFiles => Freshness::Fresh,
             Self::AwaitsFiles { .. } => Freshness::Refreshing,
+            Self::SecretLags => Freshness::Lagging,
             Self::SecretIsMissing | Self::NoRecordOfWrites | Self::NoRecordOfStart => Freshness::Unchecked,
             Self::StartedBeforeChange(_) => Freshness::Stale,
             Self::StartedBeforeCreation(_)
@@ -117,6 +123,7 @@ impl Evidence {
         };
         match self {
             Self::StartedAfterChange => format!("started after the keys that it reads of Secret {secret} last changed"),
+            Self::SecretLags => format!("has the data of Secret {secret}, which lacks the newest value"),
             Self::RereadItsFiles => format!("rereads the files of Secret {secret}"),
             Self::AwaitsFiles { until } => {
                 format!("may not get the new files of Secret {secret} from its kubelet until {until}")
@@ -197,7 +204,12 @@ impl SecretChange {
             }
         }
         let badness = |&(used, evidence): &(&SecretUse, Evidence)| {
-            (evidence.freshness(), evidence.change_time(), std::cmp::Reverse(used.started))
+            (
+                evidence.freshness(),
+                evidence != Evidence::StartedAfterChange,
+                evidence.change_time(),
+                std::cmp::Reverse(used.started),
+            )
         };
         match verdicts.into_iter().max_by_key(badness) {
             Some((used, evidence)) => {

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use super::SecretChange;
 use super::container::{Evidence, Freshness, JudgedPod};
-use super::history::History;
+use super::trial::Trial;
 use crate::model::index::namespace::Namespace;
 use crate::model::index::pods::PodGroup;
 use crate::model::policy::{Context, Coverage};
+use crate::model::resource::history::History;
 use crate::model::resource::pod::Pod;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::SecretWithWriters;
+use jiff::Timestamp;
 
 pub struct PodStaleness<'a> {
     pub secret: SecretWithWriters,
@@ -32,11 +34,12 @@ pub enum Exemption {
     CheckDisabledOnWorkload,
 }
 
-/// It goes by what the pods read, which may not be what their template now says.
 pub fn staleness_by_secret<'a>(group: &PodGroup<'a>, namespace: &Namespace, cx: &Context) -> Vec<PodStaleness<'a>> {
-    let mut names: BTreeSet<_> = group.pods.iter().flat_map(|pod| pod.secrets()).collect();
-    names.extend(group.workload.into_iter().flat_map(|workload| namespace.only_listed_by(workload)));
-    names.into_iter().map(|name| PodStaleness::of(group, namespace.secret(name), cx)).collect()
+    namespace
+        .secrets_read_by(group)
+        .into_iter()
+        .map(|name| PodStaleness::of(group, namespace.secret(name), cx))
+        .collect()
 }
 
 impl<'a> PodStaleness<'a> {
@@ -57,11 +60,6 @@ impl<'a> PodStaleness<'a> {
         Self::by_change(group, change.map(|change| change.only(keys.clone())), secret, cx)
     }
 
-    /// For these keys alone.
-    pub fn only(&self, group: &PodGroup<'a>, keys: KeysRead, cx: &Context) -> Self {
-        Self::by_change(group, self.change.clone().map(|change| change.only(keys)), self.secret.clone(), cx)
-    }
-
     fn by_change(group: &PodGroup<'a>, change: Option<SecretChange>, secret: SecretWithWriters, cx: &Context) -> Self {
         let judge = |pod: &'a Arc<Pod>| match &change {
             Some(change) => change.judge(group.workload, pod),
@@ -75,6 +73,11 @@ impl<'a> PodStaleness<'a> {
         };
         let pods = group.pods.iter().filter_map(judge).collect();
         Self { exemption: exemption(group, &secret, cx), pods, change, secret }
+    }
+
+    /// `None` when nothing tells when the data changed, or the pods read none of its keys.
+    pub fn trial(&self, group: &PodGroup<'a>, now: Timestamp) -> Option<Trial<'a>> {
+        Trial::of(group, self.change.as_ref()?, now)
     }
 
     /// The pods that are not on their way out.

@@ -9,11 +9,12 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::certificate;
-use super::history::{History, is_in_the_future};
 use crate::model::index::namespace::NameUse;
 use crate::model::policy::Context;
+use crate::model::policy::Restarts;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::certificate::KEY as CERTIFICATE_KEY;
+use crate::model::resource::history::{History, is_in_the_future};
 use crate::model::resource::secret::{Immutability, Secret, SecretWithWriters};
 use crate::model::resource::stamp::KubeletCache;
 pub use crate::model::resource::stamp::{Change, Stamp};
@@ -45,7 +46,7 @@ pub fn condition(secret: &Secret, name_use: NameUse, now: Timestamp) -> Conditio
     match secret.stamp() {
         None => Condition::Absent,
         Some(Err(_)) => Condition::Corrupt,
-        Some(Ok(stamp)) if super::history::is_in_the_future(stamp.change.time(), now) => Condition::Corrupt,
+        Some(Ok(stamp)) if is_in_the_future(stamp.change.time(), now) => Condition::Corrupt,
         Some(Ok(stamp)) if stamp.bound != secret.bound => Condition::Missed,
         Some(Ok(stamp)) if stamp.kubelet_cache == Some(KubeletCache::Held) && name_use == NameUse::Unused => {
             Condition::CacheCleared
@@ -113,7 +114,13 @@ pub enum Write {
 }
 
 /// The stamp for the new version of a Secret. `update` has the old version, and is `None` on create.
-pub fn next(new: &Secret, update: Option<(&Secret, &Write)>, name_use: NameUse, now: Timestamp) -> Option<String> {
+pub fn next(
+    new: &Secret,
+    update: Option<(&Secret, &Write)>,
+    name_use: NameUse,
+    restarts: Restarts,
+    now: Timestamp,
+) -> Option<String> {
     let now = whole_second(now);
     let own_bound = new.bound.filter(|bound| bound.duration_since(now).abs() <= CLOCK_SKEW);
     let mut history = match update {
@@ -135,11 +142,19 @@ pub fn next(new: &Secret, update: Option<(&Secret, &Write)>, name_use: NameUse, 
         .filter(|(_, write)| matches!(write, Write::Data(keys) if keys.iter().any(|key| **key == *CERTIFICATE_KEY)));
     let renewed_at = renewed_at.map(|_| change.time());
     forget_oldest_keys(&mut history, key_room);
+    let earlier = update.and_then(|(old, _)| old.stamp()?.ok()?.deliver_since);
+    let deliver_since = match (update, restarts) {
+        (Some((_, Write::Metadata)), _) => earlier,
+        (_, Restarts::Secretwire) => earlier.or(Some(change.time())),
+        (_, Restarts::Reloader) => None,
+    };
     let stamp = Stamp {
         change,
+        deliver_since,
         bound: new.bound,
         other_keys: (!history.keys.is_empty()).then_some(history.other_keys),
         keys: history.keys,
+        previous: history.previous,
         has_missed_write: history.has_missed_write,
         kubelet_cache: kubelet_cache(new, update.map(|(old, _)| old), name_use),
         certificate: new.certificate.as_deref().copied(),

@@ -119,7 +119,7 @@ fn reloads_files_speaks_only_for_containers_that_still_run_in_pods_that_it_was_s
     };
     let judge = |on_workload, on_template, on_pod, spec: Value| {
         let app = deployment(on_workload, on_template, &[]).with(json!({"spec": {"template": {"spec": spec}}}));
-        let status = json!([{"name": "reader", "state": {"running": {"startedAt": at(-900)}}}]);
+        let status = json!([{"name": "reader", "ready": true, "state": {"running": {"startedAt": at(-900)}}}]);
         let pod = pod(-900, -900).with(json!({
             "metadata": {"annotations": annotations(on_pod)}, "spec": spec, "status": {"containerStatuses": status},
         }));

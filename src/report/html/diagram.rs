@@ -64,7 +64,7 @@ fn tone_of_pod(freshness: Freshness) -> Tone {
     match freshness {
         Freshness::Fresh => Tone::Good,
         Freshness::Unchecked => Tone::Unknown,
-        Freshness::Refreshing | Freshness::PossiblyStale => Tone::Doubtful,
+        Freshness::Refreshing | Freshness::Lagging | Freshness::PossiblyStale => Tone::Doubtful,
         Freshness::Stale => Tone::Bad,
     }
 }
@@ -111,8 +111,14 @@ fn card(secret: &Explained, is_unfolded: bool, worst_pairings: &BTreeMap<&Id, us
     let mut consumers: Vec<_> = secret.consumers.iter().collect();
     consumers.sort_by_cached_key(|consumer| Reverse(tone_of_consumer(consumer)));
     let pods = || secret.consumers.iter().flat_map(|consumer| &consumer.pods);
-    let states =
-        [Freshness::Stale, Freshness::PossiblyStale, Freshness::Unchecked, Freshness::Refreshing, Freshness::Fresh];
+    let states = [
+        Freshness::Stale,
+        Freshness::PossiblyStale,
+        Freshness::Unchecked,
+        Freshness::Lagging,
+        Freshness::Refreshing,
+        Freshness::Fresh,
+    ];
     let counts = states.map(|state| (state, pods().filter(|pod| pod.freshness == state).count()));
     let unpaired = consumers.iter().filter(|consumer| pairing(consumer).0 == Tone::Bad).count();
     let remote_keys = secret.external_secrets.iter().flat_map(|writer| &writer.fetches).map(ToString::to_string);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
+use super::fix;
 use super::rows::{Row, Rows};
 use super::{Tone, badge, command, in_groups, text};
 use crate::model::answers::audit::impact::{Impact, RestartedWorkload};
@@ -75,7 +76,7 @@ pub fn findings(report: &Report, origin: &Origin, rows: &mut Rows) -> Markup {
 }
 
 fn finding(finding: &Finding, stale: &BTreeSet<&Id>, rows: &mut Rows) -> Markup {
-    let (severity, fix) = (finding.severity(), finding.fix.to_string());
+    let severity = finding.severity();
     let tone = Tone::of_severity(severity);
     let mut row = row_of(finding, tone, stale);
     row.tallies.extend([("finding", None), (severity.name(), None)]);
@@ -86,10 +87,8 @@ fn finding(finding: &Finding, stale: &BTreeSet<&Id>, rows: &mut Rows) -> Markup 
             (text(&finding.message)) " "
             p.fix {
                 "Fix: "
-                @match finding.fix.final_command().and_then(|line| Some((fix.strip_suffix(&line)?, line))) {
-                    Some((words, line)) => { (text(words)) (command(&line)) }
-                    None => (text(&fix)),
-                }
+                (fix(&finding.fix))
+
             }
         }
     };

@@ -53,7 +53,7 @@ pub fn render(report: &Report, origin: &Origin, wait: &WaitReport) -> Markup {
             badge(Tone::Bad, each.state.name()),
             cell(in_context(&each.context, &each.id)),
             cell(&each.message),
-            cell(&each.fix),
+            super::fix(&each.fix),
         ]
     });
     let secrets = result.secrets.iter().map(|each| {

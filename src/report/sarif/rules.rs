@@ -116,6 +116,11 @@ pub fn describe(code: Code) -> Description {
             details: "External Secrets Operator cannot sync the Secret, so rotations do not reach it.",
             help: "Run `kubectl describe externalsecret` to see why.",
         },
+        Code::LaggingSecret => Description {
+            summary: "A Secret lacks the newest value of its credential",
+            details: "Another Secret that fetches the same remote key has changed, and this one has not synced since.",
+            help: "Force a sync of its ExternalSecret, with the command that `secretwire audit` gives.",
+        },
         Code::Stale => Description {
             summary: "A running container has old data",
             details: "The container started before the Secret's data changed.",

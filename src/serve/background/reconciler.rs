@@ -13,13 +13,13 @@ use super::rotations::Rotations;
 use crate::cluster::cache::Cache;
 use crate::cluster::event::Event;
 use crate::model::answers::monitoring::{self, Look, ObjectState, Transition};
-use crate::model::credential::failures::{Failure, Failures};
+use crate::model::credential::status::Status;
 use crate::model::findings::case::{Audience, Case};
+use crate::model::findings::code::Code;
 use crate::model::findings::finding::Finding;
-use crate::model::index::Index;
 use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
-use crate::model::restart::owed;
+use crate::model::restart::{catch_up, owed};
 use crate::model::staleness::Freshness;
 use crate::serve::metrics::Metrics;
 use crate::serve::record;
@@ -27,6 +27,9 @@ use crate::serve::states::States;
 
 /// How often to see to whatever depends on the time.
 const TICK: Duration = Duration::from_secs(2);
+
+/// So many objects share one status, and one hold on the index.
+const VISITS_AT_A_TIME: usize = 64;
 
 pub struct Reconciler {
     cache: Arc<Cache>,
@@ -37,28 +40,26 @@ pub struct Reconciler {
     rotations: Rotations,
     pending: HashSet<Id>,
     look_again: HashMap<Id, Timestamp>,
-    /// As of the start of the present batch.
-    failures: Vec<Failure>,
-    /// The workloads that may be owed a restart. What is accepted makes no difference to that.
+    /// The workloads that had a failing pod at the last look, each with whether it was down.
+    failing: Vec<(Id, bool)>,
+    /// The objects that lag, or may.
+    lagging: HashSet<Id>,
+    /// The workloads that may be owed a restart, and the ExternalSecrets that may lag. What is accepted makes no difference to that.
     pub behind: watch::Sender<BTreeSet<Id>>,
 }
 
 impl Reconciler {
     pub fn new(cache: Arc<Cache>, queue: Arc<Queue>, metrics: Arc<Metrics>, backfill: bool) -> Self {
-        let (pending, look_again, failures, behind) = Default::default();
+        let (pending, look_again, failing, lagging, behind) = Default::default();
         let (states, rotations) = (metrics.states.clone(), Rotations::new(queue.clone(), metrics.clone()));
-        Self { cache, queue, metrics, states, backfill, rotations, pending, look_again, failures, behind }
+        Self { cache, queue, metrics, states, backfill, rotations, pending, look_again, failing, lagging, behind }
     }
 
     pub async fn run(mut self) {
         let cache = self.cache.clone();
         cache.current().await;
-        self.find_failures();
-        let namespaces = cache.read().namespace_names();
-        for name in namespaces {
-            let ids: Vec<_> = cache.read().namespace(&name).subjects().map(Object::id).cloned().collect();
-            self.visit_all(ids, Lane::Backlog).await;
-        }
+        let ids = Vec::from_iter(cache.read().subjects().map(Object::id).cloned());
+        self.visit_all(ids, Lane::Backlog).await;
         self.states.complete.cancel();
         let mut tick = tokio::time::interval(TICK);
         loop {
@@ -69,40 +70,51 @@ impl Reconciler {
                     _ = tick.tick() => self.tick(),
                 }
             };
-            self.find_failures();
-            self.visit_all(ids, Lane::Fresh).await;
+            self.visit_all(Vec::from_iter(ids), Lane::Fresh).await;
         }
     }
 
-    /// The advice for every stale workload depends on these.
-    fn find_failures(&mut self) {
-        let before = std::mem::replace(&mut self.failures, Failures::find(&self.cache.read(), Timestamp::now()));
-        if !before.iter().map(|failure| &failure.workload).eq(self.failures.iter().map(|failure| &failure.workload)) {
-            self.cache.touch(self.states.with_old_data());
+    /// The advice for every stale workload depends on what fails, and so does the severity of a lag.
+    fn note_failures(&mut self, status: &Status) {
+        let failing =
+            status.failing_groups().into_iter().map(|(_, group)| (group.id.clone(), group.is_down(status.graph.now)));
+        let before = std::mem::replace(&mut self.failing, failing.collect());
+        if before != self.failing {
+            self.cache.touch(self.states.with_old_data().into_iter().chain(self.lagging.iter().cloned()));
         }
     }
 
     fn tick(&mut self) {
         let now = Timestamp::now();
         self.cache.touch(self.look_again.extract_if(|_, time| *time <= now).map(|(id, _)| id));
-        self.rotations.finish(&self.cache.read(), now);
+        let cache = self.cache.clone();
+        let index = cache.read();
+        let status = Status::of(&index, now);
+        self.note_failures(&status);
+        self.rotations.finish(&status);
     }
 
-    async fn visit_all(&mut self, ids: impl IntoIterator<Item = Id>, lane: Lane) {
-        let cache = self.cache.clone();
-        for id in ids {
-            self.visit(&id, &cache.read(), lane);
-            tokio::task::consume_budget().await;
+    async fn visit_all(&mut self, ids: Vec<Id>, lane: Lane) {
+        for some in ids.chunks(VISITS_AT_A_TIME) {
+            let cache = self.cache.clone();
+            {
+                let index = cache.read();
+                let status = Status::of(&index, Timestamp::now());
+                some.iter().for_each(|id| self.visit(id, &status, lane));
+            }
+            tokio::task::yield_now().await;
         }
         self.metrics.backfill_pending.set(self.pending.len() as i64);
     }
 
-    fn visit(&mut self, id: &Id, index: &Index, lane: Lane) {
-        let now = Timestamp::now();
-        match lane {
-            Lane::Backlog => self.rotations.adopt(id, index, now),
-            Lane::Fresh | Lane::Report => self.rotations.notice(id, index, now),
+    fn visit(&mut self, id: &Id, status: &Status, lane: Lane) {
+        let (index, now) = (status.graph.clusters[0].index, status.graph.now);
+        if lane == Lane::Backlog {
+            self.rotations.adopt(id, status);
+        } else if self.rotations.notice(id, index, now) {
+            self.cache.touch(monitoring::related_to(id, status));
         }
+        let was_lagging = self.lagging.remove(id);
         let mut before = self.states.get(id);
         self.pending.remove(id);
         self.look_again.remove(id);
@@ -131,8 +143,8 @@ impl Reconciler {
             self.queue.push(lane, QueuedWork::Backfill(id.clone()));
         }
         let secrets = namespace.secrets_of(object);
-        let failures = Failures::new(index, &self.failures, now);
-        let case = Case::new(object, &secrets, namespace, Audience::Reconciler, &cx).knowing(&failures);
+
+        let case = Case::new(object, &secrets, namespace, Audience::Reconciler, &cx).knowing(status);
         let Look { state, transitions, look_again } = monitoring::look(&case, &before);
         self.look_again.extend(look_again.map(|time| (id.clone(), time)));
         for transition in &transitions {
@@ -146,7 +158,14 @@ impl Reconciler {
             self.queue.push(if recurs { Lane::Report } else { lane }, QueuedWork::Record { event, recurs });
         }
         let is_behind = |group| case.staleness_by_secret.iter().any(|staleness| owed::may_be_owed(group, staleness));
-        self.store(id, state, case.pod_group.as_ref().is_some_and(is_behind));
+        let may_lag = !catch_up::lags(status, id).is_empty();
+        let lags = may_lag || state.evaluation.all().any(|finding| finding.code == Code::LaggingSecret);
+        self.lagging.extend(lags.then(|| id.clone()));
+        if lags != was_lagging && lane != Lane::Backlog {
+            // The advice for its own consumers, and for those of its copies, has changed.
+            self.cache.touch(self.states.with_old_data());
+        }
+        self.store(id, state, may_lag || case.pod_group.as_ref().is_some_and(is_behind));
     }
 
     fn store(&self, id: &Id, state: ObjectState, is_behind: bool) {

@@ -9,8 +9,10 @@ use super::queue::Queue;
 use crate::cluster::event::Event;
 use crate::model::answers::monitoring::progress::{self, RotationProgress};
 use crate::model::answers::monitoring::rotation::{self, Proof, Rotation};
+use crate::model::credential::status::Status;
 use crate::model::index::Index;
 use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
 use crate::model::resource::secret::Secret;
 use crate::model::staleness::stamp::{self, Change};
@@ -40,10 +42,11 @@ impl Rotations {
     }
 
     /// For an object that was there at the start. A rotation that began before us is followed, and not recorded again.
-    pub fn adopt(&mut self, id: &Id, index: &Index, now: Timestamp) {
+    pub fn adopt(&mut self, id: &Id, status: &Status) {
+        let (index, now) = (status.graph.clusters[0].index, status.graph.now);
         let Some(secret) = checked_secret(id, index, now) else { return };
         if let Some(Change::At(time)) = stamp::last_change(&secret, now)
-            && !matches!(progress::of(id, index, now), RotationProgress::Finished(_))
+            && !matches!(progress::of(id, status), RotationProgress::Finished(_))
         {
             self.unfinished.insert(id.clone(), time);
             self.last_activity.insert(id.namespace.clone(), now);
@@ -51,29 +54,33 @@ impl Rotations {
         self.last_versions.insert(id.clone(), secret);
     }
 
-    /// For any object that may have changed.
-    pub fn notice(&mut self, id: &Id, index: &Index, now: Timestamp) {
+    /// For any object that may have changed. It says whether that is a Secret which may have new data.
+    pub fn notice(&mut self, id: &Id, index: &Index, now: Timestamp) -> bool {
         self.last_activity.insert(id.namespace.clone(), now);
         let Some(new) = checked_secret(id, index, now) else {
             self.last_versions.remove(id);
             self.unfinished.remove(id);
-            return;
+            return id.kind == Kind::Secret;
         };
         let old = self.last_versions.insert(id.clone(), new.clone());
-        let Some(found) = rotation::between(old.as_deref(), &new, index.namespace(&id.namespace), now) else { return };
+        let Some(found) = rotation::between(old.as_deref(), &new, index.namespace(&id.namespace), now) else {
+            return old.is_none();
+        };
         record::rotation(id, &found);
         if let Some(message) = describe(&found) {
             self.queue.report(Event::normal(&Object::Secret(new), "Rotated", &message, &format!("{found:?}")));
             self.unfinished.entry(id.clone()).or_insert(found.at);
         }
+        true
     }
 
-    pub fn finish(&mut self, index: &Index, now: Timestamp) {
+    pub fn finish(&mut self, status: &Status) {
+        let (index, now) = (status.graph.clusters[0].index, status.graph.now);
         let last_activity = std::mem::take(&mut self.last_activity);
         let mut finished = Vec::new();
         for id in self.unfinished.keys() {
             let Some(&when) = last_activity.get(&id.namespace) else { continue };
-            match progress::of(id, index, now) {
+            match progress::of(id, status) {
                 RotationProgress::Finished(pods) => finished.push((id.clone(), when, pods)),
                 RotationProgress::Unsettled => drop(self.last_activity.insert(id.namespace.clone(), now)),
                 RotationProgress::Waiting => {}

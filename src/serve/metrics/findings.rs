@@ -18,6 +18,7 @@ pub struct FindingGauges {
     stale_since: Gauges,
     causes: Gauges,
     subjects: Gauges,
+    lagging: Gauges,
     unchecked: Gauges,
     left_out: Gauges,
 }
@@ -35,14 +36,15 @@ impl FindingGauges {
                 "finding_subject",
                 "An object with a wiring error, a sync that fails or is overdue, failing pods or a certificate that is ending",
             ),
+            lagging: add(r, "lagging_secret", "A Secret that lacks the newest value of its credential"),
             unchecked: add(r, "unchecked_subject", "A workload whose pods cannot be judged"),
             left_out: add(r, "series_left_out", "Series that name an object, and that a cap left out"),
         }
     }
 
     pub fn refill(&self, states: &ByNamespace) {
-        let Self { findings, accepted, stale, stale_since, causes, subjects, unchecked, left_out } = self;
-        for gauges in [findings, accepted, stale, stale_since, causes, subjects, unchecked, left_out] {
+        let Self { findings, accepted, stale, stale_since, causes, subjects, lagging, unchecked, left_out } = self;
+        for gauges in [findings, accepted, stale, stale_since, causes, subjects, lagging, unchecked, left_out] {
             gauges.clear();
         }
         for (id, state) in states.values().flatten() {
@@ -67,6 +69,7 @@ impl FindingGauges {
                 NamedMetric::StaleSince => stale_since,
                 NamedMetric::PossiblyStaleCause => causes,
                 NamedMetric::FindingSubject => subjects,
+                NamedMetric::LaggingSecret => lagging,
                 NamedMetric::UncheckedSubject => unchecked,
             };
             let labels = [

@@ -6,19 +6,18 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::reason::reason;
-use crate::model::effect::{Effect, Outcome};
+use crate::model::credential::status::Status;
+use crate::model::effect::{self, Effect, Outcome};
 use crate::model::index::pods::PodGroup;
 use crate::model::pairing::{Gap, OptOut, Pairing};
 use crate::model::policy::Context;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
-use crate::model::resource::pod_health::Condition;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::staleness::Freshness;
 use crate::model::staleness::container::{Evidence, JudgedPod};
-use crate::model::staleness::pods::PodStaleness;
 use crate::model::staleness::trial::keys_read;
 
 #[derive(Serialize)]
@@ -52,7 +51,9 @@ pub struct PodAge {
     pub started: Option<Timestamp>,
     pub freshness: Freshness,
     pub draining: bool,
-    /// How it fails, as the rest of a sentence that begins with it.
+    /// Ready, starting, failing, cannot-start or finished.
+    pub health: &'static str,
+    /// What is wrong with it, as the rest of a sentence that begins with it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failing: Option<String>,
     /// The keys of which it may lack the last change.
@@ -89,15 +90,11 @@ impl Consumer {
         }
     }
 
-    pub fn of(group: &PodGroup, secret: &SecretWithWriters, last_rollout: Option<String>, cx: &Context) -> Self {
-        let (effect, reason) = effect_and_reason(group, secret, cx);
-        let (pairing, restarts) = (effect.pairing, effect.restarts());
-        let keys = keys_read(group, &secret.name);
-        let pods = PodStaleness::of(group, secret.clone(), cx)
-            .pods
-            .into_iter()
-            .map(|judged| PodAge::of(judged, cx.now))
-            .collect();
+    pub fn of(status: &Status, group: &PodGroup, secret: &Id, last_rollout: Option<String>) -> Self {
+        let (staleness, cx) = (status.holdings(0, group, secret, &KeysRead::All), status.context(0, &secret.namespace));
+        let (effect, reason) = effect_and_reason(group, &staleness.secret, &cx);
+        let (pairing, restarts, keys) = (effect.pairing, effect.restarts(), keys_read(group, &secret.name));
+        let pods = staleness.pods.into_iter().map(|judged| PodAge::of(judged, group, cx.now)).collect();
         let failing = failing_containers(group, &secret.name);
         Self {
             id: group.id.clone(),
@@ -118,6 +115,10 @@ fn effect_and_reason(group: &PodGroup, secret: &SecretWithWriters, cx: &Context)
     let unseen = |reason: &str| {
         (Effect { pairing: Pairing::Unpaired(Gap::UnseenReference), outcome: Outcome::NotPaired }, reason.to_owned())
     };
+    if effect::is_delivered(group, secret, cx) && group.workload.is_none_or(|workload| workload.borrows_template) {
+        let effect = Effect { pairing: Pairing::Delivered, outcome: Outcome::SecretwireRestarts };
+        return (effect, "secretwire's delivery, for the keys that its pods read".to_owned());
+    }
     let Some(workload) = group.workload else {
         return match group.id.kind {
             Kind::Pod => unseen("it has no controller, so nothing restarts it"),
@@ -151,15 +152,11 @@ impl PodAge {
         self.evidence.change_time().or(last_change)
     }
 
-    fn of(judged: JudgedPod, now: Timestamp) -> Self {
-        let failing = match judged.pod.health.condition(Timestamp::MIN, now) {
-            _ if judged.pod.draining => None,
-            Condition::Failing(how) => Some(how),
-            Condition::Starting => Some("is not ready yet".to_owned()),
-            Condition::Ready | Condition::CannotStart => None,
-        };
+    fn of(judged: JudgedPod, group: &PodGroup, now: Timestamp) -> Self {
+        let health = judged.pod.health.judge(group.pods, Timestamp::MIN, now);
         Self {
-            failing,
+            health: health.name(),
+            failing: health.problem().filter(|_| !judged.pod.draining),
             name: judged.pod.id.name.clone(),
             container: judged.container.into(),
             started: judged.started,

@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::consumer::Consumer;
 use crate::model::pairing::Pairing;
 use crate::model::resource::data_keys::DataKeys;
+use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::SecretWithWriters;
-use crate::model::staleness::history::History;
 
 #[derive(Serialize)]
 pub struct ExplainedKey {

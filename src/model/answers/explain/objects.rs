@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::Explained;
 use super::consumer::Consumer;
 use crate::model::answers::audit::AuditResult;
-use crate::model::answers::wait::proof::BlockerState;
-use crate::model::answers::wait::{SyncEvidence, WaitRequest, WaitResult};
+use crate::model::answers::wait::{WaitRequest, WaitResult};
+use crate::model::credential::follow::{Following, Relation};
 use crate::model::credential::secrets::SecretQuery;
-use crate::model::credential::{ClusterView, Following, Relation};
+use crate::model::credential::status::Status;
 use crate::model::findings::finding::Finding;
 use crate::model::index::Index;
 use crate::model::index::namespace::secret_names;
@@ -25,6 +23,7 @@ use crate::model::resource::workload::Workload;
 use crate::model::wiring;
 
 pub struct ObjectsToExplain<'a> {
+    status: &'a Status<'a>,
     index: &'a Index,
     /// Each Secret, with the consumers to show for it. Copies come last.
     secrets: Vec<(Id, Vec<&'a Object>)>,
@@ -36,12 +35,14 @@ pub struct ObjectsToExplain<'a> {
 }
 
 impl<'a> ObjectsToExplain<'a> {
-    pub fn of_workload(index: &'a Index, id: &Id) -> Option<Self> {
+    pub fn of_workload(status: &'a Status<'a>, id: &Id) -> Option<Self> {
+        let index = status.graph.clusters[0].index;
         let workload = index.get(id)?;
         let pods = index.namespace(&id.namespace).pod_group(workload)?.pods;
         let names: BTreeSet<_> = secrets_used(index, workload, pods);
         let secrets = names.into_iter().map(|name| (Id::new(Kind::Secret, &id.namespace, name), vec![workload]));
         Some(Self {
+            status,
             index,
             secrets: secrets.collect(),
             workload: Some(workload),
@@ -51,22 +52,14 @@ impl<'a> ObjectsToExplain<'a> {
     }
 
     /// `None` when nothing matches.
-    pub fn of_secrets(
-        view: ClusterView<'a>,
-        query: &SecretQuery,
-        searched: &Namespaces,
-        now: Timestamp,
-    ) -> Option<Self> {
-        let (had_old_value, seen) = &Default::default();
-        let following =
-            Following { query: Some(query), had_old_value, has_old_value_to_search: false, seen, since: None, now };
-        let result = WaitResult::of(&WaitRequest {
-            clusters: &[view],
+    pub fn of_secrets(status: &'a Status<'a>, query: &SecretQuery, searched: &Namespaces) -> Option<Self> {
+        let request = WaitRequest {
+            status,
             namespaces: &[searched],
-            following,
+            following: Following::only(query),
             soak: Default::default(),
-        });
-        let index = view.index;
+        };
+        let (result, index) = (WaitResult::of(&request), status.graph.clusters[0].index);
         let secrets = result
             .secrets
             .iter()
@@ -75,11 +68,12 @@ impl<'a> ObjectsToExplain<'a> {
         // The pods that cannot be judged are listed with their workloads.
         let unchecked =
             result.gaps.unseen.iter().filter(|unseen| unseen.is_final).map(|unseen| unseen.cause.clone()).collect();
-        result.has_match.then_some(Self { index, secrets, workload: None, credential: Some(result), unchecked })
+        result.has_match.then_some(Self { status, index, secrets, workload: None, credential: Some(result), unchecked })
     }
 
     /// Every managed Secret that one of these objects uses, with those among them that use it.
-    pub fn of_users(index: &'a Index, objects: impl IntoIterator<Item = &'a Object>) -> Self {
+    pub fn of_users(status: &'a Status<'a>, objects: impl IntoIterator<Item = &'a Object>) -> Self {
+        let index = status.graph.clusters[0].index;
         let mut users = BTreeMap::<Id, Vec<&Object>>::new();
         for object in objects {
             let namespace = index.namespace(&object.id().namespace);
@@ -90,7 +84,7 @@ impl<'a> ObjectsToExplain<'a> {
             }
         }
         let secrets = users.into_iter().collect();
-        Self { index, secrets, workload: None, credential: None, unchecked: Vec::new() }
+        Self { status, index, secrets, workload: None, credential: None, unchecked: Vec::new() }
     }
 
     fn consumers(&self) -> impl Iterator<Item = &'a Object> {
@@ -107,16 +101,19 @@ impl<'a> ObjectsToExplain<'a> {
     }
 
     /// Leaves out what concerns the consumers' other Secrets.
-    pub fn audit(&self, now: Timestamp) -> AuditResult {
+    pub fn audit(&self) -> AuditResult {
         let mut objects: BTreeMap<_, _> = self.consumers().map(|object| (object.id(), object)).collect();
         for (id, _) in &self.secrets {
             let writers = self.index.namespace(&id.namespace).secret(&id.name).writers;
             let found = writers.iter().map(|writer| &writer.id).chain([id]).filter_map(|id| self.index.get(id));
             objects.extend(found.map(|object| (object.id(), object)));
+            let pushers =
+                self.index.namespace(&id.namespace).push_secrets().filter_map(|pusher| self.index.get(&pusher.id));
+            objects.extend(pushers.map(|object| (object.id(), object)));
         }
         let ours: BTreeSet<_> = self.secrets.iter().map(|(id, _)| id).collect();
         let is_ours = |subject: &Id, secret: &str| ours.contains(&Id::new(Kind::Secret, &subject.namespace, secret));
-        let mut result = AuditResult::of(self.index, objects.into_values(), now);
+        let mut result = AuditResult::of(self.status, objects.into_values());
         let is_asked_about =
             |finding: &Finding| finding.secret.as_ref().is_none_or(|name| is_ours(&finding.subject, name));
         result.findings.retain(is_asked_about);
@@ -127,11 +124,9 @@ impl<'a> ObjectsToExplain<'a> {
     }
 
     /// `rollouts` has the cause of each workload's last rollout.
-    pub fn explain(&self, rollouts: &BTreeMap<Id, String>, now: Timestamp) -> Vec<Explained> {
+    pub fn explain(&self, rollouts: &BTreeMap<Id, String>) -> Vec<Explained> {
         let explain_one = |(id, users): &(Id, Vec<&Object>)| {
-            let (namespace, cx) =
-                (self.index.namespace(&id.namespace), self.index.context_for_report(&id.namespace, now));
-            let secret = namespace.secret(&id.name);
+            let (namespace, cx) = (self.index.namespace(&id.namespace), self.status.context(0, &id.namespace));
             let consumer = |user: &&Object| {
                 let group = namespace.pod_group(user)?;
                 // A preview shows each workload as it will be once it is wired.
@@ -141,19 +136,20 @@ impl<'a> ObjectsToExplain<'a> {
                     ..workload.clone()
                 });
                 let group = PodGroup { workload: wired.as_ref().or(group.workload), ..group };
-                Some(Consumer::of(&group, &secret, rollouts.get(group.id).cloned(), &cx))
+                Some(Consumer::of(self.status, &group, id, rollouts.get(group.id).cloned()))
             };
             let consumers = users.iter().filter_map(consumer);
-            let mut explained = Explained::of(&secret, consumers.collect(), &cx);
-            if let Some(credential) = &self.credential {
-                compare(&mut explained, credential);
-            }
+            let mut explained = Explained::of(id, consumers.collect(), self.status);
+            let followed =
+                self.credential.iter().flat_map(|credential| &credential.secrets).find(|secret| secret.id == *id);
+            explained.followed_because =
+                followed.map(|secret| secret.followed_because.clone()).filter(|relation| *relation != Relation::Asked);
             explained
         };
         let mut explained = Vec::from_iter(self.secrets.iter().map(explain_one));
         // Elsewhere the Secrets are not those of one credential, and their consumers have no order.
         if self.credential.is_some() {
-            super::order::add(&mut explained, self.index, now);
+            super::order::add(&mut explained, self.status);
         }
         explained
     }
@@ -165,23 +161,4 @@ fn secrets_used<'a>(index: &'a Index, object: &'a Object, pods: &'a [Arc<Pod>]) 
         names.extend(index.namespace(&workload.id.namespace).only_listed_by(workload));
     }
     names
-}
-
-fn compare(explained: &mut Explained, credential: &WaitResult) {
-    let id = &explained.id;
-    let Some(followed) = credential.secrets.iter().find(|secret| secret.id == *id) else { return };
-    let mut blockers = credential
-        .blockers()
-        .iter()
-        .filter(|blocker| blocker.id.namespace == id.namespace && blocker.secret == id.name);
-    let lags = blockers.any(|blocker| match blocker.state {
-        BlockerState::LaggingCopy => true,
-        BlockerState::NotSynced => !blocker.keys.is_empty(),
-        _ => false,
-    });
-    let is_compared = followed.copy_of.as_ref().is_some_and(|_| followed.evidence == Some(SyncEvidence::SameAsSource));
-    explained.lags = (lags || is_compared).then_some(lags);
-    explained.copy_of = followed.copy_of.clone();
-    explained.followed_because =
-        Some(followed.followed_because.clone()).filter(|relation| *relation != Relation::Asked);
 }

@@ -1,20 +1,16 @@
 //! The order in which `serve` would restart a credential's consumers, and where a rotation stands.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use super::Explained;
+use crate::model::credential::status::Status;
+use crate::model::effect::risk::Risk;
+use crate::model::pairing::Pairing;
+use crate::model::resource::id::Id;
+use crate::model::restart::delivery_periods::Periods;
+use crate::model::restart::owed::Duties;
+use crate::model::restart::schedule::{self, Hold, Turn};
 use jiff::Timestamp;
 use serde::Serialize;
-
-use super::Explained;
-use crate::model::effect::risk::Risk;
-use crate::model::index::Index;
-use crate::model::pairing::Pairing;
-use crate::model::policy::pace::Pace;
-use crate::model::resource::id::Id;
-use crate::model::resource::object::Object;
-use crate::model::restart::delivery_periods::Periods;
-use crate::model::restart::round::Situation;
-use crate::model::restart::schedule::{Hold, Turn};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A consumer that is owed a restart.
 #[derive(Serialize)]
@@ -28,42 +24,35 @@ pub struct Waiting {
 }
 
 /// The Lease is not read, so the slots that other credentials hold are not counted.
-pub fn add(secrets: &mut [Explained], index: &Index, now: Timestamp) {
+pub fn add(secrets: &mut [Explained], status: &Status) {
+    let (index, now) = (status.graph.clusters[0].index, status.graph.now);
     let consumers = || secrets.iter().flat_map(|secret| &secret.consumers);
-    let mut delivered = BTreeSet::new();
-    for consumer in consumers().filter(|consumer| consumer.pairing == Pairing::Delivered && consumer.restarts) {
-        if let Some(Object::Workload(workload)) = index.get(&consumer.id) {
-            delivered.insert((Risk::of(workload), consumer.id.clone()));
-        }
-    }
-    let order = BTreeMap::from_iter(delivered.into_iter().zip(1..).map(|((_, id), place)| (id, place)));
-
-    let installed = index.policy.webhook.as_ref().and_then(|installed| installed.pace.clone());
-    let round = Situation {
-        index,
-        pace: &installed.unwrap_or(Pace::DEFAULT),
-        behind: &consumers().map(|consumer| consumer.id.clone()).collect(),
-        attempts: &BTreeMap::new(),
+    let delivered = BTreeSet::from_iter(
+        consumers().filter(|each| each.pairing == Pairing::Delivered && each.restarts).map(|each| &each.id),
+    );
+    let mut groups = Vec::from_iter(
+        delivered.into_iter().filter_map(|id| index.namespace(&id.namespace).pod_group(index.subject(id)?)),
+    );
+    groups.sort_by_key(|group| {
+        schedule::order(group.restart_options().is_first, group.has_failing_pod(now), Risk::of_group(group), group.id)
+    });
+    let order = BTreeMap::from_iter(groups.iter().map(|group| group.id.clone()).zip(1..));
+    let duties = Duties {
+        pace: index.policy.pace_of_serve(),
         periods: &Periods::default().updated(index, Timestamp::MIN, now),
-        live: &BTreeMap::new(),
+        behind: &consumers().map(|consumer| consumer.id.clone()).collect(),
         memory: &Default::default(),
-        now,
-    }
-    .round();
-    let turns = BTreeMap::from_iter(round.turns);
+    };
+    let standings = duties.round(status, &BTreeMap::new(), &BTreeMap::new()).standings;
     for consumer in secrets.iter_mut().flat_map(|secret| &mut secret.consumers) {
         consumer.order = order.get(&consumer.id).copied();
-        consumer.waiting = turns.get(&consumer.id).map(Waiting::of);
+        consumer.waiting = standings.get(&consumer.id).and_then(|standing| standing.turn.as_ref()).map(Waiting::of);
     }
 }
 
 impl Waiting {
     fn of(turn: &Turn) -> Self {
         let Turn::Wait(hold) = turn else { return Self { reason: "next", waits_for: None, hold: None } };
-        let waits_for = match hold {
-            Hold::Halted(id) | Hold::Mending(id) | Hold::First(id) => Some(id.clone()),
-            Hold::NotDue | Hold::Window | Hold::Cap => None,
-        };
-        Self { reason: hold.name(), waits_for, hold: Some(hold.clone()) }
+        Self { reason: hold.into(), waits_for: hold.waits_for().cloned(), hold: Some(hold.clone()) }
     }
 }

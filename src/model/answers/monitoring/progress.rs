@@ -1,15 +1,13 @@
 //! Whether a rotation has finished: every container that reads the Secret, or a copy of it, has the new data and works.
 
-use jiff::Timestamp;
-
 use crate::model::answers::wait::containers;
-use crate::model::index::Index;
+use crate::model::credential::source::Sameness;
+use crate::model::credential::status::Status;
 use crate::model::resource::id::Id;
-use crate::model::resource::object::Object;
+use crate::model::resource::pod_spec::KeysRead;
 use crate::model::staleness::Freshness;
-use crate::model::staleness::pods::PodStaleness;
-use crate::model::staleness::stamp::{self, Change};
-use crate::model::staleness::trial::Trial;
+use jiff::SignedDuration;
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RotationProgress {
@@ -21,37 +19,26 @@ pub enum RotationProgress {
     Unsettled,
 }
 
-pub fn of(secret: &Id, index: &Index, now: Timestamp) -> RotationProgress {
-    let mut pods = match of_own_pods(secret, index, now) {
-        RotationProgress::Finished(pods) => pods,
-        unfinished => return unfinished,
-    };
-    let changed = |id: &Id| match index.get(id)? {
-        Object::Secret(stored) => stamp::last_change(stored, now).map(Change::time),
-        _ => None,
-    };
-    for copy in index.copies_of(secret) {
-        match of_own_pods(copy, index, now) {
-            RotationProgress::Finished(more) if more == 0 || changed(copy) >= changed(secret) => pods += more,
-            _ => return RotationProgress::Unsettled,
+pub fn of(secret: &Id, status: &Status) -> RotationProgress {
+    let sources = status.graph.keys(0, secret, &KeysRead::All).into_iter().map(|key| (key.as_source(), secret.clone()));
+    let copies = status.graph.downstream(sources).into_iter().filter(|below| below.sameness == Sameness::Same);
+    let copies = BTreeSet::from_iter(copies.map(|below| below.key.secret.clone()).filter(|copy| copy != secret));
+    if status.old_key(0, secret, &KeysRead::All).is_some() {
+        return RotationProgress::Unsettled;
+    }
+    let (mut pods, mut progress) = (0, None);
+    for id in [secret].into_iter().chain(&copies) {
+        for group in &status.consumers(0, id) {
+            let staleness = status.holdings(0, group, id, &KeysRead::All);
+            if id == secret && staleness.worst() > Freshness::Lagging {
+                return RotationProgress::Waiting;
+            }
+            let is_blocked = !containers::blockers(status, 0, group, &staleness, SignedDuration::ZERO).is_empty();
+            if is_blocked || staleness.worst() != Freshness::Fresh {
+                progress = Some(RotationProgress::Unsettled);
+            }
+            pods += staleness.pods.len();
         }
     }
-    RotationProgress::Finished(pods)
-}
-
-fn of_own_pods(secret: &Id, index: &Index, now: Timestamp) -> RotationProgress {
-    let (cx, namespace) = (index.context_for_report(&secret.namespace, now), index.namespace(&secret.namespace));
-    let (mut pods, mut is_unsettled) = (0, false);
-    for group in namespace.readers(&secret.name).into_iter().filter_map(|subject| namespace.pod_group(subject)) {
-        let staleness = PodStaleness::of(&group, namespace.secret(&secret.name), &cx);
-        if staleness.pods.iter().any(|judged| judged.freshness() > Freshness::Refreshing) {
-            return RotationProgress::Waiting;
-        }
-        let is_on_trial = Trial::of(&group, &staleness, now)
-            .is_some_and(|trial| !trial.failing.is_empty() || !trial.starting.is_empty());
-        let is_refreshing = staleness.pods.iter().any(|judged| judged.freshness() == Freshness::Refreshing);
-        is_unsettled |= is_on_trial || is_refreshing || containers::waiting(&group, &staleness, now).is_some();
-        pods += staleness.pods.len();
-    }
-    if is_unsettled { RotationProgress::Unsettled } else { RotationProgress::Finished(pods) }
+    progress.unwrap_or(RotationProgress::Finished(pods))
 }

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use crate::model::index::namespace::{NameUse, Namespace};
+use crate::model::resource::history::History;
 use crate::model::resource::secret::Secret;
 use crate::model::resource::stamp::Change;
-use crate::model::staleness::history::History;
 
 #[derive(Debug, PartialEq)]
 pub struct Rotation {

@@ -21,6 +21,7 @@ pub enum NamedMetric {
     StaleSince,
     PossiblyStaleCause,
     FindingSubject,
+    LaggingSecret,
     UncheckedSubject,
 }
 
@@ -29,7 +30,7 @@ impl NamedMetric {
     pub fn cap(self) -> usize {
         match self {
             Self::StaleSince => 1000,
-            Self::PossiblyStaleCause | Self::FindingSubject | Self::UncheckedSubject => 100,
+            Self::PossiblyStaleCause | Self::FindingSubject | Self::LaggingSecret | Self::UncheckedSubject => 100,
         }
     }
 
@@ -39,6 +40,7 @@ impl NamedMetric {
             Self::StaleSince => "state",
             Self::PossiblyStaleCause => "cause",
             Self::FindingSubject => "code",
+            Self::LaggingSecret => "severity",
             Self::UncheckedSubject => "reason",
         }
     }
@@ -82,7 +84,9 @@ pub fn choose<'a>(states: impl IntoIterator<Item = (&'a Id, &'a ObjectState)>) -
         if *count <= series.metric.cap() {
             chosen.kept.push(series);
         } else {
-            *chosen.left_out.entry(series.about).or_default() += 1;
+            let about =
+                if series.metric == NamedMetric::LaggingSecret { Code::LaggingSecret.name() } else { series.about };
+            *chosen.left_out.entry(about).or_default() += 1;
         }
     }
     chosen
@@ -101,6 +105,9 @@ fn of<'a>(subject: &'a Id, state: &'a ObjectState) -> Vec<Series<'a>> {
         };
         if let Some(rank) = rank {
             add(NamedMetric::FindingSubject, code.name(), 1, rank);
+        }
+        if code == Code::LaggingSecret {
+            add(NamedMetric::LaggingSecret, finding.severity().name(), 1, u8::from(!finding.is_urgent));
         }
         if let Some(old) = state.old_data_of(secret).filter(|old| old.code == code) {
             add(NamedMetric::StaleSince, code.name(), old.since.as_second(), u8::from(code != Code::Stale));

@@ -34,7 +34,11 @@ fn id(kind: Kind, name: &str) -> Id {
 fn look_at(world: &World, before: &ObjectState) -> Look {
     let (namespace, cx) = (world.index.namespace("shop"), world.context());
     let object = world.index.get(&id(Kind::Deployment, "app")).unwrap();
-    look(&Case::new(object, &namespace.secrets_of(object), namespace, Audience::Reconciler, &cx), before)
+    look(
+        &Case::new(object, &namespace.secrets_of(object), namespace, Audience::Reconciler, &cx)
+            .knowing(&world.status(0)),
+        before,
+    )
 }
 
 fn compared(mut world: World, writes: &[(i64, i64, &[&str])]) -> World {

@@ -1,4 +1,5 @@
-//! The fourth link: the new value has reached every container that reads it.
+//! The last link: the new value has reached every container that reads it, and they work with it. If they do not,
+//! revoking would end the only value that does. `restart`, `rotate` and `RotationFinished` go by the same answer.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,18 +9,23 @@ use serde::Serialize;
 
 use super::WaitResult;
 use super::proof::{Blocker, BlockerState, Unseen};
-use crate::model::credential::{Credential, Member};
+use crate::model::credential::follow::Credential;
+use crate::model::credential::status::Status;
+use crate::model::findings::advice;
+use crate::model::findings::command::{Action, Command};
 use crate::model::findings::fix::Fix;
-use crate::model::findings::remedy;
 use crate::model::index::pods::PodGroup;
-use crate::model::policy::{Context, ReloaderSearch};
+use crate::model::policy::ReloaderSearch;
 use crate::model::resource::id::Id;
 use crate::model::resource::pod::WaitingContainer;
+use crate::model::resource::pod_health::Health;
 use crate::model::resource::pod_spec::Delivery;
+use crate::model::resource::progress::Progress;
 use crate::model::staleness::Freshness;
 use crate::model::staleness::container::{Evidence, FILE_REFRESH, JudgedPod};
 use crate::model::staleness::pods::PodStaleness;
-use crate::model::text::{count, some_of};
+use crate::model::staleness::trial::{Before, TriedPod};
+use crate::model::text::{count, some_of, span};
 
 /// How long a kubelet may take to report that a container has started.
 const STATUS_LAG: SignedDuration = SignedDuration::from_secs(10);
@@ -38,66 +44,138 @@ pub struct ClearedPod {
     pub started: Option<Timestamp>,
 }
 
-/// Calls `visit` for each group of pods that reads a key of the credential.
-pub(super) fn for_each_reader(
-    credential: &Credential,
-    now: Timestamp,
-    mut visit: impl FnMut(&Member, &PodGroup, &PodStaleness, &Context),
-) {
+pub(super) fn prove(credential: &Credential, soak: SignedDuration, result: &mut WaitResult) {
+    let (status, mut holders) = (credential.status, BTreeSet::new());
     for member in credential.members.values() {
-        let index = credential.clusters[member.cluster].index;
-        let (cx, namespace) =
-            (index.context_for_report(&member.id.namespace, now), index.namespace(&member.id.namespace));
-        let keys = member.followed_keys();
-        for group in namespace.users(&member.id.name).into_iter().filter_map(|subject| namespace.pod_group(subject)) {
-            visit(
-                member,
-                &group,
-                &PodStaleness::of_keys(&group, member.secret.clone(), member.history.as_ref(), &keys, &cx),
-                &cx,
-            );
-        }
-    }
-}
-
-/// `failing` is a workload that fails on the new value.
-pub(super) fn prove(credential: &Credential, failing: Option<&Id>, now: Timestamp, result: &mut WaitResult) {
-    let mut holders = BTreeSet::new();
-    for_each_reader(credential, now, |member, group, staleness, cx| {
-        let cluster = member.cluster;
-        let found = blockers(group, staleness, failing, cx).into_iter().chain(waiting(group, staleness, now));
-        result.gaps.blockers.extend(found.map(|blocker| Blocker { cluster, ..blocker }));
-        result.gaps.unseen.extend(unjudged(staleness).into_iter().map(|cause| Unseen {
-            cluster,
-            cause,
-            is_final: false,
-        }));
-        for judged in &staleness.pods {
-            holders.insert((cluster, judged.pod.id.clone()));
-            let was_reloaded = group.workload.is_some_and(|workload| workload.reloaded_at.is_some());
-            let is_close_call =
-                matches!(judged.evidence, Evidence::StartedTooClose(_) | Evidence::StartedOnOldFiles(_));
-            result.needs_reloader |=
-                was_reloaded && is_close_call && cx.visibility.reloader != ReloaderSearch::Complete;
-            if judged.freshness() == Freshness::Fresh {
-                result.cleared.push(ClearedPod {
-                    context: credential.clusters[cluster].context.into(),
-                    id: judged.pod.id.clone(),
-                    owner: group.id.clone(),
-                    secret: member.id.name.clone(),
-                    container: judged.container.into(),
-                    started: judged.started,
-                });
+        let (cluster, view) = (member.cluster, status.graph.clusters[member.cluster]);
+        for group in &status.consumers(cluster, &member.id) {
+            let staleness = status.holdings(cluster, group, &member.id, &member.followed_keys());
+            result.gaps.blockers.extend(blockers(status, cluster, group, &staleness, soak));
+            result.gaps.unseen.extend(unjudged(&staleness).into_iter().map(|cause| Unseen {
+                cluster,
+                cause,
+                is_final: false,
+            }));
+            if staleness.trial(group, status.graph.now).is_some_and(|trial| trial.before == Before::LongFailing) {
+                result.failing_before.insert(group.id.clone());
+            }
+            for judged in &staleness.pods {
+                holders.insert((cluster, judged.pod.id.clone()));
+                let was_reloaded = group.workload.is_some_and(|workload| workload.reloaded_at.is_some());
+                let is_close_call =
+                    matches!(judged.evidence, Evidence::StartedTooClose(_) | Evidence::StartedOnOldFiles(_));
+                result.needs_reloader |=
+                    was_reloaded && is_close_call && view.index.visibility.reloader != ReloaderSearch::Complete;
+                if judged.freshness() == Freshness::Fresh {
+                    result.cleared.push(ClearedPod {
+                        context: view.context.into(),
+                        id: judged.pod.id.clone(),
+                        owner: group.id.clone(),
+                        secret: member.id.name.clone(),
+                        container: judged.container.into(),
+                        started: judged.started,
+                    });
+                }
             }
         }
-    });
+    }
     result.pods = holders.len();
 }
 
-/// The running and draining pods of one group that may hold older data.
-pub fn blockers(group: &PodGroup, staleness: &PodStaleness, failing: Option<&Id>, cx: &Context) -> Vec<Blocker> {
+/// All that keeps one group of pods from having a Secret's data and working with it. A lag is the Secret's to answer for.
+pub fn blockers(
+    status: &Status,
+    cluster: usize,
+    group: &PodGroup,
+    staleness: &PodStaleness,
+    soak: SignedDuration,
+) -> Vec<Blocker> {
     let states = [BlockerState::Stale, BlockerState::PossiblyStale, BlockerState::Draining, BlockerState::Refreshing];
-    states.into_iter().filter_map(|state| in_state(state, group, staleness, failing, cx)).collect()
+    let advice = || advice::for_old_pods(status, cluster, group, staleness);
+    let old = states.into_iter().filter_map(|state| in_state(state, group, staleness, advice));
+    let mut all = Vec::from_iter(
+        old.chain(waiting(group, staleness, status.graph.now))
+            .chain(not_working(status, cluster, group, staleness, soak)),
+    );
+    all.dedup_by_key(|blocker| blocker.state);
+    all.into_iter().map(|blocker| Blocker { cluster, ..blocker }).collect()
+}
+
+fn not_working(
+    status: &Status,
+    cluster: usize,
+    group: &PodGroup,
+    staleness: &PodStaleness,
+    soak: SignedDuration,
+) -> Option<Blocker> {
+    let (name, policy) = (&staleness.secret.name, &status.graph.clusters[cluster].index.policy);
+    let hold = |state, pods: &[&TriedPod], message: &dyn Fn(String) -> String, fix| {
+        let pods = Vec::from_iter(pods.iter().map(|tried| tried.pod.id.name.clone()));
+        Some(Blocker {
+            pods: pods.clone(),
+            ..Blocker::new(cluster, group.id, state, name, message(each_of(&pods)), fix)
+        })
+    };
+    if let Some(trial) = status.failure(cluster, group, staleness) {
+        let message = trial.describe_failure(name)?;
+        return hold(
+            BlockerState::Failing,
+            &trial.failing(),
+            &|_| message.clone(),
+            advice::for_failure(status, cluster, group, staleness),
+        );
+    }
+    let trial = staleness.trial(group, status.graph.now).filter(|trial| trial.before != Before::LongFailing)?;
+    if status.old_key_for(cluster, group, name).is_some() {
+        return None;
+    }
+    let with = |is_it: fn(&Health) -> bool| Vec::from_iter(trial.on_new_data().filter(|tried| is_it(&tried.health)));
+    let (starting, soaking) = (with(|health| *health == Health::Starting), Vec::from_iter(trial.soaking(soak)));
+    let broken = with(|health| matches!(health, Health::CannotStart(_) | Health::Failing(_)));
+    if let Some(first) = broken.first().filter(|_| trial.ready_for().next().is_none()) {
+        let (problem, fix) =
+            (first.health.problem()?, Fix::Describe(Command::new(Action::Describe(first.pod.id.clone()), policy)));
+        hold(
+            BlockerState::NotReady,
+            &broken,
+            &|who| format!("{who} {problem}, so nothing shows that the data of Secret {name} works here"),
+            fix,
+        )
+    } else if !starting.is_empty() {
+        hold(
+            BlockerState::Starting,
+            &starting,
+            &|who| format!("{who} is not ready yet on the new data of Secret {name}"),
+            Fix::Wait,
+        )
+    } else if !soaking.is_empty() {
+        hold(
+            BlockerState::Starting,
+            &soaking,
+            &|who| format!("{who} has not been ready for {} yet", span(soak)),
+            Fix::Wait,
+        )
+    } else if is_between_pods(group) {
+        hold(
+            BlockerState::Starting,
+            &[],
+            &|_| format!("no pod has started on the new data of Secret {name} yet"),
+            Fix::Wait,
+        )
+    } else {
+        None
+    }
+}
+
+/// As with `Recreate`, when the old pods are going and the new ones are not there yet.
+fn is_between_pods(group: &PodGroup) -> bool {
+    let wants_pods = group.workload.is_some_and(|workload| {
+        workload.id.kind.is_wirable()
+            && workload.replicas != Some(0)
+            && !workload.deleting
+            && (workload.progress == Progress::Unready || (workload.progress.is_rolling() && workload.generation > 1))
+    });
+    wants_pods && group.staying().next().is_none()
 }
 
 /// The pods of which nothing tells, in words.
@@ -108,7 +186,7 @@ pub fn unjudged(staleness: &PodStaleness) -> Vec<String> {
 
 fn state_of(judged: &JudgedPod) -> Option<BlockerState> {
     match judged.freshness() {
-        Freshness::Fresh => None,
+        Freshness::Fresh | Freshness::Lagging => None,
         _ if judged.pod.draining => Some(BlockerState::Draining),
         Freshness::Unchecked => None,
         Freshness::Refreshing => Some(BlockerState::Refreshing),
@@ -121,19 +199,14 @@ fn in_state(
     state: BlockerState,
     group: &PodGroup,
     staleness: &PodStaleness,
-    failing: Option<&Id>,
-    cx: &Context,
+    advice: impl Fn() -> Fix,
 ) -> Option<Blocker> {
     let pods: Vec<_> = staleness.pods.iter().filter(|judged| state_of(judged) == Some(state)).collect();
     let example = pods.iter().max_by_key(|judged| (judged.evidence.change_time(), judged.started))?;
     let names: Vec<_> = pods.iter().map(|judged| judged.pod.id.name.clone()).collect();
     let terminating = if state == BlockerState::Draining { " is terminating, and" } else { "" };
     let message = format!("{}{terminating} {}", each_of(&names), example.describe(&staleness.secret.name));
-    let fix = if matches!(state, BlockerState::Draining | BlockerState::Refreshing) {
-        Fix::Wait
-    } else {
-        remedy(group, staleness, failing, cx)
-    };
+    let fix = if matches!(state, BlockerState::Draining | BlockerState::Refreshing) { Fix::Wait } else { advice() };
     let keys: BTreeSet<_> = pods.iter().flat_map(|judged| &judged.keys).cloned().collect();
     Some(Blocker {
         pods: names,
@@ -143,7 +216,7 @@ fn in_state(
 }
 
 /// The subject of a sentence about these pods.
-pub(super) fn each_of(pods: &[Arc<str>]) -> String {
+fn each_of(pods: &[Arc<str>]) -> String {
     match pods {
         [only] => format!("pod {only}"),
         _ => format!("each of {} ({})", count(pods.len(), "pod"), some_of(pods)),
@@ -152,7 +225,7 @@ pub(super) fn each_of(pods: &[Arc<str>]) -> String {
 
 /// The containers that are not running, in pods from before the change. One may have started without having reported
 /// it yet. And a kubelet fills a pod's volumes before it pulls the image, so one may yet start on the old files.
-pub fn waiting(group: &PodGroup, staleness: &PodStaleness, now: Timestamp) -> Option<Blocker> {
+fn waiting(group: &PodGroup, staleness: &PodStaleness, now: Timestamp) -> Option<Blocker> {
     let (secret, name) = (staleness.change.as_ref()?, &staleness.secret.name);
     let mut pods = Vec::new();
     for pod in group.pods {

@@ -3,10 +3,11 @@
 use jiff::SignedDuration;
 
 use super::{WaitRequest, WaitResult};
+use crate::model::credential::follow::{Following, Remembered, remember};
 use crate::model::credential::search::Search;
 use crate::model::credential::secrets::SecretQuery;
 use crate::model::credential::values::{ConfigMapValues, SecretValues, Values};
-use crate::model::credential::{ClusterView, Following, Remembered, remember};
+use crate::model::credential::{ClusterView, graph::Graph, status::Status};
 use crate::model::fixture::{Fixture, World, at};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
@@ -46,26 +47,19 @@ impl Run {
 
         let views: Vec<_> = read
             .iter()
-            .map(|(world, values)| ClusterView {
-                index: &world.index,
-                values,
-                address: "",
-                context: "",
-                connection: "",
-            })
+            .map(|(world, values)| ClusterView { index: &world.index, values, address: "", context: "" })
             .collect();
-        remember(&mut self.remembered, &views, at(now));
+        let mut graph = Graph::new(views, at(now));
+        remember(&mut self.remembered, &mut graph);
         let following = Following {
             query: self.query.as_ref(),
             had_old_value: &self.remembered,
             has_old_value_to_search: self.old_value.is_some(),
-            seen: &Default::default(),
             since: self.since.map(at),
-            now: at(now),
         };
         let namespaces = &vec![&Namespaces::All; clusters.len()];
         WaitResult::of(&WaitRequest {
-            clusters: &views,
+            status: &Status::new(graph),
             namespaces,
             following,
             soak: SignedDuration::from_secs(self.soak),
@@ -83,7 +77,7 @@ fn read(objects: &[Fixture], old: &Search) -> (World, Values) {
         match kind {
             Kind::Secret => drop(values.secrets.insert(id, data)),
             Kind::ConfigMap => drop(
-                values.config_maps.insert(id, ConfigMapValues { values: data, written: None, is_as_created: false }),
+                values.config_maps.insert(id, ConfigMapValues { values: data, history: None, is_as_created: false }),
             ),
             _ => {}
         }

@@ -10,8 +10,10 @@ use jiff::Timestamp;
 
 use super::proof::{Assumption, Blocker, BlockerState, GIVE_OLD_VALUE, Gaps, Link};
 use super::rotated::give_new_value;
+use crate::model::credential::ClusterView;
+use crate::model::credential::follow::{Credential, Following, Relation};
 use crate::model::credential::search::Search;
-use crate::model::credential::{ClusterView, Credential, Following, HeldKey, Relation};
+use crate::model::findings::advice;
 use crate::model::findings::fix::Fix;
 use crate::model::resource::data_keys::Presence;
 use crate::model::resource::id::Id;
@@ -28,12 +30,12 @@ use crate::model::text::some_of;
 const RESTART: &str = "restart those pods, unless you know that it never did";
 
 pub(super) fn search(credential: &Credential, following: &Following, gaps: &mut Gaps) {
-    in_secrets(credential, following, gaps);
+    in_secrets(credential, gaps);
     if !following.has_old_value_to_search {
         let message = "no other Secret, ConfigMap or pod spec has the old value".to_owned();
         gaps.assumed.push(Assumption::new(Link::NoOtherHolder, message, GIVE_OLD_VALUE));
     }
-    for (cluster, view) in credential.clusters.iter().enumerate() {
+    for (cluster, view) in credential.graph().clusters.iter().enumerate() {
         in_config_maps(cluster, credential, following, gaps);
         gaps.blockers.extend(in_specs(cluster, view));
         gaps.assumed.extend(in_volumes(cluster, credential));
@@ -41,16 +43,12 @@ pub(super) fn search(credential: &Credential, following: &Following, gaps: &mut 
     }
 }
 
-fn in_secrets(credential: &Credential, following: &Following, gaps: &mut Gaps) {
+fn in_secrets(credential: &Credential, gaps: &mut Gaps) {
     for member in credential.members.values() {
         let keys: Vec<Box<str>> =
-            credential.keys_of(member).filter(HeldKey::has_old_value).map(|key| key.name.into()).collect();
+            member.keys.iter().filter(|key| credential.has_old_value(key)).map(|key| key.name.clone()).collect();
         if !keys.is_empty() && !gaps.holds(member) {
-            let fix = if member.writers.is_empty() {
-                Fix::ReplaceValue
-            } else {
-                give_new_value(member, credential, following)
-            };
+            let fix = if member.writers.is_empty() { Fix::ReplaceValue } else { give_new_value(member, credential) };
             let message = format!("it has the old value in {}", some_of(&keys));
             gaps.blockers.push(Blocker {
                 keys,
@@ -61,11 +59,9 @@ fn in_secrets(credential: &Credential, following: &Following, gaps: &mut Gaps) {
 }
 
 fn in_config_maps(cluster: usize, credential: &Credential, following: &Following, gaps: &mut Gaps) {
-    let view = &credential.clusters[cluster];
+    let view = &credential.graph().clusters[cluster];
     let mut new_values = Search::default();
-    for value in
-        credential.new_values(following).iter().filter_map(|key| key.value).filter(|value| value.is_distinctive())
-    {
+    for value in credential.new_values().into_iter().map(|(_, value)| value).filter(|value| value.is_distinctive()) {
         value.add_to(&mut new_values);
     }
     let had_old = following
@@ -118,7 +114,13 @@ fn in_config_maps(cluster: usize, credential: &Credential, following: &Following
             if found.is_as_created && removed_by.is_none() {
                 Some(Timestamp::MIN)
             } else {
-                found.written.max(removed_by)?.checked_add(CLOSE_CALL).ok()
+                found
+                    .history
+                    .as_ref()
+                    .map(|history| history.latest().time())
+                    .max(removed_by)?
+                    .checked_add(CLOSE_CALL)
+                    .ok()
             }
         });
         let older = readers.filter(|(_, of_pod)| written.is_none() || of_pod.started <= written).map(|(pod, _)| pod);
@@ -143,7 +145,7 @@ fn in_config_maps(cluster: usize, credential: &Credential, following: &Following
                     BlockerState::PossiblyStale,
                     &Arc::default(),
                     message,
-                    Fix::RestartByHand(owner.clone()),
+                    advice::restart_by_hand(&owner, &view.index.policy),
                 )
             });
         }
@@ -157,7 +159,7 @@ fn in_config_maps(cluster: usize, credential: &Credential, following: &Following
 fn may_have_read_optional(cluster: usize, pod: &Id, started: Option<Timestamp>, credential: &Credential) -> bool {
     let mut beside_it =
         credential.members.values().filter(|member| member.cluster == cluster && member.id.namespace == pod.namespace);
-    beside_it.any(|member| member.last_change().is_some_and(|change| started < Some(change.time())))
+    beside_it.any(|member| credential.last_change(member).is_some_and(|change| started < Some(change.time())))
 }
 
 /// A pod that reads no Secret may not be in the index, and then stands for itself.
@@ -187,8 +189,11 @@ fn in_specs(cluster: usize, view: &ClusterView) -> Vec<Blocker> {
 }
 
 fn in_volumes(cluster: usize, credential: &Credential) -> Vec<Assumption> {
-    let volumes =
-        credential.clusters[cluster].values.references.iter().filter(|(id, _)| id.kind == Kind::PersistentVolume);
+    let volumes = credential.graph().clusters[cluster]
+        .values
+        .references
+        .iter()
+        .filter(|(id, _)| id.kind == Kind::PersistentVolume);
     let mut assumed = Vec::new();
     for (volume, references) in volumes {
         for secret in
@@ -205,7 +210,7 @@ fn in_volumes(cluster: usize, credential: &Credential) -> Vec<Assumption> {
 }
 
 fn in_containers_of_other_secrets(cluster: usize, credential: &Credential, following: &Following) -> Vec<Assumption> {
-    let index = credential.clusters[cluster].index;
+    let index = credential.graph().clusters[cluster].index;
     let namespaces: BTreeSet<_> = credential
         .members
         .values()
@@ -216,7 +221,7 @@ fn in_containers_of_other_secrets(cluster: usize, credential: &Credential, follo
     for subject in index.subjects() {
         let namespace = index.namespace(&subject.id().namespace);
         let Some(group) = namespace.pod_group(subject) else { continue };
-        let cx = index.context_for_report(&subject.id().namespace, following.now);
+        let cx = index.context_for_report(&subject.id().namespace, credential.graph().now);
         for staleness in staleness_by_secret(&group, namespace, &cx) {
             let id = Id::new(Kind::Secret, cx.namespace, &staleness.secret.name);
             let member = credential.members.get(&(cluster, id.clone()));

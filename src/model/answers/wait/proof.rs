@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
+use strum::IntoStaticStr;
 
-use crate::model::credential::{ClusterView, Member};
+use crate::model::credential::ClusterView;
+use crate::model::credential::follow::Member;
 use crate::model::findings::fix::Fix;
 use crate::model::resource::id::Id;
 
@@ -41,11 +43,13 @@ pub struct Blocker {
     pub pods: Vec<Arc<str>>,
     pub keys: Vec<Box<str>>,
     pub message: String,
-    #[serde(serialize_with = "in_words")]
+    #[serde(flatten)]
     pub fix: Fix,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum BlockerState {
     Failing,
     NotRotated,
@@ -57,6 +61,8 @@ pub enum BlockerState {
     Draining,
     /// It rereads its files, and the kubelet may not have updated them yet.
     Refreshing,
+    /// Its pods do not run, for a cause that says nothing of the value.
+    NotReady,
     /// It has yet to show which value it got, or that the new one works.
     Starting,
 }
@@ -127,6 +133,7 @@ impl Gaps {
             assumption.context = assumption.cluster.map_or("", |cluster| clusters[cluster].context).into();
         }
         self.blockers.sort_by(|a, b| (a.state, a.cluster, &a.id).cmp(&(b.state, b.cluster, &b.id)));
+        self.blockers.dedup_by(|a, b| (a.cluster, &a.id, &a.message) == (b.cluster, &b.id, &b.message));
         self.assumed.sort_by(|a, b| (a.link, a.cluster, &a.subject).cmp(&(b.link, b.cluster, &b.subject)));
     }
 }
@@ -159,27 +166,6 @@ impl Assumption {
 
 impl BlockerState {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Failing => "failing",
-            Self::NotRotated => "not-rotated",
-            Self::NotSynced => "not-synced",
-            Self::LaggingCopy => "lagging-copy",
-            Self::OldValue => "old-value",
-            Self::Stale => "stale",
-            Self::PossiblyStale => "possibly-stale",
-            Self::Draining => "draining",
-            Self::Refreshing => "refreshing",
-            Self::Starting => "starting",
-        }
+        self.into()
     }
-}
-
-impl Serialize for BlockerState {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
-fn in_words<S: Serializer>(fix: &Fix, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(fix)
 }

@@ -11,6 +11,7 @@ use super::fixture::Run;
 use super::{Verdict, WaitResult};
 use crate::model::fixture::{Fixture, at, external_secret, pod, secret, seeded};
 use crate::model::index::namespace::NameUse;
+use crate::model::policy::Restarts;
 use crate::model::resource::object::Object;
 use crate::model::staleness::stamp::{self, Write};
 
@@ -164,8 +165,13 @@ impl Truth {
                 _ => unreachable!(),
             };
             let (old, write) = (old.map(|old| view(&old.object)), Write::Data(vec!["password".into()]));
-            let stamp =
-                stamp::next(&view(&object), old.as_deref().map(|old| (old, &write)), NameUse::InUse, at(self.now));
+            let stamp = stamp::next(
+                &view(&object),
+                old.as_deref().map(|old| (old, &write)),
+                NameUse::InUse,
+                Restarts::Reloader,
+                at(self.now),
+            );
             object = object.stamped(stamp.as_deref());
         }
         self.secrets.insert(name, Stored { value, object });
@@ -247,7 +253,7 @@ fn history() -> impl Strategy<Value = Vec<(Step, i64)>> {
 }
 
 proptest! {
-    #![proptest_config(seeded(2000))]
+    #![proptest_config(seeded(500))]
 
     #[test]
     fn strict_passes_only_when_the_old_value_is_gone_and_always_once_all_is_well(

@@ -79,7 +79,10 @@ fn a_draining_pod_holds_until_it_is_gone_unless_it_has_the_new_data() {
 fn a_container_that_may_yet_start_on_the_old_data_is_waited_for() {
     let pending = pod(0, 0).with(json!({"status": {"phase": "Pending", "containerStatuses": Value::Null}}));
     assert_eq!(ask(db(), &[rotated("db", 195), pending.clone()]), "Held, starting app-1a");
-    assert_eq!(ask(db(), &[rotated("db", 100), pending.clone()]), "Clear");
+    assert_eq!(
+        ask(db(), &[rotated("db", 100), pending.clone().with(json!({"metadata": {"creationTimestamp": at(-9000)}}))]),
+        "Clear"
+    );
     let mount = json!({"name": "main", "volumeMounts": [{"name": "db", "subPath": "password"}]});
     let spec = json!({"containers": [mount], "volumes": [{"name": "db", "secret": {"secretName": "db"}}]});
     assert_eq!(ask(db(), &[rotated("db", 160), pending.with(json!({"spec": spec}))]), "Held, starting app-1a");
@@ -125,10 +128,19 @@ fn siblings_that_got_the_new_value_at_different_times_are_clear() {
 }
 
 #[test]
-fn evidence_from_one_cluster_counts_for_all() {
-    let (ahead, behind) = ([rotated("db", 100), synced("db", 99)], [unchanged("db", OLD), synced("db", 150)]);
-    assert_eq!(ask_of(key(), &[&behind]), "Clear");
-    assert_eq!(ask_of(key(), &[&ahead, &behind]), "Held, not-synced db");
+fn evidence_from_one_cluster_counts_for_all_that_have_the_same_store() {
+    for (server, expected) in
+        [("https://vault.example.org", "Held, not-synced db"), ("http://vault.vault.svc:8200", "Clear")]
+    {
+        let store = Fixture(
+            Kind::SecretStore,
+            secret("vault", "").with(json!({"spec": {"provider": {"vault": {"server": server}}}})).1,
+        );
+        let (ahead, behind) =
+            ([rotated("db", 100), synced("db", 99), store.clone()], [unchanged("db", OLD), synced("db", 150), store]);
+        assert_eq!(ask_of(key(), &[&behind]), "Clear");
+        assert_eq!(ask_of(key(), &[&ahead, &behind]), expected);
+    }
 }
 
 #[test]

@@ -107,8 +107,7 @@ proptest! {
         let app = paused_at.map_or(app.clone(), |second| paused_by_reloader(app, second));
         let world = World::new([secret("db", &on_secret), app.clone(), reloader(&[])]);
         let group = pod_group(&world.index, app.object().id()).unwrap();
-        let db = world.index.namespace("shop").secret(&"db".into());
-        let explained = explain::consumer::Consumer::of(&group, &db, None, &world.context()).restarts;
+        let explained = explain::consumer::Consumer::of(&world.status(0), &group, &Id::new(Kind::Secret, "shop", "db"), None).restarts;
         let expectation = plan_in(&world, &write("a")).followed[0].expectation;
         let expected = matches!(expectation, Expectation::ReloaderRestarts | Expectation::ReloaderRestartsAfterPause);
         prop_assert_eq!(expected, explained, "{:?}", expectation);

@@ -1,8 +1,11 @@
-use serde_json::json;
-
 use super::*;
-use crate::model::fixture::{Fixture, World, at, deployment, external_secret, secret};
+use crate::model::credential::key::Key;
+use crate::model::credential::status::Status;
+use crate::model::fixture::*;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::pod_spec::KeysRead;
+use crate::model::resource::stamp::Change;
+use serde_json::json;
 
 /// The namespaces `a`, `b` and `c` fetch one key, and `other` fetches another. `outage` fetched it before its syncs
 /// began to fail. `thief` names it and may not have it, and neither may `edited`, which last synced another key.
@@ -27,36 +30,43 @@ fn world() -> World {
 
 /// Each consumer is `namespace/name:state`, and gets the answer `name:turn`.
 fn turns_of(consumers: &str, cap: usize, has_soak: bool) -> String {
-    let index = &world().index;
+    let world = world();
+    let graph = Status::of(&world.index, at(100)).graph;
     let consumer = |word: &str| {
         let ((namespace, name), state) =
             word.split_once(':').map(|(id, state)| (id.split_once('/').unwrap(), state)).unwrap();
         let (status, need) = match state {
-            "due" | "broken" => (TrialStatus::Untried, Need::Now),
-            "later" => (TrialStatus::Untried, Need::Later),
+            "due" | "broken" | "overdue" => (TrialStatus::Untried, Need::Now),
+            "later" => (TrialStatus::Untried, Need::Soon),
             "rolling" | "soaking" => (TrialStatus::OnTrial, Need::Nothing),
-            "soaked" | "soaked-earlier" => (TrialStatus::Soaked, Need::Nothing),
-            _ => (TrialStatus::Failing, Need::Nothing),
+            "soaked" | "soaked-earlier" => (TrialStatus::Works, Need::Nothing),
+            _ => (TrialStatus::Fails, Need::Nothing),
         };
         let changed_at = at(if state == "soaked-earlier" { -90_000 } else { 0 });
-        let shares = Share::of_key(index, &Id::new(Kind::Secret, namespace, "db"), Some("password"), changed_at);
+        let key = &graph.keys(0, &Id::new(Kind::Secret, namespace, "db"), &KeysRead::named(["password"]))[0];
+        let key = Key { change: Some(Change::At(changed_at)), is_as_created: false, ..Key::clone(key) };
+        let version = KeyVersion { ancestors: graph.ancestors(&key, &key.origins), key: key.into() };
         Consumer {
             id: Id::new(Kind::Deployment, namespace, name),
             risk: Risk::default(),
-            need,
             holds_slot: state == "rolling",
+            is_server: false,
             is_broken: state == "broken",
-            uses: shares
-                .into_iter()
-                .map(|share| CredentialUse { share, status, is_behind: need != Need::Nothing })
-                .collect(),
+            is_awaited: false,
+            has_had_turn: false,
+            skips_soak: false,
+            waiting_since: at(0),
+            is_overdue: state == "overdue",
+            brings: Vec::from_iter((need != Need::Nothing).then(|| version.clone())),
+            shows: vec![(status, version)],
+            need,
         }
     };
     let consumers = Vec::from_iter(consumers.split(' ').map(consumer));
-    let rules = Rules { cap, has_soak, is_window_open: true, passes_halts: false, last_served: "" };
+    let rules = Rules { cap, has_soak, passes_halts: false };
     let describe = |(id, turn): (&Id, Turn)| match turn {
         Turn::Go { .. } => format!("{}:go", id.name),
-        Turn::Wait(hold) => format!("{}:{}", id.name, hold.name()),
+        Turn::Wait(hold) => format!("{}:{}", id.name, <&str>::from(hold)),
     };
     BTreeSet::from_iter(turns(&consumers, &rules).into_iter().map(describe)).into_iter().collect::<Vec<_>>().join(" ")
 }
@@ -73,7 +83,9 @@ fn one_goes_first_and_the_others_follow_its_soak_under_the_cap_until_one_fails()
         ("a/x:failing b/y:due other/z:due", "y:halted z:go"),
         ("c/w:soaked a/x:failing a/y:due b/z:due", "y:halted z:go"),
         ("c/v:soaked c/w:failing a/x:failing b/z:due", "z:halted"),
-        ("a/x:due b/y:broken c/z:broken", "x:mending y:go z:go"),
+        ("a/x:due b/y:broken c/z:broken", "x:mending y:go z:mending"),
+        ("a/x:soaking b/y:overdue c/z:overdue", "y:go z:first"),
+        ("a/x:soaking a/y:overdue", "y:first"),
         ("thief/w:failing thief/x:soaking a/y:due", "y:go"),
         ("edited/w:failing edited/x:soaking a/y:due", "y:go"),
         ("outage/x:failing a/y:due", "y:halted"),

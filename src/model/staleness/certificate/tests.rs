@@ -4,6 +4,7 @@ use serde_json::json;
 use crate::model::findings::code::Code;
 use crate::model::fixture::{Fixture, World, at, certificate, deployment, pod, secret};
 use crate::model::index::namespace::NameUse;
+use crate::model::policy::Restarts;
 use crate::model::resource::object::Object;
 use crate::model::staleness::stamp::{self, Write};
 
@@ -22,8 +23,13 @@ fn renewed(certificates: &[(i64, i64)], missed: usize) -> Fixture {
             stored.clone().unwrap_or(secret("db", "eso")).written(from * DAY).with(json!({"data": {"tls.crt": data}}));
         if place + missed < certificates.len() {
             let (old, write) = (stored.as_ref().map(view), Write::Data(vec!["tls.crt".into()]));
-            let stamp =
-                stamp::next(&view(&new), old.as_deref().map(|old| (old, &write)), NameUse::InUse, at(from * DAY));
+            let stamp = stamp::next(
+                &view(&new),
+                old.as_deref().map(|old| (old, &write)),
+                NameUse::InUse,
+                Restarts::Reloader,
+                at(from * DAY),
+            );
             new = new.stamped(stamp.as_deref());
         }
         stored = Some(new);

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::fixture::{at, secret};
+use crate::model::policy::Restarts;
 use crate::model::resource::object::Object;
 use crate::model::resource::pod_spec::KeysRead;
 
@@ -26,12 +27,15 @@ fn condition(secret: &Secret) -> Condition {
 }
 
 fn write(old: &Secret, bound: i64, how: Write) -> Arc<Secret> {
-    version(Some(bound), next(&version(Some(bound), None), Some((old, &how)), NameUse::InUse, at(99)).as_deref())
+    version(
+        Some(bound),
+        next(&version(Some(bound), None), Some((old, &how)), NameUse::InUse, Restarts::Reloader, at(99)).as_deref(),
+    )
 }
 
 #[test]
 fn the_fields_of_format_1_come_first_and_keep_their_meaning() {
-    let created = next(&version(Some(1), Some("forged")), None, NameUse::Unused, at(99)).unwrap();
+    let created = next(&version(Some(1), Some("forged")), None, NameUse::Unused, Restarts::Reloader, at(99)).unwrap();
     assert_eq!(created, r#"{"noLaterThan":"2030-01-01T12:00:01Z","bound":"2030-01-01T12:00:01Z"}"#);
     let rotated = write(&version(Some(1), Some(&created)), 5, data("password"));
     assert_eq!(

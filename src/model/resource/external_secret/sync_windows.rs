@@ -5,7 +5,7 @@ use croner::Cron;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct SyncWindows {
     /// `allow` or `deny`.
@@ -13,7 +13,7 @@ pub struct SyncWindows {
     windows: Vec<SyncWindow>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct SyncWindow {
     /// A cron expression in UTC, for when the window begins.

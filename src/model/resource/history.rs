@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::CLOSE_CALL;
+use crate::model::resource::json::Metadata;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::Secret;
 use crate::model::resource::stamp::{Change, KubeletCache, Stamp};
 
+/// Times are whole seconds on two clocks, and the kubelet caches Secrets. A start this close to a change proves nothing.
+pub const CLOSE_CALL: SignedDuration = SignedDuration::from_secs(2);
 /// Clocks differ, but a time that is further ahead of ours than this has not happened.
 const CLOCK_LEAD: SignedDuration = SignedDuration::from_mins(5);
 
@@ -18,6 +20,8 @@ pub struct History {
     pub keys: BTreeMap<Box<str>, Timestamp>,
     /// It also counts for a listed key whose own time is earlier, as after a missed write.
     pub other_keys: Change,
+    /// When the keys that changed last were seen to change before that.
+    pub previous: Option<Timestamp>,
     /// Whether a later write that admission missed would show. If not, no container can be shown to be fresh.
     pub is_complete: bool,
     /// `other_keys` is the time of a write that the webhook missed, after it had stamped the Secret.
@@ -34,10 +38,17 @@ impl History {
         Self {
             keys: BTreeMap::new(),
             other_keys: change,
+            previous: None,
             is_complete: true,
             has_missed_write: false,
             kubelet_cache: None,
         }
+    }
+
+    /// For a ConfigMap, of which only `managedFields` tell. `None` when they do not.
+    pub fn of_last_write(metadata: &Metadata) -> Option<Self> {
+        let written = metadata.managed_fields.iter().filter_map(|entry| entry.time).max()?;
+        Some(Self::of_every_key(Change::NoLaterThan(written)))
     }
 
     /// `None` when nothing tells.
@@ -66,8 +77,8 @@ impl History {
     }
 
     fn from_stamp(stamp: Stamp) -> Self {
-        let Stamp { kubelet_cache, has_missed_write, .. } = stamp;
-        let whole = Self { kubelet_cache, has_missed_write, ..Self::of_every_key(stamp.change) };
+        let Stamp { kubelet_cache, has_missed_write, previous, .. } = stamp;
+        let whole = Self { kubelet_cache, has_missed_write, previous, ..Self::of_every_key(stamp.change) };
         let Some(other_keys) = stamp.other_keys else { return whole };
         let by_key = Self { keys: stamp.keys, other_keys, ..whole.clone() };
         // Keys that do not add up to the stamp's own time were edited by someone else.
@@ -90,7 +101,7 @@ impl History {
     }
 
     pub fn record(&mut self, keys: impl IntoIterator<Item = Box<str>>, time: Timestamp) {
-        self.keys.extend(keys.into_iter().map(|key| (key, time)));
+        self.previous = keys.into_iter().filter_map(|key| self.keys.insert(key, time)).max();
     }
 
     /// The last change of each key that is read, and any later write that may have changed it. `None` stands for those
