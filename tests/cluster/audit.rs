@@ -63,7 +63,21 @@ fn audit_reports_each_kind_of_finding_and_writes_nothing() {
     let fields: Vec<_> = report.json()["findings"][0].as_object().unwrap().keys().cloned().collect();
     assert_eq!(
         fields,
-        ["code", "file", "fix", "keys", "kind", "line", "message", "name", "namespace", "pods", "secret", "severity"]
+        [
+            "code",
+            "command",
+            "file",
+            "fix",
+            "keys",
+            "kind",
+            "line",
+            "message",
+            "name",
+            "namespace",
+            "pods",
+            "secret",
+            "severity"
+        ]
     );
     assert!(!report.out.contains("hunter2"));
 

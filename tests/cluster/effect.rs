@@ -44,7 +44,6 @@ fn what_keeps_a_paired_workloads_pods_does_so_in_every_report() {
     pods::run_for_an_hour(&cluster, &deployment(&ns, "app", &["db"]));
     pods::create_changed(&cluster, &managed_secret(&ns, "db"));
     let audit = cluster.run(&format!("audit -n {ns}")).out;
-    let suggested = audit.lines().find_map(|line| line.split_once("Restart the stale workloads:")).unwrap().1;
-    let plan = cluster.run(&format!("{} --dry-run", suggested.replace("secretwire", ""))).ok().out;
+    let plan = cluster.run(&format!("{} --dry-run", printed_restart(&audit, "-n"))).ok().out;
     assert_has(&plan, &["/app: would be restarted", "/canary: would be restarted"]);
 }

@@ -6,8 +6,7 @@ use crate::snapshots::pods;
 
 fn fetching(key: &str) -> Site {
     let site = Site::with_db();
-    let data =
-        json!([{"secretKey": "password", "remoteRef": {"key": key}}, {"secretKey": "a", "remoteRef": {"key": "a"}}]);
+    let data = json!([{"secretKey": "password", "remoteRef": {"key": key}}, {"secretKey": "a", "remoteRef": {"key": site.ns}}]);
     let spec = json!({"secretStoreRef": {"kind": "ClusterSecretStore", "name": "vault"}, "data": data});
     site.create(&external_secret(&site.ns, "db").with(json!({"spec": spec, "status": {"refreshTime": pods::now()}})));
     site
@@ -65,6 +64,15 @@ fn with_a_bad_value(prepare_second: impl FnOnce(&Site)) -> [Site; 2] {
 }
 
 #[test]
+fn restart_in_one_namespace_is_halted_by_a_failure_in_another() {
+    let [east, west] = with_a_bad_value(|west| drop(west.deploy(&deployment(&west.ns, "healthy", &["db"]))));
+    let output = west.run("restart");
+    assert_has(&output.out, &[&format!("healthy: not restarted, as Deployment {}/broken", east.ns)]);
+    let generation = west.cluster.get(&deployment(&west.ns, "healthy", &[]))["metadata"]["generation"].take();
+    assert_eq!((output.code, generation), (Some(1), json!(1)));
+}
+
+#[test]
 fn a_halt_outlasts_failing_syncs_unless_no_sync_brought_the_value() {
     let [east, west] = with_a_bad_value(|west| drop(west.deploy(&deployment(&west.ns, "healthy", &["db"]))));
     let failing = json!([{"type": "Ready", "status": "False", "reason": "SecretSyncedError"}]);
@@ -101,15 +109,17 @@ fn a_restart_for_one_credential_does_not_bring_the_bad_value_of_another() {
 }
 
 #[test]
-fn a_stateful_set_that_waits_for_an_unready_pod_is_not_patched_and_the_advice_is_to_delete_that() {
+fn a_stateful_set_that_waits_for_an_unready_pod_is_not_patched_and_that_pod_is_evicted() {
     let site = Site::with_db();
     let set = workload("StatefulSet", &site.ns, "set", &["db"]);
     let pod = site.deploy(&set);
     break_pod(&site, &pod, json!({"running": {"startedAt": pods::now() - pods::HOUR}}));
     site.rotate("db", "password");
-    for command in ["audit", "restart", "wait db --timeout 0s"] {
-        assert_has(&site.run(command).out, &[&format!("kubectl delete pod -n {} set-0", site.ns)]);
+    for command in ["audit", "wait db --timeout 0s"] {
+        assert_has(&site.run(command).out, &[&format!("kubectl delete pod/set-0 -n {}", site.ns)]);
     }
+    site.run("restart --timeout 3s");
+    assert_eq!(site.cluster.request("GET", &pod.path(), None).status, 404);
     assert_eq!(site.cluster.get(&set)["metadata"]["generation"], 1);
 }
 

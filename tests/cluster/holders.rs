@@ -16,7 +16,7 @@ fn pods_of_any_owner_are_judged_and_never_restarted() {
     assert_eq!(site.staleness(), expected);
     assert_has(
         &site.run("audit").out,
-        &["let Job migrate finish", "the controller of StrimziPodSet kafka", "no controller owns this pod"],
+        &["let Job migrate finish", "the controller of StrimziPodSet kafka", "no controller would make this pod again"],
     );
     assert_has(&site.run("explain db").out, &["StrimziPodSet kafka: ", "pod migrate-x: stale", "Pod bare: "]);
     assert_eq!(site.look("db"), "1, stale Job/migrate, stale Pod/bare, stale StrimziPodSet/kafka");

@@ -85,7 +85,7 @@ fn the_index_converges_after_a_cut_connection_and_after_a_410() {
     proxy.cut(false);
     let serve = serve.ready();
     let await_findings =
-        |count| eventually("the gauge", || serve.metric("findings{") == count && serve.metric("watch_up") == 9.0);
+        |count| eventually("the gauge", || serve.metric("findings{") == count && serve.metric("watch_up") == 10.0);
     await_findings(1.0);
 
     proxy.cut(true);

@@ -94,7 +94,7 @@ fn pods_that_are_not_ours_to_replace_are_named_with_who_can() {
         ];
         let args = change_a(&site, by);
         let plan = site.run(&format!("{args} --dry-run")).ok().out;
-        assert_eq!(plan.matches("never restarts or deletes its pods").count(), 3, "{plan}");
+        assert_eq!(plan.matches("secretwire does not restart pods of this kind").count(), 3, "{plan}");
 
         let output = site.cluster.with_kubelet(&site.ns, || site.run(&args));
         assert_eq!(output.code, Some(1), "{output:?}");
@@ -104,7 +104,7 @@ fn pods_that_are_not_ours_to_replace_are_named_with_who_can() {
                 "/app: restarted",
                 "let Job migrate finish",
                 "controller of StrimziPodSet kafka",
-                "no controller owns this pod",
+                "no controller would make this pod again",
             ],
         );
         assert_has(last_line(&output.out), &[verdict]);

@@ -89,6 +89,8 @@ fn a_body_that_trickles_in_is_answered_with_a_timeout() {
 #[test]
 fn every_metric_that_an_alert_uses_is_exported() {
     let ns = SHARED.cluster.namespace("");
+    SHARED.cluster.create(&managed_secret(&ns, "db")).ok();
+    eventually("a Secret's age", || SHARED.serve.metric("secret_changed_timestamp_seconds") > 0.0);
     SHARED.cluster.create(&deployment(&ns, "app", &[]).annotated(RELOAD, "(")).ok();
     eventually("a finding", || {
         SHARED.serve.metric(&format!(r#"findings{{namespace="{ns}",code="bad-pattern"}}"#)) == 1.0
@@ -96,9 +98,9 @@ fn every_metric_that_an_alert_uses_is_exported() {
     let alerts = std::fs::read_to_string(format!("{ROOT}/manifests/chart/files/alerts.yaml")).unwrap();
     let names: Vec<_> =
         regex::Regex::new("secretwire_[a-z_]+").unwrap().find_iter(&alerts).map(|name| name.as_str()).collect();
-    // These have no series while all is well. `record.rs` and `tests/programs/reports.rs` read them.
+    // These have no series while all is well. `record.rs` and the tests in `tests/programs` read them.
     let is_only_in_trouble =
-        |name: &&str| ["stale", "unchecked_subject", "left_out"].iter().any(|part| name.contains(part));
+        |name: &&str| ["stale", "lagging", "unchecked_subject", "left_out"].iter().any(|part| name.contains(part));
     let names: Vec<_> = names.into_iter().filter(|name| !is_only_in_trouble(name)).collect();
     assert!(names.len() >= 7);
     assert_has(&SHARED.serve.ops("/metrics").1, &names);

@@ -52,8 +52,12 @@ fn a_look_alike_changes_nothing_in_another_namespace_and_causes_no_list() {
     let listed_twice = |kind| serve.metric(&format!("watch_lists_total{{kind=\"{kind}\"")) == 2.0;
     let kinds = ["Namespace", "Secret", "Deployment", "StatefulSet", "DaemonSet", "Pod", "ExternalSecret"];
     eventually("the lists", || kinds.into_iter().all(listed_twice));
-    // Stores are not served here, and are looked for now and then.
-    let count_lists = || cluster.calls(&["list"], "limit=") - cluster.calls(&["list"], "secretstores");
+    // Stores and PushSecrets are not served here, and are looked for now and then.
+    let count_lists = || {
+        cluster.calls(&["list"], "limit=")
+            - cluster.calls(&["list"], "secretstores")
+            - cluster.calls(&["list"], "pushsecrets")
+    };
     let lists = count_lists();
     for n in 0..20 {
         let scope = ["--namespaces=".to_owned(), format!("--namespaces={shop},{tenant}")][n % 2].clone();

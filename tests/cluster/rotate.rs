@@ -60,7 +60,7 @@ fn where_the_stamp_proves_the_change_the_advised_restart_needs_no_wider_flag() {
         }
     };
     let output = site.cluster.meanwhile(eso, || site.run("rotate db --workloads statefulsets --timeout 20s"));
-    let advice = output.out.lines().find_map(|line| line.split_once("fix: run secretwire ")).expect(&output.out).1;
+    let advice = printed_restart(&output.out, "");
     assert_eq!(advice, format!("restart deployment/app -n {}", site.ns));
     assert_has(&site.cluster.run(&format!("{advice} --dry-run")).ok().out, &["app: would be restarted"]);
 }
@@ -73,6 +73,6 @@ fn the_restart_that_is_advised_for_a_workload_that_opts_out_finds_its_pods() {
     kubelet::let_time_pass();
     let file = site.cluster.dir.write(&format!("{}/password", site.ns), "second");
     let output = site.run(&format!("rotate db --from-file {file} --timeout 20s"));
-    let advice = output.out.lines().find_map(|line| line.split_once("run secretwire ")).expect(&output.out).1;
+    let advice = printed_restart(&output.out, "");
     assert_has(&site.cluster.run(&format!("{advice} --dry-run")).ok().out, &["app: would be restarted"]);
 }

@@ -35,7 +35,7 @@ fn commands_that_read_take_the_installations_coverage_and_those_that_write_name_
     assert_has(&cluster.run("audit -n data").out, &["secretwire restart deployment/app -n data --secrets all"]);
     assert_has(&cluster.run("unwire -n data --dry-run").out, &["secretwire unwire -n data --secrets all"]);
     let narrow = cluster.run("restart -n data --max-restarts 1").ok();
-    assert_has(&narrow.out, &["run: secretwire restart -n data --secrets all --max-restarts 1"]);
+    assert_has(&narrow.out, &["secretwire restart -n data --secrets all --max-restarts 1"]);
     assert_has(last_line(&narrow), &["namespace data", "--secrets eso"]);
     assert!(!cluster.run("restart -n data --secrets all --dry-run").ok().out.contains("covers more"));
     let rotate = format!("rotate secret/plain -n data --from-file {}", cluster.dir.write("password", "new"));
@@ -101,7 +101,9 @@ fn audit_puts_old_data_first_and_fits_the_terminal() {
         let mut command = secretwire();
         command.env("KUBECONFIG", &estate.cluster.kubeconfig).env("COLUMNS", columns.to_string());
         let text = run(command.args(["audit", "-A"]), "").out;
-        let too_long: Vec<_> = text.lines().filter(|line| line.len() > columns && line.trim().contains(' ')).collect();
+        // A command is never broken, so that it can be pasted.
+        let can_be_broken = |line: &&str| line.trim().contains(' ') && printed_commands(line).is_empty();
+        let too_long: Vec<_> = text.lines().filter(|line| line.len() > columns).filter(can_be_broken).collect();
         assert_eq!(too_long, [""; 0], "at {columns} columns");
         assert!(text.rfind(" possibly-stale ").unwrap() < text.find(" missing-search ").unwrap());
     }

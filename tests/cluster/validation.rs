@@ -129,3 +129,28 @@ fn decisions_reach_the_audit_log() {
         &[r#"workloads.secretwire.dev/findings":"bad-value:db""#, r#"workloads.secretwire.dev/change":"added"#],
     );
 }
+
+#[test]
+fn a_wrong_value_of_a_restart_annotation_is_reported_at_apply_and_by_check() {
+    let (cluster, ns) = (&crate::SHARED.cluster, crate::SHARED.cluster.namespace(""));
+    let cases = [
+        ("secretwire.dev/restart-first", "true", "first"),
+        ("secretwire.dev/restart-by", "eviction", "evict"),
+        ("secretwire.dev/restart-window", "Sat,Sun 02:00-04:00 Europe/Berlin", "Saturday night"),
+    ];
+    for (key, right, wrong) in cases {
+        let app = deployment(&ns, "app", &["db"]);
+        for (value, is_reported) in [(right, false), (wrong, true)] {
+            for app in [app.annotated(key, value), app.pod_annotated(key, value)] {
+                let warnings = cluster.dry_run(&app).ok().warnings;
+                assert_eq!(
+                    warnings.contains("bad-value") && warnings.contains(key),
+                    is_reported,
+                    "{value}: {warnings}"
+                );
+                let report = process::run(secretwire().args(["check", "-", "-o", "json"]), app.to_string());
+                assert_eq!(findings(&report).contains(&"bad-value Deployment/app".to_owned()), is_reported, "{value}");
+            }
+        }
+    }
+}

@@ -63,3 +63,19 @@ pub fn verdict_at_timeout(wait: impl Fn() -> Output) -> String {
     });
     found
 }
+
+/// The commands that a report suggests. Each stands alone on its line.
+pub fn printed_commands(report: &str) -> Vec<&str> {
+    report
+        .lines()
+        .map(str::trim)
+        .filter(|line| line.starts_with("kubectl ") || line.starts_with("secretwire "))
+        .collect()
+}
+
+/// The arguments of the first `secretwire restart` among those that begin like this.
+#[track_caller]
+pub fn printed_restart<'a>(report: &'a str, start: &str) -> &'a str {
+    let ours = printed_commands(report).into_iter().filter_map(|command| command.strip_prefix("secretwire "));
+    ours.into_iter().find(|arguments| arguments.starts_with(&format!("restart {start}"))).expect(report)
+}

@@ -169,13 +169,6 @@ impl Database {
         self.node().meanwhile(look, body);
         outages
     }
-
-    /// Runs a line as a user would, with `kubectl` and `secretwire` on the path and no setting but the kubeconfig.
-    pub fn shell(&self, line: &str) -> Output {
-        let folder = std::path::Path::new(env!("CARGO_BIN_EXE_secretwire")).parent().unwrap();
-        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
-        run(self.node().client("sh").env("PATH", path).current_dir(&self.node().dir.path).args(["-c", line]), "")
-    }
 }
 
 impl Drop for Database {

@@ -7,14 +7,6 @@ use crate::harness::*;
 
 const NEW_PASSWORD: &str = "the-second-password";
 
-fn printed_commands(report: &str) -> Vec<&str> {
-    report
-        .lines()
-        .map(str::trim)
-        .filter(|line| line.starts_with("kubectl ") || line.starts_with("secretwire "))
-        .collect()
-}
-
 #[test]
 fn the_commands_that_audit_prints_end_the_outage_of_apps_whose_secrets_lag() {
     let database = Database::start(Reloader::Running, "");
@@ -31,7 +23,7 @@ fn the_commands_that_audit_prints_end_the_outage_of_apps_whose_secrets_lag() {
         node.await_available(&namespaces[0]);
         eventually("only the apps on hourly Secrets to be down", || are_up() == [true, false, false]);
 
-        let audit = database.shell("secretwire audit -A");
+        let audit = node.shell("secretwire audit -A");
         println!("{}{}", audit.out, audit.err);
         assert_eq!(audit.code, Some(1));
         assert_has(&audit.out, &["lagging-secret", &namespaces[1], &namespaces[2]]);
@@ -40,7 +32,7 @@ fn the_commands_that_audit_prints_end_the_outage_of_apps_whose_secrets_lag() {
         let commands = printed_commands(&audit.out);
         assert!(!commands.is_empty(), "audit printed no command");
         for command in commands {
-            let output = database.shell(command);
+            let output = node.shell(command);
             println!("$ {command}\n{}{}", output.out, output.err);
             // A command of ours exits with 1 when it has findings to report.
             let has_findings = command.starts_with("secretwire ") && output.code == Some(1);
@@ -51,5 +43,5 @@ fn the_commands_that_audit_prints_end_the_outage_of_apps_whose_secrets_lag() {
     println!("outages: {outages:.1?}");
     assert_eq!(passwords(), [NEW_PASSWORD; 3]);
     assert!(outages[1..].iter().all(|outage| *outage > Duration::ZERO), "{outages:?}");
-    eventually("audit to pass", || database.shell("secretwire audit -A").success);
+    eventually("audit to pass", || node.shell("secretwire audit -A").success);
 }

@@ -82,7 +82,7 @@ pub fn rotate_follows_many_consumers_over_a_few_connections() {
             "rotate db --from-file {file} --workloads statefulsets --timeout 2s --kubeconfig {}",
             proxy.kubeconfig
         ));
-        assert_eq!(output.out.matches("fix: run secretwire restart").count(), 20, "{output:?}");
+        assert_eq!(output.out.matches("secretwire restart deployment/").count(), 20, "{output:?}");
         assert_eq!(single_reads.load(SeqCst), 0);
         assert!(proxy.connections() < 20, "{}", proxy.connections());
     });

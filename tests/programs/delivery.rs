@@ -76,6 +76,44 @@ pub fn delivery_catches_up_once_after_its_own_downtime() {
     });
 }
 
+pub fn a_lease_that_is_deleted_or_damaged_loses_no_restart() {
+    let Stack { cluster, .. } = &Stack::start("--restarts secretwire --settle 0s --soak 2s --max-restarts 1");
+    let lease = object("coordination.k8s.io/v1", "Lease", "secretwire", "secretwire-heal");
+    Scene::play(cluster, managed_secret("", "db"), &["a", "b", "c", "d"].map(app), |scene| {
+        scene.rotate();
+        eventually("the first restart", || !restarted(scene).is_empty());
+        let annotations = cluster.get(&lease)["metadata"]["annotations"].take();
+        let damaged = Value::from_iter(annotations.as_object().unwrap().keys().map(|key| (key.clone(), "{")));
+        cluster.patch(&lease, json!({"metadata": {"annotations": damaged}})).ok();
+        eventually("the second", || restarted(scene).len() >= 2);
+        cluster.delete(&lease);
+        eventually("every restart", || restarted(scene).len() == 4);
+        cluster.await_available(&scene.ns);
+        eventually("fresh pods", || scene.staleness().is_empty());
+        assert_eq!(cluster.replica_sets(&scene.ns), 8);
+    });
+}
+
+pub fn an_outage_of_the_api_server_halts_nothing() {
+    let cluster = Cluster::start();
+    let install = cluster.install();
+    let proxy = Proxy::start(&cluster, &install.kubeconfig);
+    let serve =
+        Serve::spawn(&cluster, &proxy.kubeconfig, install.port, "--restarts secretwire --settle 0s --soak 3s").ready();
+    cluster.await_calls(&serve, "default");
+    Scene::play(&cluster, managed_secret("", "db"), &["a", "b"].map(app), |scene| {
+        scene.rotate();
+        eventually("the first restart", || !restarted(scene).is_empty());
+        proxy.cut(true);
+        eventually("serve to miss the API server", || serve.metric("watch_up{kind=\"Pod\"}") == 0.0);
+        cluster.await_available(&scene.ns);
+        proxy.cut(false);
+        eventually("the second", || restarted(scene).len() == 2);
+        let events = cluster.events(&scene.ns);
+        assert!(!events.iter().any(|event| event.starts_with("Heal") || event.starts_with("Failing")), "{events:?}");
+    });
+}
+
 pub fn a_silent_watch_frees_no_slot_and_shows_in_a_metric() {
     let cluster = Cluster::start();
     let install = cluster.install();

@@ -131,7 +131,7 @@ pub fn the_child_of_a_cluster_external_secret_syncs_once_and_its_siblings_not_at
     cluster.run(&format!("rotate db -n {}", namespaces[0])).ok();
     await_eso(cluster);
     let after = tokens();
-    let forced = cluster.audit(&format!("/namespaces/{}/externalsecrets/db/status", namespaces[0]));
+    let forced = cluster.audit(&format!("/namespaces/{}/externalsecrets/db", namespaces[0]));
     let is_ours = |entry: &&Value| entry["verb"] == "patch" && entry["requestURI"].to_string().contains("=secretwire");
     let forced = forced.iter().filter(is_ours).filter(|entry| entry["responseStatus"]["code"] == 200).count();
     assert_eq!((after[0] == before[0], after[1] == before[1], forced), (false, true, 1));

@@ -18,6 +18,7 @@ mod eso;
 mod explain;
 mod heal;
 mod html;
+mod lag;
 mod monitoring;
 mod pre_commit;
 mod proof;
@@ -70,6 +71,11 @@ fn main() -> ExitCode {
             reloader::a_match_that_comes_in_the_rotating_write_is_in_the_plan,
             delivery::a_rotation_during_either_switch_is_neither_lost_nor_doubled,
         ],
+        [GO, HELM, CONTROLLERS] => [
+            lag::a_lag_is_a_warning_then_an_error_and_its_command_ends_it,
+            lag::delivery_forces_a_lagging_secret_when_its_pods_fail_or_the_new_value_works,
+            lag::a_push_secret_and_a_cluster_external_secret_are_followed_by_name,
+        ],
         [HELM, GO] => [
             reports::reports_follow_the_findings_under_either_definition_and_settle,
             reports::more_stale_workloads_than_there_are_series_fit_the_metrics_and_the_reports_and_settle,
@@ -78,6 +84,8 @@ fn main() -> ExitCode {
         [HELM, CONTROLLERS] => [
             delivery::delivery_goes_by_key_one_first_and_every_command_knows_the_mode,
             delivery::delivery_catches_up_once_after_its_own_downtime,
+            delivery::a_lease_that_is_deleted_or_damaged_loses_no_restart,
+            delivery::an_outage_of_the_api_server_halts_nothing,
             delivery::a_silent_watch_frees_no_slot_and_shows_in_a_metric,
             delivery::without_its_rights_delivery_says_so_and_the_wiring_stays,
             delivery::rotate_follows_the_restarts_of_serve_and_makes_none_itself,

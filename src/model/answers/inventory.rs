@@ -127,7 +127,6 @@ impl Inventory {
             ancestors: keys
                 .iter()
                 .flat_map(|key| status.graph.ancestors(key, &key.origins))
-                .filter(|above| above.is_verified)
                 .map(|above| above.source)
                 .collect(),
         });

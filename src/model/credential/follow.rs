@@ -122,7 +122,13 @@ impl<'a> Credential<'a> {
         credential.add_related(false);
         for (key, from) in maybe_same {
             let is_member = |other: &Key| credential.members.contains_key(&(other.cluster, other.secret.clone()));
-            if !credential.lacks_old_value(&key)
+            // With `--store`, the user has said which of the stores is meant.
+            let is_ruled_out = following
+                .query
+                .zip(key.origins[0].fetch())
+                .is_some_and(|(query, fetch)| query.remote_key() == fetch.remote_key() && !query.takes(Some(fetch)));
+            if !is_ruled_out
+                && !credential.lacks_old_value(&key)
                 && graph.lags(&key, &key.origins).iter().any(|lag| is_member(&lag.ahead))
             {
                 credential.add(key, Relation::MaybeSameRemoteKey(from));

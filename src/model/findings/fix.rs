@@ -105,7 +105,7 @@ pub enum Fix {
     /// Take a function out of an ExternalSecret's template.
     AvoidFunction(&'static str),
     SeparateWriters([Arc<str>; 2]),
-    MendOrAcceptRestarts {
+    FixOrAcceptRestarts {
         mend: Box<Fix>,
         add_match: Box<Fix>,
     },
@@ -299,7 +299,7 @@ impl fmt::Display for Fix {
             Self::SeparateWriters([first, second]) => {
                 write!(f, "give {first} and {second} a target each, or creationPolicy: Merge and different keys")
             }
-            Self::MendOrAcceptRestarts { mend, add_match } => {
+            Self::FixOrAcceptRestarts { mend, add_match } => {
                 write!(f, "{mend}, or accept the restarts and {add_match}")
             }
             Self::KeepOneRestarter { other, key, secret } => {
@@ -314,7 +314,10 @@ impl fmt::Display for Fix {
             Self::ReplaceAnnotation { key, with } => write!(f, "replace {key} with {with}"),
             Self::Unlist { key, secret } => write!(f, "take {secret} out of {key}"),
             Self::Unpair { search, secret } => {
-                write!(f, "remove its {search}, or if a ConfigMap needs that, the match of Secret {secret}")
+                write!(
+                    f,
+                    "remove {search} from the workload. If a ConfigMap needs it, remove match from Secret {secret} instead"
+                )
             }
             Self::NarrowReloader => {
                 f.write_str("run Reloader without --auto-reload-all, or keep it out of this namespace")
@@ -322,19 +325,19 @@ impl fmt::Display for Fix {
             Self::Run(command) => write!(f, "run {command}"),
             Self::DeletePods { cause, first, more } => {
                 match cause {
-NoUseRestarting::StuckPod => f.write_str("its controller replaces no pod while one on the old data is not ready")?,
+NoUseRestarting::StuckPod => f.write_str("its controller will not replace any pod while a pod on the old data is not ready")?,
 NoUseRestarting::Undone => f.write_str("an operator or another tool undoes our restart, so restart it through that, or replace its pods")?,
 NoUseRestarting::NotOurKind => f.write_str("its controller makes each deleted pod again")?,
 NoUseRestarting::Blocked(block) => write!(f, "a restart replaces no pod, as {}", Blocked { block: *block, ends_by_itself: false })?,
 }
-                if *more > 0 {
-                    write!(
+                match more {
+                    0 => write!(f, ". To delete its old pod, run {first}"),
+                    _ => write!(
                         f,
-                        "; delete its {} old pods one by one, each when the last is ready again; for the first",
+                        ". Delete its {} old pods one at a time, and wait each time until the new pod is ready. To delete the first, run {first}",
                         more + 1
-                    )?;
+                    ),
                 }
-                write!(f, ", run {first}")
             }
             Self::Resume(command) => {
                 write!(f, "it is paused; to roll out the restart with any other pending change, run {command}")
@@ -383,11 +386,11 @@ NoUseRestarting::Blocked(block) => write!(f, "a restart replaces no pod, as {}",
             Self::CheckValue { secret, fetch } => {
                 write!(
                     f,
-                    "check the new value of Secret {secret}, and whether its server must restart first; until then, restart nothing that is well, and revoke nothing"
+                    "check the new value of Secret {secret}, and whether its server must restart first. Until then, do not restart healthy workloads or revoke the old value"
                 )?;
                 fetch
                     .iter()
-                    .try_for_each(|command| write!(f, "; once the provider has a corrected value, run {command}"))
+                    .try_for_each(|command| write!(f, ". Once the provider has a corrected value, run {command}"))
             }
             Self::CheckWorkload { works_in, describe } => write!(
                 f,
@@ -405,7 +408,7 @@ NoUseRestarting::Blocked(block) => write!(f, "a restart replaces no pod, as {}",
                 f.write_str("wait for secretwire's delivery, which tries a new value on one consumer first")
             }
             Self::Overrule(opt_out, fix) => {
-                write!(f, "{}; to restart it all the same, {fix}", NoRestart::OptedOut(*opt_out))
+                write!(f, "{}; to restart it anyway, {fix}", NoRestart::OptedOut(*opt_out))
             }
             Self::ReplacePods(reason_not_to_restart) => {
                 write!(f, "replace its pods yourself, as {reason_not_to_restart}")
@@ -421,7 +424,9 @@ NoUseRestarting::Blocked(block) => write!(f, "a restart replaces no pod, as {}",
                 "have the controller of {} {} replace its pods, or give them the annotation secretwire.dev/restart-by: eviction",
                 owner.kind, owner.name
             ),
-            Self::RestartByHand(command) => write!(f, "secretwire will not restart it, so run {command}"),
+            Self::RestartByHand(command) => {
+                write!(f, "secretwire will not restart it; to restart it yourself, run {command}")
+            }
             Self::EvadeCache => f.write_str(
                 "give the Secret a new name, or stop every pod that uses this one before you start any again; \
                  a rolling restart may deliver the old data",

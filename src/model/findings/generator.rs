@@ -12,7 +12,7 @@ pub(super) fn warn(finding: &mut Finding, case: &Case) {
     let edits_any_writer = match finding.fix {
         Fix::Describe(_) | Fix::CheckEso(_) | Fix::Regenerates { .. } => return,
         Fix::SupplyKeys { .. } | Fix::LabelForReloader | Fix::SeparateWriters(_) => true,
-        Fix::MendOrAcceptRestarts { .. } | Fix::AvoidImmutable | Fix::EvadeCache => true,
+        Fix::FixOrAcceptRestarts { .. } | Fix::AvoidImmutable | Fix::EvadeCache => true,
         _ => false,
     };
     for secret in case.secrets {

@@ -103,7 +103,7 @@ fn finding(instability: &Instability, secret: &SecretWithWriters, case: &Case) -
         && let Some((_, add_match)) = add_match(secret, case.cx)
     {
         message += ", so secretwire gives it no match";
-        fix = Fix::MendOrAcceptRestarts { mend: Box::new(fix), add_match: Box::new(add_match) };
+        fix = Fix::FixOrAcceptRestarts { mend: Box::new(fix), add_match: Box::new(add_match) };
     }
     let subject = &writers(&instability.cause)[0].id;
     Finding::new(subject, code_of(instability.cause), message, fix).about(name)
