@@ -66,7 +66,7 @@ pub fn fetch(cluster: &Cluster, lists: &[(&str, &str)]) {
 }
 
 pub fn run() {
-    let ((mut small, empty), (large, _)) = (start(100), start(1000));
+    let ((mut small, empty), (mut large, _)) = (start(100), start(1000));
     let stacks = [&small, &large];
     println!("Scale: the large cluster has 50,000 Secrets, 5,000 ExternalSecrets, 10,000 workloads and 30,000 pods");
     target("peak MiB on an empty cluster", empty, ..=20.0);
@@ -120,8 +120,26 @@ pub fn run() {
     relist(&large);
     println!("  Peak MiB on the small cluster: {:.1}", peak(&small.serve));
     target("peak MiB on the large cluster, through start-up and a relist", peak(&large.serve), ..=100.0);
+    delivery(&mut large);
     drop(large);
     large_objects(&mut small);
+}
+
+/// Switches every namespace to delivery, which removes all wiring, and then lets a minute pass.
+fn delivery(large: &mut Stack) {
+    let writes = |cluster: &Cluster| cluster.calls(WRITES, "");
+    large.restart("--restarts secretwire --soak 30s");
+    let (started, mut before) = (std::time::Instant::now(), 0);
+    while std::mem::replace(&mut before, writes(&large.cluster)) != before
+        && started.elapsed() < Duration::from_secs(900)
+    {
+        std::thread::sleep(Duration::from_secs(20));
+    }
+    let (pid, used) = (large.serve.process.id(), cpu(large.serve.process.id()));
+    let idle = seconds(|| std::thread::sleep(Duration::from_secs(60)));
+    target("writes in a quiet minute, with delivery", (writes(&large.cluster) - before) as f64, ..=0.0);
+    target("percent of a core in that minute", 100.0 * (cpu(pid) - used) / idle, ..1.0);
+    target("peak MiB on the large cluster, with delivery", peak(&large.serve), ..=100.0);
 }
 
 /// `audit -o html` in Chromium, until the next frame is drawn.

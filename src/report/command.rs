@@ -13,7 +13,11 @@ impl fmt::Display for Command {
         let connection = &self.connection;
         let object = |id: &Id| {
             let name = shell_word(&format!("{}/{}", id.kind.name().to_lowercase(), id.name));
-            format!("{name} -n {}{connection}", shell_word(&id.namespace))
+            match &*id.namespace {
+                // A manifest need not name one.
+                "" => format!("{name}{connection}"),
+                namespace => format!("{name} -n {}{connection}", shell_word(namespace)),
+            }
         };
         // `kubectl rollout` does not know Argo's kind, and Argo's plugin may not be installed.
         let patch = |id: &Id, spec: &str| format!("kubectl patch {} --type merge -p {spec}", object(id));

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::binaries::sha512_of;
 use super::{Cluster, Manifest, deployment, eventually, object};
 
-/// On a pod template: pods that secretwire restarts never become ready.
+/// On a pod template: pods that secretwire restarts never become ready. They exit too, unless the value is `HANGS`.
 pub const BREAKS_ON_RESTART: &str = "example.com/breaks-on-restart";
+pub const HANGS: &str = "hangs";
 pub const RESTARTED_AT: &str = "secretwire.dev/restarted-at";
 
 pub fn now() -> String {
@@ -69,11 +70,12 @@ impl Cluster {
         });
     }
 
-    /// Starts the pending pods, of which those that work become ready. The others have exited once already.
+    /// Starts the pending pods, of which those that work become ready. The others have exited once already, or hang.
     pub fn start_pods_where(&self, namespace: &str, works: impl Fn(&Value) -> bool) {
         for pod in self.list(&format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=status.phase=Pending")) {
             let is_ready = works(&pod);
-            let exit = (!is_ready).then(|| json!({"startedAt": now(), "finishedAt": now(), "exitCode": 1}));
+            let exits = !is_ready && pod.annotation(BREAKS_ON_RESTART) != Some(HANGS);
+            let exit = exits.then(|| json!({"startedAt": now(), "finishedAt": now(), "exitCode": 1}));
             let status = |container: &Value| json!({"name": container["name"], "ready": is_ready, "state": {"running": {"startedAt": now()}}, "lastState": {"terminated": exit}});
             let containers: Vec<_> = pod["spec"]["containers"].as_array().unwrap().iter().map(status).collect();
             let ready = json!([{"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": now()}]);

@@ -14,6 +14,7 @@ mod lifecycle;
 mod limits;
 mod node;
 mod outage;
+mod recovery;
 mod second_user;
 mod stale;
 mod truth;

@@ -39,7 +39,10 @@ state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
 mkdir "$state/build" "$state/busybox" "$state/openssl" "$state/psql"
 
-runner=$(cargo test --locked --test node --no-run --message-format json | sed -n 's/.*"executable":"\([^"]*\/node-[^"]*\)".*/\1/p')
+target=(--test node)
+[ -z "${BENCH:-}" ] || target=(--bench "$BENCH")
+runner=$(cargo test --locked "${target[@]}" --no-run --message-format json |
+  sed -n 's/.*"executable":"\([^"]*\/deps\/[^"]*\)".*/\1/p')
 
 image() {
   local buildah=(buildah --root "$state/images" --runroot "$state/run" --storage-driver vfs)

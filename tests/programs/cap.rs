@@ -10,7 +10,7 @@ use crate::harness::scene::{Scene, app};
 use crate::harness::*;
 
 fn breaking_apps() -> Vec<Value> {
-    ["a", "b", "c"].map(|name| app(name).pod_annotated(BREAKS_ON_RESTART, "true")).into()
+    ["a", "b", "c"].map(|name| app(name).pod_annotated(BREAKS_ON_RESTART, kubelet::HANGS)).into()
 }
 
 fn restarted(scene: &Scene) -> usize {

@@ -50,7 +50,7 @@ pub fn held_and_opted_out_workloads_are_reported_and_left_alone() {
 }
 
 pub fn a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_the_rest() {
-    let breaking = |name| app(name).pod_annotated(BREAKS_ON_RESTART, "true");
+    let breaking = |name| app(name).pod_annotated(BREAKS_ON_RESTART, kubelet::HANGS);
     play(managed_secret("", "db"), &[app("a"), breaking("b"), app("c"), breaking("d"), app("e")], |scene| {
         let ns = &scene.ns;
         scene.cluster.create(&object("v1", "ServiceAccount", ns, "ops")).ok();
@@ -83,7 +83,7 @@ pub fn a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_th
 }
 
 pub fn a_workload_that_was_broken_before_does_not_stop_the_rest() {
-    play(managed_secret("", "db"), &[app("a").pod_annotated(BREAKS_ON_RESTART, "true"), app("b")], |scene| {
+    play(managed_secret("", "db"), &[app("a").pod_annotated(BREAKS_ON_RESTART, kubelet::HANGS), app("b")], |scene| {
         scene.patch("a", app("a").pod_annotated(RESTARTED_AT, "2020-01-01T00:00:00Z"));
         scene.rotate();
         let output = scene.run("restart --max-restarts 1 --timeout 10s");
@@ -191,7 +191,7 @@ pub fn the_restart_that_a_report_suggests_keeps_the_reloader_flags_and_works_as_
         let flags = "--reloader-namespaces tools --auto-annotation example.com/auto --auto-reload-all=false";
         let command = format!("restart deployment/app -n {} {flags}", scene.ns);
         assert_has(&scene.run(&format!("explain deployment/app {flags}")).out, &[&command]);
-        assert_has(&scene.run(&format!("audit {flags}")).out, &[&format!("fix: run secretwire {command}")]);
+        assert_eq!(printed_restart(&scene.run(&format!("audit {flags}")).out, "deployment/app"), command);
         scene.cluster.run(&command);
         let is_restarted = |name| scene.get(name)["spec"]["template"].annotation(RESTARTED_AT).is_some();
         assert_eq!((is_restarted("app"), is_restarted("opted-out")), (true, false));

@@ -68,11 +68,11 @@ fn interrupt(scene: &Scene, args: &str) -> String {
 
 /// The first command that the message suggests, without the program's name.
 fn suggested(message: &str) -> &str {
-    message.split_once("To finish, run: secretwire ").unwrap().1.split(" && ").next().unwrap()
+    printed_commands(message.split_once("To finish").unwrap().1)[0].strip_prefix("secretwire ").unwrap()
 }
 
 pub fn ctrl_c_names_who_is_left_and_a_command_that_finishes_the_job() {
-    let apps = [app("a").pod_annotated(BREAKS_ON_RESTART, "true"), app("b")];
+    let apps = [app("a").pod_annotated(BREAKS_ON_RESTART, kubelet::HANGS), app("b")];
     for db in [managed_secret("", "db"), secret("", "db")] {
         Scene::play(&SHARED.cluster, db.clone(), &apps, |scene| {
             let args = if db.annotation(DATA_HASH).is_some() {

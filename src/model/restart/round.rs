@@ -127,13 +127,11 @@ impl RestartQueue<'_> {
                 turn = Turn::Wait(Hold::Cap);
             }
             if let Turn::Go { witnesses } = &turn {
-                // With no witness it goes first, which it may only if no earlier attempt is still on trial.
-                let goes_first = witnesses.is_empty() && rules.has_soak && consumer.need != Need::AtOnce;
+                // An earlier attempt may still be on trial, or have failed, although the index does not show it.
                 let is_related =
                     |other: &&Id| by_id.get(other).is_some_and(|other| shares_a_credential(other, consumer));
-                let earlier = self.attempts.keys().filter(|_| goes_first).filter(is_related);
-                let witnesses = witnesses.iter().filter(|_| consumer.need != Need::AtOnce);
-                let grounds = Vec::from_iter(witnesses.chain(earlier).chain([id]));
+                let others = witnesses.iter().chain(self.attempts.keys().filter(is_related));
+                let grounds = Vec::from_iter(others.filter(|_| consumer.need != Need::AtOnce).chain([id]));
                 for &other in &grounds {
                     let observed =
                         round.standings.get(other).map(|standing| &standing.observed).or(bystanders.get(other));
