@@ -109,7 +109,39 @@ tests:
           - exp_labels: {severity: critical, namespace: shop, kind: Deployment, name: api, secret: db}
             exp_annotations:
               summary: "Deployment shop/api fails on the new data of Secret db."
-              description: "Restart and revoke nothing. Run: secretwire explain secret/db -n shop"
+              description: "Restart nothing that is well, and revoke nothing. Run: secretwire explain secret/db -n shop"
+  - name: a lagging Secret with failing consumers pages once within minutes, although a crashing pod looks well at times
+    interval: 30s
+    input_series:
+      - {series: 'secretwire_lagging_secret{pod="a", namespace="shop", kind="ExternalSecret", name="db", secret="db", severity="error"}', values: 1 stale 1x8 stale}
+      - {series: 'secretwire_lagging_secret{pod="b", namespace="shop", kind="ExternalSecret", name="db", secret="db", severity="error"}', values: 1 stale 1x8 stale}
+      - {series: 'secretwire_lagging_secret{pod="a", namespace="shop", kind="ExternalSecret", name="db", secret="db", severity="warning"}', values: _ 1 stale}
+      - {series: 'secretwire_lagging_secret{pod="a", namespace="billing", kind="ExternalSecret", name="db", secret="db", severity="warning"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: SecretwireLaggingSecretOutage, eval_time: 30s, exp_alerts: []}
+      - alertname: SecretwireLaggingSecretOutage
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, kind: ExternalSecret, name: db, secret: db}
+            exp_annotations:
+              summary: "Secret shop/db lacks the newest value, and its consumers are failing."
+              description: "The old value has probably stopped working. For the command that syncs the Secret, run: secretwire audit -A"
+      - {alertname: SecretwireLaggingSecretOutage, eval_time: 8m, exp_alerts: []}
+  - name: a lagging Secret with healthy consumers warns only if an hourly refresh does not end the lag
+    interval: 1m
+    input_series:
+      - {series: 'secretwire_lagging_secret{pod="a", namespace="shop", kind="ExternalSecret", name="db", secret="db", severity="warning"}', values: 1x60 stale}
+      - {series: 'secretwire_lagging_secret{pod="a", namespace="billing", kind="ExternalSecret", name="db", secret="db", severity="warning"}', values: 1x100}
+    alert_rule_test:
+      - {alertname: SecretwireLaggingSecret, eval_time: 60m, exp_alerts: []}
+      - {alertname: SecretwireLaggingSecretOutage, eval_time: 91m, exp_alerts: []}
+      - alertname: SecretwireLaggingSecret
+        eval_time: 91m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: billing, kind: ExternalSecret, name: db, secret: db}
+            exp_annotations:
+              summary: "Secret billing/db lacks the newest value, which another Secret has."
+              description: "Do not revoke the old value yet. For the command that syncs the Secret, run: secretwire audit -A"
   - name: a Reloader that no namespace needs may be down, and a watch that lags alerts
     interval: 1m
     input_series:
@@ -173,8 +205,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "Some stale workloads are not being restarted. Their Secret's new data may be bad."
-              description: "Run: kubectl get events -A --field-selector reason=HealHalted"
+              summary: "Some stale workloads are not being restarted. A new value fails, or a wait is not ending."
+              description: "Their HealHalted or HealWaiting Events say why. Run: secretwire audit -A"
   - name: secretwire's own troubles
     interval: 1m
     input_series:

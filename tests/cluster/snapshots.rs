@@ -10,6 +10,7 @@ pub mod events;
 mod explain;
 mod help;
 mod installation;
+mod manual;
 pub mod pods;
 mod restart;
 mod transcript;

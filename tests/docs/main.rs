@@ -5,6 +5,8 @@
 //! checked together with the page's `# Base` objects, and replaces any of them that has the same kind and name.
 //! Nothing in this file needs to change.
 
+mod output;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -152,7 +154,7 @@ fn the_base_and_the_good_examples_give_no_finding() {
 fn pages() -> Vec<PathBuf> {
     let docs = ignore::Walk::new(root().join("docs")).map(|entry| entry.unwrap().into_path());
     let docs = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    docs.chain([root().join("README.md"), root().join("certs/README.md")]).collect()
+    docs.chain(["README.md", "CHANGELOG.md", "certs/README.md"].map(|page| root().join(page))).collect()
 }
 
 /// A page without its fenced code, where `#` begins a comment and brackets are no link.
@@ -221,5 +223,28 @@ fn each_alert_has_a_row_and_a_test() {
     assert_eq!(BTreeSet::from_iter(rows), BTreeSet::from_iter(alerts.iter().copied()));
     for alert in alerts {
         assert!(tests.contains(&format!("- alertname: {alert}\n")), "{alert} is never seen to fire");
+    }
+}
+
+#[test]
+fn the_readme_builds_the_image_that_the_chart_asks_for() {
+    let readme = read(&root().join("README.md"));
+    let tag = Regex::new(r"(?:\$IMAGE|secretwire):(\d\S*)").unwrap();
+    let tags = BTreeSet::from_iter(tag.captures_iter(&readme).map(|found| found[1].to_owned()));
+    let chart: Value = serde_saphyr::from_str(&read(&root().join("manifests/chart/Chart.yaml"))).unwrap();
+    assert_eq!(tags, BTreeSet::from([chart["appVersion"].as_str().unwrap().to_owned()]));
+}
+
+#[test]
+fn terraform_is_told_to_ignore_what_secretwire_writes_and_not_what_users_do() {
+    let page = read(&root().join("docs/install.md"));
+    let section = page.split("\n## ").find(|section| section.starts_with("Terraform")).unwrap();
+    let quoted = section.lines().filter_map(|line| serde_json::from_str::<String>(line.strip_suffix(',')?).ok());
+    let patterns = regex::RegexSet::new(quoted).unwrap();
+    let ours = ["wired", "wired-keys", "rotation", "restarted-at", "restarted-unready-at"];
+    assert!(ours.iter().all(|key| patterns.is_match(&format!("secretwire.dev/{key}"))));
+    assert!(["search", "match"].iter().all(|key| patterns.is_match(&format!("reloader.stakater.com/{key}"))));
+    for key in ["secretwire.dev/ignore", "secretwire.dev/rotation-check", "reloader.stakater.com/auto"] {
+        assert!(!patterns.is_match(key), "{key}");
     }
 }
