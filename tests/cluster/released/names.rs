@@ -89,10 +89,22 @@ fn routes_answer() {
 #[test]
 fn the_names_that_no_test_here_brings_about_are_still_in_the_source() {
     let source = text_under("src");
-    for section in ["annotations", "labels", "audit annotations", "Event reasons of actions", "metrics of rare events"]
-    {
+    for section in [
+        "annotations",
+        "labels",
+        "audit annotations",
+        "Event reasons of actions",
+        "metrics of rare events",
+        "rare findings",
+    ] {
         assert_each(section, |name| source.contains(&format!("\"{name}\"")));
     }
+}
+
+#[test]
+fn alerts_exist() {
+    let rules = std::fs::read_to_string(format!("{ROOT}/manifests/chart/files/alerts.yaml")).unwrap();
+    assert_each("alerts", |name| rules.contains(&format!("- alert: {name}\n")));
 }
 
 #[test]
@@ -125,6 +137,10 @@ fn json_fields_are_printed() {
     assert_each("JSON fields of audit", |path| audit.contains(path));
     let explain = paths_in(&[online("explain secret/db -n staleness")]);
     assert_each("JSON fields of explain", |path| explain.contains(path));
+    let wait = paths_in(&[online("wait secret/unstamped -n staleness --timeout 0s")]);
+    assert_each("JSON fields of wait", |path| wait.contains(path));
+    let inventory = paths_in(&[online("inventory -n staleness")]);
+    assert_each("JSON fields of inventory", |path| inventory.contains(path));
     let check = paths_in(&[check("catalogue broken --inject on"), check("offline -n shop --fix --dry-run")]);
     assert_each("JSON fields of check", |path| check.contains(path));
 }

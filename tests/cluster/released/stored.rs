@@ -9,7 +9,9 @@ use crate::snapshots::estate::ESTATE;
 use crate::snapshots::pods::{self, WRITABLE, create_changed, create_written_at, run_for_an_hour, written_at};
 
 const ATTEMPTS: &str = "secretwire.dev/attempts";
+const DELIVERY: &str = "secretwire.dev/delivery";
 const CHANGE: &str = "2020-01-01T00:00:00Z";
+const OTHER_KEYS: &str = "2019-12-01T00:00:00Z";
 const BOUND: &str = "2020-02-01T00:00:00Z";
 
 fn stored(name: &str, namespace: &str) -> Value {
@@ -119,4 +121,50 @@ fn healing_goes_on_from_the_attempts_in_the_lease() {
         assert!(after.iter().any(|kept| kept.with(attempt.clone()) == *kept), "{attempt} is not in {after:?}");
     }
     assert_eq!(after.iter().find(|attempt| attempt["name"] == "tried-twice").unwrap()["count"], 3);
+}
+
+#[test]
+fn a_stamp_of_format_3_gives_the_time_of_each_key_and_loses_no_field_in_an_edit_of_the_metadata() {
+    let (secret, [change, bound, edited_at]) = stored_secret("by-key", "wiring");
+    let earlier = change - jiff::SignedDuration::from_mins(1);
+    let secret = secret.annotated(STAMP, &secret.annotation(STAMP).unwrap().replace(OTHER_KEYS, &earlier.to_string()));
+    let stamp = |secret: &Value| serde_json::from_str::<Value>(secret.annotation(STAMP).unwrap()).unwrap();
+    let old = secret.with(written_at(bound));
+    let new = admitted(&old, &old.annotated("team", "shop").with(written_at(edited_at)));
+    assert_eq!(stamp(&new), stamp(&old).with(json!({"bound": edited_at})));
+
+    let ns = WRITABLE.namespace("");
+    create_written_at(&WRITABLE, &secret.with(json!({"metadata": {"namespace": ns}})), bound);
+    let report = WRITABLE.run(&format!("explain secret/by-key -n {ns} -o json")).json();
+    let key = &report["summary"]["secrets"][0]["keys"][0];
+    assert_eq!(json!([key["name"], key["changed_at"]]), json!(["password", change]));
+}
+
+/// Delivery is off and so is healing, so only the stored period says that a restart is still owed.
+#[test]
+fn a_delivery_is_finished_from_the_period_and_the_attempts_in_the_lease() {
+    let (cluster, ns, own) = (&*WRITABLE, "released-delivery", "released-deliverer");
+    cluster.create(&namespace(ns, "")).ok();
+    cluster.create(&namespace(own, "")).ok();
+    let [spent, owed] = ["spent", "owed"].map(|name| deployment(ns, name, &["db"]));
+    [&spent, &owed].into_iter().for_each(|app| run_for_an_hour(cluster, app));
+    let change = create_changed(cluster, &managed_secret(ns, "db"));
+    let lease = stored("delivering-lease", own);
+    let attempts = lease.annotation(ATTEMPTS).unwrap().replace("CHANGE", &change.to_string());
+    let periods = lease.annotation(DELIVERY).unwrap().replace("UNTIL", &pods::next_second().to_string());
+    cluster.create(&lease.annotated(ATTEMPTS, &attempts).annotated(DELIVERY, &periods)).ok();
+
+    let args = format!("--namespace {own} --namespace-selector kubernetes.io/metadata.name={ns}");
+    let _serve = Serve::spawn(cluster, &cluster.kubeconfig, free_port(), &args).ready();
+    eventually("the end of the delivery", || {
+        let events = cluster.events(ns);
+        ["HealGaveUp Deployment/spent", "Restarted Deployment/owed"]
+            .iter()
+            .all(|line| events.iter().any(|event| event == line))
+    });
+    assert_eq!(cluster.get(&spent)["spec"]["template"].annotation(RESTARTED_AT), None);
+
+    let written = cluster.get(&lease);
+    assert_eq!(written.annotation(DELIVERY), Some(&*periods));
+    assert_has(written.annotation(ATTEMPTS).unwrap(), &[attempts.trim_matches(['[', ']'])]);
 }
