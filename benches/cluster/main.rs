@@ -30,6 +30,7 @@ use clap::{Parser, ValueEnum};
 enum Part {
     Latency,
     Scale,
+    Delivery,
     Restarts,
     Check,
     Bulk,
@@ -66,6 +67,7 @@ fn main() {
         match part {
             Part::Latency => latency::run(args.plot.as_deref()),
             Part::Scale => scale::run(),
+            Part::Delivery => scale::delivery(),
             Part::Restarts => restarts::run(),
             Part::Check => check::run(),
             Part::Bulk => bulk::run(),

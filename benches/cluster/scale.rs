@@ -30,14 +30,14 @@ fn peak(serve: &Serve) -> f64 {
     memory(serve.process.id(), "VmHWM").unwrap()
 }
 
-fn start(namespaces: usize) -> (Stack, f64) {
+fn start(namespaces: usize, args: &str) -> (Stack, f64) {
     let cluster = Cluster::start_for_benchmark();
     cluster.define_external_secrets("v1");
     let install = cluster.install();
-    let mut stack = Stack { serve: Serve::start(&cluster, &install, ""), install, cluster };
+    let mut stack = Stack { serve: Serve::start(&cluster, &install, args), install, cluster };
     let empty = peak(&stack.serve);
     fill(&stack.cluster, namespaces);
-    stack.restart("");
+    stack.restart(args);
     (stack, empty)
 }
 
@@ -66,7 +66,7 @@ pub fn fetch(cluster: &Cluster, lists: &[(&str, &str)]) {
 }
 
 pub fn run() {
-    let ((mut small, empty), (mut large, _)) = (start(100), start(1000));
+    let ((mut small, empty), (large, _)) = (start(100, ""), start(1000, ""));
     let stacks = [&small, &large];
     println!("Scale: the large cluster has 50,000 Secrets, 5,000 ExternalSecrets, 10,000 workloads and 30,000 pods");
     target("peak MiB on an empty cluster", empty, ..=20.0);
@@ -120,26 +120,24 @@ pub fn run() {
     relist(&large);
     println!("  Peak MiB on the small cluster: {:.1}", peak(&small.serve));
     target("peak MiB on the large cluster, through start-up and a relist", peak(&large.serve), ..=100.0);
-    delivery(&mut large);
     drop(large);
     large_objects(&mut small);
 }
 
-/// Switches every namespace to delivery, which removes all wiring, and then lets a minute pass.
-fn delivery(large: &mut Stack) {
-    let writes = |cluster: &Cluster| cluster.calls(WRITES, "");
-    large.restart("--restarts secretwire --soak 30s");
-    let (started, mut before) = (std::time::Instant::now(), 0);
-    while std::mem::replace(&mut before, writes(&large.cluster)) != before
-        && started.elapsed() < Duration::from_secs(900)
-    {
-        std::thread::sleep(Duration::from_secs(20));
-    }
-    let (pid, used) = (large.serve.process.id(), cpu(large.serve.process.id()));
+/// The large cluster under delivery, through start-up, a quiet minute and a relist.
+pub fn delivery() {
+    let (large, _) = start(1000, "--restarts secretwire --soak 30s");
+    let writes = || large.cluster.calls(WRITES, "");
+    // The model namespace's rotations get their Events first.
+    std::thread::sleep(Duration::from_secs(15));
+    let (pid, writes_before) = (large.serve.process.id(), writes());
+    let used = cpu(pid);
     let idle = seconds(|| std::thread::sleep(Duration::from_secs(60)));
-    target("writes in a quiet minute, with delivery", (writes(&large.cluster) - before) as f64, ..=0.0);
-    target("percent of a core in that minute", 100.0 * (cpu(pid) - used) / idle, ..1.0);
-    target("peak MiB on the large cluster, with delivery", peak(&large.serve), ..=100.0);
+    println!("Delivery on the large cluster");
+    target("percent of a core in a quiet minute", 100.0 * (cpu(pid) - used) / idle, ..1.0);
+    target("writes in that minute", (writes() - writes_before) as f64, ..=0.0);
+    relist(&large);
+    target("peak MiB, through start-up and a relist", peak(&large.serve), ..=100.0);
 }
 
 /// `audit -o html` in Chromium, until the next frame is drawn.

@@ -54,9 +54,9 @@ pub fn running_restart_again_breaks_nothing_more_and_finishes_once_the_data_is_m
     Scene::play(&SHARED.cluster, managed_secret("", "db"), &breaking_apps(), |scene| {
         scene.rotate();
         assert_has(&scene.run("restart --max-restarts 1 --timeout 8s").out, &["/a: its rollout did not become ready"]);
-        let again = scene.run("restart --max-restarts 2 --timeout 3s");
+        let again = scene.run("restart --max-restarts 2 --soak 1s --timeout 3s");
         assert_eq!((again.code, restarted(scene)), (Some(1), 1), "{again:?}");
-        assert_has(&again.out, &["/a: not ready since an earlier restart", "/b: not restarted"]);
+        assert_has(&again.out, &["/a: its rollout did not become ready", "/b: not restarted"]);
 
         let first = scene.get("a")["spec"]["template"].annotation(RESTARTED_AT).unwrap().to_owned();
         scene.rotate();

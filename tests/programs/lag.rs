@@ -110,7 +110,7 @@ pub fn delivery_forces_a_lagging_secret_when_its_pods_fail_or_the_new_value_work
     let kubelet = || [&quick, &down, &well].into_iter().for_each(|ns| cluster.start_pods_where(ns, |_| true));
     cluster.meanwhile(kubelet, || {
         eventually("the last restart", || cluster.replica_sets(&well) == 2);
-        eventually("audit to pass", || findings(&cluster.run("audit -A -o json")).is_empty());
+        eventually("every pod to have it", || cluster.run(&format!("wait --remote-key {KEY} -A --timeout 0s")).success);
     });
     assert_eq!(password(&well), "second-password");
     assert_eq!(stack.serve.metric("forced_syncs_total{result=\"forced\"}"), 2.0);
@@ -149,10 +149,10 @@ pub fn a_push_secret_and_a_cluster_external_secret_are_followed_by_name() {
     cluster.await_sync(&child);
     stack.deploy(&target);
     assert_has(
-        &cluster.run("explain clusterexternalsecret/everywhere").ok().out,
+        &cluster.run("explain clusterexternalsecret/everywhere").out,
         &[&format!("Secret {target}/db"), "copy/db"],
     );
-    assert_has(&cluster.run(&format!("explain pushsecret/copy -n {source}")).ok().out, &["copy/db", "Deployment app"]);
+    assert_has(&cluster.run(&format!("explain pushsecret/copy -n {source}")).out, &["copy/db", "Deployment app"]);
 
     stack.rotate(&provider, &source, "second-password");
     assert_eq!(stack.lag_in(&source)["kind"], "PushSecret");

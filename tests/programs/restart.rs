@@ -85,6 +85,7 @@ pub fn a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_th
 pub fn a_workload_that_was_broken_before_does_not_stop_the_rest() {
     play(managed_secret("", "db"), &[app("a").pod_annotated(BREAKS_ON_RESTART, kubelet::HANGS), app("b")], |scene| {
         scene.patch("a", app("a").pod_annotated(RESTARTED_AT, "2020-01-01T00:00:00Z"));
+        kubelet::let_time_pass();
         scene.rotate();
         let output = scene.run("restart --max-restarts 1 --timeout 10s");
         assert_eq!(output.code, Some(1));

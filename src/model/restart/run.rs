@@ -206,7 +206,8 @@ fn judge(
     let Some(Standing { observed, stage, .. }) = round.standings.get(id) else {
         return attempt.is_none().then_some(Outcome::Deleted);
     };
-    member.was_ready.get_or_insert_with(|| !observed.group().is_down(now));
+    let were_ready = observed.old_pods.iter().all(|pod| pod.health.is_ready());
+    member.was_ready.get_or_insert(were_ready && !observed.group().is_down(now));
     member.was_restarted |= *stage == Stage::Rolling && member.restarter != Restarter::Us;
     let has_crashed = observed.new_pods().any(|pod| {
         pod.health.trouble.as_ref().is_some_and(|trouble| trouble.last_exit.is_some() || trouble.reason.is_some())
