@@ -1,5 +1,6 @@
 //! With default settings, a password that dies at once needs nobody's help. The custom kind's operator is a stand-in.
 
+use std::sync::Once;
 use std::time::Duration;
 
 use crate::database::{Database, FIRST_USER, Reloader, deployment_with_env, stateful_set_with_files};
@@ -9,6 +10,8 @@ const RESTART_BY: &str = "secretwire.dev/restart-by";
 
 /// A pod like that of `deployment_with_env`, owned by an object of a kind that secretwire does not know.
 fn pod_of_an_operator(node: &Cluster, ns: &str, name: &str) -> Value {
+    static DEFINITION: Once = Once::new();
+    DEFINITION.call_once(|| node.define("example.com", "Broker", "v1"));
     let owner = node.create(&object("example.com/v1", "Broker", ns, name)).ok().body;
     let owner = json!({
         "apiVersion": "example.com/v1", "kind": "Broker", "name": name, "uid": owner["metadata"]["uid"], "controller": true,
@@ -20,7 +23,7 @@ fn pod_of_an_operator(node: &Cluster, ns: &str, name: &str) -> Value {
 fn recovers_unaided(reloader: Reloader, helm_args: &str) {
     let database = Database::start(reloader, helm_args);
     let node = database.node();
-    node.define("example.com", "Broker", "v1");
+
     let [quick, hourly, other] = ["2s", "1h", "1h"].map(|refresh_interval| database.namespace(refresh_interval));
     let workloads = [
         deployment_with_env(&quick, "api"),
