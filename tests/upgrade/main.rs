@@ -1,11 +1,13 @@
 //! `cargo test --test upgrade`: Helm upgrades a live installation of the previous release to the working tree, and rolls
-//! it back, under `failurePolicy: Fail` and steady writes. It needs Helm, and the repository's history.
+//! it back, under `failurePolicy: Fail` and steady writes, and in the middle of a delivery. It needs Helm, and the
+//! repository's history.
 //!
 //! `SECRETWIRE_RELEASED_BIN` names a binary of that release, in place of building one.
 
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod delivery;
 mod pods;
 mod release;
 
@@ -72,7 +74,7 @@ fn an_upgrade_and_its_rollback_fail_no_request_restart_nothing_and_lose_no_verdi
                 pods.replace_oldest(cluster, Release::Current);
             }
             traffic.await_rounds();
-            // Its stamp has the dates of two certificates, which the previous release must read past.
+            // The previous release must read this stamp, which has the dates of two certificates.
             let renewal = json!({"data": {"password": base64("second"), "tls.crt": base64(&certificate(0, 90).0)}});
             let renewed = cluster.patch(&secret(&scene.ns, "cache"), renewal).ok().body;
             assert_has(renewed.annotation(STAMP).unwrap(), &["replaced"]);

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use crate::harness::process::run;
 use crate::harness::{Cluster, ROOT, secretwire};
 
-const PREVIOUS_COMMIT: &str = "d83e93d";
+const PREVIOUS_COMMIT: &str = "facc524";
 
 /// The previous release's source, from the repository's history.
 static SOURCE: LazyLock<PathBuf> = LazyLock::new(|| {
