@@ -1,4 +1,4 @@
-# No image is published. Build and push one, and name it here.
+# Name the image that you built and pushed. The chart of a published release names that release's image.
 image:
   repository: secretwire
   # The chart's appVersion when empty.

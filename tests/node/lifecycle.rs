@@ -7,7 +7,7 @@ use crate::harness::cluster::unique;
 use crate::harness::load::without_a_failure;
 use crate::harness::process::run;
 use crate::harness::*;
-use crate::node::{Node, running};
+use crate::node::{Node, chart, running};
 
 const PAUSE: Duration = Duration::from_millis(50);
 
@@ -20,6 +20,32 @@ fn apply(node: &Node, app: &Value, n: usize) -> Result<Value, String> {
     let response = request.send(app.to_string()).map_err(|error| error.to_string())?;
     let (ok, text) = (response.status().is_success(), response.into_body().read_to_string().unwrap());
     if ok { Ok(serde_json::from_str(&text).unwrap()) } else { Err(text) }
+}
+
+#[test]
+fn the_install_in_the_readme_warns_and_then_wires_a_running_workload() {
+    let node = Node::new();
+    let ns = node.namespace("");
+    let (db, app) = (managed_secret(&ns, "db"), running(&ns, "app", &["db"], "/busybox sleep 9999"));
+    for object in [&db, &app] {
+        node.create(object).ok();
+    }
+    node.kubectl(&format!("-n {ns} rollout status deployment/app"), "").ok();
+    let pod = node.pods(&ns)[0]["metadata"]["uid"].clone();
+
+    // The line for kind, whose node has the image already, as this one does.
+    let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
+    let install = readme.lines().filter_map(|line| line.strip_prefix("helm ")).find(|line| !line.contains("$IMAGE"));
+    node.helm(&install.unwrap().replace("manifests/chart", &chart())).ok();
+    node.await_rollout();
+    eventually("the Event", || node.events(&ns).contains(&"MissingSearch Deployment/app".to_owned()));
+    assert!(!node.get(&app).is_wired());
+
+    node.kubectl(&format!("label namespace {ns} secretwire.dev/inject=on"), "").ok();
+    eventually("the backfill", || node.get(&app).is_wired() && node.get(&db).is_wired());
+    assert_eq!(node.pods(&ns)[0]["metadata"]["uid"], pod);
+    node.assert_no_restarts();
+    node.delete(&app);
 }
 
 #[test]
@@ -68,7 +94,7 @@ fn with_no_access_to_secrets_a_rotation_finds_both_annotations_in_place() {
     node.kubectl(&format!("-n {ns} rollout status deployment/app"), "").ok();
     let pod = node.pods(&ns)[0]["metadata"]["uid"].clone();
 
-    // The README's first install, and then the next step of docs/install.md.
+    // "With the least rights" in docs/install.md, and then the first right that it adds.
     let tls = node.dir.file("least-privilege");
     node.run(&format!("certs --out {tls} --host secretwire.secretwire.svc")).ok();
     node.kubectl(&format!("apply -f {ROOT}/manifests/base/namespace.yaml"), "").ok();
@@ -183,7 +209,7 @@ fn a_release_moves_to_a_certificate_from_a_secret_and_verify_sees_a_wrong_bundle
     node.release(&format!("--force-conflicts {values}={tls}/ca.crt"));
     assert!(node.dry_run(&managed_secret("default", "db")).ok().body.is_wired());
 
-    node.helm(&format!("upgrade secretwire manifests/chart {values}={}", node.dir.file("tls/ca.crt"))).ok();
+    node.helm(&format!("upgrade secretwire {} {values}={}", chart(), node.dir.file("tls/ca.crt"))).ok();
     eventually("verify to blame the bundle", || {
         node.run("verify").out.contains("the pods can be reached, so the caBundle")
     });

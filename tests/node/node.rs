@@ -13,6 +13,11 @@ static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
     cluster
 });
 
+/// The chart that `release/build.sh` packaged. The node has the image from the same build.
+pub fn chart() -> String {
+    format!("{}/chart.tgz", std::env::var("SECRETWIRE_NODE").unwrap())
+}
+
 /// One test's use of the node. Whatever the test installed is removed after it.
 pub struct Node {
     helm: std::path::PathBuf,
@@ -44,7 +49,7 @@ impl Node {
     /// Installs or upgrades, into a namespace that enforces the restricted Pod Security level.
     pub fn release(&self, args: &str) {
         self.kubectl(&format!("apply -f {ROOT}/manifests/base/namespace.yaml"), "").ok();
-        self.helm(&format!("upgrade --install secretwire manifests/chart {args}")).ok();
+        self.helm(&format!("upgrade --install secretwire {} {args}", chart())).ok();
         self.await_rollout();
     }
 

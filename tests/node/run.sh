@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the image and runs tests/node on a real single-node cluster. Arguments go to the test runner.
+# Runs tests/node on a real single-node cluster, with the image and the chart from release/build.sh. Arguments go to the test runner.
 # It needs root, cgroup v1, Debian's apt, micromamba and Go, and installs the rest. PROFILE=dev skips the release build.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -25,12 +25,13 @@ conda_install() {
 conda_install node kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0
 conda_install helm3 kubernetes-helm=3.19.0
 conda_install prometheus prometheus=2.34.0
+conda_install syft syft=1.44.0
 conda_install vault vault=1.21.4
 tests/report-definitions.sh >/dev/null
 tests/upstream.sh external-secrets >/dev/null
 reloader=$(tests/upstream.sh reloader)
 export SECRETWIRE_TEST_BIN=$tools/node/bin SECRETWIRE_HELM3=$tools/helm3/bin/helm
-export PATH=$SECRETWIRE_TEST_BIN:$PATH:$tools/prometheus/bin:$tools/vault/bin
+export PATH=$SECRETWIRE_TEST_BIN:$PATH:$tools/prometheus/bin:$tools/vault/bin:$tools/syft/bin
 # Debian keeps PostgreSQL's own programs off the path, in a folder for each version.
 SECRETWIRE_POSTGRES=$(dirname "$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb | sort -V | tail -n 1)")
 export SECRETWIRE_POSTGRES
@@ -52,18 +53,13 @@ image() {
 # Copies a program's shared libraries into a folder, under their own paths.
 copy_libraries() { ldd "$1" | grep -o '/[^ ]*' | xargs cp --parents --dereference -t "$2"; }
 
-name=secretwire:$(sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
-if [ "${PROFILE:-release}" = dev ]; then
-  # The binary that was built for the tests is not static, so a stand-in for the Dockerfile adds its libraries.
-  strip -o "$state/build/secretwire" target/debug/secretwire
-  copy_libraries target/debug/secretwire "$state/build"
-  sed -n '/^FROM scratch/,$p' Dockerfile | sed 's|^COPY .*|COPY . /|' >"$state/dev.Dockerfile"
-  image "$name" -f "$state/dev.Dockerfile" "$state/build"
-else
-  tests/node/build.sh
-  cp target/release/secretwire "$state/build"
-  image "$name" --build-context "build=$state/build" --build-arg TARGETARCH=host .
-fi
+# The node is of this machine's architecture and has no registry. Cargo compiles nothing that is already built.
+dist=$(env -u ARCHITECTURES -u IMAGE release/build.sh)
+(cd "$dist" && sha256sum --check --quiet SHA256SUMS)
+tar --extract --file "$dist"/secretwire-*-linux-*.tar.gz --directory "$state/build"
+cp "$dist"/secretwire-*-image-*.tar "$state"
+cp "$dist"/secretwire-*.tgz "$state/chart.tgz"
+
 cp /bin/busybox "$state/busybox"
 printf '%s\n' 'FROM scratch' 'COPY busybox /busybox' 'CMD ["/busybox", "sleep", "86400"]' >"$state/busybox/Dockerfile"
 image busybox:local "$state/busybox"
