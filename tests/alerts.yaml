@@ -34,15 +34,15 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: missed, secret: db}
             exp_annotations:
               summary: "Deployment shop/missed probably runs on old data of Secret db."
-              description: "The Secret was made again, or changed with no stamp. Run: secretwire explain secret/db -n shop"
+              description: "The Secret was created again, or changed without a record of which keys changed. Run: secretwire explain secret/db -n shop"
           - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: remade, secret: db}
             exp_annotations:
               summary: "Deployment shop/remade probably runs on old data of Secret db."
-              description: "The Secret was made again, or changed with no stamp. Run: secretwire explain secret/db -n shop"
+              description: "The Secret was created again, or changed without a record of which keys changed. Run: secretwire explain secret/db -n shop"
           - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: seen, secret: db}
             exp_annotations:
               summary: "Deployment shop/seen probably runs on old data of Secret db."
-              description: "The Secret was made again, or changed with no stamp. Run: secretwire explain secret/db -n shop"
+              description: "The Secret was created again, or changed without a record of which keys changed. Run: secretwire explain secret/db -n shop"
       - alertname: SecretwireUnexplainedWrite
         eval_time: 16m
         exp_alerts:
@@ -62,7 +62,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: api, secret: db, reason: secret-missing}
             exp_annotations:
               summary: "Deployment shop/api may run on old data of Secret db."
-              description: "Its pods cannot be judged (secret-missing). Run: secretwire audit -n shop"
+              description: "secretwire cannot tell which data its pods have (secret-missing). Run: secretwire audit -n shop"
   - name: wiring errors and failing syncs are named
     interval: 1m
     input_series:
@@ -109,7 +109,7 @@ tests:
           - exp_labels: {severity: critical, namespace: shop, kind: Deployment, name: api, secret: db}
             exp_annotations:
               summary: "Deployment shop/api fails on the new data of Secret db."
-              description: "Restart nothing that is well, and revoke nothing. Run: secretwire explain secret/db -n shop"
+              description: "Do not restart healthy workloads, and do not revoke the old value. Run: secretwire explain secret/db -n shop"
   - name: a lagging Secret with failing consumers pages once within minutes, although a crashing pod looks well at times
     interval: 30s
     input_series:
@@ -154,7 +154,7 @@ tests:
         eval_time: 11m
         exp_alerts:
           - exp_labels: {severity: warning, kind: Pod}
-            exp_annotations: {summary: "secretwire hears of changes to Pod objects late."}
+            exp_annotations: {summary: "Changes to Pod objects reach secretwire late."}
   - name: a certificate that is ending alerts, and an old Secret does not unless a limit is set
     interval: 1m
     input_series:
@@ -168,7 +168,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, namespace: shop, kind: Deployment, name: api, secret: tls}
             exp_annotations:
-              summary: "Deployment shop/api may hold a certificate of Secret tls that is about to end."
+              summary: "Deployment shop/api may hold a certificate of Secret tls that will expire soon."
               description: "For the date, run: secretwire explain secret/tls -n shop"
   - name: what the caps leave out alerts only if it would have
     interval: 1m
@@ -205,7 +205,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "Some stale workloads are not being restarted. A new value fails, or a wait is not ending."
+              summary: "Some stale workloads are not being restarted. A new value is failing, or they have waited too long for their turn."
               description: "Their HealHalted or HealWaiting Events say why. Run: secretwire audit -A"
   - name: secretwire's own troubles
     interval: 1m
@@ -238,7 +238,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, kind: Pod}
             exp_annotations:
-              summary: "secretwire cannot watch Pod objects, and answers from old knowledge."
+              summary: "secretwire cannot watch Pod objects, so its answers may be out of date."
       - alertname: SecretwireCertificateExpiring
         eval_time: 61m
         exp_alerts:
@@ -250,10 +250,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "secretwire had internal faults, and allowed requests unjudged."
+              summary: "secretwire had internal faults, and allowed requests without checking them."
       - alertname: SecretwireSlow
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "One review in a hundred takes over half a second."
+              summary: "One admission request in a hundred takes over half a second."

@@ -20,14 +20,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} probably runs on old data of Secret {{ $labels.secret }}."
-          description: "The Secret was made again, or changed with no stamp. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
+          description: "The Secret was created again, or changed without a record of which keys changed. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
       - alert: SecretwireUnchecked
         expr: max by (namespace, kind, name, secret, reason) (secretwire_unchecked_subject)
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} may run on old data of Secret {{ $labels.secret }}."
-          description: "Its pods cannot be judged ({{ $labels.reason }}). Run: secretwire audit -n {{ $labels.namespace }}"
+          description: "secretwire cannot tell which data its pods have ({{ $labels.reason }}). Run: secretwire audit -n {{ $labels.namespace }}"
       - alert: SecretwireUnexplainedWrite
         # Only one replica gets each call, and its word counts for all.
         expr: >-
@@ -81,13 +81,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} fails on the new data of Secret {{ $labels.secret }}."
-          description: "Restart nothing that is well, and revoke nothing. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
+          description: "Do not restart healthy workloads, and do not revoke the old value. Run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
       - alert: SecretwireExpiring
         expr: max by (namespace, kind, name, secret) (secretwire_finding_subject{code="expiring"})
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} may hold a certificate of Secret {{ $labels.secret }} that is about to end."
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} may hold a certificate of Secret {{ $labels.secret }} that will expire soon."
           description: "For the date, run: secretwire explain secret/{{ $labels.secret }} -n {{ $labels.namespace }}"
       - alert: SecretwireSecretTooOld
         # The first number is the limit in days, and 0 turns the alert off.
@@ -116,7 +116,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Some stale workloads are not being restarted. A new value fails, or a wait is not ending.
+          summary: Some stale workloads are not being restarted. A new value is failing, or they have waited too long for their turn.
           description: "Their HealHalted or HealWaiting Events say why. Run: secretwire audit -A"
       - alert: SecretwireBackfillStuck
         expr: min(secretwire_backfill_pending) > 0
@@ -129,13 +129,13 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "secretwire cannot watch {{ $labels.kind }} objects, and answers from old knowledge."
+          summary: "secretwire cannot watch {{ $labels.kind }} objects, so its answers may be out of date."
       - alert: SecretwireWatchLagging
         expr: max by (kind) (secretwire_watch_lag_seconds) > 20
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "secretwire hears of changes to {{ $labels.kind }} objects late."
+          summary: "Changes to {{ $labels.kind }} objects reach secretwire late."
       - alert: SecretwireCertificateExpiring
         expr: min(secretwire_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 1h
@@ -146,10 +146,10 @@ groups:
         expr: sum(increase(secretwire_admission_faults_total[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: secretwire had internal faults, and allowed requests unjudged.
+          summary: secretwire had internal faults, and allowed requests without checking them.
       - alert: SecretwireSlow
         expr: histogram_quantile(0.99, sum by (le) (rate(secretwire_admission_duration_seconds_bucket[10m]))) > 0.5
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: One review in a hundred takes over half a second.
+          summary: One admission request in a hundred takes over half a second.
