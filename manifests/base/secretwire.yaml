@@ -7,7 +7,7 @@ metadata:
   namespace: "secretwire"
   labels:
     app.kubernetes.io/name: secretwire
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -22,7 +22,7 @@ metadata:
   namespace: "secretwire"
   labels:
     app.kubernetes.io/name: secretwire
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -30,7 +30,7 @@ metadata:
   name: secretwire
   labels:
     app.kubernetes.io/name: secretwire
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [namespaces]
@@ -91,7 +91,7 @@ metadata:
   name: secretwire
   labels:
     app.kubernetes.io/name: secretwire
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -108,7 +108,7 @@ metadata:
   namespace: "secretwire"
   labels:
     app.kubernetes.io/name: secretwire
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # The CA. RBAC cannot confine create to one name.
   - apiGroups: [""]
@@ -133,7 +133,7 @@ metadata:
   namespace: "secretwire"
   labels:
     app.kubernetes.io/name: secretwire
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -150,7 +150,7 @@ metadata:
   namespace: "secretwire"
   labels:
     app.kubernetes.io/name: secretwire
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: secretwire
@@ -165,7 +165,7 @@ metadata:
   namespace: "secretwire"
   labels:
     app.kubernetes.io/name: secretwire
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -179,7 +179,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: secretwire
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: secretwire
       enableServiceLinks: false
@@ -189,7 +189,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: secretwire
-          image: secretwire:0.1.0
+          image: secretwire:0.2.0
           imagePullPolicy: IfNotPresent
           args: ["serve"]
           env:
@@ -275,7 +275,7 @@ metadata:
   name: secretwire
   labels:
     app.kubernetes.io/name: secretwire
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 webhooks:
   - name: workloads.secretwire.dev
     failurePolicy: Ignore
@@ -413,7 +413,7 @@ metadata:
   name: secretwire
   labels:
     app.kubernetes.io/name: secretwire
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 webhooks:
   # In the namespaces that this leaves out, /mutate gives the warnings.
   - name: workloads.secretwire.dev
