@@ -35,6 +35,7 @@ use crate::model::restart::round::Live;
 use crate::model::restart::run::{Restarter, Run};
 use crate::model::restart::schedule::{Hold, Turn};
 use crate::model::restart::selection::{self, Criteria};
+use crate::model::restart::stage::{Outcome, Stage};
 use crate::model::staleness::Freshness;
 use crate::model::text::{count, shell_word};
 use crate::report::leftovers::{RolloutLog, interrupted, unfinished};
@@ -122,11 +123,12 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let rollouts = request.pacing.rollouts(session.api.clone(), snapshot.index.reloader.decode_options.clone());
     let mut rounds = Rounds { run, snapshot, rollouts, seen: &BTreeMap::new() };
     for (id, standing) in rounds.decide(&Attempts::new(), &Live::new()).standings {
-        if let Some(Turn::Wait(hold)) = standing.turn
-            && matches!(hold, Hold::Halted(_) | Hold::Lagging(_) | Hold::Window)
-        {
-            restarts.held.insert(id, hold);
-        }
+        let hold = match (standing.stage, standing.turn) {
+            (Stage::Stopped(Outcome::FailsOnNewData), _) => Hold::Halted(id.clone()),
+            (_, Some(Turn::Wait(hold @ (Hold::Halted(_) | Hold::Lagging(_) | Hold::Window)))) => hold,
+            _ => continue,
+        };
+        restarts.held.insert(id, hold);
     }
     let report = |restarts: &Restarts| Report {
         unchecked: unchecked.clone(),

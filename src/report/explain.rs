@@ -240,6 +240,9 @@ fn history(secret: &Explained, now: Timestamp) -> Vec<Tree> {
             children: writer.fetches.iter().map(|fetch| Tree::leaf(format!("fetches {fetch}"))).collect(),
         });
     }
+    for push in &secret.pushed_to {
+        lines.push(Tree::leaf(format!("PushSecret {}: writes remote key {}", push.push_secret, push.remote_key)));
+    }
     lines
 }
 

@@ -76,7 +76,7 @@ pub(super) fn render(page: &mut Page, report: &Report, restarts: &Restarts) {
 
 fn render_plan(page: &mut Page, restarts: &Restarts) {
     for StaleWorkload { target, reason_to_leave, goes_down } in &restarts.stale {
-        let downtime = if *goes_down { "; it has no pod for a while" } else { "" };
+        let downtime = if *goes_down { "; it will be down during the restart" } else { "" };
         let tense = if restarts.dry_run { "would be" } else { "to be" };
         page.line(match (reason_to_leave, restarts.held.get(&target.id)) {
             (Some(reason), _) => format!("{}: {}", target.id, Outcome::LeftAlone(*reason)),

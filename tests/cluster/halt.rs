@@ -116,7 +116,7 @@ fn a_stateful_set_that_waits_for_an_unready_pod_is_not_patched_and_that_pod_is_e
     break_pod(&site, &pod, json!({"running": {"startedAt": pods::now() - pods::HOUR}}));
     site.rotate("db", "password");
     for command in ["audit", "wait db --timeout 0s"] {
-        assert_has(&site.run(command).out, &[&format!("kubectl delete pod/set-0 -n {}", site.ns)]);
+        assert_has(&site.run(command).out, &[&format!("secretwire restart statefulset/set -n {}", site.ns)]);
     }
     site.run("restart --timeout 3s");
     assert_eq!(site.cluster.request("GET", &pod.path(), None).status, 404);

@@ -28,12 +28,19 @@ use crate::model::staleness::Freshness;
 /// The provider has its last value within five minutes. Every reader has that twenty minutes later at most, which is
 /// the time of two slots, whatever the hostile namespace does.
 const END: i64 = 1500;
+/// Each of these histories has found a fault.
+const FAILED_ONCE: [u64; 11] = [53, 57, 111, 135, 144, 155, 161, 170, 177, 242, 251];
 
-/// `.ci/run` asks for more histories than the default.
+/// `.ci/run` asks for more histories than the default, with a range such as `0..300`.
 fn for_each_seed(test: impl Fn(u64) + Sync + Send) {
-    (0..std::env::var("SECRETWIRE_TEST_SEEDS").map_or(12, |count| count.parse().unwrap()))
-        .into_par_iter()
-        .for_each(test);
+    let seeds = match std::env::var("SECRETWIRE_TEST_SEEDS") {
+        Ok(range) => {
+            let (first, end) = range.split_once("..").unwrap();
+            Vec::from_iter(first.parse().unwrap()..end.parse().unwrap())
+        }
+        Err(_) => FAILED_ONCE.to_vec(),
+    };
+    seeds.into_par_iter().for_each(test);
 }
 
 /// Says whether there is more to do.

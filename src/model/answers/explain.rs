@@ -6,6 +6,7 @@ pub mod objects;
 pub mod order;
 mod reason;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -47,6 +48,8 @@ pub struct Explained {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lags_behind: Option<Id>,
     pub external_secrets: Vec<Writer>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub pushed_to: BTreeSet<PushedTo>,
     pub keys: Vec<ExplainedKey>,
     pub consumers: Vec<Consumer>,
 }
@@ -60,18 +63,22 @@ pub struct Writer {
     pub fetches: Box<[Fetch]>,
 }
 
+/// A remote key that a PushSecret writes from the Secret.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct PushedTo {
+    pub push_secret: Arc<str>,
+    pub remote_key: Arc<str>,
+}
+
 impl Explained {
     pub fn of(id: &Id, consumers: Vec<Consumer>, status: &Status) -> Self {
         let (secret, cx) = (&status.graph.secret(0, id), status.context(0, &id.namespace));
         let stored = secret.stored.as_deref();
         let old_key = status.old_key(0, id, &KeysRead::All);
-        let sources = status
-            .graph
-            .keys(0, id, &KeysRead::All)
-            .into_iter()
-            .flat_map(|key| key.origins.clone())
-            .filter_map(|origin| origin.source);
-        let original = sources.flat_map(|source| status.graph.keys_in(&source)).next();
+        let keys = status.graph.keys(0, id, &KeysRead::All);
+        let sources = keys.iter().flat_map(|key| &key.origins).filter_map(|origin| origin.source.as_ref());
+        let pushes = keys.iter().flat_map(|key| status.graph.pushes_of(key));
+        let original = sources.flat_map(|source| status.graph.keys_in(source)).next();
         let is_compared = original.as_ref().is_some_and(|key| status.graph.value(key).is_some());
         let change = stored.and_then(|stored| stamp::last_change(stored, cx.now));
         Self {
@@ -90,6 +97,9 @@ impl Explained {
             lags: (old_key.is_some() || is_compared).then_some(old_key.is_some()),
             lags_behind: old_key.map(|old| old.lag.ahead.secret.clone()),
             external_secrets: secret.writers.iter().map(|writer| Writer::of(writer)).collect(),
+            pushed_to: pushes
+                .map(|push| PushedTo { push_secret: push.pusher.id.name.clone(), remote_key: push.to.name })
+                .collect(),
             keys: keys::of(secret, &consumers, cx.now),
             consumers,
         }

@@ -51,6 +51,17 @@ pub struct Named {
     pushes: Vec<Push>,
 }
 
+impl Named {
+    /// Whether a key beside this one is that source byte for byte, and so tells better when it changed.
+    pub fn has_plain_copy(&self, key: &Key, source: &Source) -> bool {
+        let is_it =
+            |origin: &Origin| origin.is_plain() && origin.source.as_ref().is_some_and(|from| from.part == source.part);
+        self.takers
+            .iter()
+            .any(|(other, origin)| (other.cluster, &other.secret) == (key.cluster, &key.secret) && is_it(origin))
+    }
+}
+
 /// One key on its way to one remote key.
 #[derive(Clone)]
 pub struct Push {

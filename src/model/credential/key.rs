@@ -90,6 +90,12 @@ impl Key {
         matches!(self.change, Some(Change::At(_))) && !self.origins.iter().any(|origin| origin.changes_at_each_sync)
     }
 
+    /// Whether an edit of its ExternalSecret, such as of a template, may be why it last changed.
+    pub fn has_changed_with_its_spec(&self) -> bool {
+        let mut edits = self.writers().filter_map(|writer| writer.spec_written);
+        edits.any(|edited| self.changed_by().duration_since(edited).abs() <= TOGETHER)
+    }
+
     /// The last time at which its source is known to have had the value that it has.
     pub fn current_at(&self) -> Timestamp {
         let last_sync = self.writers().map(|writer| writer.synced_at).min().flatten();
@@ -101,9 +107,14 @@ impl Key {
     fn may_be_one_rotation(&self, other: &Self) -> bool {
         let (first, last) = if self.changed_by() <= other.changed_by() { (self, other) } else { (other, self) };
         let gap = last.changed_by().duration_since(first.changed_by());
-        let interval = last.writers().find_map(|writer| writer.refresh_interval()).unwrap_or(USUAL_INTERVAL);
-        gap <= interval.saturating_add(TOGETHER)
+        gap <= last.longest_delay()
             && last.previous.is_none_or(|previous| first.changed_by().duration_since(previous) > gap)
+    }
+
+    /// How long after the provider it may get a value.
+    fn longest_delay(&self) -> SignedDuration {
+        let interval = self.writers().find_map(|writer| writer.refresh_interval()).unwrap_or(USUAL_INTERVAL);
+        interval.saturating_add(TOGETHER)
     }
 
     pub fn changed_in_step_with(&self, other: &Self) -> bool {
@@ -116,6 +127,17 @@ impl Key {
             return self.changed_by() < other.changed_by();
         }
         self.current_at() < other.changed_by() && !other.is_as_created && !self.changed_in_step_with(other)
+    }
+
+    /// Or times cannot tell: the other is new, or this one's last change may have been a late sync of the value that the
+    /// other had before.
+    pub fn may_be_behind(&self, other: &Self) -> bool {
+        let may_be_late_for = |earlier: Timestamp| {
+            self.previous.is_none_or(|own| own < earlier)
+                && self.changed_by().duration_since(earlier) <= self.longest_delay()
+        };
+        let is_in_doubt = other.is_as_created || other.previous.is_some_and(may_be_late_for);
+        self.is_behind(other) || (self.current_at() < other.changed_by() && is_in_doubt)
     }
 
     /// Likewise. The key that changed first must have been current when the other changed.

@@ -103,6 +103,7 @@ impl Graph<'_> {
     ) {
         let (named, ours) = (self.named(&source.name), self.value(key));
         let has_old = ours.is_some_and(|ours| ours.has_old);
+        let mut has_told_of_a_new_one = false;
         let recency = |key: &Key| (key.changed_by(), key.has_rotated(), key.current_at());
         for (other, theirs) in
             named.takers.iter().take_while(|(other, _)| has_old || other.changed_by() >= key.changed_by())
@@ -113,7 +114,8 @@ impl Graph<'_> {
                 && (other.cluster, &other.secret) != (key.cluster, &key.secret)
                 && !theirs.is_pinned()
                 && !theirs.changes_at_each_sync
-                && !their_value.is_some_and(|value| value.has_old);
+                && !their_value.is_some_and(|value| value.has_old)
+                && (theirs.is_plain() || !named.has_plain_copy(other, their_source));
             if !is_witness {
                 continue;
             }
@@ -135,11 +137,19 @@ impl Graph<'_> {
                         && !(is_same && named.takers.iter().any(is_earlier))
                         && (origin.is_plain() || !ours.contains(theirs))
                 }
-                None => key.is_behind(other) && theirs.is_verified(other.changed_by()),
+                None => key.may_be_behind(other) && theirs.is_verified(other.changed_by()),
             };
-            if is_behind {
-                let is_certain =
-                    is_same && key.is_behind(other) && other.has_rotated() && self.takes_every_input_of(key, other);
+            // Without values, one Secret that was made later says as much as all of them.
+            let is_repeat = is_behind
+                && ours.is_none()
+                && other.is_as_created
+                && std::mem::replace(&mut has_told_of_a_new_one, true);
+            if is_behind && !is_repeat {
+                let is_certain = is_same
+                    && key.is_behind(other)
+                    && other.has_rotated()
+                    && (theirs.is_plain() || !other.has_changed_with_its_spec())
+                    && self.takes_every_input_of(key, other);
                 tell(other, LagCause::NotSynced, is_certain);
                 if is_certain {
                     return;

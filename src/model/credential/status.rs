@@ -231,9 +231,11 @@ impl<'a> Status<'a> {
         SecretChange::with_history(group.workload, &stored, history, &self.context(cluster, &secret.namespace))
     }
 
-    /// The changes of every Secret that these pods read.
+    /// The changes of every Secret that these pods read. Between one pod and the next, the pod template stands in.
     pub fn changes_for(&self, cluster: usize, group: &PodGroup) -> Vec<SecretChange> {
-        let names = self.graph.clusters[cluster].index.namespace(&group.id.namespace).secrets_read_by(group);
+        let mut names = self.graph.clusters[cluster].index.namespace(&group.id.namespace).secrets_read_by(group);
+        let template = group.workload.filter(|_| group.pods.is_empty());
+        names.extend(template.iter().flat_map(|workload| &workload.references).map(|reference| &reference.secret));
         names
             .into_iter()
             .filter_map(|name| self.change_for(cluster, group, &Id::new(Kind::Secret, &group.id.namespace, name)))
@@ -287,9 +289,23 @@ impl<'a> Status<'a> {
         trials
     }
 
+    fn version_of(&self, key: &Arc<Key>) -> KeyVersion {
+        KeyVersion { key: key.clone(), ancestors: self.graph.ancestors(key, &key.origins) }
+    }
+
+    /// The failing workload that forbids a sync of this old key, as the newer value works nowhere. It forbids nothing to
+    /// consumers that are in an outage themselves.
+    pub fn sync_halted_by(&self, lag: &Lag) -> Option<Id> {
+        let version = self.version_of(&lag.ahead);
+let failing = self.trials().halt(&version, false).filter(|_| !self.works(&lag.ahead))?;
+        let consumers = self.consumers(lag.key.cluster, &lag.key.secret);
+        let cannot_wait = |group: &PodGroup| group.is_in_outage(self.graph.now) || group.restart_options().is_first;
+        (!consumers.iter().any(cannot_wait)).then(|| failing.clone())
+    }
+
     /// Whether some consumer has stayed ready on the value that this key has.
     pub fn works(&self, key: &Arc<Key>) -> bool {
-        let version = KeyVersion { key: key.clone(), ancestors: self.graph.ancestors(key, &key.origins) };
+        let version = self.version_of(key);
         let place = ((key.cluster, key.secret.clone()), key.name.clone());
         *self
             .works
@@ -298,9 +314,9 @@ impl<'a> Status<'a> {
             .or_insert_with(|| self.trials_near(std::slice::from_ref(&version)).witness(&version).is_some())
     }
 
-    /// The failing workload that forbids a restart of these pods. One that is down has nothing to lose.
+    /// The failing workload that forbids a restart of these pods. One that is in an outage has nothing to lose.
     pub fn halted_by(&self, cluster: usize, group: &PodGroup) -> Option<Id> {
-        if self.trials().is_empty() || group.is_down(self.graph.now) {
+        if self.trials().is_empty() || group.is_in_outage(self.graph.now) {
             return None;
         }
         let (brought, is_server) = (

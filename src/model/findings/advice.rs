@@ -27,6 +27,9 @@ use crate::model::staleness::pods::{Exemption, PodStaleness};
 use crate::model::staleness::{self, Freshness, NoRestart};
 
 pub fn for_lag(status: &Status, lag: &Lag) -> Fix {
+    if let Some(failing) = status.sync_halted_by(lag).filter(|_| lag.writer.is_some()) {
+        return Fix::HoldSync(failing);
+    }
     let (secret, policy) =
         (status.graph.secret(lag.key.cluster, &lag.key.secret), &status.graph.clusters[lag.key.cluster].index.policy);
     lag.writer.as_ref().map_or(Fix::AwaitCopy, |writer| to_sync(writer, &secret, policy))
@@ -92,7 +95,7 @@ fn to_replace_pods(group: &PodGroup, staleness: &PodStaleness, cx: &Context) -> 
     let workload = match (reason, group.workload.filter(|workload| workload.id.kind.is_wirable())) {
         (Some(NoRestart::CachedByKubelet), _) => return Fix::EvadeCache,
         _ if !group.is_restartable() => return Fix::LeaveToOwner(group.id.clone()),
-        _ if !stuck.is_empty() => return delete_pods(stuck, NoUseRestarting::StuckPod, cx.policy),
+
         (Some(NoRestart::Blocked(blocked)), _) if !blocked.ends_by_itself => {
             return match blocked.block {
                 RolloutBlock::Paused | RolloutBlock::PausedUntil(_) => {
@@ -108,6 +111,10 @@ fn to_replace_pods(group: &PodGroup, staleness: &PodStaleness, cx: &Context) -> 
     };
     let is_own_window_closed = !is_down && !group.restart_options().is_window_open(&[], cx.now);
     let mut fix = restart(workload, staleness, opt_out.is_some() || is_own_window_closed, cx);
+    // Our restart evicts such pods, and kubectl's would wait for them for ever.
+    if !stuck.is_empty() && matches!(fix, Fix::RestartByHand(_)) {
+        return delete_pods(stuck, NoUseRestarting::StuckPod, cx.policy);
+    }
     if workload.id.kind.restarts_by(RestartMethod::RestartAt) && Risk::of(workload).goes_down() {
         fix = Fix::WithDowntime(Box::new(fix));
     }

@@ -178,6 +178,8 @@ pub enum Fix {
     },
     /// For one that would, as this other one does.
     HoldRestart(Id),
+    /// For a Secret that lags behind a value on which this workload fails.
+    HoldSync(Id),
     CheckEso(Command),
     RenewCertificate,
     MovePin,
@@ -399,13 +401,16 @@ NoUseRestarting::Blocked(block) => write!(f, "a restart replaces no pod, as {}",
             Self::HoldRestart(failing) => {
                 write!(f, "do not restart it while {failing} fails on the new value; check that value first")
             }
+            Self::HoldSync(failing) => {
+                write!(f, "do not sync it while {failing} fails on the new value; check that value first")
+            }
             Self::CheckEso(command) => write!(f, "check that ESO is running, and run {command}"),
             Self::RenewCertificate => f.write_str("find out why whatever issues it has not renewed it"),
             Self::MovePin => f.write_str("set its version to the new one, or remove that field"),
             Self::AwaitCopy => f.write_str("let Reflector copy the source, or Flagger promote the canary"),
             Self::Wait => f.write_str("wait"),
             Self::AwaitDelivery => {
-                f.write_str("wait for secretwire's delivery, which tries a new value on one consumer first")
+                f.write_str("wait for secretwire's delivery, which restarts one consumer first and then the others")
             }
             Self::Overrule(opt_out, fix) => {
                 write!(f, "{}; to restart it anyway, {fix}", NoRestart::OptedOut(*opt_out))

@@ -49,11 +49,13 @@ pub fn describe(Lag { key, ahead, cause, is_certain, .. }: &Lag) -> String {
         format!("key {} of Secret {}", key.name, key.secret.name)
     };
     let (other, changed_at) = (&ahead.secret, ahead.changed_by());
-    let (has, same) =
-        if *is_certain { ("has", "the same remote key") } else { ("may have", "what may be the same remote key") };
+    let has = if *is_certain { "has" } else { "may have" };
     match cause {
+        LagCause::NotSynced if *is_certain => format!(
+            "{what} has an old value: it has not synced since {other}, which fetches the same remote key, changed at {changed_at}"
+        ),
         LagCause::NotSynced => format!(
-            "{what} {has} an old value: it has not synced since {other}, which fetches {same}, changed at {changed_at}"
+            "{what} may have an old value: it has not synced since {changed_at}, when {other} may have got a new value of the same credential"
         ),
         LagCause::Differs => format!(
             "{what} has an old value: it differs from that of {other}, which fetches the same remote key and changed later"

@@ -59,6 +59,11 @@ impl PodGroup<'_> {
     pub fn is_down(&self, now: Timestamp) -> bool {
         self.has_failing_pod(now) && !self.has_ready_pod()
     }
+
+    /// It is down, and not for what may be a hiccup. Only that is worth a restart onto a value which fails elsewhere.
+    pub fn is_in_outage(&self, now: Timestamp) -> bool {
+        self.is_down(now) && !self.staying().any(|pod| pod.health.has_just_lost_readiness(now))
+    }
 }
 
 #[derive(Debug)]

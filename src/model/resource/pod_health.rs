@@ -122,6 +122,11 @@ impl PodHealth {
         with_time.is_some_and(|(trouble, since)| now.duration_since(since) <= longest(trouble))
     }
 
+    pub fn has_just_lost_readiness(&self, now: Timestamp) -> bool {
+        self.trouble.as_ref().is_some_and(|trouble| trouble.has_lost_readiness)
+            && self.since.is_some_and(|since| now.duration_since(since) < READY_WITHIN)
+    }
+
     pub fn is_ready(&self) -> bool {
         self.trouble.as_ref().is_none_or(|trouble| trouble.is_ready)
     }

@@ -1,7 +1,8 @@
 //! The record of one restart. `serve` stores it, so that it outlasts a crash or a change of replica.
 //!
 //! It is stored as a JSON list of these objects. What an earlier release stored must stay readable, so the names are
-//! fixed, and a new field must be optional. Format 2 added `ended`, and format 3 `urgent`, `pods` and `apiVersion`.
+//! fixed, and a new field must be optional. Format 2 added `ended`, and format 3 `failed`, `urgent`, `pods` and
+//! `apiVersion`.
 
 use std::collections::BTreeMap;
 
@@ -33,6 +34,9 @@ pub struct Attempt {
     /// Its rollout is over, or has had its time.
     #[serde(rename = "ended", default, skip_serializing_if = "std::ops::Not::not")]
     pub has_ended: bool,
+    /// Its pods were seen to fail on the new data.
+    #[serde(rename = "failed", default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed: bool,
     /// The workload was down, so the restart takes no slot.
     #[serde(rename = "urgent", default, skip_serializing_if = "std::ops::Not::not")]
     pub is_urgent: bool,

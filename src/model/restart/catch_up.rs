@@ -23,7 +23,11 @@ pub fn lags(status: &Status, writer: &Id) -> Vec<Lag> {
     let Some(Object::ExternalSecret(view)) = status.graph.clusters[0].index.get(writer) else { return Vec::new() };
     let keys = view.target_id().into_iter().flat_map(|secret| status.graph.keys(0, &secret, &KeysRead::All));
     let lags = keys.flat_map(|key| status.graph.lags(&key, &key.origins));
-    lags.filter(|lag| lag.subject() == writer && lag.ahead.has_rotated()).collect()
+    lags.filter(|lag| lag.subject() == writer && (lag.ahead.has_rotated() || is_urgent(status, lag))).collect()
+}
+
+fn is_urgent(status: &Status, lag: &Lag) -> bool {
+    status.judge_key(&lag.key).is_some_and(|old| !old.failing.is_empty()) && status.sync_halted_by(lag).is_none()
 }
 
 /// Those among the candidates to force now, the most urgent first. It notes them in `forced_at`.
@@ -39,7 +43,7 @@ pub fn due<'a>(
     for id in candidates {
         let mut lags = lags(status, id).into_iter().filter(|lag| is_ours_to_force(status, lag, heals));
         due.extend(lags.find_map(|lag| {
-            let is_urgent = status.judge_key(&lag.key).is_some_and(|old| !old.failing.is_empty());
+            let is_urgent = is_urgent(status, &lag);
             let has_rested = forced_at.get(id).is_none_or(|&time| {
                 is_urgent && lag.ahead.changed_by() > time && now.duration_since(time) >= URGENT_PAUSE
             });

@@ -15,6 +15,7 @@ use super::schedule::{self, Consumer, Hold, Need, Rules, Turn};
 use super::stage::{MAX_QUIET, MAX_ROLLOUT, Outcome, Stage, Step, WRITE_LAG};
 use crate::model::credential::lag::Lag;
 use crate::model::credential::status::Status;
+use crate::model::credential::trials::KeyVersion;
 use crate::model::effect::risk::Risk;
 use crate::model::index::namespace::Namespace;
 use crate::model::policy::pace::Pace;
@@ -131,13 +132,16 @@ impl RestartQueue<'_> {
                 let is_related =
                     |other: &&Id| by_id.get(other).is_some_and(|other| shares_a_credential(other, consumer));
                 let others = witnesses.iter().chain(self.attempts.keys().filter(is_related));
-                let grounds = Vec::from_iter(others.filter(|_| consumer.need != Need::AtOnce).chain([id]));
-                for &other in &grounds {
+                let mut is_confirmed = true;
+                for other in others.filter(|_| consumer.need != Need::AtOnce).chain([id]) {
                     let observed =
                         round.standings.get(other).map(|standing| &standing.observed).or(bystanders.get(other));
                     round.to_read.extend(observed.and_then(|observed| self.read_of(observed)));
+                    // If another's Secret has changed again, this one may be about to get a value that has been replaced.
+                    let is_overtaken = other != id && observed.is_some_and(|observed| observed.is_ahead_of_index);
+                    is_confirmed &= self.is_live(other) && !is_overtaken;
                 }
-                if grounds.iter().all(|&other| self.is_live(other)) {
+                if is_confirmed {
                     self.begin(id, consumer.need == Need::AtOnce, &mut round);
                     served.extend((consumer.need != Need::AtOnce).then_some(&id.namespace));
                 }
@@ -214,7 +218,11 @@ impl RestartQueue<'_> {
             (Stage::Rolling, _, Some(attempt)) if attempt.has_ended => stage = Stage::Stopped(Outcome::NotReady),
             _ => {}
         }
-        if let Some(attempt) = attempt {
+        if let Some(mut attempt) = attempt {
+            let fails = |(status, version): &(TrialStatus, KeyVersion)| {
+                *status == TrialStatus::Fails && version.key.changed_by() == attempt.changed_at
+            };
+            attempt.has_failed = consumer.shows.iter().any(fails) || (attempt.has_failed && stage != Stage::Fresh);
             let is_open = |status: TrialStatus| matches!(status, TrialStatus::OnTrial | TrialStatus::Fails);
             let is_done = stage == Stage::Fresh && !consumer.shows.iter().any(|&(status, _)| is_open(status));
             if is_done || !attempt.has_ended {
@@ -239,7 +247,16 @@ impl RestartQueue<'_> {
             // Our restart is a trial from its first moment, whatever the pods or a lagging index show yet.
             let is_ours = attempt.is_some_and(|attempt| change.latest().time() <= attempt.made_at);
             let is_unproven = matches!(shown, TrialStatus::Untried | TrialStatus::CannotStart);
-            let shown = if is_under_way && is_ours && is_unproven { TrialStatus::OnTrial } else { shown };
+            // A rollback takes the failing pods away, and leaves the value as bad as it was.
+            let has_failed =
+                attempt.is_some_and(|attempt| attempt.has_failed && attempt.changed_at == change.latest().time());
+            let shown = match shown {
+                TrialStatus::Untried if has_failed && observed.stage(attempt, now) != Stage::Fresh => {
+                    TrialStatus::Fails
+                }
+                _ if is_under_way && is_ours && is_unproven => TrialStatus::OnTrial,
+                _ => shown,
+            };
             shows.extend(versions.into_iter().map(|version| (shown, version)));
         }
         let lags = || observed.changes.iter().any(|change| status.old_key_for(0, &group, &change.secret).is_some());
@@ -252,9 +269,8 @@ impl RestartQueue<'_> {
             holds_slot: is_under_way && attempt.is_some_and(|attempt| !attempt.is_urgent),
             is_server: options.is_first,
             is_broken: group.has_failing_pod(now),
-            is_awaited: options.is_first
-                && options.is_window_open(&self.pace.windows, now)
-                && (!observed.is_fresh() || lags()),
+            is_in_outage: group.is_in_outage(now),
+            is_awaited: options.is_first && (!observed.is_fresh() || lags()),
             has_had_turn: attempt
                 .is_some_and(|attempt| !attempt.is_urgent && now.duration_since(attempt.made_at) <= longest_trial),
             skips_soak: false,
@@ -331,6 +347,7 @@ impl RestartQueue<'_> {
             generation_before: observed.workload().map_or(0, |workload| workload.generation),
             was_ready: group.has_ready_pod(),
             has_ended: false,
+            has_failed: false,
             is_urgent,
             pods_before: is_eviction.then(|| group.staying().count()),
         };

@@ -91,8 +91,14 @@ impl Run {
             let is_patched = attempts
                 .get(&member.target.id)
                 .is_some_and(|attempt| attempt.pods_before.is_none() && attempt.number > 0);
-            let is_due = member.is_open() && member.restarter == Restarter::Us && !is_patched && !waits_for_others;
-            OwedRestart { target: member.target.clone(), due_at: is_due.then_some(Timestamp::MIN), still_at: None }
+            let due_at = match member.restarter {
+                _ if !member.is_open() || is_patched => None,
+                Restarter::Us if !waits_for_others => Some(Timestamp::MIN),
+                // What is down goes before its time.
+                Restarter::Us | Restarter::Reloader { then_us: true, .. } => Some(Timestamp::MAX),
+                Restarter::Reloader { then_us: false, .. } | Restarter::Serve => None,
+            };
+            OwedRestart { target: member.target.clone(), due_at, still_at: None }
         };
         let (owed, pace, memory) = (&Vec::from_iter(self.members.values().map(owed)), &self.pace, &self.memory);
         RestartQueue { status, pace, owed, attempts, live, memory, is_forced: self.is_forced }.round()
@@ -190,7 +196,7 @@ fn judge(
     let id = &member.target.id;
     let attempt = round.attempts.get(id);
     match (answers.get(id), live.get(id)) {
-        (Some(Answer::Accepted), _) => member.was_restarted = true,
+        (Some(Answer::Accepted), _) => (member.was_restarted, member.restarter) = (true, Restarter::Us),
         (Some(Answer::OverBudget), _) => return Some(Outcome::OverBudget),
         (Some(Answer::Failed(failure)), _) => {
             member.failed_requests += 1;
@@ -219,7 +225,8 @@ fn judge(
         (Stage::Fresh, _) => Some(Outcome::Fresh),
         // A pod that is only slow to become ready has until the timeout.
         (Stage::Stopped(Outcome::FailsOnNewData), _) => {
-            ((has_crashed && !is_forced) || has_given_up).then_some(Outcome::FailsOnNewData)
+            let has_had_its_time = has_crashed || !member.was_restarted;
+            ((has_had_its_time && !is_forced) || has_given_up).then_some(Outcome::FailsOnNewData)
         }
         (Stage::Stopped(Outcome::NotReady), _) => has_given_up.then(|| not_ready(member)),
         (Stage::Stopped(Outcome::LeftAlone(NoRestart::CachedByKubelet)), _) if member.was_restarted => {

@@ -1,6 +1,6 @@
 //! Who restarts next. It goes by credential:
 //!
-//! 1. What is down goes at once, whatever else holds.
+//! 1. What is down goes at once. Under a halt, it must have been down for more than a moment.
 //! 2. One first. A credential's server, or else the consumer with the least to lose, tries a new value.
 //! 3. Soak. The others follow when it has stayed ready on that value.
 //! 4. Cap. Then only so many roll at a time, and namespaces take turns.
@@ -27,6 +27,8 @@ pub struct Consumer {
     pub is_server: bool,
     /// Some pod of it fails, so it has less to lose than any that is well.
     pub is_broken: bool,
+    /// It has been down for long enough that even a value which fails elsewhere can take nothing from it.
+    pub is_in_outage: bool,
     /// The clients of its credentials are to wait for it.
     pub is_awaited: bool,
     /// We gave it a slot a short while ago, so its trial is one that we chose.
@@ -115,8 +117,9 @@ pub fn turns<'a>(consumers: &'a [Consumer], rules: &Rules) -> Vec<(&'a Id, Turn)
     for consumer in &in_order {
         for (status, version) in &consumer.shows {
             queue.trials.note(&consumer.id, consumer.is_server, version, *status);
-            // One that still needs a restart is not trying the value for the others, whatever some pod of it does.
-            let is_on_trial = *status == TrialStatus::OnTrial && consumer.need == Need::Nothing;
+            // One that is waiting for its restart is not trying the value for the others, whatever some pod of it does.
+            let is_on_trial =
+                *status == TrialStatus::OnTrial && matches!(consumer.need, Need::Nothing | Need::Held(Hold::NotDue));
             if is_on_trial || consumer.is_awaited {
                 queue.firsts.note(&consumer.id, consumer.is_server, version, TrialStatus::OnTrial);
             }
@@ -180,7 +183,7 @@ impl Queue<'_> {
             return Err(hold.clone());
         }
         let halts = consumer.brings.iter().filter_map(|version| self.trials.halt(version, consumer.is_server));
-        if let Some(failing) = halts.min().filter(|_| !is_down && !rules.passes_halts) {
+        if let Some(failing) = halts.min().filter(|_| !consumer.is_in_outage && !rules.passes_halts) {
             return Err(Hold::Halted(failing.clone()));
         }
         if let Need::Held(hold) = &consumer.need {

@@ -179,7 +179,13 @@ impl<'a> TriedPod<'a> {
             }
         };
         // A container that crashed on the old data and has started again on the new has not failed on the new.
-        let health = pod.health.judge(group.pods, if is_on_new_data { from } else { Timestamp::MIN }, now);
+        let changed_at = from + CLOSE_CALL;
+        let exits_from = match is_on_new_data {
+            true if pod.created >= Some(changed_at) => from,
+            true => changed_at + SignedDuration::from_secs(1),
+            false => Timestamp::MIN,
+        };
+        let health = pod.health.judge(group.pods, exits_from, now);
         Some(Self { pod, health, is_on_new_data, is_behind })
     }
 

@@ -85,7 +85,10 @@ fn a_workload_that_is_down_on_old_files_is_an_error_and_one_that_is_down_for_no_
         with(well()),
         ["warning possibly-stale a/app: secretwire restart statefulset/app -n a --possibly-stale"]
     );
-    assert_eq!(with(lost_readiness(-5000)), ["error possibly-stale a/app: kubectl delete pod/app-0 -n a"]);
+    assert_eq!(
+        with(lost_readiness(-5000)),
+        ["error possibly-stale a/app: secretwire restart statefulset/app -n a --possibly-stale"]
+    );
     assert_eq!(audit(&World::new(team("a", vault(), false, app("x", -5000, lost_readiness(-5000))))).down.len(), 1);
 }
 
@@ -327,4 +330,29 @@ fn a_certificate_that_ends_before_the_window_opens_is_an_error_with_the_restart_
         assert_eq!(finding.severity().name(), severity);
         assert_eq!(finding.fix.command().unwrap().to_string(), "secretwire restart deployment/x -n shop --force");
     }
+}
+
+#[test]
+fn nobody_is_told_to_sync_a_value_that_fails_unless_the_old_one_is_dead_too() {
+    let failing = team("a", vault(), true, app("new", 10, container(10, fault("CrashLoopBackOff"))));
+    let with = |fields| told([failing.clone(), team("b", vault(), false, app("x", -5000, fields))].concat());
+    assert!(with(well()).contains(&"warning lagging-secret b/db".to_owned()), "{:?}", with(well()));
+    assert!(with(lost_readiness(-5000)).contains(&format!("error lagging-secret b/db: {SYNC_B}")));
+}
+
+#[test]
+fn a_crash_just_before_the_change_is_not_blamed_on_the_new_value() {
+    let crashed = json!({"lastState": {"terminated": {"startedAt": at(-2), "finishedAt": at(0), "exitCode": 1}}});
+    assert_eq!(told(team("a", vault(), true, app("x", -2, container(190, crashed)))), [""; 0]);
+}
+
+#[test]
+fn a_new_templated_key_is_no_rotation_of_the_password_in_it() {
+    let stamp =
+        json!({"changedAt": at(0), "bound": at(0), "keys": {"url": at(0)}, "otherKeys": {"noLaterThan": at(LONG_AGO)}});
+    let stored = secret("db", "eso match").written(0).stamped(Some(&stamp.to_string()));
+    let template = json!({"mergePolicy": "Merge", "data": {"url": "pg://{{ .password }}"}});
+    let writer = fetching("prod/db", 190).with(json!({"spec": {"target": {"template": template}}}));
+    let objects = [within("a", [store(vault()), stored, writer]), team("b", vault(), false, app("x", -5000, well()))];
+    assert_eq!(told(objects.concat()), [""; 0]);
 }

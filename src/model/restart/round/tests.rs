@@ -204,12 +204,55 @@ fn a_workloads_own_window_replaces_the_usual_ones_and_while_closed_it_is_nobodys
 }
 
 #[test]
-fn what_is_down_waits_for_no_settle_grace_slot_window_or_halt() {
+fn a_halt_blocks_what_has_only_just_lost_its_readiness_and_not_what_stays_down() {
     let broken = App::stale("bad").restarted(0, Progress::Replacing).with_new_pods("CrashLoopBackOff");
+    let (objects, serve) = (delivered(std::slice::from_ref(&broken), down(&App::stale("x"))), &mut Serve::delivering());
+    assert_eq!([2, 30, 31].map(|second| serve.restarts_among(objects.clone(), second)), ["", "", "x"]);
+
+    let index = &with_lagging_secret([broken.objects(), down(&elsewhere("b"))].concat(), json!({}));
+    let serve = &mut Serve::delivering();
+    assert_eq!([2, 30, 31].map(|second| serve.round(index, second).to_force.len()), [0, 0, 1]);
+}
+
+#[test]
+fn a_rollback_of_the_failing_workload_does_not_end_the_halt_and_scaling_it_to_zero_does() {
+    let (mut apps, mut serve) = ([App::stale("a"), App::stale("b")], Serve::delivering());
+    assert_eq!(serve.restarts_among(delivered(&apps, []), 20), "a");
+    apps[0] = apps[0].restarted(20, Progress::Replacing).with_new_pods("CrashLoopBackOff");
+    assert_eq!(serve.restarts_among(delivered(&apps, []), 25), "");
+    apps[0] = App { generation: 3, ..App::stale("a") };
+    assert_eq!([30, 100, 2000].map(|second| serve.restarts_among(delivered(&apps, []), second)), [""; 3]);
+    apps[0].pods.clear();
+    assert_eq!(serve.restarts_among(delivered(&apps, []), 2001), "b");
+}
+
+#[test]
+fn clients_wait_for_a_server_whose_window_is_closed() {
+    let mut server = App { annotations: "secretwire.dev/restart-first", ..App::stale("redis") }.objects();
+    let window = json!({"metadata": {"annotations": {"secretwire.dev/restart-window": "02:00-04:00 UTC"}}});
+    server[0] = server[0].clone().with(window);
+    let (objects, serve) = (delivered(&[App::stale("client")], server), &mut Serve::delivering());
+    assert_eq!([20, 2000].map(|second| serve.restarts_among(objects.clone(), second)), [""; 2]);
+}
+
+#[test]
+fn a_secret_that_was_made_later_is_a_reason_to_force_only_where_consumers_fail() {
+    for (apps, expected) in [(down(&elsewhere("b")), 1), (elsewhere("b").objects(), 0)] {
+        let mut index =
+            with_lagging_secret([apps, App::stale("a").restarted(11, Progress::Settled).objects()].concat(), json!({}));
+        let made =
+            secret("db", "eso").written(0).with(json!({"metadata": {"namespace": "shop", "creationTimestamp": at(0)}}));
+        index.insert(made.object());
+        assert_eq!(Serve::delivering().round(&index, 100).to_force.len(), expected);
+    }
+}
+
+#[test]
+fn what_is_down_waits_for_no_settle_grace_slot_or_window() {
     for (mut serve, mode) in [(Serve::delivering(), "restarts=secretwire"), (Serve::healing(1), "")] {
         serve.pace.windows = vec!["02:00-04:00 UTC".parse().unwrap()];
         let all_down = ["x", "y", "z"].map(App::stale).iter().flat_map(down).collect::<Vec<_>>();
-        let objects = delivered(&[broken.clone(), App::stale("well")], all_down.into_iter().chain([namespace(mode)]));
+        let objects = delivered(&[App::stale("well")], all_down.into_iter().chain([namespace(mode)]));
         assert_eq!(serve.restarts_among(objects.clone(), 1), "", "its new pods could not be told from old ones");
         assert_eq!(serve.restarts_among(objects, 2), "xyz");
     }

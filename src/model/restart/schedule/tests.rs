@@ -53,6 +53,7 @@ fn turns_of(consumers: &str, cap: usize, has_soak: bool) -> String {
             is_server: false,
             is_broken: state == "broken",
             is_awaited: false,
+            is_in_outage: false,
             has_had_turn: false,
             skips_soak: false,
             waiting_since: at(0),
