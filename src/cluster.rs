@@ -9,6 +9,7 @@ pub mod driver;
 pub mod event;
 pub mod feed;
 pub mod history;
+pub mod identity;
 pub mod installation;
 pub mod list;
 mod login;

@@ -12,6 +12,7 @@ mod rounds;
 pub mod serve;
 mod session;
 pub mod unwire;
+mod verdict;
 pub mod verify;
 pub mod wait;
 mod watched;

@@ -8,6 +8,7 @@ pub mod fail_on;
 pub mod inherited;
 pub mod old_values;
 pub mod pacing;
+pub mod record_file;
 pub mod resource;
 pub mod secret_query;
 pub mod value_file;

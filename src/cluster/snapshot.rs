@@ -309,6 +309,9 @@ impl Loader<'_> {
             {
                 format!("the remote keys that get a copy of a Secret: you may not list {plural}")
             }
+            Ok(Listing::Withheld) if kind == Kind::PersistentVolume && self.scope.kinds.contains(&Kind::ConfigMap) => {
+                format!("the volumes that are mounted with a Secret: you may not list {plural}")
+            }
             Ok(_) => return Ok(()),
             // RBAC refuses a list before the API server looks whether it has the kind.
             Err(error) if error.is(403) && self.cluster_lacks(kind).await? => return Ok(()),

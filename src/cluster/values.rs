@@ -1,44 +1,63 @@
 //! Reads what a command compares: the data of Secrets and ConfigMaps, and the literal values in pod specs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use base64::Engine;
-use jiff::Timestamp;
 use memchr::memmem;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::credential::search::{MIN_SEARCHED_BYTES, Search};
-use crate::model::credential::values::{ConfigMapValues, OtherReferences, SecretValues, Values};
+use crate::model::credential::search::Search;
+use crate::model::credential::values::{ConfigMap, OtherReferences, SecretValues, Sighting, Values, claim_name};
 use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
-use crate::model::resource::json::{List, Metadata, OrEmpty, Text};
+use crate::model::resource::json::{List, Metadata, OrEmpty, Strings, Text};
 use crate::model::resource::kind::Kind;
-use crate::model::resource::object::Object;
+use crate::model::resource::object::{DecodeOptions, Object};
+use crate::model::resource::pod::{Pod, SecretUse};
+use crate::model::resource::pod_spec::{Delivery, KeysRead};
+
+/// A pod names a ConfigMap just as it does a Secret, in fields with these other names.
+const SOURCE_FIELDS: [(&str, &str); 3] =
+    [("secret", "configMap"), ("secretRef", "configMapRef"), ("secretKeyRef", "configMapKeyRef")];
 
 type Data = OrEmpty<BTreeMap<Box<str>, String>>;
 
-#[derive(Deserialize)]
-struct RawSecret {
-    #[serde(default)]
+/// A Secret or a ConfigMap.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WithData {
+    metadata: Version,
     data: Data,
+    binary_data: Data,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct RawConfigMap {
+struct Version {
+    resource_version: Box<str>,
+}
+
+#[derive(Deserialize)]
+struct WithMetadata {
     metadata: Metadata,
-    data: Data,
-    binary_data: Data,
 }
 
 /// A pod, a workload, or a template within one.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WithSpec {
+    metadata: OrEmpty<Annotated>,
     spec: OrEmpty<Spec>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Annotated {
+    annotations: Strings,
+}
+
+/// Only the fields in which a value can live. Names and images are none of them.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
@@ -48,7 +67,7 @@ struct Spec {
     init_containers: List<Container>,
     ephemeral_containers: List<Container>,
     image_pull_secrets: List<Named>,
-    volumes: List<Source>,
+    volumes: List<Volume>,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,37 +76,29 @@ struct Container {
     name: Text,
     command: List<Text>,
     args: List<Text>,
-    env: List<Variable>,
-    env_from: List<Source>,
+    env: List<Named>,
+    liveness_probe: Value,
+    readiness_probe: Value,
+    startup_probe: Value,
+    lifecycle: Value,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Variable {
+struct Volume {
     name: Text,
-    value: Text,
-    value_from: OrEmpty<Source>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Source {
-    #[serde(rename = "configMap", alias = "configMapRef", alias = "configMapKeyRef")]
-    config_map: Option<Named>,
-    projected: Option<Projected>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Projected {
-    sources: List<Source>,
+    persistent_volume_claim: OrEmpty<Named>,
+    ephemeral: Value,
+    #[serde(alias = "flexVolume", alias = "gitRepo")]
+    csi: Value,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Named {
+    #[serde(alias = "claimName")]
     name: Text,
-    optional: OrEmpty<bool>,
+    value: Text,
 }
 
 fn decoded(data: Data) -> impl Iterator<Item = (Box<str>, Vec<u8>)> {
@@ -100,33 +111,51 @@ fn decoded(data: Data) -> impl Iterator<Item = (Box<str>, Vec<u8>)> {
 pub fn read_view(values: &mut Values, object: &Object, json: &[u8], old: &Search) -> serde_json::Result<()> {
     match object {
         Object::Secret(secret) => {
-            let RawSecret { data } = serde_json::from_slice(json)?;
-            values.secrets.insert(secret.id.clone(), SecretValues::new(decoded(data), old));
+            let WithData { metadata, data, .. } = serde_json::from_slice(json)?;
+            let data = Vec::from_iter(decoded(data));
+            let sighting = search_data(&data, metadata, old);
+            values.secrets.insert(secret.id.clone(), SecretValues::new(data, &sighting));
+            values.note(&secret.id, sighting);
             Ok(())
         }
-        Object::Pod(pod) => read_spec(values, &pod.id, pod.health.first_start, json, old),
+        Object::Pod(pod) => read_spec(values, &pod.id, Some(pod), json, old),
         Object::Workload(workload) => read_spec(values, &workload.id, None, json, old),
         _ => Ok(()),
     }
 }
 
+fn search_data(data: &[(Box<str>, Vec<u8>)], Version { resource_version }: Version, old: &Search) -> Sighting {
+    let mut sighting = Sighting { resource_version, ..Sighting::default() };
+    data.iter().for_each(|(key, bytes)| sighting.search(key, bytes, old));
+    sighting
+}
+
 pub fn read_config_map(values: &mut Values, json: &[u8], old: &Search) -> serde_json::Result<Id> {
-    let RawConfigMap { metadata, data, binary_data } = serde_json::from_slice(json)?;
-    let data = data.0.into_iter().map(|(key, text)| (key, text.into_bytes())).chain(decoded(binary_data));
-    let (id, history) = (Id::of(Kind::ConfigMap, &metadata), History::of_last_write(&metadata));
-    let is_as_created =
-        history.as_ref().is_some_and(|history| Some(history.latest().time()) == metadata.creation_timestamp);
-    let values_of_map = SecretValues::new(data, old);
-    values.config_maps.insert(id.clone(), ConfigMapValues { values: values_of_map, history, is_as_created });
+    let WithData { metadata: version, data, binary_data } = serde_json::from_slice(json)?;
+    let WithMetadata { metadata } = serde_json::from_slice(json)?;
+    let data =
+        Vec::from_iter(data.0.into_iter().map(|(key, text)| (key, text.into_bytes())).chain(decoded(binary_data)));
+    let (id, sighting) = (Id::of(Kind::ConfigMap, &metadata), search_data(&data, version, old));
+    let config_map = ConfigMap {
+        keys: data.into_iter().map(|(key, _)| key).collect(),
+        history: History::of_last_write(&metadata),
+        created: metadata.creation_timestamp,
+        resource_version: sighting.resource_version.clone(),
+    };
+    values.config_maps.insert(id.clone(), config_map);
+    values.note(&id, sighting);
     Ok(id)
 }
 
 /// Each kind of volume has its own fields for Secrets, all named alike.
 pub fn read_volume(values: &mut Values, json: &[u8]) -> serde_json::Result<Id> {
     let volume: Value = serde_json::from_slice(json)?;
-    let mut secrets = Vec::new();
+    let (mut secrets, mut is_mounted_with_one) = (Vec::new(), false);
     for source in volume["spec"].as_object().into_iter().flat_map(|spec| spec.values()).filter_map(Value::as_object) {
         let references = source.iter().filter(|(field, _)| field.to_lowercase().ends_with("secretref"));
+        let is_for_mounting = |field: &String| !field.starts_with("controller") && !field.contains("Expand");
+        is_mounted_with_one |=
+            source.contains_key("secretName") || references.clone().any(|(field, _)| is_for_mounting(field));
         let named = references.map(|(_, reference)| (reference.get("namespace"), reference.get("name")));
         for (namespace, name) in named.chain([(source.get("secretNamespace"), source.get("secretName"))]) {
             let namespace = namespace.unwrap_or(&volume["spec"]["claimRef"]["namespace"]).as_str();
@@ -139,83 +168,109 @@ pub fn read_volume(values: &mut Values, json: &[u8]) -> serde_json::Result<Id> {
     }
     let id = Id::new(Kind::PersistentVolume, "", volume["metadata"]["name"].as_str().unwrap_or_default());
     if !secrets.is_empty() {
-        values.references.insert(id.clone(), OtherReferences { secrets, ..OtherReferences::default() });
+        let [namespace, claim] = ["namespace", "name"].map(|field| volume["spec"]["claimRef"][field].as_str());
+        let claim = namespace.zip(claim).filter(|_| is_mounted_with_one);
+        let claim = claim.map(|(namespace, claim)| (namespace.to_owned(), claim_name(claim)));
+        values.references.insert(id.clone(), OtherReferences { secrets, claim });
     }
     Ok(id)
 }
 
-/// kubectl's record of an earlier apply is read by no container.
-fn is_elsewhere_in_pod(mut object: &Value, old: &Search) -> bool {
-    while let Some(template) = object["spec"].get("template").or(object["spec"].get("jobTemplate")) {
-        object = template;
-    }
-    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
-    let mut pending = Vec::from_iter(
-        annotations.filter(|(key, _)| !key.ends_with("/last-applied-configuration")).map(|(_, value)| value),
-    );
-    pending.push(&object["spec"]);
-    while let Some(value) = pending.pop() {
-        match value {
-            // A short value may also be a name or a keyword.
-            Value::String(text) if text.len() >= MIN_SEARCHED_BYTES && old.finds(text.as_bytes()) => return true,
-            Value::Array(items) => pending.extend(items),
-            Value::Object(fields) => pending.extend(fields.values()),
-            _ => {}
-        }
-    }
-    false
-}
-
-fn read_spec(
-    values: &mut Values,
-    id: &Id,
-    started: Option<Timestamp>,
-    json: &[u8],
-    old: &Search,
-) -> serde_json::Result<()> {
+fn read_spec(values: &mut Values, id: &Id, pod: Option<&Pod>, json: &[u8], old: &Search) -> serde_json::Result<()> {
     // Most specs have nothing of interest, and a search of the bytes is much faster than decoding them again.
-    let mentions = |word: &str| memmem::find(json, word.as_bytes()).is_some();
-    let reads_config_maps = !old.is_empty() && started.is_some() && mentions("\"configMap");
-    if !reads_config_maps && !mentions("\"imagePullSecrets\"") && !old.may_find_in_json(json) {
+    let mentions = |word: &str| memmem::find_iter(json, word.as_bytes()).count();
+    if old.is_empty() && ["\"imagePullSecrets\"", "\"claimName\"", "\"ephemeral\""].map(mentions) == [0; 3] {
         return Ok(());
     }
-    let whole: WithSpec = serde_json::from_slice(json)?;
-    let mut spec = &*whole.spec;
-    while let Some(template) = &spec.template {
-        spec = &template.spec;
+    let mut whole: &WithSpec = &serde_json::from_slice(json)?;
+    while let Some(template) = &whole.spec.template {
+        whole = template;
     }
-
-    let (mut places, mut sources) = (BTreeSet::new(), Vec::from_iter(spec.volumes.iter()));
-    sources.extend(
-        spec.volumes
-            .iter()
-            .filter_map(|volume| volume.projected.as_ref())
-            .flat_map(|projected| projected.sources.iter()),
-    );
-    for container in spec.containers.iter().chain(spec.init_containers.iter()).chain(spec.ephemeral_containers.iter()) {
-        let variables = container.env.iter().filter(|variable| old.finds(variable.value.as_bytes()));
-        places.extend(variables.map(|variable| format!("variable {}", *variable.name)));
-        if container.command.iter().chain(container.args.iter()).any(|word| old.finds(word.as_bytes())) {
-            places.insert(format!("the command of container {}", *container.name));
-        }
-        sources.extend(container.env.iter().map(|variable| &*variable.value_from).chain(container.env_from.iter()));
+    values.note(id, Sighting { owner: pod.map(Pod::subject), ..search_spec(whole, old) });
+    let pull_secrets =
+        whole.spec.image_pull_secrets.iter().map(|named| Id::new(Kind::Secret, &id.namespace, &named.name));
+    let secrets = Vec::from_iter(pull_secrets);
+    if !secrets.is_empty() {
+        values.references.insert(id.clone(), OtherReferences { secrets, claim: None });
     }
-    if places.is_empty() && old.may_find_in_json(json) && is_elsewhere_in_pod(&serde_json::from_slice(json)?, old) {
-        places.insert("a probe, a hook, an annotation or another field".to_owned());
-    }
-    if !places.is_empty() {
-        values.in_specs.insert(id.clone(), places);
-    }
-    let beside = |kind, named: &Named| Id { kind, namespace: id.namespace.clone(), name: named.name.as_str().into() };
-    let secrets: Vec<_> = spec.image_pull_secrets.iter().map(|named| beside(Kind::Secret, named)).collect();
+    let Some(pod) = pod else { return Ok(()) };
+    let claims = Vec::from_iter(whole.spec.volumes.iter().filter_map(|volume| mounted_claim(volume, pod)));
     // Every pod has the cluster's CA.
-    let config_maps = sources
-        .iter()
-        .filter_map(|source| source.config_map.as_ref())
-        .filter(|named| reads_config_maps && *named.name != "kube-root-ca.crt");
-    let config_maps: Vec<_> = config_maps.map(|named| (beside(Kind::ConfigMap, named), *named.optional)).collect();
-    if !secrets.is_empty() || !config_maps.is_empty() {
-        values.references.insert(id.clone(), OtherReferences { secrets, config_maps, started });
+    let reads_config_maps = !old.is_empty() && mentions("\"configMap") > mentions("\"kube-root-ca.crt\"");
+    if reads_config_maps || !claims.is_empty() {
+        let mut reader = as_reader_of_config_maps(json)?;
+        let is_config_map = |used: &SecretUse| used.delivery != Delivery::Driver && *used.secret != *"kube-root-ca.crt";
+        reader.secret_uses = reader.secret_uses.into_iter().filter(is_config_map).chain(claims).collect();
+        values.other_readers.insert(id.clone(), reader);
     }
     Ok(())
 }
+
+fn search_spec(WithSpec { metadata, spec }: &WithSpec, old: &Search) -> Sighting {
+    let mut sighting = Sighting::default();
+    let mut search = |place: &dyn Fn() -> String, text: &str| {
+        if old.finds(text.as_bytes()) {
+            sighting.search(&place(), text.as_bytes(), old);
+        }
+    };
+    for container in spec.containers.iter().chain(spec.init_containers.iter()).chain(spec.ephemeral_containers.iter()) {
+        let Container { name, liveness_probe, readiness_probe, startup_probe, lifecycle, .. } = container;
+        container.env.iter().for_each(|variable| search(&|| format!("variable {}", *variable.name), &variable.value));
+        for word in container.command.iter().chain(container.args.iter()) {
+            search(&|| format!("the command of container {}", **name), word);
+        }
+        for text in [liveness_probe, readiness_probe, startup_probe, lifecycle].into_iter().flat_map(strings_in) {
+            search(&|| format!("a probe or a hook of container {}", **name), text);
+        }
+    }
+    for volume in spec.volumes.iter() {
+        strings_in(&volume.csi).into_iter().for_each(|text| search(&|| format!("volume {}", *volume.name), text));
+    }
+    // A container can read these through the downward API, or an injector can. None reads kubectl's record.
+    for (key, text) in metadata.annotations.pairs().filter(|(key, _)| !key.ends_with("/last-applied-configuration")) {
+        search(&|| format!("annotation {key}"), text);
+    }
+    sighting
+}
+
+fn strings_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings_in).collect(),
+        Value::Object(fields) => {
+            let is_name = |field: &str| ["name", "port", "driver"].contains(&field);
+            fields.iter().filter(|(field, _)| !is_name(field)).flat_map(|(_, value)| strings_in(value)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The pod as if its ConfigMaps were its Secrets, so that the same rules judge it. Within a string, JSON escapes each
+/// quote, so only fields are renamed.
+fn as_reader_of_config_maps(json: &[u8]) -> serde_json::Result<Pod> {
+    let mut json = String::from_utf8_lossy(json).into_owned();
+    for (secret, config_map) in SOURCE_FIELDS.map(|(a, b)| (format!("\"{a}\":"), format!("\"{b}\":"))) {
+        json = json.replace(&secret, "\"\":").replace(&config_map, &secret);
+    }
+    Pod::decode(&mut serde_json::Deserializer::from_str(&json), &DecodeOptions::default())
+}
+
+fn mounted_claim(volume: &Volume, pod: &Pod) -> Option<SecretUse> {
+    let claim = match volume.persistent_volume_claim.name.as_str() {
+        "" if volume.ephemeral.is_null() => return None,
+        "" => format!("{}-{}", pod.id.name, *volume.name),
+        name => name.to_owned(),
+    };
+    Some(SecretUse {
+        secret: claim_name(&claim).into(),
+        container: Box::default(),
+        started: Some(pod.health.first_start?),
+        is_restarted: false,
+        is_optional: false,
+        delivery: Delivery::Driver,
+        keys: KeysRead::All,
+    })
+}
+
+#[cfg(test)]
+mod simulation;

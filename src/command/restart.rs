@@ -20,7 +20,7 @@ use crate::flags::resource::Resource;
 use crate::flags::secret_query::repeated;
 use crate::flags::values::parse_duration;
 use crate::model::answers::audit::{AuditResult, left_out};
-use crate::model::answers::leftovers::{Leftovers, RestartScope};
+use crate::model::answers::leftovers::{Leftovers, RestartScope, note_undone};
 use crate::model::answers::scope::Scope;
 use crate::model::credential::follow::{Credential, Following};
 use crate::model::credential::secrets::SecretQuery;
@@ -157,7 +157,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
             restarts.log.note_wait(leftovers);
             show(&restarts);
         };
-        let settled = settle(cluster, args.timeout, look, Leftovers::is_final, waiting).await;
+        let settled = settle(cluster, args.timeout, look, waiting).await;
         settled.context("cannot check who still holds old data")
     };
     let mut leftovers = tokio::select! {
@@ -168,7 +168,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
             return Ok(report(&restarts).with_exit(interrupted(left, &[command])));
         }
     };
-    leftovers.note_undone(&restarts.log.outcomes, &rounds.snapshot.index.policy);
+    note_undone(&mut leftovers.blockers, &restarts.log.outcomes, &rounds.snapshot.index.policy);
     let left: BTreeSet<_> = rounds.run.left().into_iter().chain(leftovers.holders()).collect();
     let fresh = planned.iter().filter(|id| !left.contains(id)).count();
     restarts.ending = Some(RestartEnding { fresh: (!planned.is_empty()).then_some(fresh), leftovers });

@@ -1,24 +1,26 @@
 //! `secretwire rotate`
 
 mod apply;
+mod old_values;
+mod proof;
 mod request;
 mod values;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::apply::Rotator;
-use self::request::{Known, RotationRequest, Rotations};
+use self::apply::{Rotator, SecretRotation};
+use self::proof::RotationProof;
+use self::request::{RotationRequest, Rotations};
 use self::values::ValueFlags;
 use super::restart::as_arguments;
 use super::rounds::Rounds;
-use super::watched::{Watched, settle};
+use super::verdict;
 use crate::cluster::api::Api;
-use crate::cluster::snapshot::SnapshotScope;
 use crate::command::session::Session;
 use crate::flags::cluster::ClusterFlags;
 use crate::flags::consent::Consent;
@@ -26,23 +28,26 @@ use crate::flags::coverage::Coverage;
 use crate::flags::pacing::Pacing;
 use crate::flags::resource::Resource;
 use crate::flags::secret_query::SecretFlags;
-use crate::flags::values::parse_duration;
-use crate::model::answers::leftovers::Leftovers;
+use crate::flags::values::{parse_duration, parse_object};
 use crate::model::answers::wait::proof::BlockerState;
-use crate::model::credential::secrets::SecretQuery;
+use crate::model::answers::wait::{Proves, Verdict, WaitResult};
 use crate::model::findings::command::Command;
 use crate::model::index::Index;
 use crate::model::resource::annotations::Annotation;
+use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
-use crate::model::restart::consumers::{self, NoRollout};
+use crate::model::restart::consumers;
 use crate::model::restart::rotation::RotationResult;
 use crate::model::restart::run::Run;
+use crate::model::text::some_of;
 use crate::report::leftovers::{interrupted, unfinished};
-use crate::report::rotate::{RotationEnding, RotationReport};
+use crate::report::progress::Progress;
+use crate::report::rotate::RotationReport;
 use crate::report::terminal::Printer;
-use crate::report::{Details, Report};
+use crate::report::wait::WaitReport;
+use crate::report::{Details, Format, Report, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,7 +58,14 @@ pub struct Args {
     secrets: SecretFlags,
     #[command(flatten)]
     values: ValueFlags,
-    /// How long to wait for new data, then for each consumer, and then for terminating pods
+    /// Take your word that this object, and what read it, has no old value that matters; may be repeated
+    #[arg(long, value_name = "KIND/NAMESPACE/NAME", value_parser = parse_object)]
+    assume: Vec<String>,
+    /// The form of the report
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    #[arg(value_parser = Format::one_of(&[Format::Text, Format::Json, Format::Html]))]
+    output: Format,
+    /// How long to wait for new data, then for each consumer, and then for the verdict
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
     timeout: Duration,
     #[command(flatten)]
@@ -74,6 +86,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let mut snapshot = request.read().await?;
     let (index, matched) = (&snapshot.index, request.matching(&snapshot)?);
     let Rotations { possible: rotations, refused } = request.rotations(&snapshot, &matched, &args.values).await?;
+    let mut proof = RotationProof::begin(&request, &rotations, args.assume, pacing.pace().soak).await?;
 
     let now = Timestamp::now();
     let planned: Vec<_> = rotations.iter().map(|planned| (&planned.plan.id, &planned.plan.method)).collect();
@@ -85,11 +98,18 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         secrets: rotations.iter().map(|planned| planned.plan.clone()).collect(),
         refused,
         consumers: consumers::plan(&planned, index, now),
+        copies: proof.copies.clone(),
+        unchecked: proof.unchecked.clone(),
         ..RotationReport::default()
     };
-    let report = |rotation: &RotationReport| Report::without_findings(Details::Rotate(rotation.clone()));
+    let origin = || session.origin(&request.policy, false, Timestamp::now());
+    let report = |rotation: &RotationReport| Report {
+        unchecked: rotation.ending.iter().flat_map(|ending| ending.unchecked()).collect(),
+        ..Report::without_findings(Details::Rotate(rotation.clone())).with_origin(origin()).in_format(args.output)
+    };
     if args.consent.dry_run {
-        return Ok(report(&rotation));
+        let leaves_some = !rotation.refused.is_empty() || !rotation.consumers.left_behind(index).is_empty();
+        return Ok(report(&rotation).with_exit(Status::success_if(!leaves_some).max(proof.known_status)));
     }
     let mut show = |rotation: &RotationReport| printer.update(&report(rotation));
     show(&rotation);
@@ -106,18 +126,14 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         _ = interrupts.recv(), if !args.values.are_given() => {
             let secrets = rotation.secrets.iter().map(|secret| &secret.id);
             let consumers = rotation.consumers.followed.iter().map(|consumer| &consumer.target.id);
-            let left = secrets.chain(consumers).chain(beyond_reach(&rotation));
+            let left = secrets.chain(consumers).chain(rotation.consumers.beyond_reach());
             return Ok(report(&rotation).with_exit(interrupted(left, &[with_coverage(&index.policy.flags)])));
         }
     };
     show(&rotation);
 
-    let mut known = Known::of(&rotations, &rotation.results, index, now);
-    let synced = rotation
-        .results
-        .iter()
-        .filter(|(_, result)| matches!(result, RotationResult::Changed(_) | RotationResult::AlreadyCurrent));
-    let synced: BTreeSet<_> = synced.map(|(id, _)| (id.namespace.clone(), id.name.clone())).collect();
+    let seen = seen_changes(&rotations, &rotation.results, index, now);
+    let question = proof.note_rotation(&rotations, &seen);
     take_up_new_match(&session.api, &rotation.results, &mut snapshot.index).await;
     let index = &snapshot.index;
     let followed = consumers::after_rotation(consumers::plan(&planned, index, now).followed, &rotation.results, index);
@@ -131,64 +147,80 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
             .unwrap_or_default();
     let targets = followed.iter().map(|consumer| (consumer.target.clone(), consumer.restarter(timeout, now)));
     let run = Run::new(targets, pacing.pace(), timeout, start);
-    let (rollouts, seen) =
-        (pacing.rollouts(session.api.clone(), index.reloader.decode_options.clone()), &known.seen.clone());
-    let mut rounds = Rounds { run, snapshot, rollouts, seen };
-    let mut holders: Vec<_> = beyond_reach(&rotation).cloned().collect();
-    let follow_and_settle = async {
+    let rollouts = pacing.rollouts(session.api.clone(), index.reloader.decode_options.clone());
+    let mut rounds = Rounds { run, snapshot, rollouts, seen: &seen };
+    let mut holders: Vec<_> = rotation.consumers.beyond_reach().cloned().collect();
+    let mut progress = Progress::default();
+    let follow_and_prove = async {
         let tell = |news| {
             rotation.log.outcomes.extend(news);
             show(&rotation);
+            let is_rolling = |id: &&Id| rotation.log.outcomes.iter().all(|(other, _)| other != *id);
+            let rolling = followed.iter().map(|consumer| &consumer.target.id).filter(is_rolling);
+            let names = some_of(rolling.map(Id::to_string));
+            (!names.is_empty()).then(|| progress.waiting_for(format!("new pods of {names}")));
         };
         rounds.play(tell).await;
         rotator.push(&request.pushers(&rounds.snapshot)).await;
-        let waiting = |leftovers: &Leftovers| {
-            holders = leftovers.holders().cloned().collect();
-            rotation.log.note_wait(leftovers);
-            show(&rotation);
+        let waiting = |result: &WaitResult| {
+            holders = result.blockers().iter().map(|blocker| blocker.id.clone()).collect();
+            progress.of_verdict(result);
         };
-        let cluster =
-            Watched::new(session, SnapshotScope { values: Some(known.old_values.clone()), ..request.scope() });
-        let look = |later: &_| request.leftovers(later, &matched, &mut known);
-        // ESO reports a sync a moment after it writes the Secret, and the last forced sync may still be under way.
-        let is_final = |leftovers: &Leftovers| {
-            let mut unsynced = leftovers.blockers.iter().filter(|blocker| blocker.state == BlockerState::NotSynced);
-            leftovers.is_final()
-                && !unsynced.any(|blocker| {
-                    (blocker.id.kind != Kind::PushSecret
-                        || matches!(request.question, SecretQuery::Writer(Kind::PushSecret, _)))
-                        && synced.contains(&(blocker.id.namespace.clone(), blocker.secret.clone()))
-                })
-        };
-        let settled = settle(cluster, args.timeout, look, is_final, waiting).await;
-        settled.with_context(|| format!("cannot check who still holds old data; run {wait_command}"))
+        let result = proof.finish(&matched, &rotation, &rounds.run.left(), args.timeout, waiting).await;
+        result.with_context(|| format!("cannot check who still holds old data; run {wait_command}"))
     };
-    let mut leftovers = tokio::select! {
-        leftovers = follow_and_settle => leftovers?,
+    let result = tokio::select! {
+        result = follow_and_prove => result?,
         _ = interrupts.recv() => {
             let mut commands = restart_commands(&rounds.run.left(), session, &format!("{}{}", request.policy.flags, pacing.repeated()));
             commands.push(wait_command.clone());
-            let left = rounds.run.left().into_iter().chain(&holders).chain(not_rotated(&rotation));
+            let left = rounds.run.left().into_iter().chain(&holders).chain(rotation.not_rotated());
             return Ok(report(&rotation).with_exit(interrupted(left, &commands)));
         }
     };
 
-    leftovers.note_undone(&rotation.log.outcomes, &rounds.snapshot.index.policy);
-    let left = rounds.run.left().into_iter().chain(leftovers.holders()).chain(not_rotated(&rotation));
-    let ending = RotationEnding { left: left.cloned().collect::<BTreeSet<_>>(), leftovers };
-    rotation.ending = Some(ending.clone());
-    if ending.is_clear() {
+    // Only the old value leads to a copy that nothing declares.
+    let has_copy = result.blockers().iter().any(|blocker| blocker.state == BlockerState::OldValue);
+    let users = verdict::user_names(&[session], args.output).await;
+    let mut ending = WaitReport::new(result, &[origin()], users, question.clone(), false);
+    match ending.result.proves {
+        Proves::Revocation => ending.caveats.push(format!("This is about {question}.")),
+        Proves::Delivery if session.namespace.is_all() => ending.caveats.push(
+            "No old password or key could be told apart in what changed, so nobody searched for copies.".to_owned(),
+        ),
+        Proves::Delivery => {}
+    }
+    let has_failed = rotation.results.iter().any(|(_, results)| matches!(results, RotationResult::Failed(_)));
+    let status = match (ending.verdict, ending.result.proves) {
+        (Verdict::Clear, _) => Status::Success,
+        (Verdict::Unknown, Proves::Revocation) => Status::Error,
+        _ => unfinished(has_failed || rounds.run.has_failed_requests()),
+    };
+    rotation.ending = Some(Box::new(ending));
+    if status == Status::Success {
         return Ok(report(&rotation));
     }
-    // Only the old value leads to a copy that nothing declares.
-    let has_copy = ending.leftovers.blockers.iter().any(|blocker| blocker.state == BlockerState::OldValue);
+    let exit = status.because("not everything was shown to be fresh. To see when that changes, run".to_owned());
     let search = if has_copy { " --old-value-file FILE" } else { "" };
-    let has_failed = rotation.results.iter().any(|(_, results)| matches!(results, RotationResult::Failed(_)));
-    Ok(report(&rotation).with_exit(
-        unfinished(has_failed || rounds.run.has_failed_requests())
-            .because("not everything was shown to be fresh. To see when that changes, run".to_owned())
-            .suggesting([request.command("wait", search)]),
-    ))
+    Ok(report(&rotation).with_exit(exit.suggesting([request.command("wait", search)])))
+}
+
+/// The changes that `rotate` saw for itself. `index` is from before them.
+fn seen_changes(
+    rotations: &[SecretRotation],
+    results: &[(Id, RotationResult)],
+    index: &Index,
+    now: Timestamp,
+) -> BTreeMap<Id, History> {
+    let mut seen = BTreeMap::new();
+    for (planned, (id, result)) in rotations.iter().zip(results) {
+        if let RotationResult::Changed(change) = result {
+            let before =
+                index.namespace(&id.namespace).secret(&id.name).stored.and_then(|stored| History::of(&stored, now));
+            seen.insert(id.clone(), change.history(&planned.plan.method, before));
+        }
+    }
+    seen
 }
 
 /// The webhook may add `match` in the very write that rotates, and Reloader acts on that. If this read fails, a consumer
@@ -204,19 +236,6 @@ async fn take_up_new_match(api: &Api, results: &[(Id, RotationResult)], index: &
             index.load(secret);
         }
     }
-}
-
-/// The consumers that need new pods, and whose pods we leave alone.
-fn beyond_reach(rotation: &RotationReport) -> impl Iterator<Item = &Id> {
-    let others = rotation.consumers.others.iter();
-    others.filter(|(_, reason)| matches!(reason, NoRollout::NotOurs | NoRollout::CheckDisabled)).map(|(id, _)| id)
-}
-
-/// The Secrets that may still have the old data.
-fn not_rotated(rotation: &RotationReport) -> impl Iterator<Item = &Id> {
-    let behind =
-        rotation.results.iter().filter(|(_, end)| matches!(end, RotationResult::NotSynced | RotationResult::Failed(_)));
-    behind.map(|(id, _)| id).chain(rotation.refused.iter().map(|(id, _)| id))
 }
 
 /// One for each namespace. They cover a plain Secret too, and pods that cannot be proven stale.

@@ -161,12 +161,8 @@ impl Session {
         self.scope(policy, kinds)
     }
 
-    /// Shows progress when standard error is a terminal.
     pub async fn snapshot(&self, scope: &SnapshotScope) -> Result<Snapshot> {
-        let style = ProgressStyle::with_template("{spinner} Reading the cluster: {human_pos} objects, {elapsed}")?;
-        let progress = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
-        progress.enable_steady_tick(Duration::from_millis(200));
-        let snapshot = Snapshot::load(&self.api, scope, &progress).await?;
+        let snapshot = Snapshot::load(&self.api, scope, &spinner()).await?;
         snapshot.ensure_namespace()?;
         Ok(snapshot)
     }
@@ -206,4 +202,12 @@ impl Session {
         let labels = if self.labels.is_empty() { String::new() } else { format!(" -l {}", shell_word(&self.labels)) };
         format!("{place}{labels}")
     }
+}
+
+/// It shows only when standard error is a terminal.
+pub fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} Reading the cluster: {human_pos} objects, {elapsed}");
+    let progress = ProgressBar::new_spinner().with_style(style.expect("it is valid"));
+    progress.enable_steady_tick(Duration::from_millis(200));
+    progress.with_finish(indicatif::ProgressFinish::AndClear)
 }

@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures::future::join_all;
-use indicatif::ProgressBar;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::session::Session;
+use super::session::{Session, spinner};
 use crate::cluster::api;
 use crate::cluster::snapshot::{Snapshot, SnapshotScope};
 use crate::model::answers::leftovers::Leftovers;
@@ -59,17 +58,18 @@ impl Deadlines {
     }
 }
 
-/// Looks until an answer is final, or the time is over. `waiting` hears of each answer but the last.
+/// Looks until an answer is final, or the time is over. `waiting` hears of each answer but the last. A judge
+/// with no answer has asked for another list.
 pub async fn watch<'a, T>(
     clusters: &mut [Watched<'a>],
     deadlines: Deadlines,
-    mut judge: impl FnMut(&mut [Watched<'a>]) -> Result<Look<T>>,
+    mut judge: impl FnMut(&mut [Watched<'a>]) -> Result<Option<Look<T>>>,
     mut waiting: impl FnMut(&T),
 ) -> Result<T> {
     loop {
         join_all(clusters.iter_mut().map(|cluster| cluster.list_if_needed(deadlines.to_list))).await;
         let started = Instant::now();
-        let look = judge(clusters);
+        let Some(look) = judge(clusters).transpose() else { continue };
         // The judge may have asked for a wider list, and then its answer does not count yet.
         if clusters.iter().any(|cluster| cluster.needs_list && cluster.trouble.is_none()) {
             continue;
@@ -89,22 +89,21 @@ pub async fn watch<'a, T>(
     }
 }
 
-/// How `restart` and `rotate` end: they wait in one cluster for what clears by itself, such as terminating pods.
+/// How `restart` ends: it waits in one cluster for what clears by itself, such as terminating pods.
 pub async fn settle(
     cluster: Watched<'_>,
     timeout: Duration,
     mut look: impl FnMut(&Snapshot) -> Leftovers,
-    is_final: impl Fn(&Leftovers) -> bool,
     waiting: impl FnMut(&Leftovers),
 ) -> Result<Leftovers> {
     let judge = |clusters: &mut [Watched]| {
         let Some(snapshot) = clusters[0].current()? else {
             let unseen = clusters[0].trouble.iter().map(|trouble| trouble.cause.clone()).collect();
-            return Ok(Look { answer: Leftovers { unseen, ..Leftovers::default() }, is_final: false });
+            return Ok(Some(Look { answer: Leftovers { unseen, blockers: Vec::new() }, is_final: false }));
         };
         let mut answer = look(snapshot);
         answer.unseen.extend(snapshot.gaps_in(&[Kind::Pod, Kind::Secret]));
-        Ok(Look { is_final: is_final(&answer), answer })
+        Ok(Some(Look { is_final: answer.is_final(), answer }))
     };
     let mut clusters = [cluster];
     let leftovers = watch(&mut clusters, Deadlines::with_one_look(timeout), judge, waiting).await?;
@@ -131,6 +130,11 @@ impl<'a> Watched<'a> {
         self.needs_list = true;
     }
 
+    /// For a snapshot that was read with another scope.
+    pub fn forget_snapshot(&mut self) {
+        (self.snapshot, self.needs_list) = (None, true);
+    }
+
     /// For a command with one cluster. `None` during an outage.
     pub fn current(&self) -> Result<Option<&Snapshot>> {
         match &self.trouble {
@@ -149,7 +153,7 @@ impl<'a> Watched<'a> {
         if self.list_took > SHORTEST_PAUSE && started + 2 * self.list_took < deadline {
             self.snapshot = None;
         }
-        self.trouble = match timeout_at(deadline, Snapshot::load(api, &self.scope, &ProgressBar::hidden())).await {
+        self.trouble = match timeout_at(deadline, Snapshot::load(api, &self.scope, &spinner())).await {
             Ok(Ok(snapshot)) => {
                 (self.needs_list, self.list_took) = (false, started.elapsed());
                 self.snapshot = Some(snapshot);

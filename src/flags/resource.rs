@@ -22,11 +22,7 @@ impl FromStr for Resource {
                 .into_iter()
                 .chain(Kind::wirable())
         };
-        let is_named = |kind: &Kind| {
-            let names = [kind.name(), kind.info().plural, kind.info().short_name];
-            names.iter().any(|name| !name.is_empty() && name.eq_ignore_ascii_case(word))
-        };
-        match kinds().find(is_named) {
+        match kinds().find(|kind| kind.is_called(word)) {
             Some(kind) if !name.is_empty() => Ok(Self { kind, name: name.to_owned() }),
             _ => {
                 let mut names: Vec<_> = kinds().map(|kind| kind.name().to_lowercase()).collect();

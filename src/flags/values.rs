@@ -8,6 +8,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use strum::{EnumString, ParseError, VariantNames};
 
+use crate::model::resource::kind::Kind;
+
 #[derive(Clone, Copy, PartialEq, ValueEnum, EnumString)]
 #[strum(ascii_case_insensitive)]
 pub enum Switch {
@@ -30,6 +32,17 @@ where
     T: VariantNames + FromStr<Err = ParseError> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
+/// `KIND/NAMESPACE/NAME`, or `KIND/NAME` for an object in no namespace. Gives it as `Id::path` spells it.
+pub fn parse_object(text: &str) -> Result<String, String> {
+    let (word, rest) = text.split_once('/').unwrap_or_default();
+    let kind = Kind::ALL.iter().find(|kind| kind.is_called(word));
+    let parts = if kind.is_some_and(|kind| kind.is_cluster_scoped()) { 1 } else { 2 };
+    if word.is_empty() || rest.split('/').count() != parts || rest.split('/').any(str::is_empty) {
+        return Err("expected KIND/NAMESPACE/NAME, such as configmap/shop/settings".to_owned());
+    }
+    Ok(format!("{}/{rest}", kind.map_or(word, |kind| kind.name()).to_lowercase()))
 }
 
 /// A time, or how long ago it was.

@@ -5,14 +5,16 @@
 //! feeds, source ─> key ─> graph ─┬─> lag     is a key old?              ─┬─> status
 //!                   values ──────┤   trials  does the new value work?   ─┘
 //!                     ^          └─> follow  the Secrets that a user's question (`secrets`) leads to
-//!                   search
+//!       decode ─> search <─ password
 //! ```
 
+pub mod decode;
 pub mod feeds;
 pub mod follow;
 pub mod graph;
 pub mod key;
 pub mod lag;
+pub mod password;
 pub mod search;
 pub mod secrets;
 pub mod source;

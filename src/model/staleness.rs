@@ -96,6 +96,22 @@ impl SecretChange {
         })
     }
 
+    /// For what pods read as they would a Secret, such as a ConfigMap, and for a Secret that is gone.
+    pub fn of_other(name: Arc<str>, change: Change, created: Option<Timestamp>, now: Timestamp) -> Self {
+        Self {
+            secret: name,
+            history: History::of_every_key(change),
+            keys: KeysRead::All,
+            secret_created: created,
+            looping_keys: Vec::new(),
+            may_be_cached: false,
+            now,
+            // A reload straight after the change is taken to be for it.
+            paired: true,
+            opt_out: None,
+        }
+    }
+
     /// The last change of any key.
     pub fn latest(&self) -> Change {
         self.history.latest()

@@ -89,8 +89,9 @@ fn in_groups<T>(items: &[T], mut item: impl FnMut(&T) -> Markup) -> Markup {
 pub(super) fn render(report: &Report) -> String {
     match (&report.details, &report.origin) {
         (Details::Wait(wait), Some(origin)) => {
-            page(&format!("wait: {}", wait.question), receipt::render(report, origin, wait))
+            page(&format!("wait: {}", wait.question), receipt::render("wait", report, origin, wait, html! {}))
         }
+        (Details::Rotate(rotation), Some(origin)) => page("rotate", receipt::of_rotation(report, origin, rotation)),
         (Details::Inventory(inventory), _) => page("inventory", ages::render(report, inventory)),
         (Details::Clusters(clusters), _) => {
             page(&format!("audit: {}", count(clusters.len(), "context")), side_by_side(clusters))

@@ -141,7 +141,12 @@ fn summary(report: &Report) -> Value {
     }
     let details = match &report.details {
         Details::Audit(audit) => json!({"restarts": audit.impact}),
-        Details::Restart(_) | Details::Rotate(_) | Details::Clusters(_) => json!({}),
+        Details::Rotate(rotation) => {
+            let mut details = rotation.ending.as_ref().map_or(json!({}), |verdict| json!(verdict));
+            details["steps"] = json!(rotation.steps());
+            details
+        }
+        Details::Restart(_) | Details::Clusters(_) => json!({}),
         Details::Explain(explain) => json!({"secrets": explain.secrets}),
         Details::Check(check) => json!({
             "files": check.files,

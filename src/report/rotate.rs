@@ -1,10 +1,13 @@
 //! `rotate`'s part of a report, and its text.
 
-use std::collections::BTreeSet;
+use serde::Serialize;
 
-use super::leftovers::{NOT_OURS, RolloutLog, render_leftovers, render_wider_command};
-use super::text::{API_READERS, Page};
-use crate::model::answers::leftovers::Leftovers;
+use super::Report;
+use super::leftovers::{NOT_OURS, RolloutLog, render_wider_command};
+use super::text::Page;
+use super::wait::{WaitReport, render_evidence};
+use crate::model::answers::wait::holders::HolderFate;
+use crate::model::answers::wait::{Proves, Verdict};
 use crate::model::findings::command::Command;
 use crate::model::resource::external_secret::sync_windows::Syncing;
 use crate::model::resource::id::Id;
@@ -22,11 +25,15 @@ pub struct RotationReport {
     /// The Secrets that were asked for and cannot be rotated.
     pub refused: Vec<(Id, Refusal)>,
     pub consumers: Consumers,
+    /// What else has a value that is likely to be replaced, and gets no new one from this rotation.
+    pub copies: Vec<HolderFate>,
+    /// What the first look could not see.
+    pub unchecked: Vec<String>,
     /// What became of each Secret.
     pub results: Vec<(Id, RotationResult)>,
     pub log: RolloutLog,
     /// `None` until the end.
-    pub ending: Option<RotationEnding>,
+    pub ending: Option<Box<WaitReport>>,
 }
 
 #[derive(Clone)]
@@ -41,27 +48,71 @@ pub struct PlannedSecret {
     pub windows: Vec<(Id, Syncing)>,
 }
 
-#[derive(Clone)]
-pub struct RotationEnding {
-    pub leftovers: Leftovers,
-    /// Every Secret and consumer that was not shown to be fresh.
-    pub left: BTreeSet<Id>,
+/// One object's part in a rotation, in words.
+#[derive(Serialize)]
+pub struct Step {
+    #[serde(flatten)]
+    pub id: Id,
+    plan: String,
+    /// Empty where nothing has happened.
+    outcome: String,
 }
 
-impl RotationEnding {
-    pub fn is_clear(&self) -> bool {
-        self.left.is_empty() && self.leftovers.is_empty()
+impl Step {
+    pub(super) fn words(&self) -> String {
+        if self.outcome.is_empty() { self.plan.clone() } else { format!("{}. Outcome: {}.", self.plan, self.outcome) }
     }
 }
 
-pub(super) fn render(page: &mut Page, rotation: &RotationReport) {
+impl RotationReport {
+    pub(super) fn steps(&self) -> Vec<Step> {
+        let secrets = self.secrets.iter().map(|secret| (&secret.id, describe_method(secret)));
+        let refused =
+            self.refused.iter().map(|(id, why)| (id, format!("cannot be rotated: {}", refusal(&id.name, why))));
+        let step = |(id, plan): (&Id, String)| {
+            let of_secret =
+                self.results.iter().find(|(other, _)| other == id).map(|(_, result)| describe_result(result));
+            let of_consumer = self.log.outcomes.iter().rfind(|(other, _)| other == id).map(|(_, end)| end.to_string());
+            Step { id: id.clone(), plan, outcome: of_secret.or(of_consumer).unwrap_or_default() }
+        };
+        secrets.chain(refused).chain(consumer_lines(&self.consumers)).chain(self.copy_lines()).map(step).collect()
+    }
+
+    /// The Secrets that may still have the old data.
+    pub fn not_rotated(&self) -> impl Iterator<Item = &Id> {
+        let behind =
+            self.results.iter().filter(|(_, end)| matches!(end, RotationResult::NotSynced | RotationResult::Failed(_)));
+        behind.map(|(id, _)| id).chain(self.refused.iter().map(|(id, _)| id))
+    }
+
+    fn copy_lines(&self) -> impl Iterator<Item = (&Id, String)> {
+        self.copies
+            .iter()
+            .map(|copy| (&copy.id, format!("has a copy in {}, which you must replace", some_of(&copy.keys))))
+    }
+}
+
+fn describe_result(result: &RotationResult) -> String {
+    match result {
+        RotationResult::Changed(change) => format!("has new data in {}", some_of(&change.keys)),
+        RotationResult::AlreadyCurrent => "synced after the others changed, and its data stayed the same".to_owned(),
+        RotationResult::NotSynced => "has not synced, and may still have the old data".to_owned(),
+        RotationResult::Failed(cause) => format!("may still have the old data: {cause}"),
+    }
+}
+
+pub(super) fn render(page: &mut Page, report: &Report, rotation: &RotationReport) {
     for secret in &rotation.secrets {
         render_plan(page, secret);
     }
     for (id, why) in &rotation.refused {
         page.line(format!("{id}: cannot be rotated: {}", refusal(&id.name, why)));
     }
-    render_consumers(page, &rotation.consumers);
+    let consumers =
+        Vec::from_iter(consumer_lines(&rotation.consumers).iter().map(|(id, text)| format!("{id}: {text}")));
+    page.section("Consumers", if consumers.is_empty() { vec!["none".to_owned()] } else { consumers });
+    page.section("Copies", rotation.copy_lines().map(|(id, text)| format!("{id}: {text}")));
+    page.section("Cannot be searched", &rotation.unchecked);
     if rotation.wider_command.is_some() {
         page.blank_line();
     }
@@ -69,31 +120,25 @@ pub(super) fn render(page: &mut Page, rotation: &RotationReport) {
     if !rotation.results.is_empty() {
         page.blank_line();
     }
-    for (id, results) in &rotation.results {
-        page.line(match results {
-            RotationResult::Changed(change) => format!("{id} has new data in {}.", some_of(&change.keys)),
-            RotationResult::AlreadyCurrent => {
-                format!("{id} synced after the others changed, and its data stayed the same.")
-            }
-            RotationResult::NotSynced => format!("{id} has not synced, and may still have the old data."),
-            RotationResult::Failed(cause) => format!("{id} may still have the old data: {cause}"),
-        });
+    for (id, result) in &rotation.results {
+        page.line(format!("{id} {}.", describe_result(result)));
     }
     rotation.log.render(page);
     let Some(ending) = &rotation.ending else { return };
-    render_leftovers(page, &ending.leftovers);
+    render_evidence(page, report, ending);
     let (place, data) = (&rotation.place, rotated_data(rotation));
     let suspicions: Vec<_> = rotation.secrets.iter().flat_map(only_added).collect();
-    if !ending.is_clear() {
-        page.paragraph("", "", format!("Do not revoke yet: older data of {data} may still be in use in {place}."));
-    } else if suspicions.is_empty() {
-        if ending.leftovers.has_no_reader {
-            page.paragraph("", "", API_READERS);
+    let last_line = match ending.verdict {
+        _ if ending.result.proves == Proves::Revocation => ending.last_line(),
+        Verdict::Clear if suspicions.is_empty() => {
+            format!("Every consumer is fresh: no container in {place} holds older data of {data}.")
         }
-        page.paragraph("", "", format!("Every consumer is fresh: no container in {place} holds older data of {data}."));
-    } else {
-        page.paragraph("", "", format!("No container in {place} that reads {data} started without it."));
-    }
+        Verdict::Clear => format!("No container in {place} that reads {data} started without it."),
+        Verdict::Held | Verdict::Unknown => {
+            format!("Not up to date: older data of {data} may still be in use in {place}.")
+        }
+    };
+    page.paragraph("", "", last_line);
     for suspicion in suspicions {
         page.line(suspicion);
     }
@@ -110,18 +155,22 @@ fn rotated_data(rotation: &RotationReport) -> String {
     }
 }
 
-fn render_plan(page: &mut Page, secret: &PlannedSecret) {
-    page.line(match &secret.method {
+fn describe_method(secret: &PlannedSecret) -> String {
+    match &secret.method {
         RotationMethod::Write(_) => {
             let describe =
                 |key: &GivenKey| if key.is_new() { format!("{} (a new key)", key.name) } else { key.name.clone() };
-            format!("{}: new values for {}", secret.id, secret.keys.iter().map(describe).collect::<Vec<_>>().join(", "))
+            format!("new values for {}", secret.keys.iter().map(describe).collect::<Vec<_>>().join(", "))
         }
         RotationMethod::ForceSync(writers) => {
             let names: Vec<_> = writers.iter().map(|id| &*id.name).collect();
-            format!("{}: a forced sync of ExternalSecret {}", secret.id, names.join(", "))
+            format!("a forced sync of ExternalSecret {}", names.join(", "))
         }
-    });
+    }
+}
+
+fn render_plan(page: &mut Page, secret: &PlannedSecret) {
+    page.line(format!("{}: {}", secret.id, describe_method(secret)));
     for writer in &secret.generators {
         page.line(format!(
             "The generator of {writer} will make a new value. Keys that it fetches may stay as they are."
@@ -149,15 +198,12 @@ fn only_added(secret: &PlannedSecret) -> Vec<String> {
     secret.keys.iter().filter_map(warning).collect()
 }
 
-fn render_consumers(page: &mut Page, consumers: &Consumers) {
+fn consumer_lines(consumers: &Consumers) -> Vec<(&Id, String)> {
     let followed = consumers.followed.iter().map(|consumer| (&consumer.target.id, expectation(consumer)));
     let others = consumers.others.iter().map(|(id, reason)| (id, no_rollout(*reason)));
     let mut lines: Vec<_> = followed.chain(others).collect();
     lines.sort();
-    if lines.is_empty() {
-        page.section("Consumers", ["none"]);
-    }
-    page.section("Consumers", lines.iter().map(|(id, text)| format!("{id}: {text}")));
+    lines
 }
 
 fn expectation(consumer: &FollowedConsumer) -> String {
@@ -207,7 +253,7 @@ pub fn refusal(name: &str, refusal: &Refusal) -> String {
         Refusal::Missing => format!("Secret {name} does not exist yet"),
         Refusal::Immutable => format!("Secret {name} is immutable"),
         Refusal::WouldBeOverwritten(writer) => format!(
-            "ExternalSecret {} would overwrite these values; change them at the provider, and rotate with none",
+            "ExternalSecret {} would overwrite these values; change them at the provider, then run this again without --from-file or --from-stdin",
             writer.name
         ),
         Refusal::CannotBeForced { writer, setting } => {

@@ -11,12 +11,19 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
-use super::{Colour, Report, Screen};
+use super::hide::Hidden;
+use super::{Colour, Format, Report, Screen};
 use crate::model::text::printable;
 
 const MIN_WIDTH: usize = 40;
 
 static FIRST_FAILURE: Mutex<Option<String>> = Mutex::new(None);
+static HIDDEN: Mutex<Hidden> = Mutex::new(Hidden::NOTHING);
+
+/// From now on, nothing that is printed has these values.
+pub fn hide<'a>(values: impl IntoIterator<Item = &'a [u8]>) {
+    values.into_iter().for_each(|value| HIDDEN.lock().add(value));
+}
 
 /// Prints a line, with whatever it quotes from a cluster or a file made harmless to the terminal.
 macro_rules! say {
@@ -34,15 +41,25 @@ pub struct Printer {
 }
 
 impl Printer {
+    /// A document is printed whole at the end, so until then its steps go to standard error as text.
     pub fn update(&mut self, report: &Report) {
-        let text = report.render(screen());
-        emit(text.strip_prefix(&self.printed).unwrap_or(&text));
+        let text = super::text::render(report, screen());
+        let news = text.strip_prefix(&self.printed).unwrap_or(&text);
+        if report.format == Format::Text {
+            emit(news)
+        } else {
+            emit_to_stderr(news)
+        }
         self.printed = text;
     }
 
     pub fn finish(mut self, report: &Report) -> ExitCode {
         emit_to_stderr(&report.render_for_stderr());
-        self.update(report);
+        if report.format == Format::Text {
+            self.update(report)
+        } else {
+            emit(&report.render(screen()))
+        }
         for failure in &report.failures {
             complain(&failure.to_string());
         }
@@ -75,12 +92,18 @@ fn emit_to_stderr(text: &str) {
     write(io::stderr().lock().as_fd(), "standard error", text);
 }
 
+/// A line that is no part of the report.
+pub fn note(text: &str) {
+    emit_to_stderr(&(printable(text) + "\n"));
+}
+
 pub fn complain(text: &str) {
     emit_to_stderr(&format!("error: {}\n", printable(text)));
 }
 
 /// It writes through a `File`, since `Stdout` reports success where the stream is not open for writing.
 fn write(stream: BorrowedFd, name: &str, text: &str) {
+    let text = HIDDEN.lock().filter(text);
     let written = stream.try_clone_to_owned().and_then(|stream| File::from(stream).write_all(text.as_bytes()));
     if let Err(error) = written
         && error.kind() != ErrorKind::BrokenPipe

@@ -28,7 +28,7 @@ pub(super) fn render_details(page: &mut Page, report: &Report) {
         Details::Inventory(details) => inventory::render(page, report, details),
         Details::Check(details) => check::render(page, report, details),
         Details::Restart(details) => restart::render(page, report, details),
-        Details::Rotate(details) => rotate::render(page, details),
+        Details::Rotate(details) => rotate::render(page, report, details),
         Details::Unwire(details) => unwire::render(page, details),
         Details::Wait(details) => wait::render(page, report, details),
         Details::Verify(details) => verify::render(page, details),

@@ -1,20 +1,27 @@
-//! `wait`'s part of a report, and its text.
+//! The verdict of `wait` and `rotate`, and its text.
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::text::Page;
+use super::text::{API_READERS, Page};
 use super::{Details, Origin, Report, Status};
-use crate::model::answers::audit::AuditResult;
+use crate::model::answers::wait::holders::{Fate, HolderFate};
 use crate::model::answers::wait::proof::{Assumption, Blocker};
-use crate::model::answers::wait::{FollowedSecret, Verdict, WaitResult};
+use crate::model::answers::wait::{FollowedSecret, Proves, Verdict, WaitResult};
 use crate::model::credential::follow::Relation;
-use crate::model::credential::search::MIN_SEARCHED_BYTES;
+use crate::model::findings::command::Command;
 use crate::model::findings::fix::Fix;
 use crate::model::resource::namespaces::Namespaces;
 use crate::model::text::{count, some_of, span};
 
-#[derive(Serialize)]
+const BEYOND_ANY_SEARCH: [&str; 4] = [
+    "Copies outside these clusters, as in Git, CI, a laptop or another remote key.",
+    "Data that is compressed, encrypted or hashed, such as Helm's releases, and values in images, volumes, custom resources or earlier revisions of a workload.",
+    "Programs that read Secrets through the Kubernetes API, and sessions or mounts that outlive their pod.",
+    "An optional Secret, ConfigMap or key that was removed before the first look.",
+];
+
+#[derive(Clone, Serialize)]
 pub struct WaitReport {
     pub verdict: Verdict,
     /// What was asked about, in words.
@@ -24,87 +31,112 @@ pub struct WaitReport {
     pub result: WaitResult,
     /// What limits this verdict, beside its assumptions.
     pub caveats: Vec<String>,
+    /// What limits every verdict of its kind.
+    pub limits: Vec<String>,
+    /// The command that would tell whether an old value may be revoked.
     #[serde(skip)]
-    strict: bool,
+    pub search_command: Option<Command>,
+    /// Only its assumptions keep it from being clear.
+    #[serde(skip)]
+    is_refused: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct ClusterVerdict {
     pub context: String,
     pub cluster: String,
     pub namespace: Namespaces,
+    /// Who the API server took us for.
+    pub user: Option<String>,
     pub verdict: Verdict,
 }
 
 impl WaitReport {
-    /// `origins` has one for each cluster.
-    pub fn of(
+    /// `origins` and `users` have one for each cluster.
+    pub fn new(
         result: WaitResult,
-        origins: Vec<Origin>,
+        origins: &[Origin],
+        users: Vec<Option<String>>,
         question: String,
-        has_short_value: bool,
         strict: bool,
-    ) -> Report {
+    ) -> Self {
         let mut caveats = Vec::new();
-        if has_short_value {
-            caveats.push(format!("A value under {MIN_SEARCHED_BYTES} bytes is only compared whole, so it is not found inside a URL or a file."));
-        }
-        if result.has_unconfirmed_old_value && result.verdict() == Verdict::Clear {
-            caveats.push("The old value was found nowhere. A file with the wrong value gives that too, so rely on it only if an earlier run found the value.".to_owned());
-        }
         if !result.failing_before.is_empty() {
-            let names = some_of(result.failing_before.iter().map(ToString::to_string));
+            let names = some_of(result.failing_before.keys().map(ToString::to_string));
             caveats.push(format!("Failing already before the change, and so no test of the new value: {names}."));
         }
-        let clusters: Vec<_> = origins
-            .iter()
-            .enumerate()
-            .map(|(n, origin)| ClusterVerdict {
-                context: origin.context.clone(),
-                cluster: origin.cluster.clone(),
-                namespace: origin.scope.namespace.clone(),
-                verdict: result.verdict_of(n),
-            })
-            .collect();
-        let context_of = |cluster: usize| if clusters.len() > 1 { clusters[cluster].context.as_str() } else { "" };
-        let unchecked =
-            result.gaps.unseen.iter().map(|unseen| in_context(context_of(unseen.cluster), &unseen.cause)).collect();
-        let wait = Self { verdict: result.verdict(), question, clusters, result, caveats, strict };
-        let status = match wait.verdict {
-            Verdict::Clear if wait.is_refused() => Status::Error,
+        if result.has_no_reader && result.verdict() == Verdict::Clear {
+            caveats.push(format!("No pod or workload refers to these Secrets. {API_READERS}"));
+        }
+        let limits = match (result.proves, result.proof_begins) {
+            (Proves::Delivery, _) => {
+                vec!["Copies of the old value elsewhere in the cluster.".to_owned(), API_READERS.to_owned()]
+            }
+            (Proves::Revocation, begins) => {
+                let earlier = begins
+                    .map(|time| format!("Containers that got the value from an object that lost it before {time}."));
+                earlier.into_iter().chain(BEYOND_ANY_SEARCH.map(str::to_owned)).collect()
+            }
+        };
+        let cluster = |(n, (origin, user)): (usize, (&Origin, _))| ClusterVerdict {
+            context: origin.context.clone(),
+            cluster: origin.cluster.clone(),
+            namespace: origin.scope.namespace.clone(),
+            user,
+            verdict: result.verdict_of(n),
+        };
+        let clusters = origins.iter().zip(users).enumerate().map(cluster).collect();
+        let is_strict = strict || result.proves == Proves::Revocation;
+        let is_refused = is_strict && result.verdict() == Verdict::Clear && !result.assumed().is_empty();
+        let verdict = if is_refused { Verdict::Unknown } else { result.verdict() };
+        Self { verdict, question, clusters, result, caveats, limits, search_command: None, is_refused }
+    }
+
+    pub fn status(&self) -> Status {
+        match self.verdict {
             Verdict::Clear => Status::Success,
             Verdict::Held => Status::Failure,
             Verdict::Unknown => Status::Error,
-        };
-        let wait = Self { verdict: if wait.is_refused() { Verdict::Unknown } else { wait.verdict }, ..wait };
-        let report = Report::new(AuditResult { unchecked, ..AuditResult::default() }, Details::Wait(Box::new(wait)));
-        Report { origin: origins.into_iter().next(), ..report }.with_exit(status)
+        }
     }
 
-    /// Whether only `--strict` keeps it from being clear.
-    fn is_refused(&self) -> bool {
-        self.strict && self.result.verdict() == Verdict::Clear && !self.result.assumed().is_empty()
+    pub fn unchecked(&self) -> impl Iterator<Item = String> {
+        let context_of =
+            |cluster: usize| if self.clusters.len() > 1 { self.clusters[cluster].context.as_str() } else { "" };
+        self.result.gaps.unseen.iter().map(move |unseen| in_context(context_of(unseen.cluster), &unseen.cause))
+    }
+
+    pub fn into_report(self, origin: Origin) -> Report {
+        let (unchecked, status) = (self.unchecked().collect(), self.status());
+        Report { unchecked, ..Report::without_findings(Details::Wait(Box::new(self))) }
+            .with_origin(origin)
+            .with_exit(status)
     }
 
     pub(super) fn last_line(&self) -> String {
         let place = place(self.clusters.iter().map(|cluster| (&cluster.namespace, cluster.context.as_str())));
-        let (pods, assumed) = (count(self.result.pods, "pod"), self.result.assumed().len());
-        match self.verdict {
-            _ if self.is_refused() => {
-                format!("Do not revoke yet: --strict refuses the {} above.", count(assumed, "assumption"))
+        let WaitResult { proves, pods, overruled, proof_begins, .. } = &self.result;
+        let mut scope = vec![format!("{} checked", count(*pods, "pod"))];
+        let assumptions = count(self.result.assumed().len(), "assumption");
+        scope.extend((!self.result.assumed().is_empty()).then(|| assumptions.clone()));
+        scope.extend((!overruled.is_empty()).then(|| format!("{} overruled", overruled.len())));
+        scope.extend(proof_begins.map(|time| format!("the proof begins at {time}")));
+        let (scope, no) =
+            (scope.join(", "), if *proves == Proves::Revocation { "Do not revoke yet" } else { "Not up to date" });
+        match (self.verdict, proves) {
+            (Verdict::Clear, Proves::Revocation) => {
+                format!("Clear: you may revoke it. The old value is gone from {place} ({scope}).")
             }
-            Verdict::Clear if assumed == 0 => {
-                format!("Clear: no container in {place} can hold older data ({pods} checked).")
+            (Verdict::Clear, Proves::Delivery) => format!(
+                "Up to date: the change has reached every reader in {place} ({scope}). Nobody searched the cluster for copies of the old value."
+            ),
+            (Verdict::Held, _) => {
+                format!("{no}: older data may still be held or needed in {place} ({}).", counts(&self.result))
             }
-            Verdict::Clear => format!(
-                "Clear: no container in {place} can hold older data ({pods} checked, {}).",
-                count(assumed, "assumption")
-            ),
-            Verdict::Held => format!(
-                "Do not revoke yet: older data may still be held or needed in {place} ({}).",
-                progress(&self.result)
-            ),
-            Verdict::Unknown => format!("Do not revoke yet: not enough could be seen in {place}."),
+            (Verdict::Unknown, _) if self.is_refused => {
+                format!("{no}: the verdict would rest on the {assumptions} above.")
+            }
+            (Verdict::Unknown, _) => format!("{no}: not enough could be seen in {place}."),
         }
     }
 }
@@ -131,10 +163,21 @@ pub(super) fn render(page: &mut Page, report: &Report, wait: &WaitReport) {
     for secret in &wait.result.secrets {
         page.paragraph("", "  ", in_context(&secret.context, describe(secret, *generated_at)));
     }
-    if !wait.result.blockers().is_empty() {
+    render_evidence(page, report, wait);
+    if let Some(command) = wait.search_command.as_ref().filter(|_| wait.verdict == Verdict::Clear) {
+        page.paragraph("", "", "To learn whether you may revoke a value, run this before and after you rotate it:");
+        page.command("  ", command);
+    }
+    page.paragraph("", "", wait.last_line());
+}
+
+/// All that stands between the Secrets and the last line.
+pub(super) fn render_evidence(page: &mut Page, report: &Report, wait: &WaitReport) {
+    let result = &wait.result;
+    if !result.blockers().is_empty() {
         page.end_paragraph();
     }
-    for Blocker { context, id, state, message, fix, .. } in wait.result.blockers() {
+    for Blocker { context, id, state, message, fix, .. } in result.blockers() {
         page.paragraph("  ", "    ", format!("{}  {}", state.name(), in_context(context, id)));
         page.paragraph("    ", "    ", message);
         if *fix == Fix::Wait {
@@ -144,19 +187,36 @@ pub(super) fn render(page: &mut Page, report: &Report, wait: &WaitReport) {
         }
     }
     page.section("Not checked", &report.unchecked);
-    if wait.result.verdict() == Verdict::Clear {
-        page.section("Assumed", wait.result.assumed().iter().map(describe_assumption));
+    page.section("Overruled with --assume", &result.overruled);
+    if result.verdict() == Verdict::Clear {
+        page.section("Assumed", result.assumed().iter().map(describe_assumption));
+    }
+    if wait.verdict == Verdict::Clear && result.proves == Proves::Revocation {
+        let line =
+            |holder: &HolderFate| format!("{}: {}", in_context(&holder.context, &holder.id), describe_fate(holder));
+        page.section("Had the old value", result.holders.iter().map(line));
     }
     page.end_paragraph();
     for caveat in &wait.caveats {
         page.paragraph("", "", caveat);
     }
-    page.paragraph("", "", wait.last_line());
+}
+
+pub(super) fn describe_fate(HolderFate { keys, found_at, lost_at, fate, .. }: &HolderFate) -> String {
+    let by = lost_at.map(|time| format!(" by {time}")).unwrap_or_default();
+    let fate = match fate {
+        Fate::HasIt => "it is still there",
+        Fate::Overruled => "it is still there, and was overruled",
+        Fate::Changed => "changed",
+        Fate::Deleted => "deleted",
+    };
+    format!("found in {} at {found_at}; {fate}{by}", some_of(keys))
 }
 
 pub(super) fn describe_assumption(Assumption { context, subject, message, proof, .. }: &Assumption) -> String {
+    let overrule = subject.as_ref().map(|id| format!("; to accept it: --assume {}", id.path())).unwrap_or_default();
     let subject = subject.as_ref().map(|id| format!("{id}: ")).unwrap_or_default();
-    in_context(context, format!("{subject}{message} (to prove it: {proof})"))
+    in_context(context, format!("{subject}{message} (to prove it: {proof}{overrule})"))
 }
 
 /// Why a Secret is followed that was not asked about.
@@ -192,17 +252,21 @@ fn describe(secret: &FollowedSecret, now: Timestamp) -> String {
     }
 }
 
-/// What is left, such as "2 stale, 1 draining".
-pub fn progress(result: &WaitResult) -> String {
+fn by_state(result: &WaitResult) -> impl Iterator<Item = (String, &[Blocker])> {
     let groups = result.blockers().chunk_by(|a, b| a.state == b.state);
-    let mut parts: Vec<_> = groups.map(|same| format!("{} {}", same.len(), same[0].state.name())).collect();
-    match result.gaps.unseen.first() {
-        Some(unseen) if parts.is_empty() => {
-            parts.push(format!("what cannot be seen: {}", crate::model::text::printable(&unseen.cause)))
-        }
-        Some(_) => parts.push(format!("{} not checked", result.gaps.unseen.len())),
-        None if parts.is_empty() => parts.push(count(result.assumed().len(), "assumption")),
-        None => {}
-    }
-    parts.join(", ")
+    groups.map(|same| (format!("{} {}", same.len(), same[0].state.name()), same))
+}
+
+/// Such as "2 stale, 1 draining".
+fn counts(result: &WaitResult) -> String {
+    let unseen = (!result.gaps.unseen.is_empty()).then(|| format!("{} not checked", result.gaps.unseen.len()));
+    Vec::from_iter(by_state(result).map(|(count, _)| count).chain(unseen)).join(", ")
+}
+
+/// The same with names.
+pub(super) fn what_is_left(result: &WaitResult) -> String {
+    let name = |blocker: &Blocker| in_context(&blocker.context, &blocker.id);
+    let named = by_state(result).map(|(count, same)| format!("{count} ({})", some_of(same.iter().map(name))));
+    let unseen = result.gaps.unseen.first().map(|unseen| format!("what cannot be seen ({})", unseen.cause));
+    Vec::from_iter(named.chain(unseen)).join(", ")
 }

@@ -1,5 +1,6 @@
 //! Getting new data into Secrets: by writing it, or by making ESO fetch it. Values are compared here and never shown.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::values::ValueFlags;
 use crate::cluster::api::{self, Api, Url};
 use crate::cluster::write;
+use crate::model::credential::password::passwords_in;
 use crate::model::credential::secrets::SecretQuery;
 use crate::model::findings::command::Command;
 use crate::model::resource::external_secret::{ExternalSecret, field_manager};
@@ -23,7 +25,8 @@ use crate::model::restart::rotation::{
     self, Circumstances, GivenKey, Refusal, RotationMethod, RotationResult, SeenChange,
 };
 use crate::model::staleness::stamp;
-use crate::model::text::count;
+use crate::model::text::{count, some_of};
+use crate::report::progress::Progress;
 use crate::report::rotate::PlannedSecret;
 use crate::report::terminal::complain;
 
@@ -40,6 +43,8 @@ pub struct SecretRotation {
     url: Url,
     /// The whole Secret, as it was when the plan was made.
     before: Value,
+    /// The same, once it has new data.
+    after: OnceCell<Value>,
     /// In base64, by key. There are none for a forced sync.
     values: BTreeMap<String, String>,
 }
@@ -79,11 +84,28 @@ impl SecretRotation {
             secret.writers.iter().filter(|writer| writer.has_generator && method.writers().contains(&writer.id));
         let generators = generators.map(|writer| writer.id.clone()).collect();
         let plan = PlannedSecret { id: id.clone(), method, keys, generators, windows };
-        Ok(Ok(Self { plan, secret, query: query.clone(), url, before, values }))
+        Ok(Ok(Self { plan, secret, query: query.clone(), url, before, after: OnceCell::new(), values }))
     }
 
-    pub fn old_value(&self, key: &str) -> Option<Vec<u8>> {
-        base64::engine::general_purpose::STANDARD.decode(self.before["data"][key].as_str()?).ok()
+    /// What this rotation may replace, by key.
+    pub fn old_passwords(&self) -> Vec<(String, Vec<u8>)> {
+        let all = Vec::from_iter(keys_of(&self.before["data"]).map(String::as_str));
+        let keys = match &self.plan.method {
+            RotationMethod::Write(keys) => keys.iter().map(|key| &**key).collect(),
+            RotationMethod::ForceSync(_) => rotation::telling_keys(&self.secret, &self.query, &all),
+        };
+        let mut passwords = Vec::new();
+        for key in keys {
+            let value = value_of(&self.before, key);
+            let parts = rotation::credentials_in(&self.secret, key, &value).into_iter().filter(|part| !part.is_empty());
+            passwords.extend(parts.map(|part| (key.to_owned(), part.to_vec())));
+        }
+        passwords
+    }
+
+    /// Whether a key has this password after the rotation too.
+    pub fn keeps(&self, key: &str, password: &[u8]) -> bool {
+        self.after.get().is_none_or(|after| passwords_in(&value_of(after, key)).contains(&password))
     }
 
     /// Whether the Secret has new data for what was asked about, and not only for something else.
@@ -106,6 +128,7 @@ impl SecretRotation {
 
     /// The time of the change is on the API server's clock, where the Secret tells it.
     fn changed(&self, after: &Value) -> RotationResult {
+        let after = self.after.get_or_init(|| after.clone());
         let at = match last_change(after) {
             Some(time) if Some(time) > last_change(&self.before) => time,
             _ => Timestamp::now(),
@@ -200,7 +223,7 @@ impl Rotator<'_> {
     }
 
     async fn sync_until(&self, rotations: &[SecretRotation], run: &mut SyncRun, deadline: Instant) {
-        let started = Instant::now();
+        let (started, mut progress) = (Instant::now(), Progress::default());
         loop {
             let due = started.elapsed().as_secs() / FORCE_EVERY.as_secs() + 1;
             // A generator is forced only once, however long ESO takes, because each sync would rotate it again.
@@ -226,6 +249,8 @@ impl Rotator<'_> {
             if pending(&run.results).is_empty() || Instant::now() >= deadline {
                 return;
             }
+            let names = some_of(pending(&run.results).into_iter().map(|n| rotations[n].plan.id.to_string()));
+            progress.waiting_for(format!("the provider and ESO to give new data to {names}"));
             // Many Secrets are read less often.
             sleep(round.elapsed().saturating_sub(POLL)).await;
         }
@@ -316,6 +341,12 @@ async fn find(api: &Api, id: &Id) -> Result<(Url, Value)> {
 /// The positions of the Secrets that have yet to sync.
 fn pending(results: &[RotationResult]) -> Vec<usize> {
     (0..results.len()).filter(|&n| results[n] == RotationResult::NotSynced).collect()
+}
+
+/// Empty for a key that the Secret lacks.
+fn value_of(secret: &Value, key: &str) -> Vec<u8> {
+    let encoded = secret["data"][key].as_str().unwrap_or_default();
+    base64::engine::general_purpose::STANDARD.decode(encoded).unwrap_or_default()
 }
 
 fn keys_of(data: &Value) -> impl Iterator<Item = &String> {

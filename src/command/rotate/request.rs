@@ -1,30 +1,19 @@
-//! What the user asked to have rotated: finding those Secrets, and judging their holders afterwards.
-
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+//! What the user asked to have rotated, and finding those Secrets.
 
 use anyhow::{Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
-use jiff::Timestamp;
 
 use super::apply::{AT_ONCE, SecretRotation};
 use super::values::ValueFlags;
 use crate::cluster::snapshot::{Snapshot, SnapshotScope};
 use crate::command::session::Session;
 use crate::flags::secret_query;
-use crate::model::answers::leftovers::Leftovers;
-use crate::model::answers::wait::{WaitRequest, WaitResult};
-use crate::model::credential::follow::{Following, Remembered, remember};
-use crate::model::credential::search::{MIN_SEARCHED_BYTES, Search};
 use crate::model::credential::secrets::{self, MatchedSecrets, SecretQuery};
-use crate::model::credential::status::Status;
 use crate::model::findings::command::Command;
-use crate::model::index::Index;
 use crate::model::policy::Policy;
-use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
-use crate::model::restart::rotation::{Refusal, RotationResult};
+use crate::model::restart::rotation::Refusal;
 use crate::report::rotate::refusal;
 
 /// No rotation can be followed without all of these.
@@ -40,43 +29,6 @@ pub struct RotationRequest {
 pub struct Rotations {
     pub possible: Vec<SecretRotation>,
     pub refused: Vec<(Id, Refusal)>,
-}
-
-/// What `rotate` knows from having seen the change itself.
-pub struct Known {
-    pub seen: BTreeMap<Id, History>,
-    pub old_values: Arc<Search>,
-    /// None was too short to search for.
-    has_every_old_value: bool,
-    had_old_value: Remembered,
-}
-
-impl Known {
-    /// `index` is from before the change.
-    pub fn of(rotations: &[SecretRotation], results: &[(Id, RotationResult)], index: &Index, now: Timestamp) -> Self {
-        let (mut seen, mut old_values) = (BTreeMap::new(), BTreeSet::new());
-        for (planned, (id, result)) in rotations.iter().zip(results) {
-            if let RotationResult::Changed(change) = result {
-                let stored = index.namespace(&id.namespace).secret(&id.name).stored;
-                seen.insert(
-                    id.clone(),
-                    change.history(&planned.plan.method, stored.and_then(|stored| History::of(&stored, now))),
-                );
-                old_values.extend(change.keys.iter().filter_map(|key| planned.old_value(key)));
-            }
-        }
-        // Nobody asked to revoke a short value, such as a port, that other Secrets have by chance.
-        let (long, short): (Vec<_>, Vec<_>) =
-            old_values.iter().partition(|value| value.trim_ascii().len() >= MIN_SEARCHED_BYTES);
-        let mut search = Search::default();
-        long.iter().for_each(|value| search.add(value));
-        Self {
-            seen,
-            old_values: Arc::new(search),
-            has_every_old_value: short.is_empty() && !long.is_empty(),
-            had_old_value: Remembered::new(),
-        }
-    }
 }
 
 impl RotationRequest {
@@ -141,33 +93,6 @@ impl RotationRequest {
             bail!("{}", reasons.join("; "));
         }
         Ok(rotations)
-    }
-
-    /// Who may hold older data now.
-    pub fn leftovers(&self, snapshot: &Snapshot, matched: &MatchedSecrets, known: &mut Known) -> Leftovers {
-        let mut graph = self.session.graph(snapshot);
-        graph.seen = known.seen.iter().map(|(id, history)| ((0, id.clone()), history.clone())).collect();
-        remember(&mut known.had_old_value, &mut graph);
-        let Known { seen, had_old_value, has_every_old_value, .. } = known;
-        let following = Following {
-            query: Some(&self.question),
-            had_old_value,
-            has_old_value_to_search: *has_every_old_value,
-            since: None,
-        };
-        let request = WaitRequest {
-            status: &Status::new(graph),
-            namespaces: &[&self.session.namespace],
-            following,
-            soak: Default::default(),
-        };
-        let mut leftovers = Leftovers::of_rotation(WaitResult::of(&request), seen, &snapshot.index, Timestamp::now());
-        leftovers.unseen.extend(snapshot.gaps_in(&ESSENTIAL));
-        let latecomers = secrets::matching(&snapshot.index, &self.question).secrets;
-        leftovers
-            .unseen
-            .extend(latecomers.difference(&matched.secrets).map(|id| format!("{id}: it came after the plan was made")));
-        leftovers
     }
 
     /// The PushSecrets that were asked for by name. Nobody asked to have any other forced.

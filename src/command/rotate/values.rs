@@ -7,8 +7,9 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 
 use crate::flags::value_file::{self, MAX_BYTES, STDIN};
+use crate::model::credential::password::{Secrecy, passwords_in, secrecy_of};
 use crate::model::text::shell_word;
-use crate::report::terminal::say;
+use crate::report::terminal::{self, note};
 
 #[derive(clap::Args)]
 pub struct ValueFlags {
@@ -55,8 +56,9 @@ impl ValueFlags {
             ensure!(!bytes.is_empty(), "the new value of key {key} is empty");
             ensure!(bytes.len() <= MAX_BYTES, "the new value of key {key} is over 1 MiB");
             if bytes.strip_suffix(b"\n").is_some_and(|line| !line.contains(&b'\n')) {
-                say!("note: the new value of key {key} ends in a newline, which is kept; printf leaves none");
+                note(&format!("note: the new value of key {key} ends in a newline, which is kept; printf leaves none"));
             }
+            terminal::hide(passwords_in(&bytes).into_iter().filter(|_| secrecy_of(key) != Secrecy::Public));
             let encoded = base64::engine::general_purpose::STANDARD.encode(bytes);
             ensure!(values.insert(key.to_owned(), encoded).is_none(), "key {key} is given twice");
         }

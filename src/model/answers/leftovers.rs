@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::wait::containers;
 use super::wait::proof::{Blocker, BlockerState};
-use super::wait::{WaitResult, containers};
 use crate::model::credential::status::Status;
 use crate::model::findings::command::{Action, Command};
 use crate::model::findings::fix::{Fix, NoUseRestarting};
@@ -27,8 +27,6 @@ pub struct Leftovers {
     pub blockers: Vec<Blocker>,
     /// What could not be judged, in words.
     pub unseen: BTreeSet<String>,
-    /// Nothing in sight refers to the Secrets that were rotated.
-    pub has_no_reader: bool,
 }
 
 /// What a run of `restart` answers for.
@@ -87,34 +85,6 @@ impl Leftovers {
         leftovers
     }
 
-    /// What `wait` would answer. `seen` has the changes that `rotate` saw for itself.
-    pub fn of_rotation(result: WaitResult, seen: &BTreeMap<Id, History>, index: &Index, now: Timestamp) -> Self {
-        let mut blockers = result.gaps.blockers;
-        for Blocker { id, secret, keys, fix, .. } in &mut blockers {
-            let Some(Action::Restart { possibly_stale, .. }) = fix.restart_mut() else { continue };
-            let Some(as_seen) = seen.get(&Id::new(Kind::Secret, &id.namespace, secret)) else { continue };
-            // A later `restart` knows only what the Secret itself tells, which without a stamp proves nothing.
-            let stored = index.namespace(&id.namespace).secret(secret).stored;
-            let keys = KeysRead::named(keys.iter().map(|key| &**key));
-            let as_told = stored.and_then(|stored| History::of(&stored, now)?.last_change_of(&keys));
-            *possibly_stale |= as_told.is_none() || as_told != as_seen.last_change_of(&keys);
-        }
-        let unseen = result.gaps.unseen.into_iter().map(|unseen| unseen.cause).collect();
-        Self { blockers, unseen, has_no_reader: result.has_no_reader }
-    }
-
-    /// Another restart would be undone too.
-    pub fn note_undone(&mut self, outcomes: &[(Id, Outcome)], policy: &Policy) {
-        for blocker in
-            self.blockers.iter_mut().filter(|blocker| outcomes.contains(&(blocker.id.clone(), Outcome::Reverted)))
-        {
-            if let (Some(_), Some(pod)) = (blocker.fix.restart_mut(), blocker.pods.first()) {
-                let first = Command::new(Action::DeletePod(Id::new(Kind::Pod, &blocker.id.namespace, pod)), policy);
-                blocker.fix = Fix::DeletePods { cause: NoUseRestarting::Undone, first, more: blocker.pods.len() - 1 };
-            }
-        }
-    }
-
     pub fn is_empty(&self) -> bool {
         self.blockers.is_empty() && self.unseen.is_empty()
     }
@@ -131,5 +101,28 @@ impl Leftovers {
     /// Those that clear by themselves, such as terminating pods.
     pub fn passing(&self) -> impl Iterator<Item = &Blocker> {
         self.blockers.iter().filter(|blocker| blocker.fix == Fix::Wait)
+    }
+}
+
+/// `seen` has the changes that `rotate` saw for itself. A later `restart` knows only what the Secret tells, which
+/// without a stamp proves nothing, so it needs `--possibly-stale`.
+pub fn widen_restarts(blockers: &mut [Blocker], seen: &BTreeMap<Id, History>, index: &Index, now: Timestamp) {
+    for Blocker { id, secret, keys, fix, .. } in blockers {
+        let Some(Action::Restart { possibly_stale, .. }) = fix.restart_mut() else { continue };
+        let Some(as_seen) = seen.get(&Id::new(Kind::Secret, &id.namespace, secret)) else { continue };
+        let stored = index.namespace(&id.namespace).secret(secret).stored;
+        let keys = KeysRead::named(keys.iter().map(|key| &**key));
+        let as_told = stored.and_then(|stored| History::of(&stored, now)?.last_change_of(&keys));
+        *possibly_stale |= as_told.is_none() || as_told != as_seen.last_change_of(&keys);
+    }
+}
+
+/// Where a restart was undone, another would be too.
+pub fn note_undone(blockers: &mut [Blocker], outcomes: &[(Id, Outcome)], policy: &Policy) {
+    for blocker in blockers.iter_mut().filter(|blocker| outcomes.contains(&(blocker.id.clone(), Outcome::Reverted))) {
+        if let (Some(_), Some(pod)) = (blocker.fix.restart_mut(), blocker.pods.first()) {
+            let first = Command::new(Action::DeletePod(Id::new(Kind::Pod, &blocker.id.namespace, pod)), policy);
+            blocker.fix = Fix::DeletePods { cause: NoUseRestarting::Undone, first, more: blocker.pods.len() - 1 };
+        }
     }
 }

@@ -1,34 +1,38 @@
-//! The answer of `wait`: may the old value of a credential be revoked?
+//! The answer of `wait` and `rotate`: has a change reached its readers, and may the old value be revoked?
 //!
 //! Clear is a proof. Each link from the provider to a working container has a module, which gives evidence, or what
-//! holds the verdict, or what must be assumed:
+//! blocks the verdict, or what must be assumed:
 //!
 //! ```text
 //! rotated     the credential has a new value
 //! synced      it has reached every Secret
-//! old_value   no other object has the old one
 //! containers  it has reached every container, and they work with it
+//! holders     with an old value: all that has it or had it is gone, by the `record` of each look
 //! ```
 //!
-//! No opt-out, coverage flag or accepted finding counts here.
+//! `inquiry` asks the question again at each look. No opt-out, coverage flag or accepted finding counts here.
 
 pub mod containers;
-mod old_value;
+pub mod holders;
+pub mod inquiry;
 pub mod proof;
+mod readers;
+pub mod record;
 mod rotated;
 mod synced;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use self::containers::ClearedPod;
+use self::holders::HolderFate;
 use self::proof::{Assumption, Blocker, Gaps, Unseen};
 use self::rotated::RotationEvidence;
 use crate::model::credential::ClusterView;
 use crate::model::credential::follow::{Credential, Following, Member, Relation};
-use crate::model::credential::secrets::{beyond_namespace, matching};
+use crate::model::credential::secrets::beyond_namespace;
 use crate::model::credential::status::Status;
 use crate::model::resource::id::Id;
 use crate::model::resource::namespaces::Namespaces;
@@ -45,8 +49,9 @@ pub struct WaitRequest<'a> {
     pub soak: SignedDuration,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct WaitResult {
+    pub proves: Proves,
     pub secrets: Vec<FollowedSecret>,
     pub since: Option<Timestamp>,
     /// What shows that the credential rotated.
@@ -56,14 +61,21 @@ pub struct WaitResult {
     pub cleared: Vec<ClearedPod>,
     #[serde(flatten)]
     pub gaps: Gaps,
-    /// The workloads whose pods say nothing of whether the new value works.
-    pub failing_before: BTreeSet<Id>,
-    /// Something answers to the name or the remote key, or with neither, has the old value.
+    /// Each object in which some look found the old value.
+    pub holders: Vec<HolderFate>,
+    /// What `--assume` took out of the verdict, in words.
+    pub overruled: BTreeSet<String>,
+    /// With an old value: what was written before this time lies outside the proof.
+    pub proof_begins: Option<Timestamp>,
+    /// The workloads whose pods say nothing of whether the new value works, each with its cluster.
+    #[serde(serialize_with = "only_keys")]
+    pub failing_before: BTreeMap<Id, usize>,
+    /// Some pod is ready on the data that it started with, which is the newest.
+    #[serde(skip)]
+    pub has_working_pod: bool,
+    /// Something answers to the name or the remote key.
     #[serde(skip)]
     pub has_match: bool,
-    /// There is an old value, and no look has found it. It may be the wrong one.
-    #[serde(skip)]
-    pub has_unconfirmed_old_value: bool,
     /// Some Secret is followed, and nothing in sight refers to any.
     #[serde(skip)]
     pub has_no_reader: bool,
@@ -72,7 +84,22 @@ pub struct WaitResult {
     pub needs_reloader: bool,
 }
 
-#[derive(Serialize)]
+fn only_keys<S: Serializer>(map: &BTreeMap<Id, usize>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(map.keys())
+}
+
+/// Which question a verdict answers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Proves {
+    /// The change has reached every reader.
+    #[default]
+    Delivery,
+    /// The old value may be revoked.
+    Revocation,
+}
+
+#[derive(Clone, Serialize)]
 pub struct FollowedSecret {
     #[serde(skip_serializing_if = "str::is_empty")]
     pub context: Box<str>,
@@ -88,6 +115,9 @@ pub struct FollowedSecret {
     pub followed_because: Relation,
     /// What shows that it has the new value.
     pub evidence: Option<SyncEvidence>,
+    /// An ExternalSecret writes those keys.
+    #[serde(skip)]
+    pub has_writer: bool,
 }
 
 /// From the best to the worst.
@@ -101,27 +131,25 @@ pub enum Verdict {
 
 impl WaitResult {
     pub fn of(request: &WaitRequest) -> Self {
+        Self::with_credential(request, &Credential::follow(request.status, request.following))
+    }
+
+    fn with_credential(request: &WaitRequest, credential: &Credential) -> Self {
         let (following, clusters) = (&request.following, &request.status.graph.clusters);
-        let credential = Credential::follow(request.status, *following);
         let mut result = Self { since: following.since, ..Self::default() };
-        result.note_what_is_out_of_sight(request, &credential);
-        let rotated = rotated::keys_since(&credential);
+        result.note_what_is_out_of_sight(request, credential);
+        let rotated = rotated::keys_since(credential);
         for member in credential.members.values() {
-            let evidence = result.gaps.take(synced::prove(member, &credential, &rotated));
-            result.secrets.push(FollowedSecret::of(member, &credential, evidence));
+            let evidence = result.gaps.take(synced::prove(member, credential, &rotated));
+            result.secrets.push(FollowedSecret::of(member, credential, evidence));
         }
-        synced::prove_pushes(&credential, &mut result.gaps);
+        synced::prove_pushes(credential, &mut result.gaps);
         result.secrets.sort_by_key(|secret| secret.followed_because != Relation::Asked);
-        result.rotated = rotated::prove(&credential, &rotated, &mut result.gaps);
-        old_value::search(&credential, following, &mut result.gaps);
-        containers::prove(&credential, request.soak, &mut result);
+        result.rotated = rotated::prove(credential, &rotated, &mut result.gaps);
+        containers::prove(credential, request.soak, &mut result);
+        result.gaps.blockers.extend(readers::of_volumes(credential));
         result.has_no_reader = !credential.members.is_empty()
-            && !credential.members.values().any(|member| is_referred_to(member, &credential));
-        result.has_match |= match following.query {
-            Some(_) => credential.members.values().any(|member| member.relation == Relation::Asked),
-            None => !credential.members.is_empty() || !result.blockers().is_empty(),
-        };
-        result.has_unconfirmed_old_value = following.has_old_value_to_search && following.had_old_value.is_empty();
+            && !credential.members.values().any(|member| is_referred_to(member, credential));
         result.gaps.finish(clusters);
         result
     }
@@ -131,10 +159,9 @@ impl WaitResult {
             let members = || credential.members.values().filter(|member| member.cluster == cluster);
             let mut causes =
                 beyond_namespace(view.index, &members().map(|member| member.id.clone()).collect(), namespaces);
-            if let Some(matched) = request.following.query.map(|query| matching(view.index, query)) {
-                self.has_match |= !matched.is_empty();
-                causes.extend(matched.unfollowed());
-            }
+            let matched = request.following.matching(credential.graph(), cluster);
+            self.has_match |= !matched.is_empty();
+            causes.extend(matched.unfollowed());
             for member in members().filter(|member| member.copy_of(credential.graph()).is_none()) {
                 if let Some(source) = member.secret.stored.as_ref().and_then(|stored| stored.copy_of.as_ref()) {
                     causes.push(format!(
@@ -147,18 +174,14 @@ impl WaitResult {
         }
     }
 
-    /// With no reader in sight there is nothing to prove, and whatever does read the Secrets cannot be seen.
-    pub fn require_reader(&mut self) {
-        if self.has_no_reader && self.verdict() == Verdict::Clear {
-            let cause = "whatever reads these Secrets: no pod or workload refers to them, and a program that reads them through the Kubernetes API cannot be seen";
-            self.gaps.unseen.insert(Unseen { cluster: 0, cause: cause.to_owned(), is_final: true });
-        }
-    }
-
     pub fn verdict_of(&self, cluster: usize) -> Verdict {
-        if self.gaps.blockers.iter().any(|blocker| blocker.cluster == cluster) {
+        let mut unseen = self.gaps.unseen.iter().filter(|unseen| unseen.cluster == cluster).peekable();
+        let is_unseen = unseen.peek().is_some();
+        // No fix of a blocker can lead to Clear then, so that is the first thing to know.
+        let is_hopeless = self.proves == Proves::Revocation && unseen.any(|unseen| unseen.is_final);
+        if self.gaps.blockers.iter().any(|blocker| blocker.cluster == cluster) && !is_hopeless {
             Verdict::Held
-        } else if self.gaps.unseen.iter().any(|unseen| unseen.cluster == cluster) {
+        } else if is_unseen {
             Verdict::Unknown
         } else {
             Verdict::Clear
@@ -181,10 +204,8 @@ impl WaitResult {
     }
 
     /// Whether waiting longer cannot make the answer better.
-    pub fn is_final(&self, strict: bool) -> bool {
-        let may_yet_prove =
-            strict && !self.assumed().is_empty() && self.assumed().iter().all(|assumption| assumption.may_end);
-        self.gaps.unseen.iter().any(|unseen| unseen.is_final) || (self.verdict() == Verdict::Clear && !may_yet_prove)
+    pub fn is_final(&self) -> bool {
+        self.gaps.unseen.iter().any(|unseen| unseen.is_final) || self.verdict() == Verdict::Clear
     }
 }
 
@@ -201,6 +222,7 @@ impl FollowedSecret {
             copy_of: member.copy_of(credential.graph()).or(declared.cloned()),
             followed_because: member.relation.clone(),
             evidence,
+            has_writer: !member.writers.is_empty(),
         }
     }
 }
@@ -213,7 +235,5 @@ fn is_referred_to(member: &Member, credential: &Credential) -> bool {
 
 #[cfg(test)]
 pub mod fixture;
-#[cfg(test)]
-mod simulation;
 #[cfg(test)]
 mod tests;

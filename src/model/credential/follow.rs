@@ -11,27 +11,27 @@ use super::feeds::Form;
 use super::graph::{Graph, Push, Reached};
 use super::key::{Key, Origin};
 use super::search::Search;
-use super::secrets::{self, SecretQuery};
+use super::secrets::{self, MatchedSecrets, SecretQuery};
 use super::source::{Sameness, Source};
 use super::status::Status;
 use super::values::Value;
 use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
-use crate::model::resource::kind::Kind;
+use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::SecretWithWriters;
-use crate::model::staleness::stamp::{self, Change};
+use crate::model::staleness::stamp::Change;
 
-/// The keys, of Secrets and of ConfigMaps, in which some look has found the old value. Their pods still count once
-/// the value is gone from them. A key that has been removed has the time of the first look without it, since no time in
-/// the object moves for that.
-pub type Remembered = BTreeMap<SecretIn, BTreeMap<Box<str>, Option<Timestamp>>>;
+/// The keys of Secrets in which some look has found the old value. Their pods still count once it is gone from them.
+pub type Remembered = BTreeMap<SecretIn, Vec<Box<str>>>;
 
 #[derive(Clone, Copy)]
 pub struct Following<'a> {
     /// `None` to follow only what has the old value.
     pub query: Option<&'a SecretQuery>,
+    /// Where the query's Secrets are, in each cluster. Without an entry they may be anywhere.
+    pub asked_in: &'a [Namespaces],
     pub had_old_value: &'a Remembered,
     pub has_old_value_to_search: bool,
     pub since: Option<Timestamp>,
@@ -80,29 +80,16 @@ impl<'a> Following<'a> {
     /// With no old value.
     pub fn only(query: &'a SecretQuery) -> Self {
         static NOTHING: Remembered = Remembered::new();
-        Self { query: Some(query), had_old_value: &NOTHING, has_old_value_to_search: false, since: None }
+        Self { query: Some(query), asked_in: &[], had_old_value: &NOTHING, has_old_value_to_search: false, since: None }
     }
-}
 
-/// Adds what has the old value now, and tells the graph of the keys that have been removed.
-pub fn remember(remembered: &mut Remembered, graph: &mut Graph) {
-    for (cluster, view) in graph.clusters.iter().enumerate() {
-        let config_maps = view.values.config_maps.iter().map(|(id, config_map)| (id, &config_map.values));
-        for (id, values) in view.values.secrets.iter().chain(config_maps) {
-            for (key, _) in values.iter().filter(|(_, value)| value.has_old) {
-                remembered.entry((cluster, id.clone())).or_default().insert(key.into(), None);
-            }
-            for (key, removed_by) in remembered.get_mut(&(cluster, id.clone())).into_iter().flatten() {
-                *removed_by = removed_by.or(values.get(key).is_none().then(|| stamp::whole_second(graph.now)));
-            }
-        }
-    }
-    for (place @ (cluster, id), keys) in remembered.iter().filter(|((_, id), _)| id.kind == Kind::Secret) {
-        let Some(mut history) = graph.history(*cluster, id) else { continue };
-        for (key, time) in keys.iter().filter_map(|(key, removed_by)| Some((key, (*removed_by)?))) {
-            history.keys.entry(key.clone()).or_insert(time);
-        }
-        graph.seen.insert(place.clone(), history);
+    pub fn matching(&self, graph: &Graph, cluster: usize) -> MatchedSecrets {
+        let all = self.query.map(|query| secrets::matching(graph.clusters[cluster].index, query));
+        let is_asked = |id: &Id| self.asked_in.get(cluster).is_none_or(|place| place.contains(&id.namespace));
+        let mut matched = all.unwrap_or_default();
+        matched.secrets.retain(is_asked);
+        matched.without_secret.retain(is_asked);
+        matched
     }
 }
 
@@ -112,8 +99,8 @@ impl<'a> Credential<'a> {
         if let Some(query) = following.query {
             (0..graph.clusters.len()).for_each(|cluster| credential.add_asked(cluster, query));
         }
-        for ((cluster, id), names) in following.had_old_value.iter().filter(|((_, id), _)| id.kind == Kind::Secret) {
-            let keys = graph.keys(*cluster, id, &KeysRead::named(names.keys().map(|name| &**name)));
+        for ((cluster, id), names) in following.had_old_value {
+            let keys = graph.keys(*cluster, id, &KeysRead::named(names.iter().map(|name| &**name)));
             keys.into_iter().for_each(|key| credential.add(key, Relation::HasOldValue));
         }
         let maybe_same = credential.add_related(true);
@@ -183,7 +170,7 @@ impl<'a> Credential<'a> {
             let rotated_at = self.rotated_at(member, key);
             let has_rotated = rotated_at.is_some() && rotated_at >= self.following.since.or_else(last_change);
             let had_old =
-                self.following.had_old_value.get(&member.place()).is_some_and(|keys| keys.contains_key(&key.name));
+                self.following.had_old_value.get(&member.place()).is_some_and(|keys| keys.contains(&key.name));
             let is_the_only_one =
                 member.keys.len() == 1 && (self.following.has_old_value_to_search || value.is_distinctive());
             let is_inferred = matches!(
@@ -227,7 +214,7 @@ impl<'a> Credential<'a> {
 
     fn add_asked(&mut self, cluster: usize, query: &SecretQuery) {
         let graph = self.graph();
-        for id in secrets::matching(graph.clusters[cluster].index, query).secrets {
+        for id in self.following.matching(graph, cluster).secrets {
             let (writers, all) = (graph.secret(cluster, &id).writers, graph.keys(cluster, &id, &KeysRead::All));
             let asked = Vec::from_iter(writers.iter().filter(|writer| query.takes_writer(writer)));
             let is_asked = |origin: &Origin| {
@@ -311,11 +298,11 @@ impl<'a> Credential<'a> {
     fn add_same_values(&mut self) {
         let (graph, new_values) = (self.graph(), self.new_values());
         let mut any = Search::default();
-        new_values.iter().for_each(|(_, value)| value.add_to(&mut any));
+        new_values.iter().for_each(|(_, value)| any.add(0, value.bytes()));
         let mut found = Vec::new();
         for (cluster, view) in graph.clusters.iter().enumerate().filter(|_| !any.is_empty()) {
             for (id, values) in &view.values.secrets {
-                for (name, value) in values.iter().filter(|(_, value)| value.is_found_by(&any)) {
+                for (name, value) in values.iter().filter(|(_, value)| any.finds(value.bytes())) {
                     let last_change = graph.history(cluster, id).map(|history| history.latest().time());
                     // Others have a short value by chance, so only a neighbour that changed with it counts.
                     let is_source = |(key, new): &&(&Arc<Key>, Value)| {

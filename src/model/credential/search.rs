@@ -1,213 +1,201 @@
-//! Finding a secret value inside other data. Nothing here can be printed.
+//! Finding secret values inside other data. Nothing here can be printed.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::LazyLock;
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
-use memchr::memmem::Finder;
+use base64::engine::general_purpose::STANDARD;
+use memchr::memmem::{self, Finder};
+use regex_automata::meta::Regex;
 
-/// A shorter value would turn up by chance, so it is only compared whole.
-pub const MIN_SEARCHED_BYTES: usize = 8;
+use super::decode::{as_base64, bare, text_in, unescaped};
+use super::password::passwords_in;
 
-/// Some values, in each of the forms in which programs store them.
-#[derive(Default)]
+/// A shorter value would turn up by chance.
+pub const MIN_DISTINCTIVE_BYTES: usize = 8;
+/// So would a word of up to this length, such as `password` or `postgres`.
+const MAX_WORD_BYTES: usize = 10;
+/// As for a URL in JSON in base64.
+const MAX_NESTED_ENCODINGS: usize = 3;
+
+/// The name of a field, or a URL's scheme.
+static NAMES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?m)(^|[^:0-9A-Za-z_])[0-9A-Za-z_.-]+["']?[ \t]*[:=]|[a-z]+://"#).expect("it is valid")
+});
+
+/// Some values, each known by a number.
+#[derive(Clone, Default)]
 pub struct Search {
-    short: Vec<Vec<u8>>,
-    needles: Vec<Finder<'static>>,
+    spellings: Vec<Spelling>,
+    /// New values that have an old one inside them, and so must not count as it.
+    successors: Vec<Vec<u8>>,
+}
+
+#[derive(Clone)]
+struct Spelling {
+    number: usize,
+    bytes: Vec<u8>,
+    bare: Finder<'static>,
+}
+
+/// Why a file cannot stand for one value.
+#[derive(Debug, PartialEq)]
+pub enum Unusable {
+    Empty,
+    SeveralPasswords(usize),
+}
+
+/// Whether other data may have it by chance. It is then found only where it stands alone, and not as a name.
+pub fn is_common(value: &[u8]) -> bool {
+    let is_word = value.len() <= MAX_WORD_BYTES && value.iter().all(u8::is_ascii_lowercase);
+    is_word || bare(value).len() < MIN_DISTINCTIVE_BYTES
 }
 
 impl Search {
-    /// For a value as a user saved it. Gives its length, or `None` when it is empty.
-    ///
-    /// An editor or a shell may have changed its encoding, and it may have been copied from a Secret's `data`. Were
-    /// such a slip to make the search find nothing, that would pass for an all-clear.
-    pub fn add_saved(&mut self, file: &[u8]) -> Option<usize> {
-        let (text, ..) = encoding_rs::UTF_8.decode(file);
-        let text = Some(text.trim()).filter(|text| !text.is_empty())?;
-        self.add(file);
-        self.add(text.as_bytes());
-        if let Ok(decoded) = STANDARD.decode(text) {
-            self.add(&decoded);
-        }
-        // Or it is a line of a `.env` file or of YAML, or has its quotes.
-        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-. \"".contains(c));
-        let assigned = text.split_once(['=', ':']).filter(|(name, _)| is_name(name)).map_or(text, |(_, value)| value);
-        let bare = assigned.trim().trim_matches(['"', '\'']);
-        if bare.len() >= MIN_SEARCHED_BYTES && !bare.contains('\n') {
-            self.add(bare.as_bytes());
-        }
-        Some(text.len())
-    }
-
-    /// Space around the value is dropped, which can only find more.
-    pub fn add(&mut self, value: &[u8]) {
-        let value = value.trim_ascii();
-        if value.len() < MIN_SEARCHED_BYTES {
-            self.short.extend((!value.is_empty()).then(|| value.to_vec()));
-            return;
-        }
-        let mut forms = vec![value.to_vec()];
-        forms.extend(escaped_forms(value));
-        forms.extend(Vec::from_iter(forms.iter().flat_map(|form| base64_forms(form))));
-        for form in forms {
-            if self.needles.iter().all(|needle| needle.needle() != form) {
-                self.needles.push(Finder::new(&form).into_owned());
+    /// For a file as a user saved it.
+    pub fn add_saved(&mut self, number: usize, file: &[u8]) -> Result<(), Unusable> {
+        let (text, _, is_binary) = encoding_rs::UTF_8.decode(file);
+        let value = if is_binary { file } else { text.trim().as_bytes() };
+        // It may have been copied from a Secret's `data`.
+        let decoded = STANDARD.decode(value).ok();
+        let decoded = decoded.filter(|bytes| !is_common(bytes) || bytes.trim_ascii().iter().all(u8::is_ascii_graphic));
+        for saved in [Some(value), decoded.as_deref()].into_iter().flatten() {
+            match passwords_in(saved)[..] {
+                _ if bare(value).is_empty() => return Err(Unusable::Empty),
+                [password] => self.add(number, password),
+                ref several => return Err(Unusable::SeveralPasswords(several.len())),
             }
         }
+        Ok(())
+    }
+
+    /// The value may itself be escaped, as the password in a URL is.
+    pub fn add(&mut self, number: usize, value: &[u8]) {
+        let unquoted = match value.trim_ascii() {
+            [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => inner,
+            whole => whole,
+        };
+        for bytes in [unquoted.to_vec()].into_iter().chain(unescaped(&text_in(unquoted))) {
+            let needle = if bare(&bytes).is_empty() { bytes.clone() } else { bare(&bytes) };
+            if !needle.is_empty() {
+                self.spellings.push(Spelling { number, bytes, bare: Finder::new(&needle).into_owned() });
+            }
+        }
+    }
+
+    pub fn keep_only(&mut self, numbers: &BTreeSet<usize>) {
+        self.spellings.retain(|spelling| numbers.contains(&spelling.number));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.short.is_empty() && self.needles.is_empty()
+        self.spellings.is_empty()
+    }
+
+    pub fn numbers(&self) -> BTreeSet<usize> {
+        self.spellings.iter().map(|spelling| spelling.number).collect()
+    }
+
+    /// Only for hiding them.
+    pub fn spellings(&self) -> impl Iterator<Item = &[u8]> {
+        self.spellings.iter().map(|spelling| &spelling.bytes[..])
     }
 
     pub fn finds(&self, data: &[u8]) -> bool {
-        self.short.iter().any(|value| value == data.trim_ascii()) || self.finds_inside(data)
+        !self.find(data).is_empty()
     }
 
-    /// False only where `finds` is false for every string in this JSON.
-    pub fn may_find_in_json(&self, json: &[u8]) -> bool {
-        let has_short =
-            |value: &Vec<u8>| escaped_forms(value).iter().any(|form| memchr::memmem::find(json, form).is_some());
-        self.short.iter().any(has_short)
-            || self.finds_inside(json)
-            // JSON escapes these again, or may.
-            || self.needles.iter().any(|needle| needle.needle().iter().any(|byte| b"\\&'".contains(byte)))
-    }
-
-    fn finds_inside(&self, data: &[u8]) -> bool {
-        let is_in = |data: &[u8]| self.needles.iter().any(|needle| needle.find(data).is_some());
-        if self.needles.is_empty() || is_in(data) {
-            return !self.needles.is_empty();
+    /// The numbers of the values that the data has.
+    pub fn find(&self, data: &[u8]) -> BTreeSet<usize> {
+        let mut found = BTreeSet::new();
+        if let Some(shortest) = self.spellings.iter().map(|spelling| spelling.bare.needle().len()).min() {
+            self.find_within(data, shortest, MAX_NESTED_ENCODINGS, &mut found);
         }
-        // Encoders differ in what they escape, so the data is decoded instead. A query has a plus for a space.
-        let has_space = self.needles.iter().any(|needle| needle.needle().contains(&b' '));
-        let is_in_decoded = |data: &[u8]| is_in(&Vec::from_iter(percent_encoding::percent_decode(data)));
-        let with_spaces = || Vec::from_iter(data.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }));
-        // `base64` wraps its lines.
-        let unwrapped = || Vec::from_iter(data.iter().copied().filter(|byte| !byte.is_ascii_whitespace()));
-        (data.contains(&b'\n') && is_in(&unwrapped()))
-            || (data.contains(&b'%') && is_in_decoded(data))
-            || (data.contains(&b'&') && is_in(without_xml_escapes(data).as_bytes()))
-            || (has_space && is_in_decoded(&with_spaces()))
+        found
     }
-}
 
-/// Inside larger base64, a value has one of three forms, by its offset. Each is cut to what the value alone decides.
-fn base64_forms(value: &[u8]) -> Vec<Vec<u8>> {
-    let mut forms = Vec::new();
-    for offset in 0..3 {
-        let shifted = [&[0; 2][..offset], value].concat();
-        let (start, end) = ((offset * 8).div_ceil(6), shifted.len() * 8 / 6);
-        for alphabet in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
-            forms.push(alphabet.encode(&shifted).as_bytes()[start..end].to_vec());
+    fn find_within(&self, data: &[u8], shortest: usize, encodings: usize, found: &mut BTreeSet<usize>) {
+        if data.len() < shortest {
+            return;
         }
-    }
-    forms
-}
-
-/// As most programs write it in a JSON string, and as Go and PHP do.
-fn escaped_forms(value: &[u8]) -> [Vec<u8>; 3] {
-    let quoted = serde_json::Value::from(String::from_utf8_lossy(value)).to_string();
-    let escaped = &quoted[1..quoted.len() - 1];
-    let by_go = escaped.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
-    [escaped.into(), by_go.into(), escaped.replace('/', "\\/").into()]
-}
-
-fn without_xml_escapes(data: &[u8]) -> String {
-    // The ampersand comes last, so that nothing is decoded twice.
-    const ESCAPES: [(&str, &str); 7] = [
-        ("&lt;", "<"),
-        ("&gt;", ">"),
-        ("&quot;", "\""),
-        ("&#34;", "\""),
-        ("&apos;", "'"),
-        ("&#39;", "'"),
-        ("&amp;", "&"),
-    ];
-    let mut text = String::from_utf8_lossy(data).into_owned();
-    for (escape, character) in ESCAPES {
-        text = text.replace(escape, character);
-    }
-    text
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::model::fixture::seeded;
-
-    fn saved(file: &[u8]) -> Search {
-        let mut search = Search::default();
-        search.add_saved(file).unwrap();
-        search
-    }
-
-    fn stored_forms(value: &str, before: &str, after: &str) -> Vec<String> {
-        let whole = format!("{before}{value}{after}");
-        let in_url = percent_encoding::utf8_percent_encode(value, percent_encoding::NON_ALPHANUMERIC).to_string();
-        let in_json = serde_json::json!({"password": value}).to_string();
-        let in_xml = value.replace('&', "&amp;").replace('<', "&lt;");
-        vec![
-            format!("{before}{in_url}{after}"),
-            format!("{before}{}{after}", in_url.replace("%20", "+")),
-            format!(r#"{{"auth":"{}"}}"#, STANDARD.encode(&whole)),
-            URL_SAFE_NO_PAD.encode(&whole),
-            in_json.replace('/', "\\/"),
-            STANDARD.encode(&in_json),
-            in_xml.replace('>', "&gt;").replace('"', "&quot;").replace('\'', "&apos;"),
-            in_xml.replace('"', "&#34;").replace('\'', "&#39;"),
-            in_xml,
-            in_json,
-            whole,
-        ]
-    }
-
-    proptest! {
-        #![proptest_config(seeded(300))]
-
-        #[test]
-        fn a_value_is_found_in_each_form_and_another_is_not(
-            value in "[!-~][ -~é]{6,20}[!-~]",
-            before in "[a-z:]{0,5}",
-            after in "[a-z@]{0,5}",
-        ) {
-            for form in stored_forms(&value, &before, &after) {
-                prop_assert!(saved(value.as_bytes()).finds(form.as_bytes()), "{}", form);
-                let json = serde_json::json!({"value": form}).to_string();
-                prop_assert!(saved(value.as_bytes()).may_find_in_json(json.as_bytes()));
-                let by_go = json.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e");
-                prop_assert!(saved(value.as_bytes()).may_find_in_json(by_go.as_bytes()), "{}", by_go);
-                prop_assert!(!saved(b"another-value").finds(form.as_bytes()));
+        let mut data = data.to_vec();
+        for successor in &self.successors {
+            Vec::from_iter(memmem::find_iter(&data, successor)).into_iter().for_each(|at| {
+                data[at..at + successor.len()].fill(b'|');
+            });
+        }
+        let bare = bare(&data);
+        let is_there = |spelling: &&Spelling| {
+            spelling.bytes == data
+                || (spelling.bare.find(&bare).is_some()
+                    && (!is_common(&spelling.bytes) || stands_alone(&spelling.bytes, &data)))
+        };
+        found.extend(self.spellings.iter().filter(is_there).map(|spelling| spelling.number));
+        if encodings > 0 {
+            let text = text_in(&data);
+            for decoded in unescaped(&text).into_iter().chain(as_base64(&text, shortest)) {
+                self.find_within(&decoded, shortest, encodings - 1, found);
             }
         }
     }
 
-    #[test]
-    fn a_file_finds_the_same_however_it_was_saved() {
-        let utf16: Vec<_> = "\u{feff}leaked-value\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        assert!(saved(b"leaked-value").finds(b"bGVha2Vk\nLXZhbHVl\n"));
-        let files: [&[u8]; 9] = [
-            b"export DB_PASSWORD='leaked-value'\n",
-            b"password: leaked-value",
-            b"\"leaked-value\"",
-            b"leaked-value",
-            b"leaked-value\n",
-            b" leaked-value \r\n\r\n",
-            b"\xef\xbb\xbfleaked-value",
-            &utf16,
-            b"bGVha2VkLXZhbHVl\n",
-        ];
-        for file in files {
-            assert!(saved(file).finds(b"x://u:leaked-value@h") && !saved(file).finds(b"leaked-other"), "{file:?}");
-        }
-        for empty in [&b""[..], b"\n", b" \r\n", b"\xef\xbb\xbf\n"] {
-            assert_eq!(Search::default().add_saved(empty), None);
-        }
+    /// Whether the data is one of the values, and nothing more.
+    pub fn is_exactly(&self, data: &[u8]) -> bool {
+        self.spellings().any(|value| value == data.trim_ascii())
     }
 
-    #[test]
-    fn a_short_value_is_only_compared_whole() {
-        let search = saved(b"hunter2\n");
-        assert!(search.finds(b"hunter2") && search.finds(b"hunter2\n") && !search.finds(b"x:hunter2@h"));
+    /// Whether one of the values is a larger text, of which this is a field or a line.
+    pub fn has_as_part(&self, part: &[u8]) -> bool {
+        let part = part.trim_ascii();
+        let is_field_of = |whole: &[u8]| {
+            memmem::find_iter(whole, part).any(|at| {
+                let (before, after) = (bare(&whole[..at]), &whole[at + part.len()..]);
+                let begins_line = at == 0 || whole[at - 1] == b'\n';
+                (matches!(before.last(), Some(b':' | b'=' | b'>'))
+                    && !after.first().is_some_and(u8::is_ascii_alphanumeric))
+                    || (begins_line && after.first().is_none_or(u8::is_ascii_whitespace))
+            })
+        };
+        !part.is_empty() && self.spellings().any(|whole| whole.len() > part.len() && is_field_of(whole))
+    }
+
+    /// Takes note of the new value of a key that was exactly an old one, if it only adds to that, as `secret-2` does
+    /// to `secret`. Around a value that is still in use there would be a URL or a file. Says whether that is news.
+    pub fn note_successor(&mut self, new: &[u8]) -> bool {
+        let new = new.trim_ascii();
+        let adds_to = |old: &[u8]| {
+            memmem::find(new, old).is_some_and(|at| {
+                let added = [&new[..at], &new[at + old.len()..]].concat();
+                !added.is_empty() && added.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.!#$*".contains(byte))
+            })
+        };
+        let is_news = self.spellings().any(adds_to) && !self.is_exactly(new) && self.finds(new);
+        self.successors.extend(is_news.then(|| new.to_vec()));
+        is_news
+    }
+
+    pub fn has_successors(&self) -> bool {
+        !self.successors.is_empty()
     }
 }
+
+/// Whether the data has a common value as a word of its own. Where it is a name, the data is not using it.
+fn stands_alone(value: &[u8], data: &[u8]) -> bool {
+    let is_word = value.iter().all(u8::is_ascii_lowercase);
+    let names = Vec::from_iter(NAMES.find_iter(data).map(|name| name.range()).filter(|_| is_word));
+    let goes_on = |mut beyond: Vec<&u8>| {
+        beyond.drain(..usize::from(matches!(beyond.first(), Some(b'-' | b'_' | b'.'))));
+        beyond.first().is_some_and(|byte| byte.is_ascii_alphanumeric())
+    };
+    let is_alone = |at: usize| {
+        let (before, after) = (&data[..at], &data[at + value.len()..]);
+        // MySQL's clients take a password straight after `-p`.
+        let begins = before.ends_with(b"-p") || !goes_on(before.iter().rev().take(2).collect());
+        begins && !goes_on(after.iter().take(2).collect()) && !names.iter().any(|name: &Range<_>| name.contains(&at))
+    };
+    // One with signs in it may be escaped, and is no word of any language.
+    !value.iter().all(u8::is_ascii_alphanumeric) || memmem::find_iter(data, value).any(is_alone)
+}
+
+#[cfg(test)]
+mod tests;

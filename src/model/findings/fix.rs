@@ -162,7 +162,17 @@ pub enum Fix {
     },
     /// For a Secret or a ConfigMap that has the old value.
     ReplaceValue,
-    /// For a pod spec that has it.
+    /// For the readers of an object that may never have had it.
+    OrAssume {
+        object: Id,
+        fix: Box<Fix>,
+    },
+    /// For the readers of an object or a key that is gone, without which no new pod would start.
+    RestoreFirst {
+        object: Id,
+        then: Box<Fix>,
+    },
+    /// For a pod spec that has the old value.
     MoveToSecret,
     /// To the Secret that has taken the place of theirs.
     MoveConsumers(Id),
@@ -228,6 +238,8 @@ impl Fix {
             | Self::AwaitWindow(fix)
             | Self::RotateAtProvider { then: fix }
             | Self::OrNarrowTo { fix, .. }
+            | Self::OrAssume { fix, .. }
+            | Self::RestoreFirst { then: fix, .. }
             | Self::SyncFirst { then: fix, .. } => fix.command(),
             Self::Run(command)
             | Self::Describe(command)
@@ -381,6 +393,13 @@ NoUseRestarting::Blocked(block) => write!(f, "a restart replaces no pod, as {}",
                 write!(f, "if you mean only the key in store {store}, add --store {store}; otherwise {fix}")
             }
             Self::ReplaceValue => f.write_str("put the new value in its place, and restart the pods that read it"),
+            Self::OrAssume { object, fix } => {
+                write!(f, "if you know that {object} never had it, add --assume {}; otherwise {fix}", object.path())
+            }
+            Self::RestoreFirst { object, then } => write!(
+                f,
+                "a new pod would not start, so first restore {object} without the old value, or stop reading it; {then}"
+            ),
             Self::MoveToSecret => f.write_str("take the value out of the spec, and read it from a Secret"),
             Self::MoveConsumers(secret) => write!(f, "have its consumers read Secret {} instead", secret.name),
             Self::CheckValue { secret, fetch } => {

@@ -20,6 +20,11 @@ impl Id {
         Self { kind, namespace: namespace.into(), name: name.into() }
     }
 
+    /// Such as `configmap/shop/settings`, or `persistentvolume/data`.
+    pub fn path(&self) -> String {
+        format!("{}/{}/{}", self.kind.name().to_lowercase(), self.namespace, self.name).replace("//", "/")
+    }
+
     pub fn of(kind: Kind, metadata: &Metadata) -> Self {
         match metadata.name.as_str() {
             "" => Self::new(kind, &metadata.namespace, &format!("{}*", *metadata.generate_name)),

@@ -140,6 +140,12 @@ impl Kind {
         Self::ALL.iter().copied().find(|kind| kind.name() == name && kind.info().group == group)
     }
 
+    /// As kubectl takes it.
+    pub fn is_called(self, word: &str) -> bool {
+        let names = [self.name(), self.info().plural, self.info().short_name];
+        names.iter().any(|name| !name.is_empty() && name.eq_ignore_ascii_case(word))
+    }
+
     /// With its preferred version.
     pub fn api_version(self) -> String {
         match self {

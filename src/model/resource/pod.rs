@@ -258,6 +258,12 @@ impl Pod {
         })
     }
 
+    /// Its workload, else its controller, else itself.
+    pub fn subject(&self) -> Id {
+        let workload = self.workload.as_ref().map(|(kind, name)| Id::new(*kind, &self.id.namespace, name));
+        workload.unwrap_or_else(|| self.owner.id.clone())
+    }
+
     /// Each Secret that some container reads or is waiting to read. A name may come twice.
     pub fn secrets(&self) -> impl Iterator<Item = &Arc<str>> {
         self.secret_uses.iter().map(|used| &used.secret).chain(self.waiting.iter().map(|waiting| &waiting.secret))

@@ -79,6 +79,27 @@ pub struct Consumers {
     pub others: Vec<(Id, NoRollout)>,
 }
 
+impl Consumers {
+    /// Those with pods that read one of the Secrets, and that nothing is expected to replace.
+    pub fn left_behind(&self, index: &Index) -> Vec<&Id> {
+        let is_left = |consumer: &&FollowedConsumer| match consumer.expectation {
+            Expectation::KeepsOldData(_) | Expectation::AwaitsPromotion => true,
+            Expectation::Unpaired => !consumer.may_restart && consumer.serve_delay.is_none(),
+            _ => false,
+        };
+        let followed = self.followed.iter().filter(is_left).map(|consumer| &consumer.target.id);
+        let has_pods =
+            |id: &&Id| pod_group(index, id).is_some_and(|group| group.staying().any(|pod| !pod.secret_uses.is_empty()));
+        followed.chain(self.beyond_reach()).filter(has_pods).collect()
+    }
+
+    /// Those that need new pods, and whose pods we leave alone.
+    pub fn beyond_reach(&self) -> impl Iterator<Item = &Id> {
+        let others = self.others.iter();
+        others.filter(|(_, reason)| matches!(reason, NoRollout::NotOurs | NoRollout::CheckDisabled)).map(|(id, _)| id)
+    }
+}
+
 pub fn plan(rotations: &[(&Id, &RotationMethod)], index: &Index, now: Timestamp) -> Consumers {
     let mut by_subject: BTreeMap<&Id, BTreeSet<usize>> = BTreeMap::new();
     for (n, (secret, _)) in rotations.iter().enumerate() {

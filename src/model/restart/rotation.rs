@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::model::credential::feeds::{changes_at_each_sync, feeds};
+use crate::model::credential::feeds::{Form, changes_at_each_sync, feeds};
+use crate::model::credential::password::{Secrecy, passwords_in, secrecy_of};
 use crate::model::credential::secrets::SecretQuery;
 use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::history::History;
@@ -208,6 +209,17 @@ pub fn telling_keys<'a>(secret: &SecretWithWriters, query: &SecretQuery, keys: &
         }
     }
     if steady.is_empty() { restless } else { steady }
+}
+
+/// The parts of a key's value that a rotation may replace, and that a search can follow. There are none where a
+/// template hides the credential, or puts it among other text from which it cannot be told.
+pub fn credentials_in<'a>(secret: &SecretWithWriters, key: &str, value: &'a [u8]) -> Vec<&'a [u8]> {
+    let rendering = secret.writers.iter().filter(|writer| writer.data_template.is_some());
+    let forms = Vec::from_iter(rendering.flat_map(|writer| feeds(writer, secret, key)).map(|feed| feed.form));
+    let passwords = passwords_in(value);
+    let is_unknown_text = passwords == [value] && value.trim_ascii().iter().any(|byte| b" \n:".contains(byte));
+    let is_hidden = forms.contains(&Form::Hidden) || (forms.contains(&Form::Embedded) && is_unknown_text);
+    if is_hidden || secrecy_of(key) == Secrecy::Public { Vec::new() } else { passwords }
 }
 
 /// When the last of these Secrets got new data. The provider has had the new value since then at the latest.

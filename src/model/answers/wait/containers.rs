@@ -17,21 +17,22 @@ use crate::model::findings::fix::Fix;
 use crate::model::index::pods::PodGroup;
 use crate::model::policy::ReloaderSearch;
 use crate::model::resource::id::Id;
-use crate::model::resource::pod::WaitingContainer;
+use crate::model::resource::pod::Pod;
 use crate::model::resource::pod_health::Health;
 use crate::model::resource::pod_spec::Delivery;
 use crate::model::resource::progress::Progress;
-use crate::model::staleness::Freshness;
+use crate::model::resource::stamp::Change;
 use crate::model::staleness::container::{Evidence, FILE_REFRESH, JudgedPod};
 use crate::model::staleness::pods::PodStaleness;
 use crate::model::staleness::trial::{Before, TriedPod};
+use crate::model::staleness::{Freshness, SecretChange};
 use crate::model::text::{count, some_of, span};
 
 /// How long a kubelet may take to report that a container has started.
 const STATUS_LAG: SignedDuration = SignedDuration::from_secs(10);
 
 /// A pod that has the new value.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct ClearedPod {
     #[serde(skip_serializing_if = "str::is_empty")]
     pub context: Box<str>,
@@ -56,8 +57,10 @@ pub(super) fn prove(credential: &Credential, soak: SignedDuration, result: &mut 
                 cause,
                 is_final: false,
             }));
-            if staleness.trial(group, status.graph.now).is_some_and(|trial| trial.before == Before::LongFailing) {
-                result.failing_before.insert(group.id.clone());
+            let trial = staleness.trial(group, status.graph.now);
+            result.has_working_pod |= trial.as_ref().is_some_and(|trial| trial.ready_for().next().is_some());
+            if trial.is_some_and(|trial| trial.before == Before::LongFailing) {
+                result.failing_before.insert(group.id.clone(), cluster);
             }
             for judged in &staleness.pods {
                 holders.insert((cluster, judged.pod.id.clone()));
@@ -184,7 +187,7 @@ pub fn unjudged(staleness: &PodStaleness) -> Vec<String> {
     unchecked.map(|judged| format!("{}: it {}", judged.pod.id, judged.describe(&staleness.secret.name))).collect()
 }
 
-fn state_of(judged: &JudgedPod) -> Option<BlockerState> {
+pub(super) fn state_of(judged: &JudgedPod) -> Option<BlockerState> {
     match judged.freshness() {
         Freshness::Fresh | Freshness::Lagging => None,
         _ if judged.pod.draining => Some(BlockerState::Draining),
@@ -216,30 +219,27 @@ fn in_state(
 }
 
 /// The subject of a sentence about these pods.
-fn each_of(pods: &[Arc<str>]) -> String {
+pub(super) fn each_of(pods: &[Arc<str>]) -> String {
     match pods {
         [only] => format!("pod {only}"),
         _ => format!("each of {} ({})", count(pods.len(), "pod"), some_of(pods)),
     }
 }
 
-/// The containers that are not running, in pods from before the change. One may have started without having reported
-/// it yet. And a kubelet fills a pod's volumes before it pulls the image, so one may yet start on the old files.
+/// For a container that is not running, in a pod from before the change. It may have started without having reported
+/// it yet. And a kubelet fills a pod's volumes before it pulls the image, so it may yet start on the old files.
+pub(super) fn may_start_on_old_data(pod: &Pod, secret: &SecretChange, now: Timestamp) -> bool {
+    pod.waiting.iter().filter(|waiting| waiting.secret == secret.secret).any(|waiting| {
+        let doubt_lasts = if waiting.delivery == Delivery::Variables { STATUS_LAG } else { FILE_REFRESH };
+        let change = secret.last_change_of(&waiting.keys).map(Change::time);
+        change.is_some_and(|time| pod.created <= Some(time) && now.duration_since(time) < doubt_lasts)
+    })
+}
+
 fn waiting(group: &PodGroup, staleness: &PodStaleness, now: Timestamp) -> Option<Blocker> {
     let (secret, name) = (staleness.change.as_ref()?, &staleness.secret.name);
-    let mut pods = Vec::new();
-    for pod in group.pods {
-        let may_get_old_data = |waiting: &WaitingContainer| {
-            let Some(change) = secret.last_change_of(&waiting.keys).filter(|_| waiting.secret == *name) else {
-                return false;
-            };
-            let doubt_lasts = if waiting.delivery == Delivery::Variables { STATUS_LAG } else { FILE_REFRESH };
-            pod.created <= Some(change.time()) && now.duration_since(change.time()) < doubt_lasts
-        };
-        if pod.waiting.iter().any(may_get_old_data) {
-            pods.push(pod.id.name.clone());
-        }
-    }
+    let pods = group.pods.iter().filter(|pod| may_start_on_old_data(pod, secret, now));
+    let pods = Vec::from_iter(pods.map(|pod| pod.id.name.clone()));
     let message = format!(
         "{} is from before Secret {name} changed, and may yet turn out to start on its old data",
         each_of(&pods)

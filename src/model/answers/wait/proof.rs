@@ -10,6 +10,7 @@ use crate::model::credential::ClusterView;
 use crate::model::credential::follow::Member;
 use crate::model::findings::fix::Fix;
 use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
 
 /// There is no way to pass a link without naming its evidence, or what was assumed.
 #[must_use]
@@ -20,7 +21,7 @@ pub enum Proof<E> {
 }
 
 /// All that keeps a verdict from being a whole proof.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Gaps {
     pub blockers: Vec<Blocker>,
     pub assumed: Vec<Assumption>,
@@ -40,6 +41,9 @@ pub struct Blocker {
     pub state: BlockerState,
     /// Empty where the old value is in no Secret.
     pub secret: Arc<str>,
+    /// For pods that got the old value from a ConfigMap, a volume or a Secret that is not followed: that object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Id>,
     pub pods: Vec<Arc<str>>,
     pub keys: Vec<Box<str>>,
     pub message: String,
@@ -81,9 +85,6 @@ pub struct Assumption {
     pub message: String,
     /// What would prove it.
     pub proof: &'static str,
-    /// It is about pods, and ends when they go.
-    #[serde(skip)]
-    pub may_end: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -91,12 +92,10 @@ pub struct Assumption {
 pub enum Link {
     Rotated,
     Synced,
-    NoOtherHolder,
-    Containers,
 }
 
 /// What could not be seen.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Unseen {
     pub cluster: usize,
     pub cause: String,
@@ -125,7 +124,7 @@ impl Gaps {
         self.blockers.iter().any(|blocker| blocker.cluster == member.cluster && is_about_it(blocker))
     }
 
-    pub(super) fn finish(&mut self, clusters: &[ClusterView]) {
+    pub fn finish(&mut self, clusters: &[ClusterView]) {
         for blocker in &mut self.blockers {
             blocker.context = clusters[blocker.cluster].context.into();
         }
@@ -146,17 +145,24 @@ impl Blocker {
             id: id.clone(),
             state,
             secret: secret.clone(),
+            source: None,
             pods: Vec::new(),
             keys: Vec::new(),
             message,
             fix,
         }
     }
+
+    /// Itself, and whatever it got the value from.
+    pub fn objects(&self) -> Vec<Id> {
+        let secret = (!self.secret.is_empty()).then(|| Id::new(Kind::Secret, &self.id.namespace, &self.secret));
+        [Some(self.id.clone()), self.source.clone(), secret].into_iter().flatten().collect()
+    }
 }
 
 impl Assumption {
     pub fn new(link: Link, message: String, proof: &'static str) -> Self {
-        Self { cluster: None, context: Box::default(), link, subject: None, message, proof, may_end: false }
+        Self { cluster: None, context: Box::default(), link, subject: None, message, proof }
     }
 
     pub fn about(self, cluster: usize, subject: &Id) -> Self {

@@ -95,7 +95,7 @@ fn prove_for(keys: &[HeldKey], credential: &Credential, rotated: &[&Arc<Key>], g
         if !new.is_empty() && (unchanged.is_empty() || has_old_value_to_search) {
             return Proof::Proven(RotationEvidence::StampedChange);
         } else if !new.is_empty() {
-            let message = format!("the value to revoke is not in {}, where no change was seen", some_of(unchanged));
+            let message = format!("the old value is not in {}, where no change was seen", some_of(unchanged));
             return Proof::Assumed(Assumption::new(Link::Rotated, message, GIVE_OLD_VALUE));
         } else if keys.iter().all(|(_, key)| key.change.is_some_and(|change| change.time() < since)) {
             return Proof::Held(blockers(keys, &format!("has not changed since {since}"), credential, gaps));
@@ -115,7 +115,8 @@ fn prove_for(keys: &[HeldKey], credential: &Credential, rotated: &[&Arc<Key>], g
             "install the webhook before the next rotation",
         ),
     };
-    Proof::Assumed(Assumption::new(Link::Rotated, message.to_owned(), proof))
+    let (assumption, (first, _)) = (Assumption::new(Link::Rotated, message.to_owned(), proof), keys[0]);
+    Proof::Assumed(if has_old_value_to_search { assumption.about(first.cluster, &first.id) } else { assumption })
 }
 
 fn blockers(keys: &[HeldKey], words: &str, credential: &Credential, gaps: &Gaps) -> Vec<Blocker> {

@@ -180,7 +180,7 @@ impl WriterOf<'_> {
                         Some(Fix::MovePin),
                     );
                 }
-                Pin::MayBeMeant => assumption = Some(format!("it fetches {fetch}, which is not the value to revoke")),
+                Pin::MayBeMeant => assumption = Some(format!("it fetches {fetch}, which is not the old value")),
             }
         }
         match (

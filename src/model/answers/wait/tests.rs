@@ -43,6 +43,7 @@ fn ask(run: Run, objects: &[Fixture]) -> String {
 }
 
 fn ask_of(mut run: Run, clusters: &[&[Fixture]]) -> String {
+    run.0.had_reader = true;
     let result = run.look(clusters, 200);
     let blockers = result.blockers().iter().map(|blocker| format!(", {} {}", blocker.state.name(), blocker.id.name));
     let assumed = result.assumed().iter().filter_map(|assumption| assumption.subject.as_ref());
@@ -122,7 +123,8 @@ fn a_sibling_with_another_value_holds_whatever_its_sync_or_the_time_given_says()
 #[test]
 fn siblings_that_got_the_new_value_at_different_times_are_clear() {
     let objects = [rotated("db", 100), synced("db", 99), rotated("other", 150), synced("other", 149)];
-    for run in [key(), key().since(90), key().with_old(OLD)] {
+    let before = [unchanged("db", OLD), synced("db", 0)];
+    for run in [key(), key().since(90), key().with_old(OLD).having_seen(&before, 50)] {
         assert_eq!(ask(run, &objects), "Clear");
     }
 }
@@ -204,29 +206,90 @@ fn another_stores_failing_search_names_the_flag_that_leaves_it_out() {
     assert!(matches!(&fixes[..], [fix] if fix.contains("--store vault")), "{fixes:?}");
 }
 
-#[test]
-fn the_old_value_is_found_where_nothing_declares_it() {
-    let orphan = [rotated("new", 100), synced("new", 99), unchanged("db", OLD), pod(50, 50)];
-    assert_eq!(ask(key(), &orphan), "Clear, assuming db");
-    assert_eq!(ask(key().with_old(OLD), &orphan), "Held, old-value db");
+fn by_hand(name: &str, second: i64, data: Value) -> Fixture {
+    secret(name, "").written(second).with(json!({"stringData": data}))
+}
 
-    let url = json!({"stringData": {"url": format!("postgres://app:{OLD}@db/app")}});
-    let config_map = Fixture(Kind::ConfigMap, secret("settings", "").with(url.clone()).1);
-    let objects = [secret("by-hand", "").written(0).with(url), config_map];
-    assert_eq!(ask(Run::default().with_old(OLD), &objects), "Held, old-value by-hand, old-value settings");
+/// The one thing that could not be seen at second 200.
+fn unseen(mut run: Run, objects: &[Fixture]) -> String {
+    let result = run.look(&[objects], 200);
+    assert!(result.is_final() && result.gaps.unseen.len() == 1);
+    result.gaps.unseen.first().unwrap().cause.clone()
 }
 
 #[test]
-fn a_key_that_is_removed_still_counts_for_the_pods_from_before() {
-    let by_hand = |data| secret("db", "").written(0).with(json!({"stringData": data}));
-    let mut run = Run::default().with_old(OLD);
-    run.look(&[&[by_hand(json!({"password": OLD, "user": "app"})), pod(50, 50)]], 100);
-    assert_eq!(ask(run, &[by_hand(json!({"user": "app"})), pod(50, 50)]), "Held, stale app-1a");
+fn the_old_value_is_found_where_nothing_declares_it() {
+    let orphan = [rotated("new", 100), synced("new", 99), unchanged("db", OLD), pod(50, 50)];
+    assert_eq!(ask(key(), &orphan), "Clear");
+    assert_eq!(ask(key().with_old(OLD), &orphan), "Held, old-value db");
+    let url = by_hand("url", 0, json!({"url": format!("postgres://app:{OLD}@db/app")}));
+    assert_eq!(ask(Run::default().with_old(OLD), &[url]), "Held, old-value url");
+}
 
-    let variable = json!({"valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}});
-    let by_name = pod(50, 50).with(json!({"spec": {"containers": [{"name": "main", "env": [variable]}]}}));
-    let objects = [by_hand(json!({"user": "app"})), by_name, rotated("new", 100), synced("new", 99)];
-    assert_eq!(ask(key().with_old(OLD), &objects), "Clear, assuming db");
+#[test]
+fn a_value_that_no_look_has_seen_is_never_clear_and_what_holds_is_still_named() {
+    let objects = [rotated("db", 100), pod(50, 50)];
+    assert_eq!(ask(db().with_old("the-old-pasword"), &objects), "Unknown, stale app-1a");
+    assert!(unseen(db().with_old(OLD), &[rotated("db", 100), pod(110, 110)]).contains("was not found"));
+}
+
+#[test]
+fn a_value_that_only_an_overruled_object_has_is_not_seen() {
+    let objects = [rotated("db", 100), by_hand("notes", 0, json!({"text": "the-old-pasword"}))];
+    assert!(unseen(db().with_old("the-old-pasword").assuming("secret/shop/notes"), &objects).contains("was not found"));
+}
+
+#[test]
+fn a_file_with_more_than_a_keys_value_is_refused_with_the_name_of_that_key() {
+    let file = format!("shop:{OLD}");
+    let objects = [by_hand("db", 0, json!({"password": OLD})), by_hand("login", 0, json!({"basic": file}))];
+    for run in [db(), Run::default()] {
+        assert!(unseen(run.with_old(&file), &objects).contains("key password of Secret shop/db"));
+    }
+}
+
+#[test]
+fn a_record_of_another_value_is_noticed_and_left_as_it_was() {
+    let objects = [unchanged("db", OLD), pod(50, 50)];
+    let record = db().with_old(OLD).having_seen(&objects, 60).0.record;
+    let mut run = db().with_old("the-old-pasword");
+    run.0.record = record.clone();
+    let result = run.look(&[&objects], 200);
+    assert!(result.gaps.unseen.first().unwrap().cause.contains("not the one in the record") && run.0.record == record);
+}
+
+#[test]
+fn a_key_or_a_secret_that_is_removed_still_counts_for_the_pods_from_before() {
+    let before = [by_hand("db", 0, json!({"password": OLD, "user": "app"})), pod(50, 50)];
+    let run = || Run::default().with_old(OLD).having_seen(&before, 100);
+    let without_key = by_hand("db", 0, json!({"user": "app"}));
+    assert_eq!(ask(run(), &[without_key.clone(), pod(50, 50)]), "Held, possibly-stale app");
+    assert_eq!(ask(run(), &[pod(50, 50)]), "Held, possibly-stale app");
+    assert_eq!(ask(run().having_seen(std::slice::from_ref(&without_key), 120), &[without_key, pod(130, 130)]), "Clear");
+}
+
+#[test]
+fn only_a_write_in_the_hour_before_the_first_look_or_since_the_time_given_is_suspect() {
+    let before = [unchanged("new", OLD), by_hand("db", -5000, json!({"k": "x"})), pod(-9000, -9000)];
+    let after = |second| [rotated("new", 100), by_hand("db", second, json!({"k": "y"})), pod(-9000, -9000)];
+    let run = || Run::about_secret("new").with_old(OLD);
+    assert_eq!(ask(run().having_seen(&before, 50), &after(150)), "Clear");
+    assert_eq!(ask(run().having_seen(&before, 50).since(-6000), &after(150)), "Held, possibly-stale app");
+
+    let in_haste = [unchanged("new", OLD), by_hand("db", -3000, json!({"k": "x"})), pod(-9000, -9000)];
+    assert_eq!(ask(run().having_seen(&in_haste, 50), &after(-3000)), "Held, possibly-stale app");
+    assert_eq!(ask(run().having_seen(&in_haste, 50).assuming("secret/shop/db"), &after(-3000)), "Clear");
+}
+
+#[test]
+fn a_new_value_that_has_the_old_one_inside_is_clear() {
+    let new = format!("{OLD}-2");
+    let after = [
+        rotated("db", 100).with(json!({"stringData": {"password": new}})),
+        by_hand("url", 100, json!({"url": format!("x://u:{new}@h")})),
+        pod(110, 110),
+    ];
+    assert_eq!(ask(db().with_old(OLD).having_seen(&[unchanged("db", OLD)], 50), &after), "Clear");
 }
 
 #[test]
@@ -244,8 +307,9 @@ fn a_pod_on_a_secret_that_has_left_the_credential_is_named() {
     let moved = fetching("db", json!({"key": "prod/other"}), 120).with(edit);
     let other = rotated("db", 120).with(json!({"stringData": {"password": "another-credential"}}));
     let rest = [rotated("new", 100), synced("new", 99), pod(50, 50)];
-    assert_eq!(ask(key().with_old(OLD), &[&rest[..], &[moved, other]].concat()), "Clear, assuming db");
-    assert_eq!(ask(key().with_old(OLD), &rest), "Clear, assuming db");
+    let run = || key().with_old(OLD).having_seen(&[unchanged("db", OLD), pod(50, 50)], 60);
+    assert_eq!(ask(run(), &[&rest[..], &[moved, other]].concat()), "Held, stale app-1a");
+    assert_eq!(ask(run(), &rest), "Held, possibly-stale app");
 
     let owner =
         json!({"metadata": {"ownerReferences": [{"kind": "ExternalSecret", "name": "new", "controller": true}]}});
@@ -271,6 +335,8 @@ fn the_new_value_must_work_unless_the_workload_was_failing_before() {
     };
     assert_eq!(ask(db(), &[rotated("db", 100), crashing(110, 2)]), "Held, failing app-1a");
     assert_eq!(ask(db(), &[rotated("db", 100), crashing(-9000, 40)]), "Clear");
-    assert_eq!(ask(Run { soak: 30, ..db() }, &[rotated("db", 100), pod(180, 180)]), "Held, starting app-1a");
-    assert_eq!(ask(Run { soak: 30, ..db() }, &[rotated("db", 100), pod(160, 160)]), "Clear");
+    let revoking = db().with_old(OLD).having_seen(&[unchanged("db", OLD)], 50);
+    assert_eq!(ask(revoking, &[rotated("db", 100), crashing(-9000, 40)]), "Held, not-ready app-1a");
+    assert_eq!(ask(db().soaking(30), &[rotated("db", 100), pod(180, 180)]), "Held, starting app-1a");
+    assert_eq!(ask(db().soaking(30), &[rotated("db", 100), pod(160, 160)]), "Clear");
 }
