@@ -166,7 +166,8 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
             holders = result.blockers().iter().map(|blocker| blocker.id.clone()).collect();
             progress.of_verdict(result);
         };
-        let result = proof.finish(&matched, &rotation, &rounds.run.left(), args.timeout, waiting).await;
+        let result =
+            proof.finish(&matched, &rotation, &rounds.run.left(), args.timeout, !args.consent.yes, waiting).await;
         result.with_context(|| format!("cannot check who still holds old data; run {wait_command}"))
     };
     let result = tokio::select! {

@@ -12,7 +12,7 @@ pub struct Consent {
     pub dry_run: bool,
     /// Do not ask first
     #[arg(short, long)]
-    yes: bool,
+    pub yes: bool,
 }
 
 impl Consent {

@@ -58,7 +58,11 @@ fn waits_for_a_draining_pod(by: By, all_clear: &str) {
     let args = change_a(&site, by);
     site.cluster.with_kubelet(&site.ns, || {
         let mut process = spawn(&site, &args);
-        eventually("the wait", || process.log().contains("waiting until the old data is gone from app-0"));
+        let words = match by {
+            By::Restart => "waiting until the old data is gone from app-0",
+            By::Rotate => "Waiting for 1 draining (Deployment",
+        };
+        eventually("the wait", || process.log().contains(words));
 
         let impatient = site.run("restart --secrets all --timeout 1s");
         assert_eq!(impatient.code, Some(1), "{impatient:?}");
@@ -84,7 +88,7 @@ fn rotate_waits_for_a_draining_pod() {
 
 #[test]
 fn pods_that_are_not_ours_to_replace_are_named_with_who_can() {
-    for (by, verdict) in [(By::Restart, "Not everything in namespace"), (By::Rotate, "Do not revoke yet")] {
+    for (by, verdict) in [(By::Restart, "Not everything in namespace"), (By::Rotate, "Not up to date")] {
         let site = site_for(by);
         site.deploy(&deployment(&site.ns, "app", &["db"]));
         let pods = [
@@ -93,7 +97,8 @@ fn pods_that_are_not_ours_to_replace_are_named_with_who_can() {
             site.pod("bare", "db", None),
         ];
         let args = change_a(&site, by);
-        let plan = site.run(&format!("{args} --dry-run")).ok().out;
+        let Output { out: plan, code, .. } = site.run(&format!("{args} --dry-run"));
+        assert_eq!(code, Some(matches!(by, By::Rotate).into()));
         assert_eq!(plan.matches("secretwire does not restart pods of this kind").count(), 3, "{plan}");
 
         let output = site.cluster.with_kubelet(&site.ns, || site.run(&args));

@@ -38,6 +38,7 @@ mod reloaders;
 mod remote_key;
 mod restart_targets;
 mod retries;
+mod revoke;
 mod rotate;
 mod scope;
 mod site;

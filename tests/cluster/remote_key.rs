@@ -3,22 +3,22 @@
 use std::collections::BTreeSet;
 
 use crate::harness::*;
-use crate::site::Site;
+use crate::site::{STACK, Site, SiteIn, start_stack};
 
 /// A namespace in which a Secret of this name holds the remote key, and a Deployment reads it.
-struct Holder {
-    site: Site,
+struct Holder<'a> {
+    site: SiteIn<'a>,
     writer: Value,
     secret: Value,
 }
 
-impl Holder {
-    fn new(name: &str, key: &str, store: &str) -> Self {
-        let site = Site::new();
+impl<'a> Holder<'a> {
+    fn new(cluster: &'a Cluster, name: &str, key: &str, store: &str) -> Self {
+        let site = SiteIn::of(cluster);
         let data = json!([{"secretKey": "password", "remoteRef": {"key": key}}]);
         let spec = json!({"spec": {"secretStoreRef": {"name": store}, "data": data}});
         let (writer, secret) = (external_secret(&site.ns, name).with(spec), managed_secret(&site.ns, name));
-        site.create(&secret);
+        site.create(&secret.with(json!({"data": {"password": base64(&format!("old-{store}-{key}"))}})));
         site.create(&writer);
         site.deploy(&deployment(&site.ns, "app", &[name]));
         Self { site, writer, secret }
@@ -55,11 +55,11 @@ impl Holder {
 
 #[test]
 fn one_remote_key_is_rotated_in_every_namespace_that_fetches_it() {
-    let key = cluster::unique("prod/db");
-    let [first, second, current] = ["db", "postgres", "creds"].map(|name| Holder::new(name, &key, "vault"));
-    let bystanders = [Holder::new("db", &key, "aws"), Holder::new("db", "another", "vault")];
+    let (key, stack) = (cluster::unique("prod/db"), start_stack());
+    let cluster = &stack.cluster;
+    let [first, second, current] = ["db", "postgres", "creds"].map(|name| Holder::new(cluster, name, &key, "vault"));
+    let bystanders = [Holder::new(cluster, "db", &key, "aws"), Holder::new(cluster, "db", "another", "vault")];
     let rotate = format!("rotate --remote-key {key} --store vault -A");
-    let cluster = first.site.cluster;
 
     let plan = cluster.run(&format!("{rotate} --dry-run")).ok().out;
     assert_eq!((plan.matches("a forced sync of").count(), first.forced_at()), (3, None), "{plan}");
@@ -67,18 +67,22 @@ fn one_remote_key_is_rotated_in_every_namespace_that_fetches_it() {
     assert_eq!(in_one.matches("a forced sync of").count(), 1, "{in_one}");
 
     kubelet::let_time_pass();
-    let run = || current.serving("first", || cluster.run(&rotate));
+    cluster.with_kubelet(&current.site.ns, || {
+        current.sync("second");
+        cluster.await_available(&current.site.ns);
+    });
+    let run = || current.serving("second", || cluster.run(&rotate));
     let output = first.serving("second", || second.serving("second", run)).ok().out;
     assert_eq!((output.matches("has new data").count(), output.matches("stayed the same").count()), (2, 1), "{output}");
-    assert_has(output.lines().last().unwrap(), &["Every consumer is fresh", "in the cluster", "these 3 Secrets"]);
+    assert_has(output.lines().last().unwrap(), &["Clear: you may revoke it", "the cluster"]);
     assert!(bystanders.iter().all(|holder| holder.forced_at().is_none()));
 }
 
 #[test]
 fn a_secret_that_does_not_sync_or_cannot_be_forced_holds_up_no_other_and_is_named() {
-    let key = cluster::unique("prod/db");
-    let [good, silent, once] = ["good", "silent", "once"].map(|name| Holder::new(name, &key, "vault"));
-    let cluster = good.site.cluster;
+    let (key, stack) = (cluster::unique("prod/db"), start_stack());
+    let cluster = &stack.cluster;
+    let [good, silent, once] = ["good", "silent", "once"].map(|name| Holder::new(cluster, name, &key, "vault"));
     cluster.patch(&once.writer, json!({"spec": {"refreshPolicy": "CreatedOnce"}})).ok();
     kubelet::let_time_pass();
     let output = good.serving("second", || cluster.run(&format!("rotate --remote-key {key} -A --timeout 10s")));
@@ -103,9 +107,9 @@ fn a_key_that_nothing_fetches_and_values_for_several_secrets_are_refused() {
 
 #[test]
 fn wait_clears_what_rotate_changed_at_different_times() {
-    let key = cluster::unique("prod/db");
-    let [early, late] = ["early", "late"].map(|name| Holder::new(name, &key, "vault"));
-    let cluster = early.site.cluster;
+    let (key, stack) = (cluster::unique("prod/db"), start_stack());
+    let cluster = &stack.cluster;
+    let [early, late] = ["early", "late"].map(|name| Holder::new(cluster, name, &key, "vault"));
     kubelet::let_time_pass();
     early.serving("second", || {
         std::thread::scope(|scope| {
@@ -122,7 +126,7 @@ fn wait_clears_what_rotate_changed_at_different_times() {
 
 #[test]
 fn a_match_that_arrives_with_the_new_data_gives_reloader_its_time() {
-    let holder = Holder::new("db", &cluster::unique("prod/db"), "vault");
+    let holder = Holder::new(&STACK.cluster, "db", &cluster::unique("prod/db"), "vault");
     let site = &holder.site;
     site.cluster.patch(&namespace(&site.ns, ""), namespace(&site.ns, "inject=off")).ok();
     eventually("match to stay off", || {

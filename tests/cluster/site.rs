@@ -15,14 +15,17 @@ pub fn start_stack() -> Stack {
     Stack { serve: Serve::start(&cluster, &install, "--log-format json"), install, cluster }
 }
 
-pub struct Site {
-    pub cluster: &'static Cluster,
+pub struct SiteIn<'a> {
+    pub cluster: &'a Cluster,
     pub ns: String,
 }
 
+/// In a cluster that the tests share.
+pub type Site = SiteIn<'static>;
+
 impl Site {
     pub fn new() -> Self {
-        Self { cluster: &STACK.cluster, ns: STACK.cluster.namespace("") }
+        Self::of(&STACK.cluster)
     }
 
     /// With a managed Secret `db` that has the keys `password`, `a` and `b`.
@@ -30,6 +33,12 @@ impl Site {
         let site = Self::new();
         site.create(&site.db().with(json!({"data": {"a": base64("first"), "b": base64("first")}})));
         site
+    }
+}
+
+impl<'a> SiteIn<'a> {
+    pub fn of(cluster: &'a Cluster) -> Self {
+        Self { cluster, ns: cluster.namespace("") }
     }
 
     pub fn db(&self) -> Value {

@@ -20,8 +20,11 @@ fn it_returns_when_the_last_draining_pod_is_gone() {
         assert!(!waiting.is_finished());
         site.cluster.patch(&pod, json!({"metadata": {"finalizers": null}})).ok();
         let output = waiting.join().unwrap().ok();
-        assert_has(&output.out, &["Assumed", &format!("Clear: no container in namespace {}", site.ns)]);
-        assert_eq!(output.err, "");
+        assert_has(
+            &output.out,
+            &["Assumed", &format!("Up to date: the change has reached every reader in namespace {}", site.ns)],
+        );
+        assert_eq!(output.err, format!("Waiting for 1 draining (Deployment {}/app)\n", site.ns));
     });
 }
 

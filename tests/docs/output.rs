@@ -40,9 +40,15 @@ fn each_block_of_output_is_a_snapshot() {
 
 #[test]
 fn each_task_page_shows_output() {
-    for page in
-        ["README.md", "docs/install.md", "docs/wiring.md", "docs/restarts.md", "docs/outage.md", "docs/check.md"]
-    {
+    for page in [
+        "README.md",
+        "docs/install.md",
+        "docs/wiring.md",
+        "docs/restarts.md",
+        "docs/outage.md",
+        "docs/rotate.md",
+        "docs/check.md",
+    ] {
         assert!(read(&root().join(page)).contains("\n```console\n"), "{page}");
     }
 }

@@ -17,6 +17,7 @@ struct State {
     refusing: AtomicBool,
     open: Mutex<Vec<TcpStream>>,
     interceptor: Mutex<Option<Interceptor>>,
+    error_text: Mutex<String>,
     delay: Mutex<Duration>,
     received: AtomicUsize,
     refusals: AtomicUsize,
@@ -63,6 +64,11 @@ impl Proxy {
             }
         });
         Self { kubeconfig, state, _upstream: upstream }
+    }
+
+    /// The body of each error that it answers with.
+    pub fn quote_in_errors(&self, text: &str) {
+        *self.state.error_text.lock().unwrap() = serde_json::json!({"kind": "Status", "message": text}).to_string();
     }
 
     /// While held, watches deliver nothing and every other request works.
@@ -117,8 +123,9 @@ fn relay(mut from: TcpStream, mut to: TcpStream, upward: bool, state: &State, is
             is_watch.store(text.contains("watch=true"), SeqCst);
             if let Some(status) = state.status_for(text.lines().next().unwrap_or_default()) {
                 let retry_after = if status == 429 { "Retry-After: 1\r\n" } else { "" };
-                let answer =
-                    format!("HTTP/1.1 {status} \r\n{retry_after}Content-Length: 0\r\nConnection: close\r\n\r\n");
+                let body = state.error_text.lock().unwrap().clone();
+                let headers = format!("{retry_after}Content-Length: {}\r\nConnection: close", body.len());
+                let answer = format!("HTTP/1.1 {status} \r\n{headers}\r\n\r\n{body}");
                 let _ = from.write_all(answer.as_bytes());
                 break;
             }

@@ -55,10 +55,12 @@ impl Leak {
         verdict(&self.ask(flags))
     }
 
-    fn assumed_of(&self, ns: &str, flags: &str) -> Vec<String> {
-        let report = self.ask(flags).json();
-        let ours = report["summary"]["assumed"].as_array().unwrap().iter().filter(|each| each["namespace"] == ns);
-        ours.map(|each| each["name"].as_str().unwrap().to_owned()).collect()
+    /// The blockers by the old value. Other tests write Secrets under their pods, which a first look cannot tell from
+    /// a copy that was cleaned in haste, so those are left out.
+    fn blockers_by_value(&self) -> String {
+        let report = self.ask(&self.with_old).json();
+        let ours = report["summary"]["blockers"].as_array().unwrap().iter().filter(|each| each["source"].is_null());
+        ours.map(|each| format!(", {} {}/{}", each["state"], each["kind"], each["name"]).replace('"', "")).collect()
     }
 }
 
@@ -75,17 +77,18 @@ pub fn siblings_hold_until_each_has_the_value_and_a_sync_that_changes_nothing_is
 
     leak.rotate();
     leak.cluster.force_sync(&fetchers[0].1);
-    for flags in ["", "--since 10m", &since, &leak.with_old] {
+    for flags in ["", "--since 10m", &since] {
         assert_eq!(leak.look(flags), format!("1{}", ", not-synced ExternalSecret/db".repeat(2)), "{flags}");
     }
+    assert_eq!(leak.blockers_by_value(), ", not-synced ExternalSecret/db".repeat(2));
     for (_, writer) in &fetchers[1..] {
         kubelet::let_time_pass();
         leak.cluster.force_sync(writer);
     }
-    for flags in ["", "--since 10m", &since, &leak.with_old] {
+    for flags in ["", "--since 10m", &since] {
         assert_eq!(leak.look(flags), "0", "{flags}");
     }
-    assert_eq!(leak.look("--strict"), "2");
+    assert_eq!((leak.blockers_by_value(), leak.look("--strict")), (String::new(), "2".to_owned()));
 }
 
 pub fn a_secret_that_eso_has_left_behind_holds_or_is_named() {
@@ -97,6 +100,7 @@ pub fn a_secret_that_eso_has_left_behind_holds_or_is_named() {
     for (ns, name) in [(&orphaned, "db"), (&moved, "db"), (&renamed, "db-v1")] {
         leak.start(ns, deployment(ns, "app", &[name]).annotated(IGNORE, "true"));
     }
+    assert_has(&leak.blockers_by_value(), &["not-rotated"]);
     leak.cluster.delete(&orphan);
     leak.rotate();
     leak.cluster.force_sync(&anchor);
@@ -104,10 +108,13 @@ pub fn a_secret_that_eso_has_left_behind_holds_or_is_named() {
     leak.cluster.patch(&renamer, json!({"spec": {"target": {"name": "db-v2"}}})).ok();
     [&mover, &renamer].into_iter().for_each(|writer| leak.cluster.await_sync(writer));
 
-    assert_has(&leak.look(&leak.with_old), &["1, ", "old-value Secret/db"]);
-    assert_eq!([leak.assumed_of(&orphaned, ""), leak.assumed_of(&moved, "")], [["db"], ["db"]]);
-    let is_held = leak.look("").contains("lagging-copy Secret/db-v1");
-    assert!(is_held || leak.assumed_of(&renamed, "") == ["db-v1"], "{}", leak.ask("").out);
+    let report = leak.ask(&leak.with_old).json();
+    for ns in [orphaned, moved, renamed] {
+        assert!(
+            report["summary"]["blockers"].as_array().unwrap().iter().any(|each| each["namespace"] == ns),
+            "{report}"
+        );
+    }
 }
 
 pub fn a_copy_by_the_kubernetes_provider_lags_until_it_syncs() {
@@ -150,9 +157,8 @@ pub fn a_pinned_version_is_held_after_the_sync_that_we_advise() {
     kubelet::let_time_pass();
     let since = format!("--since {}", kubelet::now());
     leak.cluster.force_sync(&writer);
-    for flags in [&since, &leak.with_old] {
-        assert_eq!(leak.look(flags), "1, not-synced ExternalSecret/db", "{flags}");
-    }
+    assert_eq!(leak.look(&since), "1, not-synced ExternalSecret/db");
+    assert_eq!(leak.blockers_by_value(), ", not-synced ExternalSecret/db");
 }
 
 /// ESO leaves alone an ExternalSecret whose store is of another controller class, and its status stays as it was.

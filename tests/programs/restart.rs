@@ -180,7 +180,7 @@ pub fn rotate_forces_an_external_secret_until_its_data_changes_and_names_who_is_
         });
         assert_eq!(output.code, Some(1));
         assert_has(&output.out, &["/left: not paired", "has new data", "/wired: its pods are fresh"]);
-        let holders = output.out.split_once("May still hold old data").unwrap().1;
+        let holders = output.out.split_once("its pods are fresh").unwrap().1;
         assert!(holders.contains("/left") && !holders.contains("/wired"), "{holders}");
     });
 }

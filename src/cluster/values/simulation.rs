@@ -165,7 +165,9 @@ impl Truth {
             Step::Orphan(app) if app > 0 && is_fetched(&self.apps[app]) => self.apps[app].source = Source::Orphan,
             Step::Rename { .. } | Step::Redirect(_) | Step::Orphan(_) => {}
             Step::EditOtherKey(app) => {
-                if let Some(stored) = self.secrets.get(&self.apps[app].target) {
+                // The mirror and its source must stay alike in that key.
+                let is_free = app > 0 && self.apps[app].source != Source::Mirror;
+                if let Some(stored) = self.secrets.get(&self.apps[app].target).filter(|_| is_free) {
                     self.write(app, stored.object.clone(), "user", format!("user-{now}"));
                 }
             }

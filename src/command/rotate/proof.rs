@@ -108,14 +108,15 @@ impl<'a> RotationProof<'a> {
 
     /// `left` are the workloads whose rollouts did not end well.
     ///
-    /// Only this process knows the old value, so with `-A` it gives a person time to fix what is left. Otherwise it
-    /// waits only for what clears by itself, such as terminating pods.
+    /// Only this process knows the old value, so with `-A` it gives a person time to fix what is left, if one is
+    /// there. Otherwise it waits only for what clears by itself, such as terminating pods.
     pub async fn finish(
         &mut self,
         matched: &MatchedSecrets,
         rotation: &RotationReport,
         left: &[&Id],
         timeout: Duration,
+        is_attended: bool,
         waiting: impl FnMut(&WaitResult),
     ) -> Result<WaitResult> {
         let (question, seen, not_rotated) =
@@ -154,7 +155,8 @@ impl<'a> RotationProof<'a> {
             };
             let needs_another_rotation = !not_rotated.is_empty()
                 || result.blockers().iter().any(|blocker| blocker.state == BlockerState::Failing);
-            let person_can_help = result.proves == Proves::Revocation && !needs_another_rotation && !result.is_final();
+            let person_can_help =
+                is_attended && result.proves == Proves::Revocation && !needs_another_rotation && !result.is_final();
             result.verdict() == Verdict::Clear || !(person_can_help || result.blockers().iter().any(is_passing))
         };
         self.look_until(timeout, is_final, waiting).await

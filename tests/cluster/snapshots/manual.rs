@@ -12,13 +12,19 @@ use crate::harness::*;
 
 /// Runs a line as a user would type it in the repository's root, and gives its exit status.
 fn show(cluster: &Cluster, name: &str, line: &str) -> Option<i32> {
+    show_in(ROOT, cluster, name, line)
+}
+
+fn show_in(folder: impl AsRef<std::path::Path>, cluster: &Cluster, name: &str, line: &str) -> Option<i32> {
     let (name_of_program, args) = line.split_once(' ').unwrap();
     let program = if name_of_program == "kubectl" { cluster.client("kubectl") } else { secretwire() };
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", &format!("exec \"$0\" {args} 2>&1")]).arg(program.get_program()).current_dir(ROOT);
+    shell.args(["-c", &format!("exec \"$0\" {args} 2>&1")]).arg(program.get_program()).current_dir(folder);
     shell.env_clear().env("HOME", &cluster.dir.path).env("KUBECONFIG", &cluster.kubeconfig).env("COLUMNS", "120");
     let output = run(&mut shell, "");
-    assert_snapshot(&format!("manual-{name}"), &format!("$ {line}\n{}", output.out));
+    // How often a command says what it waits for depends on the machine's speed.
+    let lines = output.out.split_inclusive('\n').filter(|line| !line.starts_with("Waiting for "));
+    assert_snapshot(&format!("manual-{name}"), &format!("$ {line}\n{}", String::from_iter(lines)));
     output.code
 }
 
@@ -45,14 +51,16 @@ struct Team<'a> {
 }
 
 impl Team<'_> {
-    fn create_secret(&self, refresh_interval: &str) {
+    fn create_secret(&self, refresh_interval: &str, password: &str) {
         let spec = json!({
             "refreshInterval": refresh_interval,
             "secretStoreRef": {"kind": "ClusterSecretStore", "name": "vault"},
             "data": [{"secretKey": "password", "remoteRef": {"key": "prod/db"}}],
         });
         self.cluster.create(&external_secret(self.namespace, "db").with(json!({"spec": spec}))).ok();
-        self.cluster.create(&managed_secret(self.namespace, "db")).ok();
+        self.cluster
+            .create(&managed_secret(self.namespace, "db").with(json!({"data": {"password": base64(password)}})))
+            .ok();
         self.report_sync();
     }
 
@@ -109,10 +117,14 @@ impl Team<'_> {
 
 /// Two teams whose pods have run on the first password for a while.
 fn teams(cluster: &Cluster) -> [Team<'_>; 2] {
+    teams_with(cluster, "first")
+}
+
+fn teams_with<'a>(cluster: &'a Cluster, password: &str) -> [Team<'a>; 2] {
     let teams =
         [("shop", "checkout"), ("billing", "invoicer")].map(|(namespace, app)| Team { cluster, namespace, app });
-    teams[0].create_secret("5m");
-    teams[1].create_secret("1h");
+    teams[0].create_secret("5m", password);
+    teams[1].create_secret("1h", password);
     let_time_pass();
     teams.iter().for_each(Team::deploy);
     let_time_pass();
@@ -148,6 +160,60 @@ fn a_wrong_value() {
     shop.replace_pod();
     shop.crash();
     assert_eq!(show(cluster, "outage-wrong-value", "secretwire audit -A"), Some(1));
+}
+
+/// Both teams have a leaked password, and `billing` has a copy of it in a ConfigMap.
+fn leak(cluster: &Cluster) -> ([Team<'_>; 2], Value) {
+    let teams = teams_with(cluster, "the-leaked-password");
+    let copy = object("v1", "ConfigMap", "billing", "reports")
+        .with(json!({"data": {"DB_URL": "postgres://app:the-leaked-password@db"}}));
+    cluster.create(&copy).ok();
+    let mut reader = deployment("billing", "reports", &[]);
+    reader["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "reports"}}]);
+    pods::start(cluster, &pods::roll_out(cluster, &reader, 1)[0], pods::now());
+    (teams, copy)
+}
+
+/// ESO answers each forced sync with a new password, Reloader acts on that, and new pods start.
+fn rotating<T>(teams: &[Team; 2], body: impl FnOnce() -> T) -> T {
+    let cluster = teams[0].cluster;
+    let mut waiting = Vec::from_iter(teams);
+    let eso = || {
+        let is_forced =
+            |team: &&Team| cluster.get(&external_secret(team.namespace, "db")).annotation("force-sync").is_some();
+        if !waiting.is_empty() && waiting.iter().all(is_forced) {
+            waiting.iter().for_each(|team| team.sync("the-second-password"));
+            // One after the other, so that the output has one order.
+            for team in waiting.drain(..) {
+                let_time_pass();
+                cluster
+                    .patch(
+                        &team.deployment(),
+                        team.deployment().pod_annotated("reloaded", "true").with(json!({"spec": {"replicas": 1}})),
+                    )
+                    .ok();
+            }
+        }
+    };
+    cluster.with_kubelet("shop", || cluster.with_kubelet("billing", || cluster.meanwhile(eso, body)))
+}
+
+#[test]
+fn the_drill_for_a_leaked_value() {
+    let Stack { cluster, .. } = &install("manifests", "");
+    let (teams, copy) = leak(cluster);
+    let show = |name, line: &str| show_in(&cluster.dir.path, cluster, name, line);
+    cluster.dir.write("leaked.txt", "the-leaked-password\n");
+    let wait = "secretwire wait --remote-key prod/db -A --old-value-file leaked.txt";
+    assert_eq!(show("revoke-first-look", &format!("{wait} --timeout 0s")), Some(1));
+    let rotate = "secretwire rotate --remote-key prod/db -A --yes";
+    assert_eq!(rotating(&teams, || show("revoke-rotate", rotate)), Some(1));
+    cluster.patch(&copy, json!({"data": {"DB_URL": "postgres://app:the-second-password@db"}})).ok();
+    assert_eq!(show("revoke-left", &format!("{wait} --timeout 0s")), Some(1));
+    let_time_pass();
+    cluster.kubectl("rollout restart deployment/reports -n billing", "").ok();
+    assert_eq!(cluster.with_kubelet("billing", || show("revoke-clear", &format!("{wait} --soak 5s"))), Some(0));
+    assert_eq!(show("up-to-date", "secretwire wait secret/db -n shop --since 1h"), Some(0));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use super::*;
 use crate::model::answers::inventory::{self, Inventory};
 use crate::model::answers::monitoring::progress::{self, RotationProgress};
 use crate::model::answers::wait::fixture::Run;
+use crate::model::answers::wait::inquiry::Inquiry;
 use crate::model::credential::follow::{Credential, Following};
 use crate::model::credential::secrets::SecretQuery;
 use crate::model::findings::fix::Fix;
@@ -207,7 +208,8 @@ fn a_remote_key_that_a_push_secret_writes_belongs_to_the_credential() {
             .concat()
     };
     let (old, new) = (db(LONG_AGO, "the-old-password"), db(120, "the-new-password"));
-    let by_name = || Run { query: Some(SecretQuery::Writer(Kind::PushSecret, "push".into())), ..Run::default() };
+    let by_name =
+        || Run(Inquiry { query: Some(SecretQuery::Writer(Kind::PushSecret, "push".into())), ..Inquiry::default() });
     for run in [|| Run::about_key("prod/db"), by_name] {
         assert_eq!(held_by(run(), &with(-900, old.clone())), "not-synced a/push");
         assert_eq!(held_by(run(), &with(100, old.clone())), "lagging-copy b/db");
