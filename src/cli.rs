@@ -25,7 +25,7 @@ enum Command {
     Audit(audit::Args),
     /// Show who restarts when a Secret rotates, who does not, and why
     Explain(explain::Args),
-    /// Wait until no container can hold a Secret's old data, so that it may be revoked; it only reads
+    /// Wait until a change has reached its readers, or until an old value may be revoked; it only reads
     Wait(wait::Args),
     /// List every managed Secret with its age and who uses it; it only reads
     Inventory(inventory::Args),

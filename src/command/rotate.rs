@@ -151,6 +151,7 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let mut rounds = Rounds { run, snapshot, rollouts, seen: &seen };
     let mut holders: Vec<_> = rotation.consumers.beyond_reach().cloned().collect();
     let mut progress = Progress::default();
+    let waits_for_fixes = session.namespace.is_all() && !args.consent.yes;
     let follow_and_prove = async {
         let tell = |news| {
             rotation.log.outcomes.extend(news);
@@ -164,10 +165,10 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         rotator.push(&request.pushers(&rounds.snapshot)).await;
         let waiting = |result: &WaitResult| {
             holders = result.blockers().iter().map(|blocker| blocker.id.clone()).collect();
-            progress.of_verdict(result);
+            if waits_for_fixes { progress.with_fixes(result) } else { progress.of_verdict(result) }
         };
         let result =
-            proof.finish(&matched, &rotation, &rounds.run.left(), args.timeout, !args.consent.yes, waiting).await;
+            proof.finish(&matched, &rotation, &rounds.run.left(), args.timeout, waits_for_fixes, waiting).await;
         result.with_context(|| format!("cannot check who still holds old data; run {wait_command}"))
     };
     let result = tokio::select! {

@@ -111,7 +111,7 @@ pub async fn run(args: Args) -> Result<Report> {
         Ok(Some(Look { is_final: result.is_final(), answer: result }))
     };
     let mut progress = Progress::default();
-    let result = watch(&mut clusters, deadlines, judge, |result| progress.of_verdict(result)).await?;
+    let result = watch(&mut clusters, deadlines, judge, |result| progress.with_fixes(result)).await?;
 
     let users = verdict::user_names(&Vec::from_iter(&sessions), args.output).await;
     for (origin, cluster) in origins.iter_mut().zip(&clusters) {

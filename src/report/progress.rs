@@ -26,10 +26,14 @@ impl Progress {
         }
     }
 
-    /// Also says, once, what a person must do for the wait to end.
     pub fn of_verdict(&mut self, result: &WaitResult) {
-        let before = self.last.clone();
         self.waiting_for(what_is_left(result));
+    }
+
+    /// Also says, once, what a person must do for the wait to end.
+    pub fn with_fixes(&mut self, result: &WaitResult) {
+        let before = self.last.clone();
+        self.of_verdict(result);
         let needs_a_person = result.blockers().iter().filter(|blocker| blocker.fix != Fix::Wait && self.last != before);
         for Blocker { context, id, state, message, fix, .. } in needs_a_person.take(MAX_FIXES_AT_ONCE) {
             let subject = in_context(context, id);

@@ -202,7 +202,7 @@ pub(super) fn render_evidence(page: &mut Page, report: &Report, wait: &WaitRepor
     }
 }
 
-pub(super) fn describe_fate(HolderFate { keys, found_at, lost_at, fate, .. }: &HolderFate) -> String {
+pub(super) fn describe_fate(HolderFate { keys, readers, found_at, lost_at, fate, .. }: &HolderFate) -> String {
     let by = lost_at.map(|time| format!(" by {time}")).unwrap_or_default();
     let fate = match fate {
         Fate::HasIt => "it is still there",
@@ -210,7 +210,8 @@ pub(super) fn describe_fate(HolderFate { keys, found_at, lost_at, fate, .. }: &H
         Fate::Changed => "changed",
         Fate::Deleted => "deleted",
     };
-    format!("found in {} at {found_at}; {fate}{by}", some_of(keys))
+    let readers = if readers.is_empty() { String::new() } else { format!(", and read by {}", some_of(readers)) };
+    format!("found in {} at {found_at}{readers}; {fate}{by}", some_of(keys))
 }
 
 pub(super) fn describe_assumption(Assumption { context, subject, message, proof, .. }: &Assumption) -> String {

@@ -122,7 +122,7 @@ fn audit_and_check_count_them_so(cluster: &Cluster, pairs: &[&Pair], answer: &st
 }
 
 fn rotate_and_restart_plan_by(cluster: &Cluster, pairs: &[Pair], answers: &BTreeMap<String, String>) {
-    let rotate = cluster.run("rotate db -A --dry-run").ok().out;
+    let rotate = cluster.run("rotate db -A --dry-run").out;
     let restart = cluster.run("restart -A --dry-run").out;
     for pair in pairs {
         let answer = &answers[&pair.ns];

@@ -155,8 +155,15 @@ fn the_readers_of_what_had_the_value_hold_whatever_became_of_it_and_no_others() 
     );
     assert_eq!((&summary["proves"], summary["overruled"].as_array().unwrap().len()), (&json!("revocation"), 1));
     let (receipt, user) = (site.run(&format!("{overruling} -o html")).ok().out, &summary["clusters"][0]["user"]);
-    let parts =
-        ["you may revoke it", "The proof begins", "Overruled", "/hasty", "/remade", "Helm", user.as_str().unwrap()];
+    let parts = [
+        "you may revoke it",
+        "The proof begins",
+        "Overruled",
+        "/hasty",
+        "read by Deployment",
+        "Helm",
+        user.as_str().unwrap(),
+    ];
     assert_has(&receipt, &parts);
 }
 

@@ -110,7 +110,10 @@ fn by_wait_no_session_of_the_old_user_is_left_at_clear() {
     let clear = node.shell(&prove).ok();
     drill.revoke(&clear.out);
     node.shell(&save).ok();
-    assert_has(&std::fs::read_to_string(node.dir.file("receipt.html")).unwrap(), &["you may revoke it", "reports-"]);
+    assert_has(
+        &std::fs::read_to_string(node.dir.file("receipt.html")).unwrap(),
+        &["you may revoke it", "read by Deployment"],
+    );
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod lag;
 mod monitoring;
 mod pre_commit;
 mod proof;
+mod receipt;
 mod reloader;
 mod render;
 mod reports;
@@ -177,6 +178,7 @@ fn main() -> ExitCode {
         [CHROMEDRIVER] => [
             html::the_page_makes_no_request_keeps_text_as_text_and_is_filtered_by_keyboard,
             html::the_counts_and_commands_follow_the_filter_which_is_kept_in_the_address,
+            receipt::the_receipt_stands_alone_and_fits_a_phone,
             html::a_command_copied_from_the_page_clears_its_finding,
             html::the_page_is_whole_with_scripts_off_in_the_dark_and_in_print,
         ],

@@ -116,7 +116,7 @@ impl<'a> RotationProof<'a> {
         rotation: &RotationReport,
         left: &[&Id],
         timeout: Duration,
-        is_attended: bool,
+        waits_for_fixes: bool,
         waiting: impl FnMut(&WaitResult),
     ) -> Result<WaitResult> {
         let (question, seen, not_rotated) =
@@ -156,7 +156,7 @@ impl<'a> RotationProof<'a> {
             let needs_another_rotation = !not_rotated.is_empty()
                 || result.blockers().iter().any(|blocker| blocker.state == BlockerState::Failing);
             let person_can_help =
-                is_attended && result.proves == Proves::Revocation && !needs_another_rotation && !result.is_final();
+                waits_for_fixes && result.proves == Proves::Revocation && !needs_another_rotation && !result.is_final();
             result.verdict() == Verdict::Clear || !(person_can_help || result.blockers().iter().any(is_passing))
         };
         self.look_until(timeout, is_final, waiting).await

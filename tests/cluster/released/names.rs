@@ -137,7 +137,16 @@ fn json_fields_are_printed() {
     assert_each("JSON fields of audit", |path| audit.contains(path));
     let explain = paths_in(&[online("explain secret/db -n staleness")]);
     assert_each("JSON fields of explain", |path| explain.contains(path));
-    let wait = paths_in(&[online("wait secret/unstamped -n staleness --timeout 0s")]);
+    // What is assumed of a pinned version names its ExternalSecret.
+    let site = crate::site::Site::with_db();
+    let pinned = json!([{"secretKey": "password", "remoteRef": {"key": "db", "version": "3"}}]);
+    site.create(
+        &external_secret(&site.ns, "db")
+            .with(json!({"spec": {"data": pinned}, "status": {"refreshTime": kubelet::now()}})),
+    );
+    let wait =
+        [online("wait secret/unstamped -n staleness --timeout 0s"), site.run("wait db --timeout 0s -o json").json()];
+    let wait = paths_in(&wait);
     assert_each("JSON fields of wait", |path| wait.contains(path));
     let inventory = paths_in(&[online("inventory -n staleness")]);
     assert_each("JSON fields of inventory", |path| inventory.contains(path));

@@ -4,7 +4,7 @@
 use std::process::Command;
 
 use super::pods;
-use super::transcript::assert_snapshot;
+use super::transcript::{assert_snapshot, without_progress};
 use crate::harness::install::{Stack, find};
 use crate::harness::kubelet::let_time_pass;
 use crate::harness::process::run;
@@ -22,9 +22,7 @@ fn show_in(folder: impl AsRef<std::path::Path>, cluster: &Cluster, name: &str, l
     shell.args(["-c", &format!("exec \"$0\" {args} 2>&1")]).arg(program.get_program()).current_dir(folder);
     shell.env_clear().env("HOME", &cluster.dir.path).env("KUBECONFIG", &cluster.kubeconfig).env("COLUMNS", "120");
     let output = run(&mut shell, "");
-    // How often a command says what it waits for depends on the machine's speed.
-    let lines = output.out.split_inclusive('\n').filter(|line| !line.starts_with("Waiting for "));
-    assert_snapshot(&format!("manual-{name}"), &format!("$ {line}\n{}", String::from_iter(lines)));
+    assert_snapshot(&format!("manual-{name}"), &format!("$ {line}\n{}", without_progress(&output.out)));
     output.code
 }
 

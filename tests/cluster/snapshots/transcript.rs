@@ -14,9 +14,14 @@ const REDACTIONS: [(&str, &str); 5] = [
     (r"(/[\w.-]+)+/secretwire-[[:alnum:]]{6}\b", "<folder>"),
 ];
 
+/// How often a command says what it waits for depends on the machine's speed.
+pub fn without_progress(text: &str) -> String {
+    text.split_inclusive('\n').filter(|line| !line.starts_with("Waiting for ")).collect()
+}
+
 pub fn entry(args: &str, output: &Output) -> String {
     let mut text = format!("$ secretwire {args}\n");
-    for (stream, content) in [("stdout", &output.out), ("stderr", &output.err)] {
+    for (stream, content) in [("stdout", &output.out), ("stderr", &without_progress(&output.err))] {
         if !content.is_empty() {
             text += &format!("[{stream}]\n{content}");
         }

@@ -26,6 +26,8 @@ pub struct HolderFate {
     pub id: Id,
     /// Or the places in a spec.
     pub keys: Vec<Box<str>>,
+    /// What was seen reading them while they had the value.
+    pub readers: BTreeSet<String>,
     pub found_at: Timestamp,
     /// The latest that it can have lost the value.
     pub lost_at: Option<Timestamp>,
@@ -114,6 +116,7 @@ pub(super) fn fates(view: &ClusterView, record: &ClusterRecord, now: Timestamp) 
             context: view.context.into(),
             id: id.clone(),
             keys: keys.iter().map(|holder| holder.key.clone()).collect(),
+            readers: keys.iter().flat_map(|holder| holder.readers.clone()).collect(),
             found_at: keys.iter().map(|holder| holder.found_at).fold(Timestamp::MAX, Ord::min),
             fate: match losses {
                 None => Fate::HasIt,

@@ -77,6 +77,15 @@ fn pods_in<'a>(view: &ClusterView<'a>, namespace: &str, kind: Kind) -> Vec<&'a P
     from_there.take_while(|pod| *pod.id.namespace == *namespace).collect()
 }
 
+/// The owners of the pods that read this key now. Only a Secret or a ConfigMap has any.
+pub(super) fn names(view: &ClusterView, id: &Id, key: &str) -> Vec<String> {
+    if !matches!(id.kind, Kind::Secret | Kind::ConfigMap) {
+        return Vec::new();
+    }
+    let reads_it = |pod: &&Pod| pod.secret_uses.iter().any(|used| used.secret == id.name && used.keys.includes(key));
+    pods_in(view, &id.namespace, id.kind).into_iter().filter(reads_it).map(|pod| pod.subject().to_string()).collect()
+}
+
 /// Each write since this time, and each removal at any time, that some container is older than.
 pub(super) fn possible_losses(view: &ClusterView, since: Timestamp, now: Timestamp) -> BTreeSet<Loss> {
     let mut losses = BTreeSet::new();

@@ -48,6 +48,8 @@ pub struct Holder {
     pub values: BTreeSet<usize>,
     /// It is a Secret's key that was the value and no more.
     pub was_exactly_it: bool,
+    /// In words, each workload or pod that was seen reading it while it had the value.
+    pub readers: BTreeSet<String>,
     pub found_at: Timestamp,
     /// These two are from the last look that found the value there.
     resource_version: Box<str>,
@@ -80,6 +82,7 @@ impl Record {
         for ClusterRecord { holders, suspects, .. } in self.clusters.values_mut() {
             for holder in holders {
                 (holder.id, holder.key) = (rename_id(&holder.id), rename(&holder.key).into());
+                holder.readers = holder.readers.iter().map(|reader| rename(reader)).collect();
             }
             let renamed = |loss: &Loss| Loss { id: rename_id(&loss.id), key: rename(&loss.key).into(), ..*loss };
             *suspects = suspects.iter().map(renamed).collect();
@@ -105,6 +108,11 @@ impl ClusterRecord {
                     key: key.clone(),
                     values: known.iter().flat_map(|known| &known.values).chain(values).copied().collect(),
                     was_exactly_it: value.is_some_and(|value| search.is_exactly(value.bytes())),
+                    readers: known
+                        .iter()
+                        .flat_map(|known| known.readers.clone())
+                        .chain(readers::names(view, id, key))
+                        .collect(),
                     found_at: known.map_or(now, |known| known.found_at),
                     resource_version: sighting.resource_version.clone(),
                     written_at: last_write(view, id, key, now),
