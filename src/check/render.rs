@@ -37,7 +37,6 @@ use std::sync::Arc;
 use self::job::{Build, Release, RenderJob};
 pub use self::options::Options;
 use self::part::Part;
-use self::redact::Redactor;
 use self::repository::Repository;
 use self::runner::Runner;
 use self::trace::Trace;
@@ -146,10 +145,10 @@ fn gather(trees: &[Tree], repository: &mut Repository, runner: &Runner) -> Rende
         rendering.attempted_charts.extend(repository.charts_of(&part.job));
     }
 
-    let mut redactor = Redactor::default();
+    let mut obstacles = Vec::new();
     let mut clusters = HashMap::new();
     for (number, tree) in trees.iter().enumerate() {
-        let mut obstacles = tree.obstacles.clone();
+        obstacles.extend(tree.obstacles.iter().cloned());
         for part in &tree.parts {
             let manifests = match runner.result(&part.job) {
                 Ok(manifests) => manifests,
@@ -189,11 +188,11 @@ fn gather(trees: &[Tree], repository: &mut Repository, runner: &Runner) -> Rende
                 traces,
             });
         }
-        for (place, by, obstacle) in obstacles {
-            let message = runner.shorten_paths(&obstacle.message, repository);
-            let message = format!("{by}: {}", redactor.redact(&message, repository));
-            rendering.unchecked.push(obstacle.cause.of(place.remark(repository.files, message)));
-        }
+    }
+    let redact = redact::redactor(repository.files);
+    for (place, by, obstacle) in obstacles {
+        let message = format!("{by}: {}", redact(&runner.shorten_paths(&obstacle.message, repository)));
+        rendering.unchecked.push(obstacle.cause.of(place.remark(repository.files, message)));
     }
 
     let charts: HashSet<_> =

@@ -100,7 +100,7 @@ impl Spans {
             annotations: annotations.iter().map(annotation_span).collect(),
             references,
             rollout_block: first(&ROLLOUT_BLOCKS).map(span),
-            refresh_interval: object.entry_at("spec.refreshInterval").map(span),
+            refresh_interval: first(&["spec.refreshInterval", "spec.externalSecretSpec.refreshInterval"]).map(span),
             template: template.map(span),
             secret_annotations_path: produced_secret::annotations_path(object),
             has_template: template.is_some_and(|entry| !matches!(entry.value.value, Value::Null)),
@@ -116,13 +116,14 @@ impl Spans {
         let span = match finding.code {
             Code::RunsJob => self.annotation_at_fault(Annotation::Search, finding.code),
             Code::WillNotRoll => self.rollout_block.as_ref(),
-            Code::RestartsOften => self.refresh_interval.as_ref(),
+            Code::RestartsOften | Code::NeverRefreshes => self.refresh_interval.as_ref(),
             Code::MissingMatch | Code::UnstableData => self.template.as_ref(),
             Code::MissingSearch | Code::CannotWire | Code::UnseenReference | Code::MissingKey | Code::DoubleRestart => {
                 finding.secret.as_deref().and_then(|name| self.references.get(name))
             }
             Code::BadValue
             | Code::BadPattern
+            | Code::NeverMatches
             | Code::Shadowed
             | Code::Misplaced
             | Code::ConflictingWriters

@@ -40,14 +40,23 @@ pub async fn find(api: &Api) -> Result<Option<Installed>> {
     let named = webhooks(&configuration).find_map(|webhook| webhook["clientConfig"]["service"]["namespace"].as_str());
     let namespace = named.unwrap_or(USUAL_NAMESPACE).to_owned();
     let deployment = null_if_unseen(api.get(&Url::collection("apps/v1", "deployments", &namespace).join(NAME)).await)?;
-    let mut containers = deployment["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten();
-    let container = containers.find(|container| container["name"] == NAME);
-    Ok(container.map(|container| Installed {
+    Ok(serve_container(&deployment["spec"]["template"]).map(|container| Installed {
         namespace,
         container: container.clone(),
         is_in_service: is_registered && deployment["spec"]["replicas"] != 0,
         has_ready_pod: deployment["status"]["readyReplicas"].as_u64() > Some(0),
     }))
+}
+
+/// The `serve` container of each pod that runs, even one that is terminating. Empty where the user may not list them.
+pub async fn running_containers(api: &Api, namespace: &str) -> Result<Vec<Value>> {
+    let url = Url::collection("v1", "pods", namespace).with("labelSelector", &format!("app.kubernetes.io/name={NAME}"));
+    let pods = null_if_unseen(api.get(&url.with("fieldSelector", "status.phase=Running")).await)?;
+    Ok(pods["items"].as_array().into_iter().flatten().filter_map(serve_container).cloned().collect())
+}
+
+fn serve_container(pod: &Value) -> Option<&Value> {
+    pod["spec"]["containers"].as_array()?.iter().find(|container| container["name"] == NAME)
 }
 
 fn null_if_unseen(read: Result<Value>) -> Result<Value> {

@@ -1,6 +1,7 @@
 //! `secretwire unwire`
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use futures::StreamExt;
@@ -9,22 +10,24 @@ use serde_json::{Value, json};
 
 use crate::cluster::api::Api;
 use crate::cluster::snapshot::Snapshot;
-use crate::cluster::write;
+use crate::cluster::{installation, write};
 use crate::command::session::Session;
 use crate::flags::cluster::{ClusterFlags, Selection};
 use crate::flags::consent::Consent;
 use crate::flags::coverage::Coverage;
+use crate::flags::inherited::mode_of_container;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::{DecodeOptions, Object};
 use crate::model::wiring::{self, marker};
-use crate::report::terminal::{Printer, complain};
+use crate::report::terminal::{Printer, complain, emit_to_stderr};
 use crate::report::unwire::{LostPairing, Unwire, UnwireProgress};
 use crate::report::{Details, Report, Status};
 
 const CONCURRENCY: usize = 4;
 const ATTEMPTS: usize = 5;
+const OLD_REPLICAS_STOP_WITHIN: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Pass {
@@ -47,6 +50,7 @@ pub struct Args {
 
 pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let session = Session::open(&args.cluster, &args.selection).await?;
+    wait_for_old_replicas(&session.api).await?;
     let kinds = Kind::wirable().chain([Kind::Secret]);
     let snapshot = session.snapshot(&session.scope(session.policy_for_writing(args.coverage).await?, kinds)).await?;
     let decode_options = &snapshot.index.reloader.decode_options;
@@ -95,6 +99,34 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
         Status::Error.because(left_wired)
     };
     Ok(report(progress).with_exit(exit))
+}
+
+/// `helm upgrade --wait` returns while replicas with the earlier modes still answer, and they would wire objects again.
+async fn wait_for_old_replicas(api: &Api) -> Result<()> {
+    let Some(installed) = installation::find(api).await?.filter(|installed| installed.is_in_service) else {
+        return Ok(());
+    };
+    let modes = |container: &Value| {
+        [("inject", "SECRETWIRE_INJECT"), ("validate", "SECRETWIRE_VALIDATE")]
+            .map(|(flag, variable)| mode_of_container::<String>(container, flag, variable))
+    };
+    let has_old_replica = async || {
+        let running = installation::running_containers(api, &installed.namespace).await?;
+        anyhow::Ok(running.iter().any(|container| modes(container) != modes(&installed.container)))
+    };
+    if has_old_replica().await? {
+        emit_to_stderr("Waiting for the replicas of secretwire that have the earlier settings to stop.\n");
+    }
+    let started = Instant::now();
+    while has_old_replica().await? {
+        ensure!(
+            started.elapsed() < OLD_REPLICAS_STOP_WITHIN,
+            "nothing was changed: namespace {} still has a replica of secretwire with the earlier settings; finish its rollout first",
+            installed.namespace
+        );
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    Ok(())
 }
 
 /// Reports each object that may have been wired under a key that nothing names any more. It must keep `wired`, so that

@@ -23,6 +23,8 @@ mod immutable_secret;
 pub mod lagging_secret;
 mod misplaced;
 mod missing_key;
+mod never_matches;
+mod never_refreshes;
 mod no_reloader;
 mod operator_managed;
 mod restarts_often;

@@ -145,7 +145,6 @@ pub(super) fn csv(inventory: &InventoryReport) -> String {
     const IN_MEMORY: &str = "rows of one length can be written to memory";
     let only_context = inventory.origins.first().map_or("", |origin| &origin.context);
     let mut writer = csv::WriterBuilder::new()
-        // Where a spreadsheet splits at semicolons, only quotes keep a list in its cell.
         .quote_style(csv::QuoteStyle::NonNumeric)
         .terminator(csv::Terminator::CRLF)
         .from_writer(Vec::new());
@@ -172,10 +171,13 @@ pub(super) fn csv(inventory: &InventoryReport) -> String {
 }
 
 /// A spreadsheet takes a cell for a formula or a number by how it begins, even in quotes, unless an apostrophe is first.
+/// One that splits at semicolons pays no heed to our quotes, so a cell may begin after each semicolon too.
 fn cell(text: &str) -> String {
-    let text = printable(text);
-    let guard = if text.starts_with(|first: char| !first.is_alphabetic()) { "'" } else { "" };
-    format!("{guard}{text}")
+    let guarded = |part: &str| {
+        let is_risky = part.trim_start().starts_with(|first: char| !first.is_alphabetic());
+        if is_risky { format!("'{part}") } else { part.to_owned() }
+    };
+    Vec::from_iter(printable(text).split(';').map(guarded)).join(";")
 }
 
 #[cfg(test)]
@@ -187,5 +189,7 @@ mod tests {
         let cells = ["db", "", "=1+1", " @x", "1e5", "a\r\nb"].map(cell);
         assert_eq!(cells[..5], ["db", "", "'=1+1", "' @x", "'1e5"]);
         assert!(!cells[5].contains(['\r', '\n']));
+        let lists = ["a;=1+1", "a; +1", "a;\"=1", "a; b"].map(cell);
+        assert_eq!(lists, ["a;'=1+1", "a;' +1", "a;'\"=1", "a; b"]);
     }
 }

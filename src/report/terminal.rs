@@ -71,7 +71,7 @@ pub fn emit(text: &str) {
     write(io::stdout().lock().as_fd(), "standard output", text);
 }
 
-fn emit_to_stderr(text: &str) {
+pub fn emit_to_stderr(text: &str) {
     write(io::stderr().lock().as_fd(), "standard error", text);
 }
 

@@ -38,7 +38,7 @@ fn inventory_lists_one_credential_together_and_a_bound_settles_only_an_age_over_
             cluster.create(&external_secret(&scene.ns, name).with(json!({"spec": {"data": data}}))).ok();
         };
         cluster.create(&secret(&scene.ns, "plain")).ok();
-        for (name, key) in [("mail", "=cmd|' /c calc'!A1"), ("twin", "prod/db")] {
+        for (name, key) in [("mail", "=1+1;=1+1"), ("twin", "prod/db")] {
             fetching(name, key);
             cluster.create(&managed_secret(&scene.ns, name)).ok();
         }
@@ -60,6 +60,13 @@ fn inventory_lists_one_credential_together_and_a_bound_settles_only_an_age_over_
         assert_has(&scene.run("inventory --max-age soon").err, &["--max-age"]);
         let csv = scene.run("inventory -o csv").ok().out;
         assert!(csv.lines().count() == 4 && !csv.contains("\"=") && !csv.contains(",="), "{csv}");
+        for separator in [b',', b';'] {
+            let mut reader = csv::ReaderBuilder::new();
+            let table = reader.delimiter(separator).flexible(true).from_reader(csv.as_bytes());
+            for record in table.into_records().map(Result::unwrap) {
+                assert!(!record.iter().any(|cell| cell.trim_start().starts_with('=')), "{record:?}");
+            }
+        }
         let mut table = csv::Reader::from_reader(csv.as_bytes());
         let columns = table.headers().unwrap().clone();
         let last = table.records().last().unwrap().unwrap();

@@ -101,3 +101,26 @@ fn a_workload_that_only_some_definitions_name_is_unchecked() {
     assert_eq!(fixed, objects);
     assert_has(&report.json()["summary"]["unchecked"].to_string(), &["only some definitions"]);
 }
+
+#[test]
+fn a_dynamic_secret_is_noted_for_a_consumer_that_did_not_ask_for_its_restarts() {
+    let dynamic = with_match(&vault("VaultDynamicSecret", "StatefulSet"));
+    let searching = app(&["db"]).annotated(SEARCH, "true");
+    assert_eq!(findings(&check(&[dynamic.clone(), searching.clone()], "").0), ["restarts-often Secret/db"]);
+    assert_eq!(findings(&check(&[dynamic, app(&["db"]).annotated(SEARCH, "false")], "").0), NONE);
+    assert_eq!(findings(&check(&[with_match(&vault("VaultStaticSecret", "StatefulSet")), searching], "").0), NONE);
+}
+
+#[test]
+fn a_dynamic_secret_that_is_wired_in_a_cluster_gets_an_event() {
+    let install::Stack { cluster, .. } = &install::Stack::start("--secrets vault-secrets-operator");
+    let ns = cluster.namespace("");
+    let owner =
+        json!({"apiVersion": "secrets.hashicorp.com/v1beta1", "kind": "VaultDynamicSecret", "name": "db", "uid": "1"});
+    let metadata = json!({"labels": {"app.kubernetes.io/managed-by": "hashicorp-vso"}, "ownerReferences": [owner]});
+    cluster.create(&secret(&ns, "db").with(json!({"metadata": metadata}))).ok();
+    cluster.create(&deployment(&ns, "app", &["db"])).ok();
+    eventually("the Event", || cluster.events(&ns).contains(&"RestartsOften Secret/db".to_owned()));
+    let report = cluster.run(&format!("audit -n {ns} --secrets vault-secrets-operator"));
+    assert_has(&report.out, &["restarts-often", "VaultDynamicSecret"]);
+}

@@ -84,6 +84,22 @@ fn kustomize_goes_from_warn_only_to_wiring_to_nothing_with_no_failed_apply() {
 }
 
 #[test]
+fn unwire_works_straight_after_helm_has_turned_injection_off() {
+    let node = Node::with_helm_3();
+    let ns = node.namespace("");
+    node.release("");
+    let (db, app) = (managed_secret(&ns, "db"), deployment(&ns, "app", &["db"]).with(json!({"spec": {"replicas": 0}})));
+    node.create(&db).ok();
+    node.create(&app).ok();
+    eventually("the wiring", || node.get(&app).is_wired() && node.get(&db).is_wired());
+
+    node.helm("upgrade secretwire manifests/chart --reset-then-reuse-values --wait --set warnOnly=true").ok();
+    assert_has(&node.run(&format!("unwire -n {ns}")).ok().err, &["Waiting for the replicas"]);
+    node.await_rollout();
+    assert!(!node.get(&app).is_wired() && !node.get(&db).is_wired());
+}
+
+#[test]
 fn with_no_access_to_secrets_a_rotation_finds_both_annotations_in_place() {
     let node = Node::new();
     let ns = node.namespace("");

@@ -80,6 +80,7 @@ codes! {
     CannotWire: "cannot-wire", "CannotWire", Error, Denial, unpaired::cannot_wire;
     BadValue: "bad-value", "BadValue", Error, Denial, bad_value::check;
     BadPattern: "bad-pattern", "BadPattern", Error, Denial, bad_pattern::check;
+    NeverMatches: "never-matches", "NeverMatches", Warning, Warning, never_matches::check;
     Shadowed: "shadowed", "Shadowed", Warning, Warning, shadowed::check;
     Misplaced: "misplaced", "Misplaced", Warning, Warning, misplaced::check;
     UnseenReference: "unseen-reference", "UnseenReference", Warning, Warning, unpaired::unseen_reference;
@@ -100,6 +101,7 @@ codes! {
     PossiblyStale: "possibly-stale", "PossiblyStale", Warning, Event, stale::possibly_stale;
     Expiring: "expiring", "Expiring", Warning, Event, expiring::check;
     RestartsOften: "restarts-often", "RestartsOften", Note, Event, restarts_often::check;
+    NeverRefreshes: "never-refreshes", "NeverRefreshes", Note, Report, never_refreshes::check;
     OperatorManaged: "operator-managed", "OperatorManaged", Note, Event, operator_managed::check;
 }
 

@@ -67,6 +67,10 @@ pub enum Fix {
         key: String,
         entry: String,
     },
+    /// In place of this entry of a reload list or an exclude list.
+    ListPlainNames {
+        entry: String,
+    },
     Move {
         key: String,
         to: Destination,
@@ -188,6 +192,8 @@ pub enum Fix {
     /// With the closest code.
     CorrectCode(&'static str),
     RefreshLessOften,
+    SetRefreshInterval,
+    LengthenLease,
     FindWhatChangesIt,
     CheckOperator,
 }
@@ -291,6 +297,13 @@ impl fmt::Display for Fix {
             Self::Quote { key, value } => write!(f, "write {key}: \"{value}\", in quotes"),
             Self::CorrectPattern { key, entry } => {
                 write!(f, "correct the regular expression {} in {key}", quote(entry))
+            }
+            Self::ListPlainNames { entry } => {
+                write!(
+                    f,
+                    "replace {} with the name of an object in this namespace; separate names by commas",
+                    quote(entry)
+                )
             }
             Self::Move { key, to } => write!(f, "move {key} {to}"),
             Self::Remove { key } => write!(f, "remove {key}"),
@@ -438,6 +451,10 @@ NoUseRestarting::Blocked(block) => write!(f, "a restart replaces no pod, as {}",
             Self::CorrectDate => f.write_str("write secretwire.dev/accept-until as YYYY-MM-DD, or as an RFC 3339 time"),
             Self::CorrectCode(closest) => write!(f, "correct secretwire.dev/accept; the closest code is {closest}"),
             Self::RefreshLessOften => f.write_str("lengthen refreshInterval, or use refreshPolicy: OnChange"),
+            Self::SetRefreshInterval => f.write_str(
+                "set refreshInterval to a time such as 1h; if one sync is meant, set refreshPolicy: CreatedOnce",
+            ),
+            Self::LengthenLease => f.write_str("if that is too often, lengthen the TTL of its role in Vault"),
             Self::FindWhatChangesIt => {
                 f.write_str("find out what keeps changing it; secretwire explain shows which keys changed when")
             }

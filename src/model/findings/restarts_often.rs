@@ -12,42 +12,50 @@ use crate::model::pairing::{Pair, Pairing};
 use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
+use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::stamp::Change;
 use crate::model::resource::workload::Workload;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 pub fn check(case: &Case) -> Vec<Finding> {
-    by_generator(case).or_else(|| by_writes_seen(case)).into_iter().collect()
+    let Some(secret) = case.target().filter(|secret| case.cx.is_managed(secret) && !secret.annotations().is_ignored())
+    else {
+        return Vec::new();
+    };
+    Vec::from_iter(by_design(case, secret).or_else(|| by_writes_seen(case, secret)))
 }
 
 fn generates(writer: &ExternalSecret) -> bool {
     writer.has_generator && !writer.immutable && writer.period().is_some()
 }
 
-fn by_generator(case: &Case) -> Option<Finding> {
-    let (writer, target) = case.writer()?;
-    let interval = writer.period()?;
-    if !generates(writer) || !case.cx.is_managed(target) || target.annotations().is_ignored() {
-        return None;
-    }
-    let name = &target.name;
-    let may_restart = |workload: &Workload| {
-        let pairing = Pair::new(workload, target).given_match(case.cx).pairing(case.cx);
-        workload.consumes(name) && !matches!(pairing, Pairing::OptedOut(_)) && workload.id.kind != Kind::Job
+/// For a producer that makes new data by itself.
+fn by_design(case: &Case, secret: &SecretWithWriters) -> Option<Finding> {
+    let name = &secret.name;
+    let (cause, fix) = match case.object {
+        Object::ExternalSecret(writer) if generates(writer) => {
+            (format!("a generator gives Secret {name} new data every {}", writer.period()?), Fix::RefreshLessOften)
+        }
+        Object::Secret(stored) if stored.is_dynamic => {
+            (format!("a VaultDynamicSecret gives Secret {name} new data whenever its TTL ends"), Fix::LengthenLease)
+        }
+        _ => return None,
     };
-    if !case.namespace.consumers(name).any(may_restart) {
-        return None;
-    }
-    let message =
-        format!("a generator gives Secret {name} new data every {interval}, and its consumers restart each time");
-    Some(Finding::new(&writer.id, Code::RestartsOften, message, Fix::RefreshLessOften).about(name))
+    // Whoever put a workload in `rolloutRestartTargets` asked for its restarts.
+    let may_restart = |workload: &Workload| {
+        let pairing = Pair::new(workload, secret).given_match(case.cx).pairing(case.cx);
+        let is_meant = matches!(pairing, Pairing::OptedOut(_) | Pairing::ByProducer);
+        workload.consumes(name) && !is_meant && workload.id.kind != Kind::Job
+    };
+    let message = format!("{cause}, and its consumers restart each time");
+    let finding = Finding::new(case.object.id(), Code::RestartsOften, message, fix).about(name);
+    case.namespace.consumers(name).any(may_restart).then_some(finding)
 }
 
 /// For a cause that no manifest shows. Only `serve` watches for long enough to see it.
-fn by_writes_seen(case: &Case) -> Option<Finding> {
+fn by_writes_seen(case: &Case, secret: &SecretWithWriters) -> Option<Finding> {
     let Object::Secret(stored) = case.object else { return None };
-    let secret = case.target()?;
     let name = &secret.name;
     let writes = case.namespace.recent_writes.of(name);
     let since = writes.first()?.time();
@@ -55,7 +63,7 @@ fn by_writes_seen(case: &Case) -> Option<Finding> {
         return None;
     }
     let has_its_own_finding = would_loop(secret) || secret.writers.iter().any(|writer| generates(writer));
-    if has_its_own_finding || !case.cx.is_managed(secret) || secret.annotations().is_ignored() {
+    if has_its_own_finding {
         return None;
     }
     if !case.namespace.consumers(name).any(|workload| Pair::new(workload, secret).pairing(case.cx).restarts()) {

@@ -3,6 +3,8 @@ mod unstable;
 
 use serde_json::json;
 
+use super::code::Code;
+use crate::model::answers::audit::AuditResult;
 use crate::model::fixture::{Fixture, World, annotations, deployment, external_secret, policy, secret};
 use crate::model::policy::{Inject, Policy};
 
@@ -31,6 +33,9 @@ fn a_workloads_findings_with_injection_off_and_on() {
         ("search wired", "cm-auto", "cannot-wire", "cannot-wire"),
         ("search", "cm-reload=(", "shadowed", "shadowed"),
         ("search cm-reload=a,b[", "", "bad-pattern", "bad-pattern"),
+        ("search reload=api,shop/db", "", "never-matches", "never-matches"),
+        ("search cm-reload=shop/settings", "", "never-matches", "never-matches"),
+        ("search exclude=api-.*", "", "never-matches", "never-matches"),
         ("search", "auto", "shadowed", "shadowed"),
         ("match", "", "missing-search misplaced", "misplaced"),
         ("search", "exclude=x", "misplaced", "misplaced"),
@@ -151,7 +156,7 @@ fn a_hold_on_the_rollout_is_reported_unless_reloader_will_lift_it() {
 #[test]
 fn every_code_has_its_section_in_the_manual() {
     let manual = include_str!("../../../docs/findings.md");
-    for code in super::code::Code::ALL {
+    for code in Code::ALL {
         assert!(manual.lines().any(|line| line.trim_matches(['#', ' ', '`']) == code.name()), "{code}");
     }
 }
@@ -197,4 +202,23 @@ fn a_required_key_is_missing_only_where_that_is_certain() {
     assert_eq!(codes(Inject::On, [app.clone(), plain.clone()]), "missing-key");
     assert_eq!(codes(Inject::On, [needing(json!({"name": "db", "key": "user", "optional": true})), plain]), "");
     assert_eq!(codes(Inject::On, [app, secret("db", "").written(0)]), "");
+}
+
+#[test]
+fn an_interval_of_zero_is_noted_unless_it_is_meant_or_a_refresh_would_do_harm() {
+    let table = [
+        (json!({"refreshInterval": "0"}), true),
+        (json!({"refreshInterval": 0}), true),
+        (json!({"refreshInterval": "0h0m0s", "refreshPolicy": "Periodic"}), true),
+        (json!({"refreshInterval": "10m"}), false),
+        (json!({"refreshInterval": "0", "refreshPolicy": "CreatedOnce"}), false),
+        (json!({"refreshInterval": "0", "refreshPolicy": "OnChange"}), false),
+        (json!({"refreshInterval": "0", "target": {"immutable": true}}), false),
+        (json!({"refreshInterval": "0", "dataFrom": [{"sourceRef": {"generatorRef": {}}}]}), false),
+    ];
+    for (spec, expected) in table {
+        let world = World::new([external_secret("db", "match").with(json!({"spec": spec}))]);
+        let findings = AuditResult::of(&world.status(0), world.index.subjects()).findings;
+        assert_eq!(findings.iter().any(|finding| finding.code == Code::NeverRefreshes), expected, "{spec}");
+    }
 }

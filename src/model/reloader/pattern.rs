@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use regex_automata::meta::Regex;
+use regex_syntax::hir::{Class, Hir, HirKind};
 
 use super::go_regex::translate;
 
@@ -80,6 +81,36 @@ pub fn invalid(list: &str) -> Option<&str> {
     expressions(list).find(|entry| matches!(expression(entry), Expression::RefusedByGo))
 }
 
+/// The first entry that needs a character which no object's name has, such as the slash of `namespace/name`.
+pub fn unmatchable(list: &str) -> Option<&str> {
+    let is_unmatchable = |entry: &&str| {
+        let tree = translate(entry).and_then(|source| regex_syntax::parse(&source).ok());
+        tree.is_some_and(|tree| !may_match_a_name(&tree))
+    };
+    entries(list).filter(|entry| !may_be_a_name(entry)).take(MAX_EXPRESSIONS).find(is_unmatchable)
+}
+
+const NAME_CHARACTERS: &str = "abcdefghijklmnopqrstuvwxyz0123456789-.";
+
+/// A manifest may have a variable in place of the name.
+pub fn may_be_a_name(entry: &str) -> bool {
+    entry.chars().all(|c| NAME_CHARACTERS.contains(c)) || ["{{", "${", "$("].iter().any(|start| entry.contains(start))
+}
+
+fn may_match_a_name(tree: &Hir) -> bool {
+    match tree.kind() {
+        HirKind::Empty | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => true,
+        HirKind::Literal(literal) => literal.0.iter().all(|byte| NAME_CHARACTERS.as_bytes().contains(byte)),
+        HirKind::Class(Class::Unicode(class)) => {
+            class.iter().any(|range| NAME_CHARACTERS.chars().any(|c| (range.start()..=range.end()).contains(&c)))
+        }
+        HirKind::Repetition(repetition) => repetition.min == 0 || may_match_a_name(&repetition.sub),
+        HirKind::Capture(capture) => may_match_a_name(&capture.sub),
+        HirKind::Concat(parts) => parts.iter().all(may_match_a_name),
+        HirKind::Alternation(choices) => choices.iter().any(may_match_a_name),
+    }
+}
+
 fn is_plain(entry: &str) -> bool {
     entry.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
 }
@@ -100,6 +131,17 @@ mod tests {
         }
         for (list, name) in [("", "db"), ("db", "db-1"), ("db-*", "db-1"), ("(a|b)", "a-tail")] {
             assert!(!matches(list, name), "{list} {name}");
+        }
+    }
+
+    #[test]
+    fn an_entry_is_unmatchable_only_if_no_name_can_match_it() {
+        for entry in ["shop/db", ".*/db", "db api", "db;api", "\"db\"", "DB", "db_1", "(a/b|c/d)", "[A-Z]+"] {
+            assert_eq!(unmatchable(&format!("api, {entry}")), Some(entry));
+        }
+        for entry in ["db", "db-.*", "[^/]+", "(shop/)?db", "shop/db|db", "(?i)DB", r"\w+", "${DB}", "{{ .Db }}", "(a/"]
+        {
+            assert_eq!(unmatchable(entry), None, "{entry}");
         }
     }
 

@@ -75,6 +75,8 @@ pub enum Refresh {
     Never(&'static str),
 }
 
+pub const ZERO_INTERVAL: &str = "refreshInterval: 0";
+
 #[derive(Deserialize)]
 struct RawClusterWide {
     metadata: Metadata,
@@ -327,7 +329,7 @@ impl Spec {
         match (self.refresh_policy.as_str(), interval.parse::<SignedDuration>()) {
             ("CreatedOnce", _) => Refresh::Never("refreshPolicy: CreatedOnce"),
             ("OnChange", _) => Refresh::OnChange,
-            _ if interval.chars().all(|c| "0.hmsunµ".contains(c)) => Refresh::Never("refreshInterval: 0"),
+            _ if interval.chars().all(|c| "0.hmsunµ".contains(c)) => Refresh::Never(ZERO_INTERVAL),
             (_, Ok(length)) => Refresh::Every(span(length).into(), Some(length)),
             (_, Err(_)) => Refresh::Every(interval.into(), None),
         }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::model::resource::annotation_source::AnnotationSource;
+use crate::model::resource::annotation_source::{AnnotationSource, VAULT_GROUP};
 use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::certificate::{self, Certificate};
 use crate::model::resource::data_keys::{DataKeys, Presence};
@@ -29,6 +29,8 @@ pub struct Secret {
     /// Only those that some Reloader selects by.
     pub labels: Labels,
     pub producers: Producers,
+    /// A VaultDynamicSecret writes it.
+    pub is_dynamic: bool,
     /// Present when its producer replaces its annotations.
     pub annotation_source: Option<Box<AnnotationSource>>,
     pub data_keys: DataKeys,
@@ -154,6 +156,7 @@ impl Secret {
             mislabelled: Annotations::read(&metadata.labels, &decode_options.keys),
             labels: selected.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
             producers,
+            is_dynamic: metadata.is_owned_by(VAULT_GROUP, "VaultDynamicSecret"),
             annotation_source: AnnotationSource::of_secret(metadata, producers).map(Box::new),
             data_keys: raw.data_keys(),
             certificate: raw.data.as_ref().and_then(|data| data.certificate).map(Box::new),

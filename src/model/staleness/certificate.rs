@@ -6,7 +6,7 @@ use super::container::{Evidence, Freshness};
 use super::pods::PodStaleness;
 use super::{CLOSE_CALL, stamp};
 use crate::model::index::pods::PodGroup;
-use crate::model::resource::certificate::{Certificate, KEY, Validity};
+use crate::model::resource::certificate::{Certificate, KEY, OTHER_FORMATS, Validity};
 use crate::model::resource::data_keys::Presence;
 use crate::model::resource::pod::Pod;
 use crate::model::resource::pod_spec::KeysRead;
@@ -26,7 +26,11 @@ pub struct Older<'a> {
 }
 
 pub fn has_certificate(secret: &Secret) -> bool {
-    matches!(secret.data_keys.presence(KEY), Presence::Present | Presence::Likely)
+    has_key(secret, KEY)
+}
+
+fn has_key(secret: &Secret, key: &str) -> bool {
+    matches!(secret.data_keys.presence(key), Presence::Present | Presence::Likely)
 }
 
 /// From the data where that was read, and otherwise from a stamp that is current.
@@ -68,7 +72,8 @@ pub fn older<'a>(group: &PodGroup<'a>, staleness: &PodStaleness) -> Vec<Older<'a
     if replaced.is_empty() && !has_certificate(stored) {
         return Vec::new();
     }
-    let change = change.clone().only(KeysRead::named([KEY]));
+    let other_formats = OTHER_FORMATS.into_iter().filter(|key| has_key(stored, key));
+    let change = change.clone().only(KeysRead::named(other_formats.chain([KEY])));
     let present = present(stored).and_then(Certificate::validity);
     let mut older = Vec::new();
     for judged in group.pods.iter().filter(|pod| !pod.draining).filter_map(|pod| change.judge(group.workload, pod)) {

@@ -44,6 +44,12 @@ pub fn describe(code: Code) -> Description {
                 everyone who relies on it.",
             help: "Correct the entry, or replace it with the plain name of the Secret.",
         },
+        Code::NeverMatches => Description {
+            summary: "An entry in one of Reloader's lists can never match",
+            details: "Reloader compares each entry with the names of objects in the workload's own namespace. No name \
+                has a slash, a space or a capital letter.",
+            help: "Write each name without its namespace, and separate names by commas.",
+        },
         Code::Shadowed => Description {
             summary: "Reloader ignores an annotation on the pod template",
             details: "Reloader reads the pod template's annotations only if the workload's metadata has none of \
@@ -149,8 +155,14 @@ pub fn describe(code: Code) -> Description {
         },
         Code::RestartsOften => Description {
             summary: "Consumers restart at every refresh",
-            details: "A generator gives the Secret new data at every refresh, and its consumers restart each time.",
-            help: "If that is too often, lengthen `refreshInterval`, or set `refreshPolicy: OnChange`.",
+            details: "A generator or a VaultDynamicSecret keeps giving the Secret new data, and its consumers restart each time.",
+            help: "If that is too often, lengthen `refreshInterval`, or set `refreshPolicy: OnChange`. For Vault, \
+                lengthen the TTL of the role.",
+        },
+        Code::NeverRefreshes => Description {
+            summary: "The ExternalSecret never refreshes",
+            details: "With refreshInterval: 0, ESO syncs the Secret once, and no rotation at the provider reaches it.",
+            help: "Set `refreshInterval` to a time such as `1h`. If one sync is meant, set `refreshPolicy: CreatedOnce`.",
         },
         Code::OperatorManaged => Description {
             summary: "An operator manages the workload",

@@ -103,12 +103,17 @@ pub fn a_programs_message_shows_no_secrets_data() {
         "password: hunter2 # old\nmore:\n- hunter5\n- {a: hunter6, b: \"hunter\\x37\"}\n- |\n  hunter8\n  hunter9\n";
     let values = object("v1", "Secret", "shop", "v").with(json!({"data": {"values.yaml": base64(text)}}));
     let release = local_release("shop", "a", json!({"valuesFrom": [{"kind": "Secret", "name": "v"}]}));
-    repo.objects("release.yaml", &[release, values]);
+    let names = json!({"chart": "webshop", "folder": "templates", "file": "fail.yaml", "name": "hunter2"});
+    let names = object("v1", "Secret", "shop", "names").with(json!({"stringData": names}));
+    let remote =
+        json!({"source": {"repoURL": "https://charts.invalid", "chart": "webshop-db", "targetRevision": "1.0.0"}});
+    let remote = object("argoproj.io/v1alpha1", "Application", "argocd", "b").with(json!({"spec": remote}));
+    repo.objects("release.yaml", &[release, values, names, remote]);
     repo.write("literal/kustomization.yaml", "secretGenerator: [{name: a, literals: [hunter3]}]\n");
     repo.write("nameless/kustomization.yaml", "resources: [secret.yaml]\n");
     repo.write("nameless/secret.yaml", "apiVersion: v1\nkind: Secret\nstringData: {password: hunter4}\n");
     let report = repo.render("");
-    assert_eq!(unchecked(&report).len(), 3, "{}", report.out);
-    assert_has(&report.out, &["bad password [hidden]"]);
+    assert_eq!(unchecked(&report).len(), 4, "{}", report.out);
+    assert_has(&report.out, &["bad password [hidden]", "webshop-db", "templates/fail.yaml"]);
     assert!(!report.out.contains("hunter"), "{}", report.out);
 }

@@ -1,5 +1,5 @@
 use base64::Engine;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::model::findings::code::Code;
 use crate::model::fixture::{Fixture, World, at, certificate, deployment, pod, secret};
@@ -9,6 +9,7 @@ use crate::model::resource::object::Object;
 use crate::model::staleness::stamp::{self, Write};
 
 const DAY: i64 = 86_400;
+const KEYS: [&str; 5] = ["ca.crt", "keystore.jks", "keystore.p12", "tls-combined.pem", "tls.crt"];
 
 /// In days from now: when each certificate was put into the Secret, and when it ends. Only the last `missed` are unstamped.
 fn renewed(certificates: &[(i64, i64)], missed: usize) -> Fixture {
@@ -19,10 +20,10 @@ fn renewed(certificates: &[(i64, i64)], missed: usize) -> Fixture {
     let mut stored: Option<Fixture> = None;
     for (place, &(from, until)) in certificates.iter().enumerate() {
         let data = base64::engine::general_purpose::STANDARD.encode(certificate(from * DAY, until * DAY));
-        let mut new =
-            stored.clone().unwrap_or(secret("db", "eso")).written(from * DAY).with(json!({"data": {"tls.crt": data}}));
+        let data = Value::from_iter(KEYS.map(|key| (key, data.clone())));
+        let mut new = stored.clone().unwrap_or(secret("db", "eso")).written(from * DAY).with(json!({"data": data}));
         if place + missed < certificates.len() {
-            let (old, write) = (stored.as_ref().map(view), Write::Data(vec!["tls.crt".into()]));
+            let (old, write) = (stored.as_ref().map(view), Write::Data(KEYS.map(Into::into).to_vec()));
             let stamp = stamp::next(
                 &view(&new),
                 old.as_deref().map(|old| (old, &write)),
@@ -39,7 +40,11 @@ fn renewed(certificates: &[(i64, i64)], missed: usize) -> Fixture {
 
 /// Each finding's subject, severity and days left, for a pod that started on this day.
 fn expiring(db: Fixture, started: i64, annotations: &str) -> String {
-    let files = json!({"containers": [{"name": "main", "volumeMounts": [{"name": "v"}]}], "volumes": [{"name": "v", "secret": {"secretName": "db"}}]});
+    expiring_with_items(db, started, annotations, Value::Null)
+}
+
+fn expiring_with_items(db: Fixture, started: i64, annotations: &str, items: Value) -> String {
+    let files = json!({"containers": [{"name": "main", "volumeMounts": [{"name": "v"}]}], "volumes": [{"name": "v", "secret": {"secretName": "db", "items": items}}]});
     let pod = pod(started * DAY + 60, started * DAY + 60).with(json!({"spec": files}));
     let findings = World::new([db, deployment(annotations, "", &["db"]), pod]).findings().into_iter();
     let lines = findings.filter(|finding| finding.code == Code::Expiring).map(|finding| {
@@ -80,6 +85,15 @@ fn a_container_gets_the_end_of_the_certificate_that_it_started_with() {
     }
     assert!(
         renewed(&many, 0).1["metadata"]["annotations"]["secretwire.dev/rotation"].as_str().unwrap().len()
-            < super::BYTES + 200
+            < super::BYTES + 200 + KEYS.len() * 40
     );
+}
+
+#[test]
+fn the_certificate_is_followed_in_each_format_that_cert_manager_writes() {
+    for key in KEYS {
+        let db = renewed(&[(-356, 9), (-1, 364)], 0);
+        let expected = if key == "ca.crt" { "" } else { "app warning Some(9)" };
+        assert_eq!(expiring_with_items(db, -300, "", json!([{"key": key, "path": "file"}])), expected, "{key}");
+    }
 }
