@@ -15,7 +15,7 @@ use crate::model::findings::code::Code;
 use crate::model::findings::fix::Fix;
 use crate::model::policy::{Inject, Policy};
 use crate::model::resource::kind::Kind;
-use crate::model::text::shell_word;
+use crate::model::text::{shell_word, some_of};
 use crate::report::audit::{AuditReport, NextStep};
 use crate::report::clusters::{self, ClusterReport};
 use crate::report::{Details, Format, Report};
@@ -109,15 +109,25 @@ fn next_steps(result: &AuditResult, session: &Session, policy: &Policy, inject: 
         let plurals: Vec<_> = kinds.iter().map(|kind| kind.info().plural).collect();
         Some(format!("{flags} --workloads {}", plurals.join(",")))
     };
+    let with_exceptions = |purpose: &str, code| {
+        let is_restarted = |fix: &Fix| matches!(fix, Fix::Run(_) | Fix::WithDowntime(_) | Fix::AwaitDelivery);
+        let (restarted, others): (Vec<_>, Vec<_>) =
+            findings.iter().filter(|finding| finding.code == code).partition(|finding| is_restarted(&finding.fix));
+        let restarted = BTreeSet::from_iter(restarted.iter().map(|finding| &finding.subject));
+        let left = others.iter().map(|finding| &finding.subject).filter(|subject| !restarted.contains(subject));
+        let left = BTreeSet::from_iter(left.map(ToString::to_string));
+        if left.is_empty() { purpose.to_owned() } else { format!("{purpose}, except {}", some_of(&left)) }
+    };
     let mut steps = Vec::new();
-    let mut suggest = |purpose, subcommand, arguments| {
-        steps.push(NextStep { purpose, command: session.command(subcommand, arguments) })
+    let mut suggest = |purpose: &str, subcommand, arguments| {
+        steps.push(NextStep { purpose: purpose.to_owned(), command: session.command(subcommand, arguments) })
     };
     if let Some(arguments) = restart(Code::Stale) {
-        suggest("Restart the stale workloads", "restart", arguments);
+        suggest(&with_exceptions("Restart the stale workloads", Code::Stale), "restart", arguments);
     }
     if let Some(arguments) = restart(Code::PossiblyStale) {
-        suggest("Clear the possibly stale", "restart", arguments + " --possibly-stale");
+        let purpose = with_exceptions("Restart the possibly stale workloads too", Code::PossiblyStale);
+        suggest(&purpose, "restart", arguments + " --possibly-stale");
     }
     if inject == Inject::Off && (has(Code::MissingSearch) || has(Code::MissingMatch)) {
         suggest("See what injection would fix", "audit", format!("{flags} --inject on"));

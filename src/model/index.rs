@@ -59,6 +59,16 @@ impl Index {
         self.namespace(&id.namespace).get(id.kind, &id.name)
     }
 
+    /// The managed Secret that the object is or writes.
+    pub fn managed_secret_of(&self, object: &Object) -> Option<Id> {
+        let id = match object {
+            Object::Secret(stored) => stored.id.clone(),
+            Object::ExternalSecret(writer) => writer.target_id()?,
+            _ => return None,
+        };
+        self.namespace(&id.namespace).secret(&id.name).is_managed(self.policy.producers).then_some(id)
+    }
+
     /// What a finding can be about: an object, or the owner of some pods whose workload we do not have.
     pub fn subject(&self, id: &Id) -> Option<&Object> {
         self.namespace(&id.namespace).subject(id.kind, &id.name)

@@ -18,7 +18,7 @@ pub struct AuditReport {
 }
 
 pub struct NextStep {
-    pub purpose: &'static str,
+    pub purpose: String,
     pub command: Command,
 }
 

@@ -11,7 +11,7 @@ mod rows;
 use base64::Engine;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use self::rows::Rows;
+use self::rows::{Counts, Rows};
 use super::clusters::ClusterReport;
 use super::{Details, Origin, Report};
 use crate::model::answers::explain::Explained;
@@ -26,8 +26,9 @@ const STYLE: &str = include_str!("html/page.css");
 const SCRIPT: &str = include_str!("html/page.js");
 /// Items are grouped by this many, and a browser lays out only the groups that are in view.
 const GROUP: usize = 50;
-const STATES: [(&str, &str); 5] = [
+const STATES: [(&str, &str); 6] = [
     ("old-data", "old data"),
+    ("failing", "failing pods"),
     ("bad", "errors"),
     ("doubtful", "warnings"),
     ("unknown", "not checked"),
@@ -73,7 +74,7 @@ fn badge(tone: Tone, label: &str) -> Markup {
     html! { span class={"badge " (tone.class())} { (label) } }
 }
 
-/// The keyboard reaches it, and the script then selects it.
+/// It stands on a line of its own. The keyboard reaches it, and the script then selects it.
 fn command(command: &Command) -> Markup {
     html! { code tabindex="0" { (text(command)) } }
 }
@@ -84,6 +85,15 @@ fn fix(fix: &Fix) -> Markup {
 
 fn in_groups<T>(items: &[T], mut item: impl FnMut(&T) -> Markup) -> Markup {
     html! { @for group in items.chunks(GROUP) { div.group { @for each in group { (item(each)) } } } }
+}
+
+/// It stays when a filter hides all its rows, so that links to it work and a print shows that it has none.
+fn section(rows: &Rows, id: &str, title: &str, content: Markup) -> Markup {
+    html! {
+        section id=[rows.context.is_empty().then_some(id)] {
+            h2 { (title) } (content) p.emptied hidden { "The filter hides every row of this section." }
+        }
+    }
 }
 
 pub(super) fn render(report: &Report) -> String {
@@ -97,10 +107,10 @@ pub(super) fn render(report: &Report) -> String {
         }
         (_, Some(origin)) => {
             let mut rows = Rows::default();
-            let sections = sections(report, origin, &mut rows);
+            let (sections, counts) = rows.counting(|rows| sections(report, origin, rows));
             let body = html! {
-                header { h1 { "secretwire " (title(report)) } (summary(report, origin, &rows)) }
-                (toolbar(&rows, &STATES, navigation(&rows)))
+                header { h1 { "secretwire " (title(report)) } (summary(report, origin, &counts)) }
+                (toolbar(&rows, &STATES, navigation(&counts)))
                 main { (sections) }
                 (legend())
             };
@@ -119,32 +129,29 @@ fn title(report: &Report) -> &'static str {
 }
 
 fn side_by_side(clusters: &[ClusterReport]) -> Markup {
-    let mut all = Rows::default();
-    let articles = html! {
-        @for ClusterReport { context, report } in clusters {
-            article {
-                h1 { "Context " (text(context)) }
-                @match report {
-                    Ok(report) => @if let Some(origin) = &report.origin {
-                        @let mut rows = Rows::default();
-                        @let sections = sections(report, origin, &mut rows);
-                        (summary(report, origin, &rows)) (sections)
-                        @let () = all.namespaces.append(&mut rows.namespaces);
-                    },
-                    Err(cause) => p.unknown { "Not checked: " (text(cause)) },
-                }
+    let (mut rows, mut articles, mut totals) = (Rows::default(), Vec::new(), Vec::new());
+    for ClusterReport { context, report } in clusters {
+        rows.context = context.clone();
+        let (content, total) = match report {
+            Ok(report @ Report { origin: Some(origin), .. }) => {
+                let (sections, counts) = rows.counting(|rows| sections(report, origin, rows));
+                (html! { (summary(report, origin, &counts)) (sections) }, report.totals())
             }
-        }
-    };
+            Ok(_) => continue,
+            Err(cause) => (html! { p.item.unknown { "Not checked: " (text(cause)) } }, "not checked".to_owned()),
+        };
+        let id = format!("context-{}", articles.len() + 1);
+        articles.push(html! { article.scope id=(id) { h1 { "Context " (text(context)) } (content) } });
+        totals.push(
+            html! { span { a href={"#" (id)} { (text(context)) } span.unfiltered[report.is_ok()] { ": " (total) } } },
+        );
+    }
+    let navigation =
+        html! { nav aria-label="Contexts" { @for total in totals { (total) } a href="#legend" { "Legend" } } };
     html! {
-        header {
-            h1 { "secretwire " (clusters.iter().find_map(|each| each.report.as_ref().ok()).map_or("audit", title)) }
-            @for ClusterReport { context, report } in clusters {
-                p.unfiltered { b { (text(context)) ": " } (report.as_ref().map_or("not checked".to_owned(), Report::totals)) }
-            }
-        }
-        (toolbar(&all, &STATES, html! {}))
-        main { (articles) }
+        header { h1 { "secretwire " (clusters.iter().find_map(|each| each.report.as_ref().ok()).map_or("audit", title)) } }
+        (toolbar(&rows, &STATES, navigation))
+        main { @for article in articles { (article) } }
         (legend())
     }
 }
@@ -158,17 +165,18 @@ fn drawn(report: &Report) -> (&[Explained], bool) {
     }
 }
 
-fn summary(report: &Report, origin: &Origin, rows: &Rows) -> Markup {
+fn summary(report: &Report, origin: &Origin, counts: &Counts) -> Markup {
     html! {
         dl.facts {
             (facts(origin))
             @if let Details::Explain(explain) = &report.details { div { dt { "Question" } dd { (text(&explain.question)) } } }
         }
-        (tiles(rows, drawn(report).1))
+        (tiles(counts, drawn(report).1))
     }
 }
 
 fn sections(report: &Report, origin: &Origin, rows: &mut Rows) -> Markup {
+    diagram::introduce(drawn(report).0, rows);
     html! {
         (lists::impact(report, rows))
         (lists::findings(report, origin, rows))
@@ -197,7 +205,7 @@ fn page(title: &str, body: Markup) -> String {
                 title { "secretwire " (text(title)) }
                 style { (PreEscaped(STYLE)) }
             }
-            body {
+            body.scope {
                 (body)
                 footer { "This page holds no Secret's value." }
             }
@@ -226,35 +234,34 @@ fn coverage(scope: &Scope) -> String {
     format!("{secrets}, in {}{owned}", scope.workloads.join(", "))
 }
 
-fn tiles(rows: &Rows, staleness_checked: bool) -> Markup {
-    let tile = |tally: &str, unit: &str, label: &str, tone: Tone| {
-        html! { li class=(tone.class()) data-empty[rows.count(tally) == 0] { (rows.counter(tally, unit)) " " (label) } }
-    };
+fn tiles(counts: &Counts, staleness_checked: bool) -> Markup {
     html! {
         ul.tiles {
             @if staleness_checked {
-                (tile("stale", "workload", "stale", Tone::Bad))
-                (tile("possibly-stale", "workload", "possibly stale", Tone::Doubtful))
+                (counts.tile("failing", "workload", "failing", Tone::Bad))
+                (counts.tile("lagging-secret", "Secret", "lagging", Tone::Bad))
+                (counts.tile("stale", "workload", "stale", Tone::Bad))
+                (counts.tile("possibly-stale", "workload", "possibly stale", Tone::Doubtful))
             } @else {
                 li.unknown { b { "?" } " staleness not checked" }
             }
-            (tile("unpaired", "workload", "unpaired", Tone::Bad))
-            (tile("paired", "workload", "paired", Tone::Good))
-            (tile("opted-out", "workload", "opted out", Tone::Neutral))
-            @if rows.count("pairing-unknown") > 0 { (tile("pairing-unknown", "workload", "of unknown pairing", Tone::Unknown)) }
-            @if rows.count("other-owner") > 0 { (tile("other-owner", "other owner", "of pods, such as Jobs", Tone::Neutral)) }
-            (tile("unchecked", "thing", "not checked", Tone::Unknown))
+            (counts.tile("unpaired", "workload", "unpaired", Tone::Bad))
+            (counts.tile("paired", "workload", "paired", Tone::Good))
+            (counts.tile("opted-out", "workload", "opted out", Tone::Neutral))
+            @if counts.of("pairing-unknown") > 0 { (counts.tile("pairing-unknown", "workload", "of unknown pairing", Tone::Unknown)) }
+            @if counts.of("other-owner") > 0 { (counts.tile("other-owner", "other owner", "of pods, such as Jobs", Tone::Neutral)) }
+            (counts.tile("unchecked", "thing", "not checked", Tone::Unknown))
         }
     }
 }
 
-fn navigation(rows: &Rows) -> Markup {
+fn navigation(counts: &Counts) -> Markup {
     html! {
         nav aria-label="Sections" {
-            a href="#action" { (rows.counter("finding", "finding")) }
-            a href="#secrets" { (rows.counter("secret", "Secret")) }
-            a href="#accepted" { (rows.counter("accepted", "")) " accepted" }
-            a href="#unchecked" { (rows.counter("unchecked", "")) " not checked" }
+            a href="#action" { (counts.counter("finding", "finding")) }
+            a href="#secrets" { (counts.counter("secret", "Secret")) }
+            a href="#accepted" { (counts.counter("accepted", "")) " accepted" }
+            a href="#unchecked" { (counts.counter("unchecked", "")) " not checked" }
             a href="#legend" { "Legend" }
         }
     }
@@ -266,18 +273,19 @@ fn toolbar(rows: &Rows, states: &[(&str, &str)], navigation: Markup) -> Markup {
         div.toolbar {
             (navigation)
             div #filters role="search" hidden {
-                label { "Search " input #search type="search" placeholder="name, code or key"; }
+                label { "Search " input #search type="search" placeholder="name, remote key or code"; }
                 label {
                     "Show "
                     select #state { option value="" { "everything" } @for (value, label) in states { option value=(value) { (label) } } }
                 }
                 label {
                     "Namespace "
-                    select #namespace { option value="" { "all" } @for name in &rows.namespaces { option { (text(name)) } } }
+                    select #namespace { option value="" { "all" } @for name in rows.namespaces() { option { (text(name)) } } }
                 }
             }
             output #shown aria-live="polite" {}
         }
+        (rows.list_of_objects())
         script { (PreEscaped(SCRIPT)) }
     }
 }
@@ -285,17 +293,43 @@ fn toolbar(rows: &Rows, states: &[(&str, &str)], navigation: Markup) -> Markup {
 fn legend() -> Markup {
     let terms = [
         (Tone::Bad, "stale", "A container started before a key that it reads changed, so it has the old value."),
-        (Tone::Doubtful, "possibly stale", "It may have the old value, and nothing stored settles that."),
-        (Tone::Good, "fresh", "It has what is in the Secret now."),
+        (
+            Tone::Doubtful,
+            "possibly stale",
+            "The container may have the old value, and nothing in the cluster can tell.",
+        ),
+        (
+            Tone::Bad,
+            "lagging",
+            "Another Secret has a newer value of the same credential. Even a new pod gets the old value from this one.",
+        ),
+        (Tone::Doubtful, "refreshing", "The program rereads its files, and the kubelet may not have updated them yet."),
+        (Tone::Unknown, "unchecked", "Nothing tells which value the container has."),
+        (Tone::Good, "fresh", "The container has what is in the Secret now."),
+        (
+            Tone::Bad,
+            "failing",
+            "The pod keeps exiting or is not ready. The label before this one says which value it has.",
+        ),
+        (
+            Tone::Doubtful,
+            "cannot start",
+            "The pod lacks an image, a node or a volume, which says nothing of its Secrets.",
+        ),
+        (
+            Tone::Good,
+            "has match",
+            "The Secret has Reloader's match annotation, so its changes restart the workloads that have search.",
+        ),
         (Tone::Good, "paired", "A rotation restarts the workload, through Reloader or secretwire's delivery."),
-        (Tone::Bad, "unpaired", "Nothing restarts it, and nobody asked for that."),
+        (Tone::Bad, "unpaired", "Nothing restarts the workload, and nobody asked for that."),
         (Tone::Neutral, "opted out", "The workload or the Secret asks for no restarts."),
     ];
     html! {
         section #legend {
             h2 { "Legend" }
             @for (tone, term, meaning) in terms { p { (badge(tone, term)) " " (meaning) } }
-            p { "A tile counts each workload once, by its worst row, and takes in the accepted findings." }
+            p { "A tile counts the workloads that have such a row below, even for an accepted finding. A workload with several Secrets can be in several tiles." }
             p { "On a timeline, the dashed line is the change of data, and each mark is a pod's start: a square for stale, a diamond for a doubt, and a circle for fresh. The scale is logarithmic, and ends 30 days to each side." }
         }
     }

@@ -19,22 +19,29 @@ pub(super) fn render(page: &mut Page, impacts: &[Impact]) {
     for impact in impacts {
         let Impact { secret, today, afterwards, .. } = impact;
         page.paragraph(&format!("  {today:>5}  {afterwards:>5}  "), "                  ", secret);
-        for line in notes(impact) {
+        let restarted = impact.workloads.iter().filter_map(describe);
+        for line in without_label(impact).into_iter().chain(restarted).chain(impact.kept.iter().map(describe_kept)) {
             page.paragraph("                  ", "                    ", line);
         }
     }
     page.blank_line();
 }
 
-pub(super) fn notes(impact: &Impact) -> impl Iterator<Item = String> {
-    let held_back =
-        impact.without_label.map(|count| format!("{count} without the namespace's label {INJECT_LABEL}=off"));
-    let kept = |KeptWorkload { id, reason }: &KeptWorkload| format!("{}/{}: paired, but {reason}", id.kind, id.name);
-    held_back.into_iter().chain(impact.workloads.iter().filter_map(describe)).chain(impact.kept.iter().map(kept))
+pub(super) fn without_label(impact: &Impact) -> Option<String> {
+    impact.without_label.map(|count| format!("{count} without the namespace's label {INJECT_LABEL}=off"))
+}
+
+pub(super) fn describe_kept(KeptWorkload { id, reason }: &KeptWorkload) -> String {
+    format!("{}/{}: paired, but {reason}", id.kind, id.name)
 }
 
 /// `None` for a workload that already restarts, and has nothing to mind.
 fn describe(workload: &RestartedWorkload) -> Option<String> {
+    let notes = notes_on(workload);
+    (!notes.is_empty()).then(|| format!("{}/{}: {}", workload.id.kind, workload.id.name, notes.join(", ")))
+}
+
+pub(super) fn notes_on(workload: &RestartedWorkload) -> Vec<&'static str> {
     let mut notes = Vec::from_iter(workload.is_new.then_some("new"));
     notes.extend(workload.risks_downtime.then_some(DOWNTIME));
     notes.extend(workload.cautions.iter().map(|caution| match caution {
@@ -43,5 +50,5 @@ fn describe(workload: &RestartedWorkload) -> Option<String> {
         Caution::StatefulSet => "StatefulSet",
         Caution::OnlyFiles => "has it only as files",
     }));
-    (!notes.is_empty()).then(|| format!("{}/{}: {}", workload.id.kind, workload.id.name, notes.join(", ")))
+    notes
 }

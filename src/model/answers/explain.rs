@@ -6,6 +6,7 @@ pub mod objects;
 pub mod order;
 mod reason;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -16,6 +17,7 @@ use self::keys::ExplainedKey;
 use crate::model::credential::follow::Relation;
 use crate::model::credential::status::Status;
 use crate::model::resource::annotations::Annotation;
+use crate::model::resource::external_secret::sync::SyncProblem;
 use crate::model::resource::external_secret::{ExternalSecret, Refresh};
 use crate::model::resource::id::Id;
 use crate::model::resource::pod_spec::KeysRead;
@@ -46,6 +48,8 @@ pub struct Explained {
     /// The Secret that has the newer value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lags_behind: Option<Id>,
+    #[serde(skip)]
+    pub remote_keys: BTreeSet<Arc<str>>,
     pub external_secrets: Vec<Writer>,
     pub keys: Vec<ExplainedKey>,
     pub consumers: Vec<Consumer>,
@@ -58,6 +62,9 @@ pub struct Writer {
     pub last_sync: Option<Timestamp>,
     pub failure: Option<Box<str>>,
     pub fetches: Box<[Fetch]>,
+    /// Why a new value at the provider would not reach the Secret, in a few words.
+    #[serde(skip)]
+    pub problem: Option<&'static str>,
 }
 
 impl Explained {
@@ -89,16 +96,32 @@ impl Explained {
             followed_because: None,
             lags: (old_key.is_some() || is_compared).then_some(old_key.is_some()),
             lags_behind: old_key.map(|old| old.lag.ahead.secret.clone()),
-            external_secrets: secret.writers.iter().map(|writer| Writer::of(writer)).collect(),
+            remote_keys: remote_keys(status, id),
+            external_secrets: secret.writers.iter().map(|writer| Writer::of(writer, cx.now)).collect(),
             keys: keys::of(secret, &consumers, cx.now),
             consumers,
         }
     }
 }
 
+/// Those that a Secret's data comes from, even by way of other Secrets.
+pub fn remote_keys(status: &Status, secret: &Id) -> BTreeSet<Arc<str>> {
+    let keys = status.graph.keys(0, secret, &KeysRead::All);
+    let sources = keys.iter().flat_map(|key| status.graph.ancestors(key, &key.origins)).map(|above| above.source);
+    let writers = status.graph.secret(0, secret).writers;
+    let fetched = writers.iter().flat_map(|writer| &writer.fetches).filter_map(Fetch::remote_key).map(Arc::from);
+    sources.filter(|source| source.store.is_some()).map(|source| source.name).chain(fetched).collect()
+}
+
 impl Writer {
-    fn of(writer: &ExternalSecret) -> Self {
+    fn of(writer: &ExternalSecret, now: Timestamp) -> Self {
         Self {
+            problem: writer.sync_problem(now).map(|problem| match problem {
+                SyncProblem::Failing(_) => "sync failing",
+                SyncProblem::NeverSynced => "never synced",
+                SyncProblem::SpecPending => "edit not synced",
+                SyncProblem::Overdue(_) => "sync overdue",
+            }),
             name: writer.id.name.clone(),
             refresh: match &writer.refresh {
                 Refresh::Every(interval, _) => format!("every {interval}"),

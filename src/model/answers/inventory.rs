@@ -44,6 +44,8 @@ pub struct Row {
     pub expires_at: Option<Timestamp>,
     /// It lacks the newest value of its credential.
     pub lags: bool,
+    #[serde(skip)]
+    pub remote_keys: BTreeSet<Arc<str>>,
     /// Every source that its data has come through.
     #[serde(skip)]
     pub ancestors: Vec<Source>,
@@ -62,15 +64,8 @@ impl Inventory {
         objects: impl IntoIterator<Item = &'a Object>,
         max_age: Option<SignedDuration>,
     ) -> Self {
-        let index = status.graph.clusters[0].index;
-        let as_secret = |object: &Object| match object {
-            Object::Secret(stored) => Some(stored.id.clone()),
-            Object::ExternalSecret(writer) => writer.target_id(),
-            _ => None,
-        };
-        let is_managed = |id: &Id| index.namespace(&id.namespace).secret(&id.name).is_managed(index.policy.producers);
-        let mut inventory = Self::default();
-        for id in BTreeSet::from_iter(objects.into_iter().filter_map(as_secret).filter(is_managed)) {
+        let (index, mut inventory) = (status.graph.clusters[0].index, Self::default());
+        for id in BTreeSet::from_iter(objects.into_iter().filter_map(|object| index.managed_secret_of(object))) {
             inventory.add(&id, status, max_age);
         }
         inventory
@@ -124,6 +119,7 @@ impl Inventory {
             pods_expire_at: held.iter().map(|validity| validity.until).min(),
             expires_at: certificate.and_then(Certificate::validity).map(|validity| validity.until),
             lags: status.old_key(0, id, &KeysRead::All).is_some(),
+            remote_keys: super::explain::remote_keys(status, id),
             ancestors: keys
                 .iter()
                 .flat_map(|key| status.graph.ancestors(key, &key.origins))

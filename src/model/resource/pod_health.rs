@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::{Serialize, Serializer};
+use strum::IntoStaticStr;
 
 use super::pod::Pod;
 use crate::model::text::span;
@@ -50,7 +52,8 @@ pub struct Exit {
     pub is_clean: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Health {
     Ready,
     Starting,
@@ -61,17 +64,13 @@ pub enum Health {
     Finished,
 }
 
-impl Health {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Ready => "ready",
-            Self::Starting => "starting",
-            Self::Failing(_) => "failing",
-            Self::CannotStart(_) => "cannot-start",
-            Self::Finished => "finished",
-        }
+impl Serialize for Health {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.into())
     }
+}
 
+impl Health {
     pub fn is_failing(&self) -> bool {
         matches!(self, Self::Failing(_))
     }

@@ -1,71 +1,119 @@
 //! The picture of one Secret: its remote keys, its workloads, their pods, and when those started against the change.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::rows::{Row, Rows};
-use super::{Tone, badge, in_groups, text};
-use crate::model::answers::explain::Explained;
+use super::{Tone, badge, in_groups, section, text};
 use crate::model::answers::explain::consumer::{Consumer, PodAge};
+use crate::model::answers::explain::{Explained, Writer};
 use crate::model::pairing::{Gap, Pairing};
 use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
+use crate::model::resource::pod_health::Health;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::staleness::Freshness;
-use crate::model::text::{count, some_of, span};
+use crate::model::text::{some_of, span};
 use crate::report::explain::describe_wait;
 
 /// So many Secrets are shown unfolded, the worst first.
 const UNFOLDED: usize = 12;
-/// A workload counts under the last of these that one of its Secrets puts it in.
-const TILES: [&str; 5] = ["other-owner", "opted-out", "paired", "pairing-unknown", "unpaired"];
 /// So many pods of a workload are named, the worst first.
 const NAMED_PODS: usize = 5;
 /// The timeline is logarithmic, and reaches this many seconds to each side of the change.
 const REACH: f64 = 30.0 * 86400.0;
 const AXIS: [(f64, &str); 3] = [(-86400.0, "1d before"), (0.0, "change"), (86400.0, "1d after")];
 
-pub fn render(secrets: &[Explained], rows: &mut Rows) -> Markup {
-    let mut worst_pairings = BTreeMap::new();
-    for consumer in secrets.iter().flat_map(|secret| &secret.consumers) {
-        let worst = worst_pairings.entry(&consumer.id).or_insert(0);
-        *worst = tile_of(consumer).max(*worst);
+/// How one fact about a pod is drawn and counted.
+#[derive(Clone, Copy)]
+struct Label {
+    tone: Tone,
+    words: &'static str,
+    /// The count of such pods.
+    tally: &'static str,
+    /// The counts that a workload with such a pod is in.
+    of_workload: &'static [&'static str],
+}
+
+impl Label {
+    fn of_age(freshness: Freshness) -> Self {
+        let (tone, tally, of_workload): (_, _, &[_]) = match freshness {
+            Freshness::Fresh => (Tone::Good, "pod-fresh", &[]),
+            Freshness::Refreshing => (Tone::Doubtful, "pod-refreshing", &[]),
+            Freshness::Lagging => (Tone::Doubtful, "pod-lagging", &["old-data"]),
+            Freshness::Unchecked => (Tone::Unknown, "pod-unchecked", &[]),
+            Freshness::PossiblyStale => (Tone::Doubtful, "pod-possibly-stale", &["possibly-stale", "old-data"]),
+            Freshness::Stale => (Tone::Bad, "pod-stale", &["stale", "old-data"]),
+        };
+        Self { tone, words: freshness.name(), tally, of_workload }
     }
-    let mut sorted: Vec<_> = secrets.iter().collect();
-    sorted.sort_by_cached_key(|secret| Reverse((worst_pod(secret), tone_of_secret(secret))));
-    let placed: Vec<_> = sorted.into_iter().enumerate().collect();
-    html! {
-        section #secrets {
-            h2 { "From remote key to pod" }
-            @if secrets.is_empty() { p { "No Secret in this scope has a consumer to show." } }
-            (in_groups(&placed, |&(place, secret)| card(secret, place < UNFOLDED, &worst_pairings, rows)))
+
+    fn of_health(health: &Health) -> Self {
+        let (tone, words, tally) = match health {
+            Health::Ready => (Tone::Neutral, "ready", "pod-ready"),
+            Health::Finished => (Tone::Neutral, "finished", "pod-finished"),
+            Health::Starting => (Tone::Neutral, "starting", "pod-starting"),
+            Health::CannotStart(_) => (Tone::Doubtful, "cannot start", "pod-cannot-start"),
+            Health::Failing(_) => (Tone::Bad, "failing", "pod-failing"),
+        };
+        Self { tone, words, tally, of_workload: if health.is_failing() { &["failing"] } else { &[] } }
+    }
+
+    /// Its age and its health. A pod that was told to stop has not failed by stopping.
+    fn of_pod(pod: &PodAge) -> [Self; 2] {
+        let terminating = Self { tone: Tone::Neutral, words: "terminating", tally: "pod-terminating", of_workload: &[] };
+        [Self::of_age(pod.freshness), if pod.draining { terminating } else { Self::of_health(&pod.health) }]
+    }
+
+    /// A pod with no running container has no age.
+    fn of_pods(consumer: &Consumer) -> impl Iterator<Item = Self> {
+        let not_running = consumer.pods_not_running().map(|pod| Self::of_health(&pod.health));
+        consumer.pods.iter().flat_map(Self::of_pod).chain(not_running)
+    }
+
+    fn badge(self) -> Markup {
+        html! { (badge(self.tone, self.words)) " " }
+    }
+}
+
+/// Tells the filter all the names of these Secrets and their consumers. It comes before any row about them.
+pub fn introduce(secrets: &[Explained], rows: &mut Rows) {
+    for secret in secrets {
+        let (object, namespace) = (rows.object(&secret.id), &secret.id.namespace);
+        rows.add_names(object, &secret.remote_keys);
+        for writer in &secret.external_secrets {
+            rows.merge(&Id::new(Kind::ExternalSecret, namespace, &writer.name), object);
+        }
+        for consumer in &secret.consumers {
+            let workload = rows.object(&consumer.id);
+            for pod in consumer.pods.iter().map(|pod| &pod.name).chain(consumer.failing.iter().map(|each| &each.pod)) {
+                rows.merge(&Id::new(Kind::Pod, namespace, pod), workload);
+            }
         }
     }
 }
 
-/// A place in `TILES`.
-fn tile_of(consumer: &Consumer) -> usize {
+pub fn render(secrets: &[Explained], rows: &mut Rows) -> Markup {
+    let mut sorted: Vec<_> = secrets.iter().collect();
+    let worst_pod = |secret: &Explained| secret.consumers.iter().flat_map(Label::of_pods).map(|label| label.tone).max();
+    sorted.sort_by_cached_key(|secret| Reverse((tone_of_secret(secret), worst_pod(secret))));
+    let placed: Vec<_> = sorted.into_iter().enumerate().collect();
+    let content = html! {
+        @if secrets.is_empty() { p { "This scope has no managed Secret." } }
+        (in_groups(&placed, |&(place, secret)| card(secret, place < UNFOLDED, rows)))
+    };
+    section(rows, "secrets", "From remote key to pod", content)
+}
+
+fn tile_of(consumer: &Consumer) -> &'static str {
     match consumer.pairing {
-        _ if !consumer.id.kind.is_wirable() => 0,
-        Pairing::OptedOut(_) => 1,
-        Pairing::Restarts(_) | Pairing::Delivered | Pairing::ByProducer => 2,
-        Pairing::Unknown(_) => 3,
-        Pairing::Unpaired(_) => 4,
-    }
-}
-
-fn worst_pod(secret: &Explained) -> Option<Freshness> {
-    secret.consumers.iter().flat_map(|consumer| &consumer.pods).map(|pod| pod.freshness).max()
-}
-
-fn tone_of_pod(freshness: Freshness) -> Tone {
-    match freshness {
-        Freshness::Fresh => Tone::Good,
-        Freshness::Unchecked => Tone::Unknown,
-        Freshness::Refreshing | Freshness::Lagging | Freshness::PossiblyStale => Tone::Doubtful,
-        Freshness::Stale => Tone::Bad,
+        _ if !consumer.id.kind.is_wirable() => "other-owner",
+        Pairing::OptedOut(_) => "opted-out",
+        Pairing::Restarts(_) | Pairing::Delivered | Pairing::ByProducer => "paired",
+        Pairing::Unknown(_) => "pairing-unknown",
+        Pairing::Unpaired(_) => "unpaired",
     }
 }
 
@@ -83,9 +131,8 @@ fn pairing(consumer: &Consumer) -> (Tone, &'static str) {
 }
 
 fn tone_of_consumer(consumer: &Consumer) -> Tone {
-    let is_failing = !consumer.failing.is_empty() || consumer.pods.iter().any(|pod| pod.failing.is_some());
-    let worst = consumer.pods.iter().map(|pod| tone_of_pod(pod.freshness)).fold(pairing(consumer).0, Ord::max);
-    if is_failing { Tone::Bad } else { worst }
+    let pods = Label::of_pods(consumer).map(|label| label.tone).filter(|&tone| tone != Tone::Neutral);
+    pods.fold(pairing(consumer).0, Ord::max)
 }
 
 fn state_of_secret(secret: &Explained) -> (Tone, &'static str) {
@@ -94,7 +141,7 @@ fn state_of_secret(secret: &Explained) -> (Tone, &'static str) {
     } else if !secret.exists {
         (Tone::Doubtful, "not found")
     } else if secret.lags == Some(true) {
-        (Tone::Bad, "lacks the newest value")
+        (Tone::Bad, "lagging")
     } else if secret.has_match {
         (Tone::Good, "has match")
     } else {
@@ -102,48 +149,54 @@ fn state_of_secret(secret: &Explained) -> (Tone, &'static str) {
     }
 }
 
-fn tone_of_secret(secret: &Explained) -> Tone {
-    let failing = secret.external_secrets.iter().filter(|writer| writer.failure.is_some()).map(|_| Tone::Doubtful);
-    secret.consumers.iter().map(tone_of_consumer).chain(failing).fold(state_of_secret(secret).0, Ord::max)
+fn state_of_writer(writer: &Writer, secret: &Explained) -> (Tone, &'static str) {
+    match writer.problem {
+        Some(problem) => (Tone::Doubtful, problem),
+        None if secret.lags == Some(true) => (Tone::Bad, "newest value not synced"),
+        None => (Tone::Good, "synced"),
+    }
 }
 
-fn card(secret: &Explained, is_unfolded: bool, worst_pairings: &BTreeMap<&Id, usize>, rows: &mut Rows) -> Markup {
+/// The worst that can be said of the Secret or of what writes it.
+fn worst_state(secret: &Explained) -> (Tone, &'static str) {
+    let writers = secret.external_secrets.iter().map(|writer| state_of_writer(writer, secret));
+    writers.fold(state_of_secret(secret), |worst, state| if state.0 > worst.0 { state } else { worst })
+}
+
+fn tone_of_secret(secret: &Explained) -> Tone {
+    secret.consumers.iter().map(tone_of_consumer).fold(worst_state(secret).0, Ord::max)
+}
+
+fn card(secret: &Explained, is_unfolded: bool, rows: &mut Rows) -> Markup {
     let mut consumers: Vec<_> = secret.consumers.iter().collect();
     consumers.sort_by_cached_key(|consumer| Reverse(tone_of_consumer(consumer)));
-    let pods = || secret.consumers.iter().flat_map(|consumer| &consumer.pods);
-    let states = [
-        Freshness::Stale,
-        Freshness::PossiblyStale,
-        Freshness::Unchecked,
-        Freshness::Lagging,
-        Freshness::Refreshing,
-        Freshness::Fresh,
-    ];
-    let counts = states.map(|state| (state, pods().filter(|pod| pod.freshness == state).count()));
-    let unpaired = consumers.iter().filter(|consumer| pairing(consumer).0 == Tone::Bad).count();
-    let remote_keys = secret.external_secrets.iter().flat_map(|writer| &writer.fetches).map(ToString::to_string);
-    let name = format!("{}/{}", secret.id.namespace, secret.id.name);
+    let mut labels = Vec::from_iter(secret.consumers.iter().flat_map(Label::of_pods));
+    labels.sort_by_key(|label| (Reverse(label.tone), label.tally));
+    labels.dedup_by_key(|label| label.tally);
+    let (object, lags) = (rows.object(&secret.id), secret.lags == Some(true));
+    let (tone, state) = worst_state(secret);
+    // A Secret that is in order does not make its pairs good.
+    let row = Row::new("", tone.max(Tone::Neutral), [object])
+        .counts(object, ["secret"])
+        .counts(object, lags.then_some("lagging-secret"))
+        .adds_one_to(lags.then_some("old-data"));
+    let (lanes, counts) = rows.counting(|rows| html! { @for consumer in consumers { (lane(consumer, secret, rows)) } });
     html! {
-        details class={"card " (tone_of_secret(secret).class())} open[is_unfolded] data-secret=(text(name)) data-remote=(text(Vec::from_iter(remote_keys).join(" "))) {
+        details class={"card scope " (tone_of_secret(secret).class()) @if lags { " lags" }} open[is_unfolded] {
             summary {
                 b { (text(&secret.id)) } " "
-                span.unfiltered {
-                    (count(consumers.len(), "consumer")) " "
-                    @if unpaired > 0 { (badge(Tone::Bad, &format!("{unpaired} unpaired"))) " " }
-                    @for (state, n) in counts {
-                        @if n > 0 { (badge(tone_of_pod(state), &format!("{} {}", count(n, "pod"), state.name()))) " " }
-                    }
-                }
+                @if tone > Tone::Neutral { (badge(tone, state)) " " }
+                (counts.counter("consumer", "consumer")) " "
+                (counts.badge("unpaired", "", "unpaired", Tone::Bad))
+                @for label in labels { (counts.badge(label.tally, "pod", label.words, label.tone)) }
             }
             div.flow {
                 div { h3 { "Remote key" } (sources(secret)) }
-                div { h3 { "Secret" } (secret_box(secret)) }
+                div { h3 { "Secret" } (rows.add(row, secret_box(secret))) }
                 div {
                     div.lane { h3 { "Workloads" } h3 { "Pods" } (axis()) }
-                    @if consumers.is_empty() {
-                        (rows.add(Row { tallies: vec![("secret", Some(&secret.id))], ..Row::new("lane", Tone::Neutral, Some(&secret.id)) }, html! { "no consumer in sight" }))
-                    }
-                    @for consumer in consumers { (lane(consumer, secret, TILES[worst_pairings[&consumer.id]], rows)) }
+                    @if secret.consumers.is_empty() { small { "no consumer was found" } }
+                    (lanes)
                 }
             }
         }
@@ -158,11 +211,7 @@ fn sources(secret: &Explained) -> Markup {
             div.node.neutral { "no ExternalSecret writes it" }
         }
         @for writer in &secret.external_secrets {
-            @let (tone, label) = match (&writer.failure, writer.last_sync) {
-                (Some(_), _) => (Tone::Doubtful, "sync failing"),
-                (None, Some(_)) => (Tone::Good, "synced"),
-                (None, None) => (Tone::Unknown, "never synced"),
-            };
+            @let (tone, label) = state_of_writer(writer, secret);
             div class={"node from " (tone.class())} {
                 (badge(tone, label)) " "
                 @for fetch in &writer.fetches { p { (text(fetch)) " " } }
@@ -180,6 +229,7 @@ fn secret_box(secret: &Explained) -> Markup {
         div class={"node from " (tone.class())} {
             (badge(tone, label)) " "
             p { b { (text(&secret.id.name)) } @if secret.immutable { ", immutable" } " " }
+            @if let Some(ahead) = &secret.lags_behind { p { (text(ahead)) " has a newer value " } }
             small {
                 @match secret.last_change {
                     Some(time) if secret.change_proven => { (text(if keys.is_empty() { "data" } else { &keys })) " changed at " time { (time) } }
@@ -191,11 +241,11 @@ fn secret_box(secret: &Explained) -> Markup {
     }
 }
 
-fn lane(consumer: &Consumer, secret: &Explained, tile: &'static str, rows: &mut Rows) -> Markup {
+fn lane(consumer: &Consumer, secret: &Explained, rows: &mut Rows) -> Markup {
     let last_change = secret.last_change;
     let (tone, label) = pairing(consumer);
     let mut pods: Vec<_> = consumer.pods.iter().collect();
-    pods.sort_by_key(|pod| Reverse(pod.freshness));
+    pods.sort_by_key(|pod| Reverse((pod.health.is_failing(), pod.freshness)));
     let (named, others) = pods.split_at(pods.len().min(NAMED_PODS));
     let content = html! {
         div class={"node from " (tone.class())} {
@@ -208,35 +258,36 @@ fn lane(consumer: &Consumer, secret: &Explained, tile: &'static str, rows: &mut 
             }
         }
         div {
-            @if pods.is_empty() { small { "no pod was seen to hold it" } }
+            @if pods.is_empty() && consumer.failing.is_empty() { small { "no pod was seen to hold it" } }
             @for pod in named { (pod_line(pod, last_change)) }
             @if !others.is_empty() {
                 details { summary { (others.len()) " more" } @for pod in others { (pod_line(pod, last_change)) } }
             }
-            @for failing in &consumer.failing {
-                p { (badge(Tone::Bad, &text(&failing.reason))) " " (text(&failing.pod)) " " }
+            @for pod in consumer.pods_not_running() {
+                p { (badge(Tone::Neutral, "not running")) " " (Label::of_health(&pod.health).badge()) (text(&pod.pod)) " " small { (text(&pod.reason)) " " } }
             }
         }
         (timeline(&pods, last_change))
     };
-    let row = Row {
-        has_old_data: pods.iter().any(|pod| pod.freshness >= Freshness::PossiblyStale),
-        tallies: vec![(tile, Some(&consumer.id)), ("secret", Some(&secret.id))],
-        ..Row::new("lane", tone_of_consumer(consumer), Some(&consumer.id))
-    };
+    let (workload, labels) = (rows.object(&consumer.id), Vec::from_iter(Label::of_pods(consumer)));
+    let row = Row::new("lane", tone_of_consumer(consumer), [rows.object(&secret.id), workload])
+        .counts(
+            workload,
+            labels.iter().flat_map(|label| label.of_workload).copied().chain(["consumer", tile_of(consumer)]),
+        )
+        .adds_one_to(labels.iter().map(|label| label.tally));
     rows.add(row, content)
 }
 
 fn pod_line(pod: &PodAge, last_change: Option<Timestamp>) -> Markup {
     html! {
-        p.fresh[pod.freshness < Freshness::PossiblyStale] {
-            @if let Some(how) = &pod.failing { (badge(Tone::Bad, "failing")) " " (text(&pod.name)) " " (text(how)) " " }
-            @else { (badge(tone_of_pod(pod.freshness), pod.freshness.name())) " " (text(&pod.name)) " " }
+        p {
+            @for label in Label::of_pod(pod) { (label.badge()) } (text(&pod.name)) " "
+            @if let Some(how) = &pod.failing { (text(how)) " " }
             small {
                 @if let Some((started, change)) = pod.started.zip(pod.compared_with(last_change)) {
                     "started " (span(started.duration_since(change))) (if started < change { " before" } else { " after" })
                 }
-                @if pod.draining { ", terminating" }
             }
         }
     }
@@ -261,7 +312,7 @@ fn timeline(pods: &[&PodAge], last_change: Option<Timestamp>) -> Markup {
     let mut starts = Vec::new();
     for pod in pods {
         if let Some((started, change)) = pod.started.zip(pod.compared_with(last_change)) {
-            starts.push((tone_of_pod(pod.freshness), position(started.duration_since(change).as_secs_f64())));
+            starts.push((Label::of_age(pod.freshness).tone, position(started.duration_since(change).as_secs_f64())));
         }
     }
     starts.sort();

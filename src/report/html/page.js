@@ -8,84 +8,100 @@ const controls = {
   namespace: /** @type {HTMLSelectElement} */ (document.getElementById("namespace")),
 };
 const shown = /** @type {HTMLOutputElement} */ (document.getElementById("shown"));
-const namespaces = new Set(Array.from(controls.namespace.options, (option) => option.value));
 
 /** @param {ParentNode} within @param {string} selector @returns {HTMLElement[]} */
 const all = (within, selector) => Array.from(within.querySelectorAll(selector), (found) => /** @type {HTMLElement} */ (found));
 
-/** @type {Set<string | undefined> | undefined} */
-let objectNames;
+/** @param {string} [list] */
+const words = (list = "") => list.split(/\s+/).filter(Boolean);
 
-/** @type {Map<HTMLElement, {own: string, remote: string}>} */
-const texts = new Map();
+/**
+ * A pair is a Secret and a workload, or an object that is in no such pair. `rows.rs` says which rows follow from it.
+ * Its marks are the colours and the tallies of those rows.
+ * @typedef {{key: string, objects: string[], namespaces: string[], names: string[], marks: Set<string>}} Pair
+ * @type {Pair[] | undefined}
+ */
+let pairs;
 
-/** A row in a Secret's card is found by that Secret and its remote keys too. @param {HTMLElement} row */
-function textsOf(row) {
-  let found = texts.get(row);
-  if (!found) {
-    const card = /** @type {HTMLElement | null} */ (row.closest(".card"));
-    const own = `${row.dataset.name ?? ""} ${card?.dataset.secret ?? ""} ${row.textContent}`;
-    found = { own: own.toLowerCase(), remote: (card?.dataset.remote ?? "").toLowerCase() };
-    texts.set(row, found);
+/** @param {HTMLElement[]} rows @returns {Pair[]} */
+function findPairs(rows) {
+  const lines = (document.getElementById("objects")?.textContent ?? "").toLowerCase().split("\n").map((line) => line.split("\t"));
+  /** @type {Map<string, Set<string>>} */
+  const marks = new Map();
+  for (const row of rows) {
+    const key = row.dataset.about ?? "";
+    const own = marks.get(key) ?? new Set();
+    [...row.classList, ...words(row.dataset.tallies)].forEach((token) => own.add(token.split("=")[0]));
+    marks.set(key, own);
   }
-  return found;
+  const keys = [...marks.keys()].filter(Boolean);
+  const inPairs = new Set(keys.map((key) => words(key)).filter((objects) => objects.length > 1).flat());
+  return keys.filter((key) => !inPairs.has(key)).map((key) => {
+    const objects = words(key);
+    return {
+      key,
+      objects,
+      namespaces: objects.map((object) => lines[Number(object)][0]),
+      names: objects.flatMap((object) => lines[Number(object)]),
+      marks: new Set([key, ...objects].flatMap((each) => [...(marks.get(each) ?? [])])),
+    };
+  });
 }
 
-/** @param {HTMLElement} row @param {string[]} words */
-function matches(row, words) {
-  const [show, namespace] = [controls.show.value, controls.namespace.value];
-  const isInState = show === "old-data" ? row.hasAttribute("data-old-data") : !show || row.classList.contains(show);
-  const name = row.dataset.name;
-  // A row that names no object may concern any.
-  if (name === undefined) return isInState;
-  /** @param {string} word */
-  const has = (word) => {
-    if (objectNames?.has(word)) return word === name || word === row.closest(".card")?.getAttribute("data-secret");
-    return textsOf(row).own.includes(word) || (!namespaces.has(word) && textsOf(row).remote.includes(word));
-  };
-  return isInState && (!namespace || name.startsWith(`${namespace}/`)) && words.every(has);
+/** @param {Pair} pair @param {string} state */
+const isIn = ({ marks }, state) => marks.has(state) && !(state === "good" && ["bad", "doubtful", "unknown"].some((mark) => marks.has(mark)));
+
+/** A word that is some object's whole name means that name. Any other is a part of a name, or a finding's code. @param {Pair[]} pairs */
+function choose(pairs) {
+  const { search, show, namespace } = controls;
+  let chosen = pairs.filter((pair) => (!show.value || isIn(pair, show.value)) && (!namespace.value || pair.namespaces.includes(namespace.value)));
+  for (const word of words(search.value.toLowerCase())) {
+    const isWholeName = pairs.some(({ names }) => names.includes(word));
+    chosen = chosen.filter(({ names, marks }) => (isWholeName ? names.includes(word) : marks.has(word) || names.some((name) => name.includes(word))));
+  }
+  return chosen;
 }
 
 /** @param {HTMLElement} scope */
 function recount(scope) {
-  const tokens = new Set(all(scope, ".item:not([hidden])").flatMap((row) => row.dataset.tallies?.split(" ") ?? []));
   /** @type {Map<string | undefined, number>} */
   const counts = new Map();
-  for (const token of tokens) {
-    const name = token.split("=")[0];
-    counts.set(name, (counts.get(name) ?? 0) + 1);
+  const seen = new Set();
+  for (const token of all(scope, ".item:not([hidden])").flatMap((row) => words(row.dataset.tallies))) {
+    const [name, object] = token.split("=");
+    if (object === undefined || !seen.has(token)) counts.set(name, (counts.get(name) ?? 0) + 1);
+    seen.add(token);
   }
-  for (const counter of all(scope, "[data-counts]")) {
+  for (const counter of all(scope, "[data-counts]").filter((counter) => counter.closest(".scope") === scope)) {
     const [count, unit] = [counts.get(counter.dataset.counts) ?? 0, counter.dataset.unit];
     counter.children[0].textContent = String(count);
     counter.children[1].textContent = unit ? ` ${unit}${count === 1 ? "" : "s"}` : "";
-    counter.closest(".tiles li")?.toggleAttribute("data-empty", count === 0);
+    counter.closest("li, .badge")?.toggleAttribute("data-empty", count === 0);
   }
 }
 
 function filter() {
   const { search, show, namespace } = controls;
-  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const names = [namespace.value && `namespace ${namespace.value}`, words.length && `"${search.value.trim()}"`, show.value && show.selectedOptions[0].text];
-  const name = names.filter(Boolean).join(", ");
+  const parts = [namespace.value && `namespace ${namespace.value}`, search.value.trim() && `"${search.value.trim()}"`, show.value && show.selectedOptions[0].text];
+  const name = parts.filter(Boolean).join(", ");
   const rows = all(document, ".item");
-  objectNames ??= new Set(rows.map((row) => row.dataset.name));
-  for (const row of rows) row.hidden = !matches(row, words);
-  for (const holder of all(document, ".card, .group, main section:not(#action)")) {
-    holder.hidden = name !== "" && !holder.querySelector(".item:not([hidden])");
-  }
+  pairs ??= findPairs(rows);
+  const chosen = choose(pairs);
+  const visible = new Set(["", ...chosen.flatMap((pair) => [pair.key, ...pair.objects])]);
+  for (const row of rows) row.hidden = !visible.has(row.dataset.about ?? "");
+  /** @param {HTMLElement} holder */
+  const isEmptied = (holder) => holder.querySelector(".item") !== null && !holder.querySelector(".item:not([hidden])");
+  for (const holder of all(document, ".card, .group")) holder.hidden = isEmptied(holder);
+  for (const note of all(document, ".emptied")) note.hidden = !isEmptied(note.parentElement ?? note);
   for (const group of all(document, ".group:not([hidden])")) {
-    group.style.containIntrinsicSize = `${all(group, ":scope > :not([hidden])").length * 50}px`;
+    group.style.containIntrinsicSize = `auto ${all(group, ":scope > :not([hidden])").length * 50}px`;
   }
   for (const more of all(document, "details.more")) more.toggleAttribute("open", name !== "");
   for (const card of all(document, ".card:not([hidden])").slice(0, name ? 12 : 0)) card.setAttribute("open", "");
   document.body.toggleAttribute("data-filtered", name !== "");
-  document.body.dataset.show = show.value;
-  const articles = all(document, "article");
-  (articles.length ? articles : [document.body]).forEach(recount);
-  const left = rows.filter((row) => !row.hidden).length;
-  const hasMatch = rows.some((row) => !row.hidden && (row.dataset.name !== undefined || !words.length));
-  shown.value = !name ? "" : hasMatch ? `Filtered by ${name}: ${left} of ${rows.length} rows` : `Nothing matches ${name}. That is no all-clear.`;
+  all(document, ".scope:not([hidden])").forEach(recount);
+  const result = chosen.length ? `Filtered by ${name}: ${chosen.length} of ${pairs.length} pairs of a Secret and a workload` : `Nothing matches ${name}. That does not mean that all is well.`;
+  shown.value = name && result;
 }
 
 function readAddress() {
@@ -93,7 +109,8 @@ function readAddress() {
   for (const [name, control] of Object.entries(controls)) {
     const value = query.get(name) ?? "";
     // An address may name a namespace that has no row in this report.
-    if (control === controls.namespace && !namespaces.has(value)) control.add(new Option(value));
+    const isListed = [...controls.namespace.options].some((option) => option.value === value);
+    if (control === controls.namespace && !isListed) controls.namespace.add(new Option(value));
     control.value = value;
   }
   if (location.search || document.body.hasAttribute("data-filtered")) filter();
@@ -117,4 +134,6 @@ addEventListener("keydown", (event) => {
 addEventListener("focusin", ({ target }) => target instanceof HTMLElement && target.matches("code") && getSelection()?.selectAllChildren(target));
 // Not every browser can unfold them by its style sheet for print.
 addEventListener("beforeprint", () => all(document, "details").forEach((folded) => folded.setAttribute("open", "")));
+// A link must lead to below the bar, whose height depends on the filter and on the width of the window.
+new ResizeObserver(([{ target }]) => document.documentElement.style.setProperty("--bar", `${target.clientHeight}px`)).observe(all(document, ".toolbar")[0]);
 document.getElementById("filters")?.removeAttribute("hidden");

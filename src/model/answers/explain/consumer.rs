@@ -14,6 +14,7 @@ use crate::model::policy::Context;
 use crate::model::resource::annotations::Annotation;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::pod_health::Health;
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::staleness::Freshness;
@@ -51,8 +52,7 @@ pub struct PodAge {
     pub started: Option<Timestamp>,
     pub freshness: Freshness,
     pub draining: bool,
-    /// Ready, starting, failing, cannot-start or finished.
-    pub health: &'static str,
+    pub health: Health,
     /// What is wrong with it, as the rest of a sentence that begins with it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failing: Option<String>,
@@ -68,6 +68,8 @@ pub struct FailingContainer {
     pub container: Box<str>,
     pub reason: Box<str>,
     pub pod_created: Option<Timestamp>,
+    /// Of its pod.
+    pub health: Health,
 }
 
 fn by_name<S: Serializer>(pairing: &Pairing, serializer: S) -> Result<S::Ok, S::Error> {
@@ -90,12 +92,18 @@ impl Consumer {
         }
     }
 
+    /// One failing container of each pod in which no running container has the Secret's data.
+    pub fn pods_not_running(&self) -> impl Iterator<Item = &FailingContainer> {
+        let firsts = self.failing.chunk_by(|a, b| a.pod == b.pod).map(|containers| &containers[0]);
+        firsts.filter(|failing| self.pods.iter().all(|pod| pod.name != failing.pod))
+    }
+
     pub fn of(status: &Status, group: &PodGroup, secret: &Id, last_rollout: Option<String>) -> Self {
         let (staleness, cx) = (status.holdings(0, group, secret, &KeysRead::All), status.context(0, &secret.namespace));
         let (effect, reason) = effect_and_reason(group, &staleness.secret, &cx);
         let (pairing, restarts, keys) = (effect.pairing, effect.restarts(), keys_read(group, &secret.name));
         let pods = staleness.pods.into_iter().map(|judged| PodAge::of(judged, group, cx.now)).collect();
-        let failing = failing_containers(group, &secret.name);
+        let failing = failing_containers(group, &secret.name, cx.now);
         Self {
             id: group.id.clone(),
             restarts,
@@ -133,13 +141,19 @@ fn effect_and_reason(group: &PodGroup, secret: &SecretWithWriters, cx: &Context)
     (effect, reason)
 }
 
-fn failing_containers(group: &PodGroup, secret: &Arc<str>) -> Vec<FailingContainer> {
+fn failing_containers(group: &PodGroup, secret: &Arc<str>, now: Timestamp) -> Vec<FailingContainer> {
     let mut failing = Vec::<FailingContainer>::new();
     for pod in group.pods.iter().filter(|pod| !pod.draining) {
         for waiting in pod.waiting.iter().filter(|waiting| waiting.secret == *secret) {
             let Some(reason) = waiting.failure.clone() else { continue };
-            let container = waiting.container.clone();
-            failing.push(FailingContainer { pod: pod.id.name.clone(), container, reason, pod_created: pod.created });
+            let (container, health) = (waiting.container.clone(), pod.health.judge(group.pods, Timestamp::MIN, now));
+            failing.push(FailingContainer {
+                pod: pod.id.name.clone(),
+                container,
+                reason,
+                pod_created: pod.created,
+                health,
+            });
         }
     }
     failing.dedup_by(|a, b| a.pod == b.pod && a.container == b.container);
@@ -155,8 +169,8 @@ impl PodAge {
     fn of(judged: JudgedPod, group: &PodGroup, now: Timestamp) -> Self {
         let health = judged.pod.health.judge(group.pods, Timestamp::MIN, now);
         Self {
-            health: health.name(),
             failing: health.problem().filter(|_| !judged.pod.draining),
+            health,
             name: judged.pod.id.name.clone(),
             container: judged.container.into(),
             started: judged.started,

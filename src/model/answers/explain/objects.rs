@@ -71,11 +71,14 @@ impl<'a> ObjectsToExplain<'a> {
         result.has_match.then_some(Self { status, index, secrets, workload: None, credential: Some(result), unchecked })
     }
 
-    /// Every managed Secret that one of these objects uses, with those among them that use it.
+    /// Every managed Secret that one of these objects is, writes or uses, with those among them that use it.
     pub fn of_users(status: &'a Status<'a>, objects: impl IntoIterator<Item = &'a Object>) -> Self {
         let index = status.graph.clusters[0].index;
         let mut users = BTreeMap::<Id, Vec<&Object>>::new();
         for object in objects {
+            if let Some(secret) = index.managed_secret_of(object) {
+                users.entry(secret).or_default();
+            }
             let namespace = index.namespace(&object.id().namespace);
             let Some(group) = namespace.pod_group(object) else { continue };
             let names: BTreeSet<_> = secrets_used(index, object, group.pods);
