@@ -111,8 +111,9 @@ fn next_steps(result: &AuditResult, session: &Session, policy: &Policy, inject: 
     };
     let with_exceptions = |purpose: &str, code| {
         let is_restarted = |fix: &Fix| matches!(fix, Fix::Run(_) | Fix::WithDowntime(_) | Fix::AwaitDelivery);
+        let all = findings.iter().chain(result.accepted.iter().map(|accepted| &accepted.finding));
         let (restarted, others): (Vec<_>, Vec<_>) =
-            findings.iter().filter(|finding| finding.code == code).partition(|finding| is_restarted(&finding.fix));
+            all.filter(|finding| finding.code == code).partition(|finding| is_restarted(&finding.fix));
         let restarted = BTreeSet::from_iter(restarted.iter().map(|finding| &finding.subject));
         let left = others.iter().map(|finding| &finding.subject).filter(|subject| !restarted.contains(subject));
         let left = BTreeSet::from_iter(left.map(ToString::to_string));

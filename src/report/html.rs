@@ -235,6 +235,11 @@ fn coverage(scope: &Scope) -> String {
 }
 
 fn tiles(counts: &Counts, staleness_checked: bool) -> Markup {
+    let rare = [
+        ("not-restarted", "workload", "paired, not restarted", Tone::Doubtful),
+        ("pairing-unknown", "workload", "of unknown pairing", Tone::Unknown),
+        ("other-owner", "other owner", "of pods, such as Jobs", Tone::Neutral),
+    ];
     html! {
         ul.tiles {
             @if staleness_checked {
@@ -248,8 +253,7 @@ fn tiles(counts: &Counts, staleness_checked: bool) -> Markup {
             (counts.tile("unpaired", "workload", "unpaired", Tone::Bad))
             (counts.tile("paired", "workload", "paired", Tone::Good))
             (counts.tile("opted-out", "workload", "opted out", Tone::Neutral))
-            @if counts.of("pairing-unknown") > 0 { (counts.tile("pairing-unknown", "workload", "of unknown pairing", Tone::Unknown)) }
-            @if counts.of("other-owner") > 0 { (counts.tile("other-owner", "other owner", "of pods, such as Jobs", Tone::Neutral)) }
+            @for (name, unit, label, tone) in rare { @if counts.of(name) > 0 { (counts.tile(name, unit, label, tone)) } }
             (counts.tile("unchecked", "thing", "not checked", Tone::Unknown))
         }
     }

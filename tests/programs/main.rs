@@ -177,6 +177,10 @@ fn main() -> ExitCode {
         [CHROMEDRIVER] => [
             html::the_page_makes_no_request_keeps_text_as_text_and_is_filtered_by_keyboard,
             html::the_counts_and_commands_follow_the_filter_which_is_kept_in_the_address,
+            html::a_lagging_secret_is_never_green_and_a_pod_shows_its_age_and_its_health,
+            html::a_filter_chooses_pairs_and_every_row_and_count_follows,
+            html::each_of_several_clusters_has_its_own_counts_and_an_unread_one_is_never_hidden,
+            html::a_held_receipt_shows_all_its_evidence_on_a_phone,
             html::a_command_copied_from_the_page_clears_its_finding,
             html::the_page_is_whole_with_scripts_off_in_the_dark_and_in_print,
         ],

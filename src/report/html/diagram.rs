@@ -63,7 +63,8 @@ impl Label {
 
     /// Its age and its health. A pod that was told to stop has not failed by stopping.
     fn of_pod(pod: &PodAge) -> [Self; 2] {
-        let terminating = Self { tone: Tone::Neutral, words: "terminating", tally: "pod-terminating", of_workload: &[] };
+        let terminating =
+            Self { tone: Tone::Neutral, words: "terminating", tally: "pod-terminating", of_workload: &[] };
         [Self::of_age(pod.freshness), if pod.draining { terminating } else { Self::of_health(&pod.health) }]
     }
 
@@ -107,26 +108,18 @@ pub fn render(secrets: &[Explained], rows: &mut Rows) -> Markup {
     section(rows, "secrets", "From remote key to pod", content)
 }
 
-fn tile_of(consumer: &Consumer) -> &'static str {
+/// With the tile that counts it.
+fn pairing(consumer: &Consumer) -> (Tone, &'static str, &'static str) {
     match consumer.pairing {
-        _ if !consumer.id.kind.is_wirable() => "other-owner",
-        Pairing::OptedOut(_) => "opted-out",
-        Pairing::Restarts(_) | Pairing::Delivered | Pairing::ByProducer => "paired",
-        Pairing::Unknown(_) => "pairing-unknown",
-        Pairing::Unpaired(_) => "unpaired",
-    }
-}
-
-fn pairing(consumer: &Consumer) -> (Tone, &'static str) {
-    match consumer.pairing {
-        Pairing::Restarts(_) if consumer.restarts => (Tone::Good, "paired"),
-        Pairing::Delivered if consumer.restarts => (Tone::Good, "delivered"),
-        Pairing::Restarts(_) | Pairing::Delivered => (Tone::Doubtful, "paired, not restarted"),
-        Pairing::ByProducer => (Tone::Good, "paired"),
-        Pairing::OptedOut(_) => (Tone::Neutral, "opted out"),
-        Pairing::Unpaired(Gap::Job) => (Tone::Neutral, "runs to completion"),
-        Pairing::Unpaired(_) => (Tone::Bad, "unpaired"),
-        Pairing::Unknown(_) => (Tone::Unknown, "pairing unknown"),
+        Pairing::Restarts(_) if consumer.restarts => (Tone::Good, "paired", "paired"),
+        Pairing::Delivered if consumer.restarts => (Tone::Good, "delivered", "paired"),
+        Pairing::Restarts(_) | Pairing::Delivered => (Tone::Doubtful, "paired, not restarted", "not-restarted"),
+        Pairing::ByProducer => (Tone::Good, "paired", "paired"),
+        Pairing::OptedOut(_) => (Tone::Neutral, "opted out", "opted-out"),
+        Pairing::Unpaired(Gap::Job) => (Tone::Neutral, "runs to completion", "other-owner"),
+        Pairing::Unpaired(_) if !consumer.id.kind.is_wirable() => (Tone::Bad, "not restarted", "other-owner"),
+        Pairing::Unpaired(_) => (Tone::Bad, "unpaired", "unpaired"),
+        Pairing::Unknown(_) => (Tone::Unknown, "pairing unknown", "pairing-unknown"),
     }
 }
 
@@ -171,7 +164,7 @@ fn card(secret: &Explained, is_unfolded: bool, rows: &mut Rows) -> Markup {
     let mut consumers: Vec<_> = secret.consumers.iter().collect();
     consumers.sort_by_cached_key(|consumer| Reverse(tone_of_consumer(consumer)));
     let mut labels = Vec::from_iter(secret.consumers.iter().flat_map(Label::of_pods));
-    labels.sort_by_key(|label| (Reverse(label.tone), label.tally));
+    labels.sort_by_key(|label| (label.tone == Tone::Neutral, Reverse(label.tone), label.tally));
     labels.dedup_by_key(|label| label.tally);
     let (object, lags) = (rows.object(&secret.id), secret.lags == Some(true));
     let (tone, state) = worst_state(secret);
@@ -243,7 +236,7 @@ fn secret_box(secret: &Explained) -> Markup {
 
 fn lane(consumer: &Consumer, secret: &Explained, rows: &mut Rows) -> Markup {
     let last_change = secret.last_change;
-    let (tone, label) = pairing(consumer);
+    let (tone, label, tile) = pairing(consumer);
     let mut pods: Vec<_> = consumer.pods.iter().collect();
     pods.sort_by_key(|pod| Reverse((pod.health.is_failing(), pod.freshness)));
     let (named, others) = pods.split_at(pods.len().min(NAMED_PODS));
@@ -271,10 +264,7 @@ fn lane(consumer: &Consumer, secret: &Explained, rows: &mut Rows) -> Markup {
     };
     let (workload, labels) = (rows.object(&consumer.id), Vec::from_iter(Label::of_pods(consumer)));
     let row = Row::new("lane", tone_of_consumer(consumer), [rows.object(&secret.id), workload])
-        .counts(
-            workload,
-            labels.iter().flat_map(|label| label.of_workload).copied().chain(["consumer", tile_of(consumer)]),
-        )
+        .counts(workload, labels.iter().flat_map(|label| label.of_workload).copied().chain(["consumer", tile]))
         .adds_one_to(labels.iter().map(|label| label.tally));
     rows.add(row, content)
 }
