@@ -28,7 +28,7 @@ use crate::model::policy::{Policy, Visibility};
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::Object;
-use crate::yaml::location::Remark;
+use crate::yaml::location::{LocatedSecret, Remark};
 
 #[derive(Default)]
 pub struct Judgement {
@@ -43,16 +43,9 @@ pub struct Judgement {
     pub unchecked: Vec<Unchecked>,
     pub failures: Vec<Remark>,
     /// Once for each cluster that has it.
-    pub managed_secrets: Vec<SecretInSight>,
+    pub managed_secrets: Vec<LocatedSecret>,
     /// Secrets that a workload references and no manifest defines.
     pub undefined: BTreeSet<Id>,
-}
-
-pub struct SecretInSight {
-    pub id: Id,
-    pub file: String,
-    pub line: usize,
-    pub consumers: usize,
 }
 
 pub fn judge(files: &[SourceFile], rendering: &Rendering, default_namespace: &str, policy: &Arc<Policy>) -> Judgement {
@@ -281,7 +274,7 @@ impl<'a> Judge<'a, '_> {
         }
         for secrets::ManagedSecret { id, definition, consumers } in managed {
             let Remark { file, line, .. } = definition.place.remark(self.files, "");
-            self.judgement.managed_secrets.push(SecretInSight { id, file, line, consumers });
+            self.judgement.managed_secrets.push(LocatedSecret { id, file, line, consumers });
         }
         missing.undefined
     }

@@ -297,6 +297,6 @@ fn unquoted(&KnownAnnotation { map, annotation, entry }: &KnownAnnotation, subje
     }
     let (key, value) = (&entry.key, entry.value.scalar()?);
     let message = format!("the value of {key} is not a string, so the API server refuses the object");
-    let fix = Fix::Quote { key: key.to_string(), value: if looks_true(value) { "true" } else { value }.to_owned() };
+    let fix = Fix::plain(format!("write {key}: \"{}\", in quotes", if looks_true(value) { "true" } else { value }));
     Some(Finding::new(subject, Code::BadValue, message, fix).at(annotation))
 }

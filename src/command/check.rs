@@ -19,7 +19,7 @@ use crate::flags::values::{choice, parse_duration};
 use crate::model::answers::scope::Scope;
 use crate::model::policy::{Inject, Policy};
 use crate::model::text::{count, shell_word};
-use crate::report::check::{Check, ReportedSecret, UncheckedGroup};
+use crate::report::check::{Check, UncheckedGroup};
 use crate::report::{Details, Format, Origin, Report, ReportedAcceptance, ReportedFinding};
 use crate::yaml::location::Remark;
 
@@ -114,20 +114,12 @@ pub fn run(args: Args) -> Result<Report> {
     unchecked.dedup();
     judgement.result.unchecked = unchecked.iter().map(|each| each.remark.to_string()).collect();
 
-    let managed_secrets = judgement.managed_secrets.into_iter();
     let check = Check {
         files: given_files,
         objects: judgement.objects,
         skipped: judgement.skipped,
         unchecked_groups: checker.groups(&unchecked, &args.paths, &args.rendering),
-        managed_secrets: managed_secrets
-            .map(|secret| ReportedSecret {
-                id: secret.id,
-                file: secret.file,
-                line: secret.line,
-                consumers: secret.consumers,
-            })
-            .collect(),
+        managed_secrets: judgement.managed_secrets,
         undefined_secrets: judgement.undefined,
         fixed: fixes.added,
         not_fixed: fixes.refused,

@@ -8,7 +8,7 @@ use super::text::Page;
 use super::{Report, snippet};
 use crate::model::resource::id::Id;
 use crate::model::text::{count, printable};
-use crate::yaml::location::Remark;
+use crate::yaml::location::{LocatedSecret, Remark};
 
 /// Without `-v`, a list of more lines than this is cut to a sample.
 const LONG: usize = 10;
@@ -22,7 +22,7 @@ pub struct Check {
     /// All that the report lists as unchecked, by cause.
     pub unchecked_groups: Vec<UncheckedGroup>,
     /// Once for each cluster that has it.
-    pub managed_secrets: Vec<ReportedSecret>,
+    pub managed_secrets: Vec<LocatedSecret>,
     /// The Secrets that a workload references and no manifest defines.
     pub undefined_secrets: BTreeSet<Id>,
     /// How many annotations `--fix` added, or in a dry run would add.
@@ -54,18 +54,8 @@ impl UncheckedGroup {
     }
 }
 
-#[derive(Serialize)]
-pub struct ReportedSecret {
-    #[serde(flatten)]
-    pub id: Id,
-    pub file: String,
-    pub line: usize,
-    /// How many workloads in sight reference it.
-    pub consumers: usize,
-}
-
 impl Check {
-    pub(super) fn without_consumer(&self) -> impl Iterator<Item = &ReportedSecret> {
+    pub(super) fn without_consumer(&self) -> impl Iterator<Item = &LocatedSecret> {
         self.managed_secrets.iter().filter(|secret| secret.consumers == 0)
     }
 
@@ -109,7 +99,7 @@ pub(super) fn render(page: &mut Page, report: &Report, check: &Check) {
     if check.verbose {
         page.section("Skipped", &check.skipped);
         page.section("Not defined, and so not checked", &check.undefined_secrets);
-        let describe = |secret: &ReportedSecret| format!("{}:{}: {}", secret.file, secret.line, secret.id);
+        let describe = |secret: &LocatedSecret| format!("{}:{}: {}", secret.file, secret.line, secret.id);
         page.section("No consumer in sight", check.without_consumer().map(describe));
     }
 

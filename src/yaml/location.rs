@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use crate::model::resource::id::Id;
+
 use crate::model::text::printable;
 
 /// Where a finding is, with the little of the file that may be shown beside it.
@@ -38,4 +40,15 @@ impl fmt::Display for Remark {
             line => write!(f, "{file}:{line}: {}", self.message),
         }
     }
+}
+
+/// A managed Secret, where a file defines it.
+#[derive(Serialize)]
+pub struct LocatedSecret {
+    #[serde(flatten)]
+    pub id: Id,
+    pub file: String,
+    pub line: usize,
+    /// How many workloads in the files reference it.
+    pub consumers: usize,
 }

@@ -140,20 +140,26 @@ fn flaws(id: &Id, case: &Case) -> Vec<Finding> {
         return Vec::new();
     };
     let mut findings = Vec::new();
-    let mut report = |at, message: String, fix| findings.push(Finding::new(id, Code::BadAccept, message, fix).at(at));
+    let mut report =
+        |at, message, fix: &str| findings.push(Finding::new(id, Code::BadAccept, message, Fix::plain(fix)).at(at));
     if reason(annotations).is_none() {
         let message = format!("nothing is accepted without {}", Annotation::AcceptReason.usual_key());
-        report(Annotation::Accept, message, Fix::GiveReason);
+        report(Annotation::Accept, message, "say why in secretwire.dev/accept-reason");
     }
     if let Err(text) = until(annotations) {
         let message = format!("nothing is accepted, as {} is no date or time", quote(text));
-        report(Annotation::AcceptUntil, message, Fix::CorrectDate);
+        report(
+            Annotation::AcceptUntil,
+            message,
+            "write secretwire.dev/accept-until as YYYY-MM-DD, or as an RFC 3339 time",
+        );
     }
     if let Some(name) = names(annotations).find(|name| code_named(name).is_none()) {
         let distance = |code: &Code| strsim::osa_distance(&shorten(name, 40), code.name());
         let closest = Code::ALL.iter().copied().filter(|&code| code != Code::BadAccept).min_by_key(distance);
         let message = format!("{} is no finding code that can be accepted", quote(name));
-        report(Annotation::Accept, message, Fix::CorrectCode(closest.map_or("", Code::name)));
+        let fix = format!("correct secretwire.dev/accept; the closest code is {}", closest.map_or("", Code::name));
+        report(Annotation::Accept, message, &fix);
     }
     findings
 }

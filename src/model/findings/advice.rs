@@ -41,7 +41,7 @@ pub fn to_sync(writer: &ExternalSecret, secret: &SecretWithWriters, policy: &Pol
         _ if writer.failure.is_some() => {
             return Fix::Describe(Command::new(Action::Describe(writer.id.clone()), policy));
         }
-        _ => Fix::Sync(Command::new(Action::ForceSync(writer.id.clone()), policy)),
+        _ => Fix::with_command("to sync it now, run", Action::ForceSync(writer.id.clone()), policy),
     };
     if writer.has_generator {
         Fix::Regenerates { writer: writer.id.clone(), edit: Box::new(fix), instead: None }
@@ -55,8 +55,10 @@ pub fn for_failure(status: &Status, cluster: usize, group: &PodGroup, staleness:
     let (secret, policy) = (&staleness.secret, &status.graph.clusters[cluster].index.policy);
     if let Some(works_in) = staleness.change.as_ref().and_then(|change| status.works_in(cluster, group, change)) {
         let failing = group.staying().find(|pod| pod.is_failing(group.pods, status.graph.now));
-        let describe = Command::new(Action::Describe(failing.map_or(group.id, |pod| &pod.id).clone()), policy);
-        return Fix::CheckWorkload { works_in, describe };
+        let words = format!(
+            "the same value works in {works_in}, so look for the cause in this workload or its Secret's template; run"
+        );
+        return Fix::with_command(&words, Action::Describe(failing.map_or(group.id, |pod| &pod.id).clone()), policy);
     }
     let writer = secret.writers.iter().find(|writer| !writer.has_generator && writer.setting_against_sync().is_none());
     let fetch = writer.map(|writer| Command::new(Action::ForceSync(writer.id.clone()), policy));
@@ -96,12 +98,13 @@ fn to_replace_pods(group: &PodGroup, staleness: &PodStaleness, cx: &Context) -> 
         (Some(NoRestart::Blocked(blocked)), _) if !blocked.ends_by_itself => {
             return match blocked.block {
                 RolloutBlock::Paused | RolloutBlock::PausedUntil(_) => {
-                    Fix::Resume(Command::new(Action::Resume(group.id.clone()), cx.policy))
+                    let words = "it is paused; to roll out the restart with any other pending change, run";
+                    Fix::with_command(words, Action::Resume(group.id.clone()), cx.policy)
                 }
                 block => delete_pods(old.collect(), NoUseRestarting::Blocked(block), cx.policy),
             };
         }
-        (Some(reason), _) => return Fix::ReplacePods(reason),
+        (Some(reason), _) => return Fix::plain(format!("replace its pods yourself, as {reason}")),
         _ if is_delivered && is_open && !is_down && is_recent(staleness, cx) => return Fix::AwaitDelivery,
         (None, Some(workload)) => workload,
         (None, None) => return delete_pods(old.collect(), NoUseRestarting::NotOurKind, cx.policy),
@@ -157,7 +160,8 @@ fn restart(workload: &Workload, staleness: &PodStaleness, force: bool, cx: &Cont
 /// For pods that `secretwire restart` does not know to be old.
 pub fn restart_by_hand(owner: &Id, policy: &Policy) -> Fix {
     if owner.kind.is_wirable() {
-        Fix::RestartByHand(Command::new(Action::RolloutRestart(owner.clone()), policy))
+        let words = "secretwire will not restart it; to restart it yourself, run";
+        Fix::with_command(words, Action::RolloutRestart(owner.clone()), policy)
     } else {
         Fix::LeaveToOwner(owner.clone())
     }

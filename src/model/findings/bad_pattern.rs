@@ -22,7 +22,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
             "so Reloader skips it"
         };
         let message = format!("{} in {key} is no regular expression, {harm}", quote(entry));
-        let fix = Fix::CorrectPattern { key, entry: entry.to_owned() };
+        let fix = Fix::plain(format!("correct the regular expression {} in {key}", quote(entry)));
         findings.push(Finding::new(&wired.workload.id, Code::BadPattern, message, fix).at(watched.reload()));
     }
     findings

@@ -20,8 +20,8 @@ pub fn check(case: &Case) -> Vec<Finding> {
     for (annotation, cause) in case.pod_group.iter().flat_map(|group| group.restart_options().faults) {
         let key = case.key(annotation);
         let message = format!("secretwire cannot read {key}: {cause}");
-        findings
-            .push(Finding::new(case.object.id(), Code::BadValue, message, Fix::CorrectValue { key }).at(annotation));
+        let fix = Fix::plain(format!("correct the value of {key}"));
+        findings.push(Finding::new(case.object.id(), Code::BadValue, message, fix).at(annotation));
     }
     findings
 }
@@ -60,5 +60,6 @@ fn on_secret(case: &Case, source: &SecretSource) -> Vec<Finding> {
 fn finding(case: &Case, subject: &Id, annotation: Annotation, value: &str) -> Finding {
     let key = case.key(annotation);
     let message = format!("Reloader reads {key}: {} as false", quote(value));
-    Finding::new(subject, Code::BadValue, message, Fix::SetToTrue { key, value: value.to_owned() }).at(annotation)
+    let fix = Fix::plain(format!("change {key} from {} to \"true\"", quote(value)));
+    Finding::new(subject, Code::BadValue, message, fix).at(annotation)
 }

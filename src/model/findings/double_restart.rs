@@ -7,6 +7,7 @@ use super::fix::Fix;
 use crate::model::pairing::{Pairing, other_restarter};
 use crate::model::reloader::rules::{Rule, WatchedType};
 use crate::model::resource::annotations::Annotation;
+use crate::model::resource::restarter::{OtherRestarter, WAVE_ANNOTATION};
 use crate::model::resource::secret::SecretWithWriters;
 
 pub fn check(case: &Case) -> Vec<Finding> {
@@ -30,8 +31,12 @@ pub fn check(case: &Case) -> Vec<Finding> {
         let Some(other) = other_restarter(workload, secret) else { continue };
         let ours = if *pairing == Pairing::Delivered { "secretwire" } else { "Reloader" };
         let message = format!("{} and {ours} both restart it when Secret {} rotates", other.name(), secret.name);
+        let stop_other = match other {
+            OtherRestarter::Wave => format!("remove Wave's {WAVE_ANNOTATION}"),
+            OtherRestarter::VaultSecretsOperator => "take the workload out of rolloutRestartTargets".to_owned(),
+        };
         let fix =
-            Fix::KeepOneRestarter { other, key: case.key(Annotation::SecretExclude), secret: secret.name.clone() };
+            Fix::plain(format!("add {} to {}, or {stop_other}", secret.name, case.key(Annotation::SecretExclude)));
         findings.push(Finding::new(&workload.id, Code::DoubleRestart, message, fix).about(&secret.name));
     }
     findings
@@ -40,13 +45,17 @@ pub fn check(case: &Case) -> Vec<Finding> {
 /// An exclude list would opt out of delivery too, and what restarts it for ConfigMaps must stay.
 fn leave_reloader(rule: Rule, wired: &WiredWorkload, secret: &SecretWithWriters, case: &Case) -> Fix {
     let (_, annotations) = wired.maps().read_for(WatchedType::Secret);
-    match rule {
+    let (key, name) = (|annotation| case.key(annotation), &secret.name);
+    Fix::plain(match rule {
         Rule::Auto if annotations.flag(Annotation::Auto) == Some(true) => {
-            Fix::ReplaceAnnotation { key: case.key(Annotation::Auto), with: case.key(Annotation::ConfigMapAuto) }
+            format!("replace {} with {}", key(Annotation::Auto), key(Annotation::ConfigMapAuto))
         }
-        Rule::Auto => Fix::Remove { key: case.key(Annotation::SecretAuto) },
-        Rule::ReloadList => Fix::Unlist { key: case.key(Annotation::SecretReload), secret: secret.name.clone() },
-        Rule::SearchAndMatch => Fix::Unpair { search: case.key(Annotation::Search), secret: secret.name.clone() },
-        Rule::AutoReloadAll => Fix::NarrowReloader,
-    }
+        Rule::Auto => format!("remove {}", key(Annotation::SecretAuto)),
+        Rule::ReloadList => format!("take {name} out of {}", key(Annotation::SecretReload)),
+        Rule::SearchAndMatch => format!(
+            "remove {} from the workload. If a ConfigMap needs it, remove match from Secret {name} instead",
+            key(Annotation::Search)
+        ),
+        Rule::AutoReloadAll => "run Reloader without --auto-reload-all, or keep it out of this namespace".to_owned(),
+    })
 }

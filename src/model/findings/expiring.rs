@@ -42,8 +42,8 @@ fn ends(until: Timestamp, now: Timestamp) -> String {
 fn of_secret(case: &Case) -> Option<Finding> {
     let (id, now) = (case.object.id(), case.cx.now);
     let Validity { until, .. } = own_validity(case).filter(|validity| case.cx.is_expiring(*validity))?;
-    let finding =
-        Finding::new(id, Code::Expiring, format!("its certificate {}", ends(until, now)), Fix::RenewCertificate);
+    let fix = Fix::plain("find out why its issuer has not renewed the certificate");
+    let finding = Finding::new(id, Code::Expiring, format!("its certificate {}", ends(until, now)), fix);
     Some(finding.about(&id.name).ending(until, now))
 }
 

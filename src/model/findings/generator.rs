@@ -9,17 +9,22 @@ use crate::model::resource::annotations::Annotation;
 use crate::model::resource::external_secret::ExternalSecret;
 
 pub(super) fn warn(finding: &mut Finding, case: &Case) {
-    let edits_any_writer = match finding.fix {
-        Fix::Describe(_) | Fix::CheckEso(_) | Fix::Regenerates { .. } => return,
-        Fix::SupplyKeys { .. } | Fix::LabelForReloader | Fix::SeparateWriters(_) => true,
-        Fix::FixOrAcceptRestarts { .. } | Fix::AvoidImmutable | Fix::EvadeCache => true,
-        _ => false,
-    };
+    // Advice that ends in a command is no edit, or has had its warning from `advice::to_sync`.
+    if finding.fix.command().is_some() || matches!(finding.fix, Fix::Regenerates { .. }) {
+        return;
+    }
+    let edits_any_writer = matches!(finding.fix, Fix::EditWriter(_) | Fix::AvoidImmutable | Fix::EvadeCache);
     for secret in case.secrets {
         let is_about_it = finding.secret.as_ref() == Some(&secret.name);
         let is_edited = |writer: &ExternalSecret| writer.id == finding.subject || (edits_any_writer && is_about_it);
         if let Some(writer) = secret.writers.iter().find(|writer| is_edited(writer) && writer.regenerates_on_edit()) {
-            let on_secret = || Fix::AnnotateInCluster { secret: secret.name.clone(), key: case.key(Annotation::Match) };
+            let on_secret = || {
+                Fix::plain(format!(
+                    "annotate Secret {} itself with {}: \"true\"",
+                    secret.name,
+                    case.key(Annotation::Match)
+                ))
+            };
             let instead = (finding.code == Code::MissingMatch).then(on_secret).map(Box::new);
             finding.fix = Fix::Regenerates { writer: writer.id.clone(), edit: Box::new(finding.fix.clone()), instead };
             return;

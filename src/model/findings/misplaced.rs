@@ -3,7 +3,7 @@
 use super::case::{Case, SecretSource, WiredWorkload};
 use super::code::Code;
 use super::finding::Finding;
-use super::fix::{Destination, Fix};
+use super::fix::Fix;
 use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, WatchedType};
 use crate::model::resource::annotations::{Annotation, Annotations};
 use crate::model::resource::kind::Kind;
@@ -58,15 +58,18 @@ fn on_workload(case: &Case, wired: &WiredWorkload) -> Vec<Finding> {
         let is_lost_on_template = template.has(annotation) && template.get(annotation) != metadata.get(annotation);
         match read_from(annotation) {
             Some(ReadFrom::Secret) => {
-                let to =
-                    if annotation == Annotation::Ignore { Destination::SecretOrOurIgnore } else { Destination::Secret };
+                let to = if annotation == Annotation::Ignore {
+                    "to the Secret, or use secretwire.dev/ignore"
+                } else {
+                    "to the Secret"
+                };
                 findings.push(does_nothing(case, annotation, "on a workload", to));
             }
             Some(ReadFrom::MetadataOf(only)) if only != kind => {
                 let key = case.key(annotation);
                 let message = format!("{key} does nothing on a {kind}, as Reloader reads it only on a {only}");
-                findings
-                    .push(Finding::new(case.object.id(), Code::Misplaced, message, Fix::Remove { key }).at(annotation));
+                let fix = Fix::plain(format!("remove {key}"));
+                findings.push(Finding::new(case.object.id(), Code::Misplaced, message, fix).at(annotation));
             }
             Some(ReadFrom::ExcludeList(watched)) => {
                 let (place, heeded) = wired.maps().exclude_list_in(watched, case.cx.reloader_version());
@@ -75,12 +78,11 @@ fn on_workload(case: &Case, wired: &WiredWorkload) -> Vec<Finding> {
                     AnnotationMap::Template => (metadata, "in the metadata"),
                 };
                 if unread.names(annotation).any(|name| !heeded.lists(annotation, name)) {
-                    findings.push(does_nothing(case, annotation, words, Destination::Path(place.path())));
+                    findings.push(does_nothing(case, annotation, words, &format!("to {}", place.path())));
                 }
             }
             Some(ReadFrom::MetadataOf(_)) if is_lost_on_template => {
-                let to = Destination::Path(AnnotationMap::Metadata.path());
-                findings.push(does_nothing(case, annotation, "on a pod template", to));
+                findings.push(does_nothing(case, annotation, "on a pod template", "to metadata.annotations"));
             }
             _ => {}
         }
@@ -92,7 +94,7 @@ fn on_secret(case: &Case, source: &SecretSource) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (annotation, _) in source.own.iter() {
         if belongs_on_workload(annotation) {
-            findings.push(does_nothing(case, annotation, "on a Secret", Destination::Workload));
+            findings.push(does_nothing(case, annotation, "on a Secret", "to the workload"));
         }
     }
     findings.extend(as_labels(case, &source.mislabelled));
@@ -100,13 +102,14 @@ fn on_secret(case: &Case, source: &SecretSource) -> Vec<Finding> {
     for (annotation, _) in writer.annotations.without(&source.own).iter() {
         let is_for_secret = read_from(annotation) == Some(ReadFrom::Secret) || annotation == Annotation::OptOut;
         if belongs_on_workload(annotation) {
-            findings.push(does_nothing(case, annotation, "on an ExternalSecret", Destination::Workload));
+            findings.push(does_nothing(case, annotation, "on an ExternalSecret", "to the workload"));
         } else if is_for_secret && !writer.computes_annotations {
             let key = case.key(annotation);
             let message = format!("with a template, ESO does not copy {key} to Secret {}", target.name);
             let to =
-                writer.annotation_source().map_or(Destination::Path(writer.annotations_path()), Destination::Source);
-            findings.push(Finding::new(&writer.id, Code::Misplaced, message, Fix::Move { key, to }).at(annotation));
+                writer.annotation_source().map_or(writer.annotations_path().to_owned(), |source| source.to_string());
+            let fix = Fix::plain(format!("move {key} to {to}"));
+            findings.push(Finding::new(&writer.id, Code::Misplaced, message, fix).at(annotation));
         }
     }
     findings
@@ -124,14 +127,14 @@ fn as_labels(case: &Case, labels: &Annotations) -> Vec<Finding> {
             .secret_labels
             .contains(case.cx.key(annotation));
         if annotation != Annotation::Wired && !is_selected {
-            findings.push(does_nothing(case, annotation, "as a label", Destination::FromLabelsToAnnotations));
+            findings.push(does_nothing(case, annotation, "as a label", "from labels to annotations"));
         }
     }
     findings
 }
 
-fn does_nothing(case: &Case, annotation: Annotation, place: &str, to: Destination) -> Finding {
+fn does_nothing(case: &Case, annotation: Annotation, place: &str, to: &str) -> Finding {
     let key = case.key(annotation);
     let message = format!("{key} does nothing {place}");
-    Finding::new(case.object.id(), Code::Misplaced, message, Fix::Move { key, to }).at(annotation)
+    Finding::new(case.object.id(), Code::Misplaced, message, Fix::plain(format!("move {key} {to}"))).at(annotation)
 }

@@ -3,11 +3,12 @@
 use super::case::{Audience, Case};
 use super::code::Code;
 use super::finding::Finding;
-use super::fix::{Fix, KeyList};
+use super::fix::Fix;
 use crate::model::policy::Context;
 use crate::model::resource::data_keys::Presence;
 use crate::model::resource::secret::SecretWithWriters;
 use crate::model::resource::workload::Workload;
+use crate::model::text::quote;
 
 pub fn check(case: &Case) -> Vec<Finding> {
     if let Some(workload) = case.workload() {
@@ -36,9 +37,10 @@ fn missing_key(workload: &Workload, secret: &SecretWithWriters, cx: &Context) ->
     let missing: Vec<_> =
         workload.required_keys(name).iter().filter(|key| secret.presence(key).is_absent()).cloned().collect();
     let first = missing.first()?;
-    let keys = KeyList { first: first.to_string(), more: missing.len() - 1 };
+    let more = if missing.len() > 1 { format!(" and {} more", missing.len() - 1) } else { String::new() };
+    let keys = format!("key {}{more}", quote(first));
     let lacks = if secret.presence(first) == Presence::Missing { "lacks" } else { "is not written with" };
     let message = format!("Secret {name} {lacks} {keys}, so the next pod of {} {} will not start", id.kind, id.name);
-    let fix = Fix::SupplyKeys { keys, workload: id.clone() };
+    let fix = Fix::EditWriter(format!("supply {keys}, or stop requiring it in {} {}", id.kind, id.name));
     Some(Finding { keys: missing, ..Finding::new(id, Code::MissingKey, message, fix).about(name) })
 }

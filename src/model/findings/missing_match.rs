@@ -73,8 +73,10 @@ pub(super) fn add_match<'a>(secret: &'a SecretWithWriters, cx: &Context) -> Opti
     let key = cx.key(Annotation::Match).to_owned();
     let fix = match source {
         Some(source) => Fix::AnnotateSource { key, source },
-        None if path == AnnotationMap::Metadata.path() => Fix::Annotate { object: subject.clone(), key },
-        None => Fix::AddAnnotation { key, path },
+        None if path == AnnotationMap::Metadata.path() => {
+            Fix::plain(format!("annotate {} {} with {key}: \"true\"", subject.kind, subject.name))
+        }
+        None => Fix::plain(format!("add {key}: \"true\" to {path}")),
     };
     Some((subject, fix))
 }

@@ -20,7 +20,8 @@ pub fn check(case: &Case) -> Vec<Finding> {
         for (annotation, entry) in entries {
             let Some(entry) = entry else { continue };
             let message = format!("{} in {} can never match a name", quote(entry), case.key(annotation));
-            let fix = Fix::ListPlainNames { entry: entry.to_owned() };
+            let fix =
+                Fix::plain(format!("replace {} with a name in this namespace; put commas between names", quote(entry)));
             findings.push(Finding::new(&wired.workload.id, Code::NeverMatches, message, fix).at(annotation));
         }
     }

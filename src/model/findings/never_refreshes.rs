@@ -14,5 +14,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
         return Vec::new();
     }
     let message = format!("it has {ZERO_INTERVAL}, so a rotation at the provider never reaches Secret {}", target.name);
-    vec![Finding::new(&writer.id, Code::NeverRefreshes, message, Fix::SetRefreshInterval).about(&target.name)]
+    let fix =
+        Fix::plain("set refreshInterval to a time such as 1h; if one sync is meant, set refreshPolicy: CreatedOnce");
+    vec![Finding::new(&writer.id, Code::NeverRefreshes, message, fix).about(&target.name)]
 }

@@ -34,15 +34,19 @@ pub fn check(case: &Case) -> Vec<Finding> {
 fn finding(cause: NoReloader, workload: &Id, secret: &SecretWithWriters, case: &Case) -> Finding {
     let (namespace, message) = (&workload.namespace, cause.to_string());
     let on = |subject: &Id, fix| Finding::new(subject, Code::NoReloader, message, fix);
+    let whole_namespace = Id::new(Kind::Namespace, namespace, namespace);
     match cause {
-        NoReloader::NoneInNamespace => on(&Id::new(Kind::Namespace, namespace, namespace), Fix::InstallReloader),
-        NoReloader::NotReady(id) => on(
-            &Id::new(Kind::Namespace, namespace, namespace),
-            Fix::Describe(Command::new(Action::Describe(id), case.cx.policy)),
+        NoReloader::NoneInNamespace => on(
+            &whole_namespace,
+            Fix::plain("install Reloader, or check its RBAC and its flags for namespaces and Secrets"),
         ),
-        NoReloader::SecretNotSelected => {
-            on(&Id::new(Kind::Secret, namespace, &secret.name), Fix::LabelForReloader).about(&secret.name)
+        NoReloader::NotReady(id) => {
+            on(&whole_namespace, Fix::Describe(Command::new(Action::Describe(id), case.cx.policy)))
         }
-        NoReloader::KindNotWatched { flag, .. } => on(workload, Fix::SetReloaderFlag(flag)),
+        NoReloader::SecretNotSelected => {
+            let fix = Fix::EditWriter("give the Secret the labels that Reloader selects".to_owned());
+            on(&Id::new(Kind::Secret, namespace, &secret.name), fix).about(&secret.name)
+        }
+        NoReloader::KindNotWatched { flag, .. } => on(workload, Fix::plain(format!("run Reloader with --{flag}=true"))),
     }
 }

@@ -22,5 +22,6 @@ pub fn check(case: &Case) -> Vec<Finding> {
     if !is_ours_to_pair && !is_of_interest {
         return Vec::new();
     }
-    vec![Finding::new(&workload.id, Code::OperatorManaged, message, Fix::CheckOperator)]
+    let fix = Fix::plain("check whether the operator restarts it when its Secrets change");
+    vec![Finding::new(&workload.id, Code::OperatorManaged, message, fix)]
 }

@@ -34,12 +34,14 @@ fn generates(writer: &ExternalSecret) -> bool {
 fn by_design(case: &Case, secret: &SecretWithWriters) -> Option<Finding> {
     let name = &secret.name;
     let (cause, fix) = match case.object {
-        Object::ExternalSecret(writer) if generates(writer) => {
-            (format!("a generator gives Secret {name} new data every {}", writer.period()?), Fix::RefreshLessOften)
-        }
-        Object::Secret(stored) if stored.is_dynamic => {
-            (format!("a VaultDynamicSecret gives Secret {name} new data whenever its TTL ends"), Fix::LengthenLease)
-        }
+        Object::ExternalSecret(writer) if generates(writer) => (
+            format!("a generator gives Secret {name} new data every {}", writer.period()?),
+            "lengthen refreshInterval, or use refreshPolicy: OnChange",
+        ),
+        Object::Secret(stored) if stored.is_dynamic => (
+            format!("a VaultDynamicSecret gives Secret {name} new data whenever its TTL ends"),
+            "if that is too often, lengthen the TTL of its role in Vault",
+        ),
         _ => return None,
     };
     // Whoever put a workload in `rolloutRestartTargets` asked for its restarts.
@@ -49,7 +51,7 @@ fn by_design(case: &Case, secret: &SecretWithWriters) -> Option<Finding> {
         workload.consumes(name) && !is_meant && workload.id.kind != Kind::Job
     };
     let message = format!("{cause}, and its consumers restart each time");
-    let finding = Finding::new(case.object.id(), Code::RestartsOften, message, fix).about(name);
+    let finding = Finding::new(case.object.id(), Code::RestartsOften, message, Fix::plain(fix)).about(name);
     case.namespace.consumers(name).any(may_restart).then_some(finding)
 }
 

@@ -20,7 +20,11 @@ pub fn check(case: &Case) -> Vec<Finding> {
         let pair = if case.cx.inject { pair.given_match(case.cx) } else { pair };
         if pair.pairing(case.cx) == Pairing::Restarts(Rule::SearchAndMatch) {
             let message = format!("Reloader would run this {} when Secret {} rotates", job.id.kind, secret.name);
-            let fix = Fix::ExcludeFromJob { key: case.key(Annotation::SecretExclude), secret: secret.name.clone() };
+            let fix = Fix::plain(format!(
+                "remove its search, or add {} to {}",
+                secret.name,
+                case.key(Annotation::SecretExclude)
+            ));
             findings.push(Finding::new(&job.id, Code::RunsJob, message, fix).about(&secret.name));
         }
     }

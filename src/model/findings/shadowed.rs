@@ -3,7 +3,7 @@
 use super::case::Case;
 use super::code::Code;
 use super::finding::Finding;
-use super::fix::{Destination, Fix};
+use super::fix::Fix;
 use crate::model::reloader::rules::{AnnotationMap, AnnotationMaps, WatchedType};
 use crate::model::reloader::version::Version;
 use crate::model::resource::annotations::Annotation;
@@ -16,7 +16,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
         if WatchedType::ALL.into_iter().any(|watched| is_lost(maps, annotation, watched, case.cx.reloader_version())) {
             let key = case.key(annotation);
             let message = format!("Reloader ignores the pod template's {key}, as the metadata has its own annotations");
-            let fix = Fix::Move { key, to: Destination::FromTemplateToMetadata };
+            let fix = Fix::plain(format!("move {key} from the pod template to the metadata"));
             findings.push(Finding::new(&wired.workload.id, Code::Shadowed, message, fix).at(annotation));
         }
     }

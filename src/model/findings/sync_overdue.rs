@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::case::{Audience, Case};
 use super::code::Code;
-use super::command::{Action, Command};
+use super::command::Action;
 use super::finding::Finding;
 use super::fix::Fix;
 use crate::model::resource::external_secret::ExternalSecret;
@@ -28,7 +28,8 @@ pub fn check(case: &Case) -> Vec<Finding> {
         }
         Some(SyncProblem::Failing(_)) | None => return Vec::new(),
     };
-    let fix = Fix::CheckEso(Command::new(Action::Describe(writer.id.clone()), case.cx.policy));
+    let fix =
+        Fix::with_command("check that ESO is running, and run", Action::Describe(writer.id.clone()), case.cx.policy);
     let message = format!("{cause}, so rotations may not reach Secret {}", target.name);
     vec![Finding::new(&writer.id, Code::SyncOverdue, message, fix).about(&target.name)]
 }

@@ -15,7 +15,7 @@ pub fn missing_search(case: &Case) -> Vec<Finding> {
     for (secret, pairing) in &wired.pairings {
         if *pairing == Pairing::Unpaired(Gap::NoSearch) {
             let message = format!("nothing restarts it when Secret {} rotates", secret.name);
-            let fix = Fix::AddAnnotation { key: case.key(Annotation::Search), path: AnnotationMap::Metadata.path() };
+            let fix = Fix::plain(format!("add {}: \"true\" to metadata.annotations", case.key(Annotation::Search)));
             findings.push(Finding::new(&wired.workload.id, Code::MissingSearch, message, fix).about(&secret.name));
         }
     }
@@ -67,10 +67,12 @@ fn list_secrets(case: &Case, wired: &WiredWorkload) -> Fix {
         matches!(pairing, Pairing::Unpaired(Gap::CannotAddSearch(_))) || is_unseen(case, wired, secret, pairing)
     };
     let (place, annotations) = wired.maps().read_for(WatchedType::Secret);
-    Fix::ListSecrets {
-        key: case.key(Annotation::SecretReload),
-        secrets: wired.pairings.iter().filter(belongs).map(|(secret, _)| secret.name.clone()).collect(),
-        place,
-        list_exists: annotations.has(Annotation::SecretReload),
+    let names = Vec::from_iter(wired.pairings.iter().filter(belongs).map(|(secret, _)| &*secret.name)).join(",");
+    let map = if place == AnnotationMap::Template { "the pod template" } else { place.path() };
+    let key = case.key(Annotation::SecretReload);
+    if annotations.has(Annotation::SecretReload) {
+        Fix::plain(format!("add {names} to {key} in {map}"))
+    } else {
+        Fix::plain(format!("add {key}: \"{names}\" to {map}"))
     }
 }

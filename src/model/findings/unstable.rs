@@ -81,30 +81,28 @@ fn may_restart_someone(secret: &SecretWithWriters, case: &Case) -> bool {
 
 fn finding(instability: &Instability, secret: &SecretWithWriters, case: &Case) -> Finding {
     let name = &secret.name;
+    let separate = |[first, second]: [&ExternalSecret; 2], fault: String| {
+        let both = format!("{} and {}", first.id.name, second.id.name);
+        let fix = format!("give {both} a target each, or creationPolicy: Merge and different keys");
+        (format!("ExternalSecrets {both} {fault}"), fix)
+    };
     let (mut message, mut fix) = match instability.cause {
         ChangeCause::Template { function, .. } => {
             let period = span(instability.period.unwrap_or_default());
-            (format!("{function} in the template changes Secret {name} every {period}"), Fix::AvoidFunction(function))
+            let fix = format!("replace {function} with a value kept at the provider");
+            (format!("{function} in the template changes Secret {name} every {period}"), fix)
         }
-        ChangeCause::Overwriting([first, second]) => {
-            let (first, second) = (&first.id.name, &second.id.name);
-            let message = format!("ExternalSecrets {first} and {second} overwrite each other's data in Secret {name}");
-            (message, Fix::SeparateWriters([first.clone(), second.clone()]))
-        }
-        ChangeCause::Refused([first, second]) => {
-            let (first, second) = (&first.id.name, &second.id.name);
-            let message = format!(
-                "ExternalSecrets {first} and {second} both target Secret {name}, and ESO lets only its owner write it"
-            );
-            (message, Fix::SeparateWriters([first.clone(), second.clone()]))
+        ChangeCause::Overwriting(both) => separate(both, format!("overwrite each other's data in Secret {name}")),
+        ChangeCause::Refused(both) => {
+            separate(both, format!("both target Secret {name}, and ESO lets only its owner write it"))
         }
     };
     if withholds_match(instability, secret)
         && let Some((_, add_match)) = add_match(secret, case.cx)
     {
         message += ", so secretwire gives it no match";
-        fix = Fix::FixOrAcceptRestarts { mend: Box::new(fix), add_match: Box::new(add_match) };
+        fix += &format!(", or accept the restarts and {add_match}");
     }
     let subject = &writers(&instability.cause)[0].id;
-    Finding::new(subject, code_of(instability.cause), message, fix).about(name)
+    Finding::new(subject, code_of(instability.cause), message, Fix::EditWriter(fix)).about(name)
 }

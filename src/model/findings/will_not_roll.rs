@@ -28,14 +28,18 @@ pub fn check(case: &Case) -> Vec<Finding> {
 
 fn cause_and_fix(workload: &Workload, case: &Case) -> Option<(String, Fix)> {
     if let KeptBy::Blocked(Blocked { block, .. }) = kept_by_own_rollout(workload, case.cx.now)? {
-        let cause = match block {
-            RolloutBlock::OnDelete => "OnDelete".to_owned(),
-            RolloutBlock::Partition(n) => format!("partition {n}"),
-            RolloutBlock::Paused => "a pause".to_owned(),
-            RolloutBlock::PausedUntil(_) => "an expired Reloader pause".to_owned(),
+        let (cause, fix) = match block {
+            RolloutBlock::OnDelete => ("OnDelete", "use RollingUpdate in place of OnDelete, or delete the pods"),
+            RolloutBlock::Partition(n) => {
+                (&*format!("partition {n}"), "set the partition to 0, or delete the pods below it")
+            }
+            RolloutBlock::Paused => ("a pause", "end the pause with kubectl rollout resume"),
+            RolloutBlock::PausedUntil(_) => {
+                ("an expired Reloader pause", "end Reloader's expired pause with kubectl rollout resume")
+            }
         };
-        return Some((cause, Fix::Unblock(block)));
+        return Some((cause.to_owned(), Fix::plain(fix)));
     }
-    let fix = Fix::RestartInPlace { key: case.key(Annotation::RolloutStrategy) };
+    let fix = Fix::plain(format!("add {}: restart to metadata.annotations", case.key(Annotation::RolloutStrategy)));
     Some(("waiting for a manual promotion".to_owned(), fix))
 }
