@@ -126,8 +126,10 @@ pub fn load(paths: &[PathBuf]) -> FoundFiles {
             }
             Found::LinkToFolder(target) if given.contains(&target) => {}
             Found::LinkToFolder(_) => {
-                all.unchecked
-                    .push(UncheckedCause::Link.of(remark("it is a link to a folder; name that too, to check it")));
+                all.unchecked.push(
+                    UncheckedCause::Link
+                        .of(remark("it is a link to a folder; to check that folder, add it to the paths")),
+                );
             }
         }
     }

@@ -84,8 +84,9 @@ impl Judgement {
         for UndefinedSecret { workload, secret } in undefined {
             if let Some(file) = unconsumed.get(&secret) {
                 let (id, name) = (workload.object.id(), &secret.name);
-                let message =
-                    format!("{id}: Secret {name} comes from {file}, and nothing in sight deploys the two together");
+                let message = format!(
+                    "{id}: Secret {name} comes from {file}, and nothing in these files deploys the two together"
+                );
                 self.unchecked.push(UncheckedCause::Uncertain.of(workload.place.remark(files, message)));
             } else {
                 self.undefined.insert(secret);

@@ -57,9 +57,9 @@ pub fn locate<'a>(
                 "Reloader would then restart a workload that rolloutRestartTargets names; put the Secret in that workload's exclude list first",
             )
         } else if rendered.is_some_and(|rendered| !rendered.is_editable) {
-            Some("it cannot be placed for certain in what renders the object")
+            Some("secretwire cannot tell where the annotation belongs in the chart or kustomization")
         } else if unwanted.get(&origin).is_some_and(|codes| codes.contains(&finding.code)) {
-            Some("the object is also rendered in a way that does not need it")
+            Some("another render of this object does not need the annotation, and it could do harm there")
         } else {
             None
         };

@@ -25,7 +25,7 @@ pub enum Skip {
     Template,
     #[strum(to_string = "encrypted with SOPS")]
     Encrypted,
-    #[strum(to_string = "it does not parse, and is no Kubernetes object")]
+    #[strum(to_string = "it does not parse, and does not look like a Kubernetes object")]
     Unparsed,
 }
 

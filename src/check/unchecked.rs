@@ -67,10 +67,10 @@ impl UncheckedCause {
             Self::Template => ("template", "Templates that were not rendered", Remedy::Pipe("RENDER-COMMAND")),
             Self::Elsewhere => ("elsewhere", "Manifests outside the paths to check", Remedy::None),
             Self::Patched => ("patched", "Objects that a patch may change", render),
-            Self::Uncertain => ("uncertain", "Objects that the manifests do not settle", Remedy::None),
+            Self::Uncertain => ("uncertain", "Objects that cannot be judged from the manifests alone", Remedy::None),
             Self::Encrypted => ("encrypted", "Encrypted objects", Remedy::Pipe("sops --decrypt FILE")),
             Self::NearMiss => ("near-miss", "Objects whose type may be misspelt", Remedy::None),
-            Self::Unparsed => ("unparsed", "Files that do not parse, and are no manifests", Remedy::None),
+            Self::Unparsed => ("unparsed", "Files that do not parse, and do not look like manifests", Remedy::None),
             Self::Link => ("link", "Links that were not followed", Remedy::None),
         }
     }

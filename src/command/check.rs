@@ -143,7 +143,7 @@ impl RenderFlags {
     fn options(&self, paths: &[PathBuf], namespace: &str) -> Result<Option<render::Options>> {
         let mut chart_dirs = Vec::new();
         for folder in &self.chart_dir {
-            ensure!(folder.is_dir(), "--chart-dir {} is no folder", folder.display());
+            ensure!(folder.is_dir(), "--chart-dir {} is not a folder", folder.display());
             chart_dirs.push(folder.canonicalize()?);
         }
         Ok(self.render.then(|| render::Options {

@@ -73,7 +73,7 @@ impl Check {
         let without_consumer = self.without_consumer().count();
         let verb = if without_consumer == 1 { "has" } else { "have" };
         let mut line = format!(
-            "Judged {} of managed Secrets. {} {verb} no consumer in sight.",
+            "Judged {} of managed Secrets. {} {verb} no consumer in these files.",
             count(report.counts.total(), "consumer"),
             count(without_consumer, "managed Secret"),
         );
@@ -100,7 +100,7 @@ pub(super) fn render(page: &mut Page, report: &Report, check: &Check) {
         page.section("Skipped", &check.skipped);
         page.section("Not defined, and so not checked", &check.undefined_secrets);
         let describe = |secret: &LocatedSecret| format!("{}:{}: {}", secret.file, secret.line, secret.id);
-        page.section("No consumer in sight", check.without_consumer().map(describe));
+        page.section("No consumer in these files", check.without_consumer().map(describe));
     }
 
     page.end_paragraph();

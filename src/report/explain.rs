@@ -205,7 +205,7 @@ fn history(secret: &Explained, now: Timestamp) -> Vec<Tree> {
         lines.push(match secret.last_change {
             Some(time) if secret.change_proven => format!("data last changed {}, at {time}", ago(time, now)),
             Some(time) => format!("data last changed no later than {}, at {time}", ago(time, now)),
-            None => "nothing tells when its data last changed, so its pods are unchecked".to_owned(),
+            None => "the time of its last change is unknown, so its pods were not checked".to_owned(),
         });
     }
     if secret.copy_of.is_none() {
@@ -225,7 +225,7 @@ fn history(secret: &Explained, now: Timestamp) -> Vec<Tree> {
                 format!("a copy of {source} that lags, so even its newest pods have an old value")
             }
             Some(false) => format!("a copy of {source}, with the same data"),
-            None => format!("a copy of {source}; explain that one to compare them"),
+            None => format!("a copy of {source}; to compare the two, run explain on that Secret"),
         });
     }
     let mut lines: Vec<_> = lines.into_iter().map(Tree::leaf).collect();

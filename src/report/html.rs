@@ -308,7 +308,7 @@ fn legend() -> Markup {
             "Another Secret has a newer value of the same credential. Even a new pod gets the old value from this one.",
         ),
         (Tone::Doubtful, "refreshing", "The program rereads its files, and the kubelet may not have updated them yet."),
-        (Tone::Unknown, "unchecked", "Nothing tells which value the container has."),
+        (Tone::Unknown, "unchecked", "It is not known which value the container has."),
         (Tone::Good, "fresh", "The container has what is in the Secret now."),
         (
             Tone::Bad,

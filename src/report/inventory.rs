@@ -89,7 +89,7 @@ pub(super) fn consumers(row: &Row) -> impl Iterator<Item = String> {
 pub(super) fn pods(row: &Row) -> String {
     let pods = row.pods.map_or("pods not checked".to_owned(), |pods| count(pods, "pod"));
     let behind = row.pods_behind.filter(|&behind| behind > 0).map(|behind| format!("{behind} behind"));
-    let ending = row.pods_expire_at.map(|time| format!("maybe on a certificate that is valid only until {time}"));
+    let ending = row.pods_expire_at.map(|time| format!("some may have an older certificate that expires at {time}"));
     Vec::from_iter([Some(pods), behind, ending].into_iter().flatten()).join(", ")
 }
 
@@ -108,7 +108,7 @@ pub(super) fn render(page: &mut Page, report: &Report, inventory: &InventoryRepo
             let mut facts = Vec::from_iter((row.too_old == Some(true)).then(|| "too old".to_owned()));
             facts.extend(row.lags.then(|| "lacks the newest value".to_owned()));
             facts.push(if row.consumers.is_empty() {
-                "no consumer in sight".to_owned()
+                "no consumer was found".to_owned()
             } else {
                 format!("{} ({})", some_of(consumers(row)), pods(row))
             });

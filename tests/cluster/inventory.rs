@@ -55,7 +55,7 @@ fn inventory_lists_one_credential_together_and_a_bound_settles_only_an_age_over_
         assert_eq!((db["consumers"][0]["name"].as_str(), days_left(&db["expires_at"])), (Some("app"), 89));
 
         assert_eq!(scene.run("inventory --max-age 2s").code, Some(1));
-        assert_has(&scene.run("inventory --max-age 90d").ok().out, &["at least", "only a bound on its age is known"]);
+        assert_has(&scene.run("inventory --max-age 90d").ok().out, &["at least", "only its minimum age is known"]);
         assert_eq!(scene.run("inventory --max-age 90d --strict").code, Some(2));
         assert_has(&scene.run("inventory --max-age soon").err, &["--max-age"]);
         let csv = scene.run("inventory -o csv").ok().out;

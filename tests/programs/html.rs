@@ -388,6 +388,8 @@ pub fn each_of_several_clusters_has_its_own_counts_and_an_unread_one_is_never_hi
     }
     browser.open(&format!("{audit}?search=shop/checkout"));
     assert_eq!(browser.visible("[data-counts=stale] > b"), ["1", "0"]);
+    // No Reloader runs in the second, and that finding is about the whole namespace.
+    assert_has(&browser.visible("#context-2 .row").concat(), &["no-reloader", "Namespace shop"]);
     browser.screenshot("clusters");
     browser.open(&format!("{inventory}?search=two+shop/db"));
     assert_eq!(browser.visible(".aged > div > b"), ["[two] shop/db"]);

@@ -69,7 +69,7 @@ impl<'a> Charts<'a> {
         // Helm would take anything else for a path on this machine.
         let is_plain = |step: &str| step.starts_with(char::is_alphanumeric);
         if !name.split('/').all(is_plain) {
-            return Err(RenderFailure::failed(format!("{name} is no name of a chart")));
+            return Err(RenderFailure::failed(format!("{name} is not a valid name for a chart")));
         }
         let folder = tempfile::tempdir_in(&self.scratch)?.keep();
         let mut command = helm(&folder);
@@ -123,7 +123,7 @@ impl<'a> Charts<'a> {
                     .canonicalize()
                     .ok()
                     .filter(|path| is_chart(path))
-                    .ok_or_else(|| RenderFailure::failed(format!("its dependency {path} is no chart")))?,
+                    .ok_or_else(|| RenderFailure::failed(format!("its dependency {path} is not a chart")))?,
                 None => self.find(&Chart::Remote(dependency))?,
             };
             if found.is_dir() {

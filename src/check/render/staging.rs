@@ -136,7 +136,7 @@ impl Stage<'_> {
         let mut content = None;
         read::objects(&SourceFile::open(file)?.text, |root| content = Value::deserialize(root).ok());
         let Some(Value::Object(mut content)) = content else {
-            return Err(RenderFailure::failed(format!("{} is no kustomization", file.display())));
+            return Err(RenderFailure::failed(format!("{} is not a kustomization", file.display())));
         };
         for field in INCLUDE_FIELDS {
             if let Some(Value::Array(names)) = content.get_mut(field) {

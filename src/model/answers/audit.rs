@@ -115,10 +115,8 @@ impl AuditResult {
             let is_explained =
                 |finding: &Finding| finding.code.is_about_old_data() || finding.code == Code::FailingAfterRotation;
             if !lags && !evaluation.all().any(is_explained) {
-                self.unchecked.insert(format!(
-                    "{}: why it is down, as nothing in sight shows a rotation to be the cause",
-                    group.id
-                ));
+                self.unchecked
+                    .insert(format!("{}: it is down, and secretwire found no rotation that explains why", group.id));
                 self.down.insert(group.id.clone());
             }
         }

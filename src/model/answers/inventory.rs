@@ -83,7 +83,7 @@ impl Inventory {
             Change::NoLaterThan(_) => None,
         });
         if max_age.is_some() && too_old.is_none() {
-            let cause = if change.is_some() { "only a bound on its age is known" } else { "nothing tells its age" };
+            let cause = if change.is_some() { "only its minimum age is known" } else { "its age is unknown" };
             self.unchecked.insert(format!("{id}: whether it is older than --max-age, as {cause}"));
         }
         let certificate = secret.stored.as_deref().and_then(certificate::present);
@@ -102,7 +102,7 @@ impl Inventory {
             .count();
         let has_unchecked_pod = pods.contains(&Freshness::Unchecked);
         if has_unchecked_pod {
-            self.unchecked.insert(format!("{id}: whether its pods are behind, as nothing tells that of some"));
+            self.unchecked.insert(format!("{id}: whether its pods are behind, as some of them cannot be judged"));
         }
         self.rows.push(Row {
             context: Box::default(),

@@ -147,7 +147,7 @@ fn flaws(id: &Id, case: &Case) -> Vec<Finding> {
         report(Annotation::Accept, message, "say why in secretwire.dev/accept-reason");
     }
     if let Err(text) = until(annotations) {
-        let message = format!("nothing is accepted, as {} is no date or time", quote(text));
+        let message = format!("nothing is accepted, as {} is not a date or a time", quote(text));
         report(
             Annotation::AcceptUntil,
             message,
@@ -157,7 +157,7 @@ fn flaws(id: &Id, case: &Case) -> Vec<Finding> {
     if let Some(name) = names(annotations).find(|name| code_named(name).is_none()) {
         let distance = |code: &Code| strsim::osa_distance(&shorten(name, 40), code.name());
         let closest = Code::ALL.iter().copied().filter(|&code| code != Code::BadAccept).min_by_key(distance);
-        let message = format!("{} is no finding code that can be accepted", quote(name));
+        let message = format!("{} is not the code of a finding that can be accepted", quote(name));
         let fix = format!("correct secretwire.dev/accept; the closest code is {}", closest.map_or("", Code::name));
         report(Annotation::Accept, message, &fix);
     }

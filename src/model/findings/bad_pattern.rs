@@ -21,7 +21,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
         } else {
             "so Reloader skips it"
         };
-        let message = format!("{} in {key} is no regular expression, {harm}", quote(entry));
+        let message = format!("{} in {key} is not a valid regular expression, {harm}", quote(entry));
         let fix = Fix::plain(format!("correct the regular expression {} in {key}", quote(entry)));
         findings.push(Finding::new(&wired.workload.id, Code::BadPattern, message, fix).at(watched.reload()));
     }

@@ -83,7 +83,7 @@ fn finding(instability: &Instability, secret: &SecretWithWriters, case: &Case) -
     let name = &secret.name;
     let separate = |[first, second]: [&ExternalSecret; 2], fault: String| {
         let both = format!("{} and {}", first.id.name, second.id.name);
-        let fix = format!("give {both} a target each, or creationPolicy: Merge and different keys");
+        let fix = format!("give {both} separate targets, or creationPolicy: Merge and different keys");
         (format!("ExternalSecrets {both} {fault}"), fix)
     };
     let (mut message, mut fix) = match instability.cause {

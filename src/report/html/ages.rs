@@ -22,7 +22,7 @@ pub fn render(report: &Report, inventory: &InventoryReport) -> Markup {
     let (sections, counts) = rows.counting(|rows| {
         let content = html! {
             p {
-                "A full bar is " (span(longest)) ". A striped one is only a bound: the data may be older."
+                "A full bar is " (span(longest)) ". A striped bar is a minimum: the data may be older."
                 @if inventory.max_age.is_some() { " The dashed line is the limit." }
             }
             (in_groups(&inventory.rows, |each| row(each, inventory, longest, rows)))

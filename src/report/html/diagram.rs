@@ -145,7 +145,7 @@ fn state_of_secret(secret: &Explained) -> (Tone, &'static str) {
 fn state_of_writer(writer: &Writer, secret: &Explained) -> (Tone, &'static str) {
     match writer.problem {
         Some(problem) => (Tone::Doubtful, problem),
-        None if secret.lags == Some(true) => (Tone::Bad, "newest value not synced"),
+        None if secret.lags == Some(true) => (Tone::Bad, "not synced"),
         None => (Tone::Good, "synced"),
     }
 }
@@ -227,7 +227,7 @@ fn secret_box(secret: &Explained) -> Markup {
                 @match secret.last_change {
                     Some(time) if secret.change_proven => { (text(if keys.is_empty() { "data" } else { &keys })) " changed at " time { (time) } }
                     Some(time) => { "changed no later than " time { (time) } }
-                    None => { "nothing tells when it changed" }
+                    None => { "the time of its last change is unknown" }
                 }
             }
         }

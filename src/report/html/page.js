@@ -18,7 +18,7 @@ const words = (list = "") => list.split(/\s+/).filter(Boolean);
 /**
  * A pair is a Secret and a workload, or an object that is in no such pair. `rows.rs` says which rows follow from it.
  * Its marks are the colours and the tallies of those rows.
- * @typedef {{key: string, objects: string[], namespaces: string[], names: string[], marks: Set<string>}} Pair
+ * @typedef {{key: string, objects: string[], namespace: string, names: string[], marks: Set<string>}} Pair
  * @type {Pair[] | undefined}
  */
 let pairs;
@@ -34,18 +34,15 @@ function findPairs(rows) {
     [...row.classList, ...words(row.dataset.tallies)].forEach((token) => own.add(token.split("=")[0]));
     marks.set(key, own);
   }
-  const keys = [...marks.keys()].filter(Boolean);
-  const inPairs = new Set(keys.map((key) => words(key)).filter((objects) => objects.length > 1).flat());
-  return keys.filter((key) => !inPairs.has(key)).map((key) => {
-    const objects = words(key);
-    return {
-      key,
-      objects,
-      namespaces: objects.map((object) => lines[Number(object)][0]),
-      names: objects.flatMap((object) => lines[Number(object)]),
-      marks: new Set([key, ...objects].flatMap((each) => [...(marks.get(each) ?? [])])),
-    };
+  const namespaceObjects = new Map(lines.flatMap(([namespace, ...names], number) => (names.includes(`namespace/${namespace}`) ? [[namespace, String(number)]] : [])));
+  const candidates = [...marks.keys()].filter(Boolean).map((key) => {
+    const namespace = lines[Number(words(key)[0])][0];
+    const objects = [...words(key), namespaceObjects.get(namespace) ?? key];
+    const names = words(key).flatMap((object) => lines[Number(object)]);
+    return { key, objects, namespace, names, marks: new Set([key, ...objects].flatMap((each) => [...(marks.get(each) ?? [])])) };
   });
+  const inPairs = new Set(candidates.flatMap(({ key, objects }) => objects.filter((object) => object !== key)));
+  return candidates.filter(({ key }) => !inPairs.has(key));
 }
 
 /** @param {Pair} pair @param {string} state */
@@ -54,7 +51,7 @@ const isIn = ({ marks }, state) => marks.has(state) && !(state === "good" && ["b
 /** A word that is some object's whole name means that name. Any other is a part of a name, or a finding's code. @param {Pair[]} pairs */
 function choose(pairs) {
   const { search, show, namespace } = controls;
-  let chosen = pairs.filter((pair) => (!show.value || isIn(pair, show.value)) && (!namespace.value || pair.namespaces.includes(namespace.value)));
+  let chosen = pairs.filter((pair) => (!show.value || isIn(pair, show.value)) && (!namespace.value || pair.namespace === namespace.value));
   for (const word of words(search.value.toLowerCase())) {
     const isWholeName = pairs.some(({ names }) => names.includes(word));
     chosen = chosen.filter(({ names, marks }) => (isWholeName ? names.includes(word) : marks.has(word) || names.some((name) => name.includes(word))));

@@ -3,7 +3,7 @@
 //! | A row is about | It is shown when |
 //! |---|---|
 //! | A Secret and a workload | That pair is chosen |
-//! | One of the two | Any pair with that object is chosen |
+//! | One of the two, or their Namespace | Any pair with that object is chosen |
 //! | No object | Always, as it may concern any |
 //!
 //! Every number on the page is a count of rows. The script counts again in the same way when some are hidden.

@@ -103,7 +103,7 @@ pub fn describe(code: Code) -> Description {
         },
         Code::BadAccept => Description {
             summary: "An annotation that should accept a finding does not",
-            details: "The reason is missing, the end is no date or time, or a code is not known.",
+            details: "The reason is missing, the end is not a date or a time, or a code is not known.",
             help: "Correct `secretwire.dev/accept`, `secretwire.dev/accept-reason` or `secretwire.dev/accept-until`.",
         },
         Code::RunsJob => Description {

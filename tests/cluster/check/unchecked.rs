@@ -30,7 +30,8 @@ fn what_was_not_rendered_is_grouped_and_counted_in_every_format() {
     assert_eq!(groups(&report), ["chart 1", "helm-release 30", "application 1", "template 2"]);
     assert_eq!(report.json()["summary"]["unchecked"].as_array().unwrap().len(), 34);
 
-    let scope = "Judged 0 consumers of managed Secrets. 1 managed Secret has no consumer in sight. Not checked: 34.";
+    let scope =
+        "Judged 0 consumers of managed Secrets. 1 managed Secret has no consumer in these files. Not checked: 34.";
     let headline =
         "HelmReleases that were not rendered (30). To check them: secretwire check . --render --pull -n shop";
     for format in ["text", "sarif", "github"] {

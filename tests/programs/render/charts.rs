@@ -93,7 +93,7 @@ pub fn a_chart_dir_supplies_a_folder_or_an_archive_of_the_right_version() {
         &["web 2.0.0 needs --pull, as --chart-dir has 1.2.3"],
     );
     assert_eq!(server.requests(), 0);
-    assert_has(&repo.check(". --render --chart-dir absent").refused(), &["absent is no folder"]);
+    assert_has(&repo.check(". --render --chart-dir absent").refused(), &["absent is not a folder"]);
 }
 
 pub fn a_dependency_is_pulled_to_a_temporary_folder() {

@@ -18,7 +18,10 @@ pub fn fix_edits_a_base_and_no_template() {
     assert!(matches!(&changed[..], [(path, _)] if path.ends_with("base/shop.yaml")));
     assert_eq!(subjects(&report), ["default default-creds", "default release-name-web"]);
     assert_eq!(report.json()["summary"]["fixed"], 2);
-    assert_has(&report.json()["summary"]["not_fixed"].to_string(), &["web.yaml", "cannot be placed for certain"]);
+    assert_has(
+        &report.json()["summary"]["not_fixed"].to_string(),
+        &["web.yaml", "cannot tell where the annotation belongs"],
+    );
 }
 
 pub fn fix_leaves_a_base_that_another_overlay_changes_or_that_was_not_given() {
@@ -33,7 +36,7 @@ pub fn fix_leaves_a_base_that_another_overlay_changes_or_that_was_not_given() {
     // On the base, `search` would hide the annotation that this overlay puts on the pod template.
     repo.write("prod/kustomization.yaml", "namespace: prod\nresources: [../base]\npatches: [{path: auto.yaml}]\n");
     repo.objects("prod/auto.yaml", &[object("apps/v1", "Deployment", "", "checkout").pod_annotated(AUTO, "true")]);
-    assert_has(&repo.check(". --render --fix").out, &["also rendered in a way that does not need it"]);
+    assert_has(&repo.check(". --render --fix").out, &["another render of this object does not need"]);
     assert!(!std::fs::read_to_string(repo.dir.file("base/shop.yaml")).unwrap().contains(SEARCH));
 
     // What an overlay that fails would do to it is not known.

@@ -152,7 +152,7 @@ pub fn unmanaged_changes<'a>(
         let (how_many, names) = (count(names.len(), "Secret"), some_of(&names));
         let flag = widened(index, flag);
         format!(
-            "{how_many} outside the coverage changed, or may have, under running pods ({names}): add --secrets {flag}"
+            "{how_many} that --secrets does not cover may have changed while pods were running ({names}): add --secrets {flag}"
         )
     };
     by_flag.into_iter().map(line).collect()

@@ -130,7 +130,7 @@ fn effect_and_reason(group: &PodGroup, secret: &SecretWithWriters, cx: &Context)
     let Some(workload) = group.workload else {
         return match group.id.kind {
             Kind::Pod => unseen("it has no controller, so nothing restarts it"),
-            _ => unseen("it is no workload that secretwire can see Reloader restart"),
+            _ => unseen("Reloader does not restart this kind, or secretwire cannot read the workload"),
         };
     };
     let effect = Effect::of(workload, secret, cx);

@@ -42,7 +42,7 @@ fn describe_rule(pair: &Pair, rule: Rule) -> String {
     let (place, _) = pair.maps().read_for(WatchedType::Secret);
     match rule {
         Rule::SearchAndMatch if !pair.on_secret.is_set(Annotation::Match) => {
-            "search, and the match that secretwire adds in the write that rotates".to_owned()
+            "search, and the match that secretwire will add to the Secret when it rotates".to_owned()
         }
         Rule::SearchAndMatch if pair.on_workload.is_ours(Annotation::Search) => {
             "search (added by secretwire) and match".to_owned()
@@ -58,7 +58,10 @@ fn describe_opt_out(pair: &Pair, opt_out: OptOut, cx: &Context) -> String {
     let (workload, secret) = (&pair.workload.id, pair.secret);
     match opt_out {
         OptOut::Workload(Annotation::ReloadsFiles) | OptOut::PodTemplate(Annotation::ReloadsFiles) => {
-            format!("it needs no restart, as it has only files of the Secret, and {}", cx.key(Annotation::ReloadsFiles))
+            format!(
+                "it needs no restart, because it reads the Secret only as files and has {}",
+                cx.key(Annotation::ReloadsFiles)
+            )
         }
         OptOut::Workload(by) => {
             format!("this {} opts out by {}", workload.kind, spell(by, pair.on_workload, cx))
@@ -97,7 +100,7 @@ fn describe_gap(pair: &Pair, gap: Gap, cx: &Context) -> String {
         }
         Gap::CannotAddSearch(Obstacle::BadSearch) => describe_gap(pair, Gap::MisreadOnWorkload(Annotation::Search), cx),
         Gap::CannotAddSearch(Obstacle::Hides(other) | Obstacle::Overrides(other)) => {
-            format!("it has no search, which would switch off its {}", cx.key(other))
+            format!("it lacks search, and adding that would switch off its {}", cx.key(other))
         }
         Gap::NoSearch if pair.on_secret.is_set(Annotation::Match) => {
             "the Secret has match, but the workload lacks search".to_owned()

@@ -150,3 +150,14 @@ metadata:
 spec:
   target: {immutable: true}
   data: [{secretKey: password, remoteRef: {key: immutable}}]
+---
+apiVersion: external-secrets.io/v1
+kind: ExternalSecret
+metadata:
+  name: synced-once
+  annotations:
+    reloader.stakater.com/match: "true"
+spec:
+  refreshInterval: "0"
+  secretStoreRef: {name: vault}
+  data: [{secretKey: password, remoteRef: {key: prod/once}}]

@@ -516,3 +516,18 @@ spec:
       labels: {app: would-loop}
     spec:
       containers: [{name: main, image: app, envFrom: [{secretRef: {name: hashed}}, {secretRef: {name: shared}}]}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: name-with-namespace
+  annotations:
+    reloader.stakater.com/search: "true"
+    configmap.reloader.stakater.com/reload: "shop/settings"
+spec:
+  selector: {matchLabels: {app: name-with-namespace}}
+  template:
+    metadata:
+      labels: {app: name-with-namespace}
+    spec:
+      containers: [{name: main, image: app}]
