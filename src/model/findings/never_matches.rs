@@ -20,8 +20,14 @@ pub fn check(case: &Case) -> Vec<Finding> {
         for (annotation, entry) in entries {
             let Some(entry) = entry else { continue };
             let message = format!("{} in {} can never match a name", quote(entry), case.key(annotation));
-            let fix =
-                Fix::plain(format!("replace {} with a name in this namespace; put commas between names", quote(entry)));
+            let fix = Fix::plain(if entry.contains('/') {
+                format!(
+                    "remove the namespace from {}, as only objects in the workload's own namespace count",
+                    quote(entry)
+                )
+            } else {
+                format!("replace {} with exact names, separated by commas", quote(entry))
+            });
             findings.push(Finding::new(&wired.workload.id, Code::NeverMatches, message, fix).at(annotation));
         }
     }
