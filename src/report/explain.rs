@@ -150,7 +150,7 @@ fn secret_tree(secret: &Explained, now: Timestamp) -> Tree {
         if !theirs.is_empty() {
             children.push(consumers(heading.title(), &theirs, secret, now));
         } else if !has_unknown && matches!(heading, Heading::Restarts | Heading::Misses) {
-            children.push(Tree::leaf(format!("{} no workload that can be seen", heading.title())));
+            children.push(Tree::leaf(format!("{} no known workload", heading.title())));
         }
     }
     Tree { label: format!("{} ({})", secret.id, state(secret)), children }
@@ -188,8 +188,8 @@ fn state(secret: &Explained) -> String {
     let managed = if secret.managed { "managed" } else { "not managed" };
     let annotation = match (secret.exists, secret.has_match) {
         (false, _) => "not found",
-        (true, true) => "has match",
-        (true, false) => "no match",
+        (true, true) => "has the match annotation",
+        (true, false) => "lacks the match annotation",
     };
     format!("{managed}, {annotation}{}", if secret.immutable { ", immutable" } else { "" })
 }
@@ -204,7 +204,7 @@ fn history(secret: &Explained, now: Timestamp) -> Vec<Tree> {
     if secret.exists {
         lines.push(match secret.last_change {
             Some(time) if secret.change_proven => format!("data last changed {}, at {time}", ago(time, now)),
-            Some(time) => format!("data last changed no later than {}, at {time}", ago(time, now)),
+            Some(time) => format!("data last changed {} or earlier, no later than {time}", ago(time, now)),
             None => "the time of its last change is unknown, so its pods were not checked".to_owned(),
         });
     }

@@ -242,14 +242,10 @@ fn describe(secret: &FollowedSecret, now: Timestamp) -> String {
         .unwrap_or_default();
     match secret.last_change {
         Some(time) => {
-            let bound = if secret.change_proven { "" } else { "no later than " };
-            format!(
-                "{}{relation}: data last changed {bound}{} ago, at {time}",
-                secret.id,
-                span(now.duration_since(time))
-            )
+            let bound = if secret.change_proven { ", at" } else { " or earlier, no later than" };
+            format!("{}{relation}: data last changed {} ago{bound} {time}", secret.id, span(now.duration_since(time)))
         }
-        None => format!("{}{relation}: nothing tells when its data last changed", secret.id),
+        None => format!("{}{relation}: the time of its last change is unknown", secret.id),
     }
 }
 

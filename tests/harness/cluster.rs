@@ -178,7 +178,7 @@ impl Cluster {
 
     /// Runs a line as a user would, with `kubectl` and `secretwire` on the path and no setting but the kubeconfig.
     pub fn shell(&self, line: &str) -> Output {
-        let programs = [env!("CARGO_BIN_EXE_secretwire").into(), locate("kubectl").unwrap()];
+        let programs = [secretwire().get_program().into(), locate("kubectl").unwrap()];
         let folders = programs.iter().map(|program: &std::path::PathBuf| program.parent().unwrap().to_owned());
         let path = std::env::join_paths(folders.chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())));
         run(self.client("sh").env("PATH", path.unwrap()).current_dir(&self.dir.path).args(["-c", line]), "")

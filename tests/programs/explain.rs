@@ -48,7 +48,11 @@ pub fn explain_tells_who_restarts_why_and_what_caused_the_last_rollout() {
         scene.run("restart --possibly-stale").ok();
         assert_has(
             &scene.run("explain deploy/idle").out,
-            &["├─ last rollout: secretwire, ", "└─ Secret db (managed, has match)", "a rotation misses it"],
+            &[
+                "├─ last rollout: secretwire, ",
+                "└─ Secret db (managed, has the match annotation)",
+                "a rotation misses it",
+            ],
         );
         assert_eq!(
             scene.run("explain es/db -o json").json()["summary"]["secrets"][0]["consumers"].as_array().unwrap().len(),

@@ -47,8 +47,19 @@ pub fn every_query_of_the_dashboard_has_data_and_the_alerts_name_their_objects()
 
     shop::start_pod(cluster, &odd.with(json!({"metadata": {"name": "successor"}})));
     cluster.delete(&odd);
+    // It last syncs before `db` changes again, so it lags.
+    let spec = cluster.get(&external_secret(NS, "db"))["spec"].clone();
+    let status = json!({"refreshTime": kubelet::now(), "conditions": [{"type": "Ready", "status": "True"}]});
+    cluster.create(&external_secret(NS, "db-hourly").with(json!({"spec": spec, "status": status}))).ok();
+    cluster.create(&managed_secret(NS, "db-hourly")).ok();
+    for _ in 0..3 {
+        kubelet::let_time_pass();
+    }
+    cluster.patch(&secret(NS, "db"), json!({"data": {"password": base64("third")}})).ok();
     let config_map = find(&cluster.render_chart(&json!({"grafanaDashboard": {"enabled": true}})), "ConfigMap");
     let dashboard: Value = serde_json::from_str(config_map["data"]["secretwire.json"].as_str().unwrap()).unwrap();
+    let ids: Vec<_> = dashboard["panels"].as_array().unwrap().iter().map(|panel| panel["id"].as_u64()).collect();
+    assert_eq!(std::collections::BTreeSet::from_iter(&ids).len(), ids.len(), "each panel has its own id");
     let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let queries: Vec<_> = targets.map(|target| target["expr"].as_str().unwrap()).collect();
     assert!(queries.len() > 10);

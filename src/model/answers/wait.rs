@@ -165,7 +165,7 @@ impl WaitResult {
             for member in members().filter(|member| member.copy_of(credential.graph()).is_none()) {
                 if let Some(source) = member.secret.stored.as_ref().and_then(|stored| stored.copy_of.as_ref()) {
                     causes.push(format!(
-                        "{}: it is a copy of {source}, which is not in sight or does not allow the copy; ask about that one, with -A",
+                        "{}: it is a copy of {source}, which was not found or does not allow the copy; ask about the source, with -A",
                         member.id
                     ));
                 }

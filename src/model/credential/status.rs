@@ -297,7 +297,7 @@ impl<'a> Status<'a> {
     /// consumers that are in an outage themselves.
     pub fn sync_halted_by(&self, lag: &Lag) -> Option<Id> {
         let version = self.version_of(&lag.ahead);
-let failing = self.trials().halt(&version, false).filter(|_| !self.works(&lag.ahead))?;
+        let failing = self.trials().halt(&version, false).filter(|_| !self.works(&lag.ahead))?;
         let consumers = self.consumers(lag.key.cluster, &lag.key.secret);
         let cannot_wait = |group: &PodGroup| group.is_in_outage(self.graph.now) || group.restart_options().is_first;
         (!consumers.iter().any(cannot_wait)).then(|| failing.clone())

@@ -115,7 +115,7 @@ fn to_replace_pods(group: &PodGroup, staleness: &PodStaleness, cx: &Context) -> 
     let is_own_window_closed = !is_down && !group.restart_options().is_window_open(&[], cx.now);
     let mut fix = restart(workload, staleness, opt_out.is_some() || is_own_window_closed, cx);
     // Our restart evicts such pods, and kubectl's would wait for them for ever.
-    if !stuck.is_empty() && matches!(fix, Fix::RestartByHand(_)) {
+    if !stuck.is_empty() && fix == restart_by_hand(&workload.id, cx.policy) {
         return delete_pods(stuck, NoUseRestarting::StuckPod, cx.policy);
     }
     if workload.id.kind.restarts_by(RestartMethod::RestartAt) && Risk::of(workload).goes_down() {

@@ -108,7 +108,7 @@ impl PodHealth {
                 Health::Failing(format!("exited after {}", span(exit.lasted)))
             }
             _ if trouble.is_ready => Health::Ready,
-            _ if trouble.has_lost_readiness => Health::Failing("has stopped being ready".to_owned()),
+            _ if trouble.has_lost_readiness => Health::Failing("is no longer ready".to_owned()),
             _ if lasted <= trouble.patience() || lasted <= usual_start(others).saturating_mul(2) => Health::Starting,
             _ if self.first_start.is_none() && trouble.last_exit.is_none() => Health::CannotStart("Pending".into()),
             _ => Health::Failing("is not ready".to_owned()),
