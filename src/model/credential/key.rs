@@ -102,13 +102,13 @@ impl Key {
         self.changed_by().max(last_sync.unwrap_or_default())
     }
 
-    /// Whether the last changes of two keys can be one rotation: the later came by its next refresh, and is nearer to
-    /// the earlier than its own change before was.
+    /// Whether the last changes of two keys can be one rotation: the later came by its next refresh, and the earlier
+    /// is not better explained as a late sync of the change before it.
     fn may_be_one_rotation(&self, other: &Self) -> bool {
         let (first, last) = if self.changed_by() <= other.changed_by() { (self, other) } else { (other, self) };
         let gap = last.changed_by().duration_since(first.changed_by());
-        gap <= last.longest_delay()
-            && last.previous.is_none_or(|previous| first.changed_by().duration_since(previous) > gap)
+        let is_late_for = |previous| first.changed_by().duration_since(previous) <= gap.min(first.longest_delay());
+        gap <= last.longest_delay() && !last.previous.is_some_and(is_late_for)
     }
 
     /// How long after the provider it may get a value.
