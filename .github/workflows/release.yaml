@@ -3,10 +3,15 @@ on:
   push:
     tags: ["v*"]
 permissions:
-  contents: write
-  packages: write
+  contents: read
 jobs:
+  test:
+    uses: ./.github/workflows/test.yaml
   release:
+    needs: test
+    permissions:
+      contents: write
+      packages: write
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     env:
@@ -56,6 +61,6 @@ jobs:
           pages=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME
           {
             echo "The image is \`$IMAGE:$VERSION\`, and the chart is \`oci://$IMAGE/charts/secretwire\`."
-            awk -v heading="## $VERSION" '/^## / { inside = ($0 == heading); next } inside' CHANGELOG.md | sed "s|](docs/|]($pages/docs/|g"
+            awk -v heading="## $VERSION" '/^## / { inside = ($0 == heading); next } inside' CHANGELOG.md | sed -E "s#]\((docs/|README)#]($pages/\1#g"
           } >"$RUNNER_TEMP/notes.md"
           gh release create "$GITHUB_REF_NAME" --verify-tag --title "$VERSION" --notes-file "$RUNNER_TEMP/notes.md" target/dist/*

@@ -204,7 +204,12 @@ impl Snapshot {
             }
             _ => false,
         };
-        self.index.objects().filter(is_wanted).map(|object| object.id().clone()).collect()
+        self.index
+            .objects()
+            .filter(|object| self.scope.namespace.contains(&object.id().namespace))
+            .filter(is_wanted)
+            .map(|object| object.id().clone())
+            .collect()
     }
 
     async fn read_whole(&mut self, api: &Api, wanted: &BTreeSet<Id>) -> Result<()> {

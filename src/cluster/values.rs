@@ -7,7 +7,7 @@ use memchr::memmem;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::credential::search::Search;
+use crate::model::credential::search::{Search, is_common};
 use crate::model::credential::values::{ConfigMap, OtherReferences, SecretValues, Sighting, Values, claim_name};
 use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
@@ -136,7 +136,9 @@ pub fn read_config_map(values: &mut Values, json: &[u8], old: &Search) -> serde_
     let data =
         Vec::from_iter(data.0.into_iter().map(|(key, text)| (key, text.into_bytes())).chain(decoded(binary_data)));
     let (id, sighting) = (Id::of(Kind::ConfigMap, &metadata), search_data(&data, version, old));
+    let parts = data.iter().filter(|(_, value)| old.has_as_part(value) && !is_common(value));
     let config_map = ConfigMap {
+        parts: parts.map(|(key, _)| key.clone()).collect(),
         keys: data.into_iter().map(|(key, _)| key).collect(),
         history: History::of_last_write(&metadata),
         created: metadata.creation_timestamp,
@@ -197,11 +199,12 @@ fn read_spec(values: &mut Values, id: &Id, pod: Option<&Pod>, json: &[u8], old: 
     let claims = Vec::from_iter(whole.spec.volumes.iter().filter_map(|volume| mounted_claim(volume, pod)));
     // Every pod has the cluster's CA.
     let reads_config_maps = !old.is_empty() && mentions("\"configMap") > mentions("\"kube-root-ca.crt\"");
-    if reads_config_maps || !claims.is_empty() {
+    let is_out_of_index = !old.is_empty() && pod.secrets().next().is_none();
+    if reads_config_maps || is_out_of_index || !claims.is_empty() {
         let mut reader = as_reader_of_config_maps(json)?;
         let is_config_map = |used: &SecretUse| used.delivery != Delivery::Driver && *used.secret != *"kube-root-ca.crt";
         reader.secret_uses = reader.secret_uses.into_iter().filter(is_config_map).chain(claims).collect();
-        values.other_readers.insert(id.clone(), reader);
+        values.other_readers.insert(id.clone(), reader.into());
     }
     Ok(())
 }

@@ -55,7 +55,7 @@ async fn audit(session: &Session, args: &Args) -> Result<Report> {
     let is_default = |kind: &Kind| kind.is_covered_by_default();
     let others = Kind::with_pod_template().filter(|kind| !is_default(kind));
     let Inherited { policy, from_installation, doubt } = session.inherit(&args.coverage, args.inject).await?;
-    let mut snapshot = session.full_snapshot(&session.full_scope(policy, others)).await?;
+    let mut snapshot = session.snapshot_with_siblings(&session.full_scope(policy, others)).await?;
     snapshot.read_keys(&session.api).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
     let subjects = || snapshot.objects();

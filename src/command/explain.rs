@@ -60,7 +60,7 @@ pub async fn run(args: Args) -> Result<Report> {
     let mut scope = session.full_scope(policy, Kind::with_pod_template());
     // The Secrets of one credential are told by their values too.
     scope.values = workload.is_none().then(Default::default);
-    let mut snapshot = session.full_snapshot(&scope).await?;
+    let mut snapshot = session.snapshot_with_siblings(&scope).await?;
     snapshot.read_keys(&session.api).await?;
     let (index, now) = (&snapshot.index, Timestamp::now());
 

@@ -24,6 +24,7 @@ use crate::model::answers::leftovers::{Leftovers, RestartScope, note_undone};
 use crate::model::answers::scope::Scope;
 use crate::model::credential::follow::{Credential, Following};
 use crate::model::credential::secrets::SecretQuery;
+use crate::model::findings::code::Code;
 use crate::model::findings::command::Command;
 use crate::model::policy::Policy;
 use crate::model::resource::id::Id;
@@ -198,11 +199,10 @@ impl RestartRequest {
     /// A credential may fail in a namespace that was not selected, so it reads every one where the user may.
     async fn read(&self) -> Result<Snapshot> {
         let (scope, needed) = (self.scope(), [Kind::Pod, Kind::Secret]);
-        if !scope.namespace.is_all() {
-            let whole = self.session.snapshot(&SnapshotScope { reads_every_namespace: true, ..scope.clone() }).await?;
-            if whole.hidden.iter().all(|&kind| kind == Kind::Namespace) {
-                return Ok(whole);
-            }
+        if !scope.namespace.is_all()
+            && let Some(whole) = self.session.snapshot_of_every_namespace(&scope).await?
+        {
+            return Ok(whole);
         }
         let snapshot = self.session.full_snapshot(&scope).await?;
         for kind in needed {
@@ -239,7 +239,7 @@ impl RestartRequest {
     /// Also gives what could not be checked.
     fn plan(&self, snapshot: &Snapshot, dry_run: bool, now: Timestamp) -> (Restarts, BTreeSet<String>) {
         let Self { session, policy, .. } = self;
-        let AuditResult { counts, mut unchecked, .. } =
+        let AuditResult { findings, mut unchecked, .. } =
             AuditResult::of(&session.status(snapshot), self.objects(snapshot));
         unchecked.extend(snapshot.unchecked());
         let mut scope = Scope { namespace: session.namespace.clone(), ..Scope::of(policy) };
@@ -257,6 +257,10 @@ impl RestartRequest {
             scope.selector = session.labels.clone();
             Choice::All
         };
+        let stale = selection::stale_workloads(&snapshot.index, self.objects(snapshot), &self.criteria, now);
+        let possibly_stale = findings.iter().filter(|finding| finding.code == Code::PossiblyStale);
+        let mut left_out = BTreeSet::from_iter(possibly_stale.map(|finding| &finding.subject));
+        left_out.retain(|&id| stale.iter().all(|planned| planned.target.id != *id));
         let restarts = Restarts {
             place: scope.place(),
             coverage: self
@@ -267,9 +271,9 @@ impl RestartRequest {
             choice,
             threshold: self.criteria.threshold,
             dry_run,
-            stale: selection::stale_workloads(&snapshot.index, self.objects(snapshot), &self.criteria, now),
+            stale,
             not_ours: Vec::new(),
-            left_out: if self.criteria.threshold == Freshness::Stale { counts.possibly_stale } else { 0 },
+            left_out: if self.criteria.threshold == Freshness::Stale { left_out.len() } else { 0 },
             held: BTreeMap::new(),
             log: RolloutLog::default(),
             ending: None,

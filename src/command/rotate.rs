@@ -37,6 +37,7 @@ use crate::model::resource::annotations::Annotation;
 use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::namespaces::Namespaces;
 use crate::model::resource::object::Object;
 use crate::model::restart::consumers;
 use crate::model::restart::rotation::RotationResult;
@@ -81,7 +82,10 @@ pub struct Args {
 pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     let question = args.secrets.question(args.resource.as_ref())?;
     let session = Session::open(&args.cluster, &args.secrets.selection(args.resource.as_ref(), &args.cluster)).await?;
-    let request = RotationRequest { policy: session.policy_for_writing(args.coverage).await?, session, question };
+    let named_in = args.cluster.namespace.as_deref().filter(|_| args.resource.is_some());
+    let asked_in = named_in.map_or(session.namespace.clone(), |name| Namespaces::One(name.into()));
+    let request =
+        RotationRequest { policy: session.policy_for_writing(args.coverage).await?, session, question, asked_in };
     let (session, pacing) = (&request.session, &args.pacing);
     let mut snapshot = request.read().await?;
     let (index, matched) = (&snapshot.index, request.matching(&snapshot)?);
@@ -202,9 +206,13 @@ pub async fn run(args: Args, printer: &mut Printer) -> Result<Report> {
     if status == Status::Success {
         return Ok(report(&rotation));
     }
-    let exit = status.because("not everything was shown to be fresh. To see when that changes, run".to_owned());
-    let search = if has_copy { " --old-value-file FILE" } else { "" };
-    Ok(report(&rotation).with_exit(exit.suggesting([request.command("wait", search)])))
+    let (cause, search) = if has_copy {
+        let cause = "a copy still has the old value. Save that value in a file, and run this both before and after you fix the copy";
+        (cause, " --old-value-file FILE")
+    } else {
+        ("the rotation is not finished. To see when it is, run", "")
+    };
+    Ok(report(&rotation).with_exit(status.because(cause.to_owned()).suggesting([request.command("wait", search)])))
 }
 
 /// The changes that `rotate` saw for itself. `index` is from before them.

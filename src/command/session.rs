@@ -1,5 +1,6 @@
 //! A command's connection to a cluster, and the part of the cluster that it was asked about.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::flags::inherited::{GivenCoverage, mode_of_container, pace_of_containe
 use crate::model::answers::scope::Scope;
 use crate::model::credential::ClusterView;
 use crate::model::credential::graph::Graph;
+use crate::model::credential::secrets;
 use crate::model::credential::status::Status;
 use crate::model::findings::command::{Action, Command};
 use crate::model::policy::{Inject, Policy, Validate};
@@ -175,6 +177,26 @@ impl Session {
             bail!("nothing can be checked in {}: {}", self.namespace, Vec::from_iter(snapshot.unchecked()).join("; "));
         }
         Ok(snapshot)
+    }
+
+    /// What other namespaces show may be why a Secret lags or a restart is halted. `None` if the user may not read them.
+    pub async fn snapshot_of_every_namespace(&self, scope: &SnapshotScope) -> Result<Option<Snapshot>> {
+        let whole = self.snapshot(&SnapshotScope { reads_every_namespace: true, ..scope.clone() }).await?;
+        Ok(whole.hidden.iter().all(|&kind| kind == Kind::Namespace).then_some(whole))
+    }
+
+    /// A `full_snapshot` that takes in the other namespaces only if one of them fetches a remote key of this one.
+    pub async fn snapshot_with_siblings(&self, scope: &SnapshotScope) -> Result<Snapshot> {
+        let own = self.full_snapshot(scope).await?;
+        let Namespaces::One(name) = &self.namespace else { return Ok(own) };
+        let (kinds, labels) = (BTreeSet::from([Kind::ExternalSecret, Kind::PushSecret]), String::new());
+        let of_writers = SnapshotScope { kinds, labels, finds_reloader: false, values: None, ..scope.clone() };
+        match self.snapshot_of_every_namespace(&of_writers).await? {
+            Some(writers) if secrets::shares_a_remote_key(&writers.index, name) => {
+                Ok(self.snapshot_of_every_namespace(scope).await?.unwrap_or(own))
+            }
+            _ => Ok(own),
+        }
     }
 
     /// For a command that reads only this cluster.

@@ -21,7 +21,7 @@ use crate::flags::secret_query::{self, SecretFlags};
 use crate::flags::values::{parse_duration, parse_object, parse_past_time};
 use crate::model::answers::wait::inquiry::Inquiry;
 use crate::model::answers::wait::record::Record;
-use crate::model::answers::wait::{Proves, WaitResult};
+use crate::model::answers::wait::{Proves, Verdict, WaitResult};
 use crate::model::policy::Inject;
 use crate::model::staleness::stamp::whole_second;
 use crate::report::progress::Progress;
@@ -83,19 +83,15 @@ pub async fn run(args: Args) -> Result<Report> {
         soak: args.soak.try_into()?,
         search: Arc::new(search),
         record: record_file.as_mut().map_or(Ok(Record::default()), |file| file.load(&addresses))?,
+        earlier_record: record_file.as_mut().and_then(|file| file.earlier.take()),
         assumed: args.assume.into_iter().collect(),
         ..Inquiry::default()
     };
-    match &record_file {
-        Some(file) if file.is_outdated => note(&format!(
-            "note: {} is of another value, or from before its file was last written, so this run begins anew",
-            file.path.display()
-        )),
-        None if inquiry.proves == Proves::Revocation => {
-            note(&format!("warning: no record is kept beside a pipe{WITHOUT_RECORD}"))
-        }
-        _ => {}
+    if record_file.is_none() && inquiry.proves == Proves::Revocation {
+        note(&format!("warning: no record is kept beside a pipe{WITHOUT_RECORD}"));
     }
+    let mut outdated = record_file.as_ref().filter(|file| file.is_outdated).map(|file| file.path.clone());
+    let may_carry_on = inquiry.earlier_record.is_some();
 
     let (mut clusters, mut origins) = (Vec::new(), Vec::new());
     let inherited = join_all(sessions.iter().map(|session| inherit(session, &args.coverage, deadlines.to_list))).await;
@@ -107,6 +103,13 @@ pub async fn run(args: Args) -> Result<Report> {
     let judge = |clusters: &mut [Watched]| {
         let Some(result) = verdict::look(&mut inquiry, clusters, &BTreeMap::new())? else { return Ok(None) };
         ensure_match(&inquiry, clusters, &result)?;
+        let carries_on = may_carry_on && inquiry.earlier_record.take().is_none();
+        if let Some(path) = outdated.take().filter(|_| !carries_on) {
+            note(&format!(
+                "warning: the value's file has changed since {0} was written, so this run knows nothing of what earlier runs saw. A new record moves that one to {0}.previous",
+                path.display()
+            ));
+        }
         keep(&inquiry.record, &mut record_file);
         Ok(Some(Look { is_final: result.is_final(), answer: result }))
     };
@@ -119,6 +122,11 @@ pub async fn run(args: Args) -> Result<Report> {
     }
     let question = inquiry.query.as_ref().map_or("whatever has the old value".to_owned(), ToString::to_string);
     let mut report = WaitReport::new(result, &origins, users, question, args.strict);
+    if report.verdict == Verdict::Clear && record_file.is_some_and(|file| file.rests_on_a_pipe()) {
+        let caveat =
+            "This is about the value that the record was made for. Nothing shows that the piped value is that one.";
+        report.caveats.push(caveat.to_owned());
+    }
     if let (Proves::Delivery, Some(query)) = (inquiry.proves, &inquiry.query) {
         let arguments = format!("{} {} --old-value-file FILE", secret_query::repeated(query), sessions[0].selection());
         report.search_command = Some(sessions[0].command("wait", arguments));

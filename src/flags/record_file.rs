@@ -24,8 +24,10 @@ pub struct RecordFile {
     values: Vec<String>,
     /// What is on disk, if that is of these values.
     stored: Option<Record>,
-    /// The file on disk is of other values.
+    /// The file on disk is from before the values' files were last written, or is of other files.
     pub is_outdated: bool,
+    /// What it has then, if it may still be of the same values.
+    pub earlier: Option<Record>,
 }
 
 /// It tells one value from another, with no digest.
@@ -55,7 +57,7 @@ impl ValueFile {
 impl RecordFile {
     pub fn new(path: PathBuf, value_files: Vec<Option<ValueFile>>, search: &Search) -> Self {
         let values = search.spellings().map(|value| String::from_utf8_lossy(value).into_owned()).collect();
-        let mut file = Self { path, value_files: Vec::new(), values, stored: None, is_outdated: false };
+        let mut file = Self { path, value_files: Vec::new(), values, stored: None, is_outdated: false, earlier: None };
         let hidden = |each: ValueFile| ValueFile { name: file.hide(&each.name), ..each };
         file.value_files = value_files.into_iter().map(|each| each.map(hidden)).collect();
         file
@@ -75,16 +77,17 @@ impl RecordFile {
         let version = json["secretwire_record"].as_u64().ok_or_else(damaged)?;
         ensure!(version <= VERSION, "the record {path} has format {version}, which needs a newer secretwire");
         let Contents { value_files, mut record, .. } = serde_json::from_value(json).map_err(|_| damaged())?;
+        record.rename(|name| self.restore(name));
         if value_files != self.value_files {
-            self.is_outdated = true;
+            let is_alike = value_files.len() == self.value_files.len() && record.clusters.keys().eq(clusters);
+            (self.is_outdated, self.earlier) = (true, is_alike.then_some(record));
             return Ok(Record::of(clusters));
         }
         let recorded = some_of(record.clusters.keys());
         ensure!(
             record.clusters.keys().eq(clusters),
-            "the record {path} is for other clusters ({recorded}); give the same contexts as before, or {ANOTHER}"
+            "the record {path} is for other clusters ({recorded}); give the same contexts as before, and check any other cluster in a run of its own, with another --record"
         );
-        record.rename(|name| self.restore(name));
         Ok(self.stored.insert(record).clone())
     }
 
@@ -104,6 +107,11 @@ impl RecordFile {
         }
         new.persist(&self.path)?;
         Ok(self.stored.replace(record.clone()).is_none())
+    }
+
+    /// A pipe has no name or time by which to tell that it is the recorded value.
+    pub fn rests_on_a_pipe(&self) -> bool {
+        self.stored.is_some() && self.value_files.contains(&None)
     }
 
     /// No name has such a character. It stands for a value by its place in the list.

@@ -68,7 +68,7 @@ fn render_next_steps(page: &mut Page, steps: &[NextStep]) {
         page.line("Next");
     }
     for NextStep { purpose, command } in steps {
-        page.line(format!("  {purpose}:"));
+        page.paragraph("  ", "  ", format!("{purpose}:"));
         page.command("    ", command);
     }
 }

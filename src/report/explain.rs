@@ -204,7 +204,7 @@ fn history(secret: &Explained, now: Timestamp) -> Vec<Tree> {
     if secret.exists {
         lines.push(match secret.last_change {
             Some(time) if secret.change_proven => format!("data last changed {}, at {time}", ago(time, now)),
-            Some(time) => format!("data last changed {} or earlier, no later than {time}", ago(time, now)),
+            Some(time) => format!("data last changed {}, at or before {time}", ago(time, now)),
             None => "the time of its last change is unknown, so its pods were not checked".to_owned(),
         });
     }

@@ -28,7 +28,7 @@ pub(super) fn render(page: &mut Page, impacts: &[Impact]) {
 }
 
 pub(super) fn without_label(impact: &Impact) -> Option<String> {
-    impact.without_label.map(|count| format!("{count} without the namespace's label {INJECT_LABEL}=off"))
+    impact.without_label.map(|count| format!("{count} if you remove the namespace's label {INJECT_LABEL}=off"))
 }
 
 pub(super) fn describe_kept(KeptWorkload { id, reason }: &KeptWorkload) -> String {

@@ -88,7 +88,7 @@ pub(super) fn consumers(row: &Row) -> impl Iterator<Item = String> {
 
 pub(super) fn pods(row: &Row) -> String {
     let pods = row.pods.map_or("pods not checked".to_owned(), |pods| count(pods, "pod"));
-    let behind = row.pods_behind.filter(|&behind| behind > 0).map(|behind| format!("{behind} behind"));
+    let behind = row.pods_behind.filter(|&behind| behind > 0).map(|behind| format!("{behind} with old data"));
     let ending = row.pods_expire_at.map(|time| format!("some may have an older certificate that expires at {time}"));
     Vec::from_iter([Some(pods), behind, ending].into_iter().flatten()).join(", ")
 }

@@ -128,6 +128,6 @@ fn last_line(report: &Report, restarts: &Restarts) -> String {
     } else if restarts.dry_run {
         format!("Nothing was changed. This plan is for {place} ({scope}).")
     } else {
-        format!("Not everything in {place} was shown to be fresh ({scope}).")
+        format!("Not finished: something in {place} may still have old data or be failing ({scope}).")
     }
 }

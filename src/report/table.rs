@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::text::Page;
 use super::{Colour, Report};
-use crate::model::findings::code::{Code, Severity};
+use crate::model::findings::code::Severity;
 use crate::model::findings::finding::Finding;
 use crate::model::text::printable;
 
@@ -13,20 +13,10 @@ use crate::model::text::printable;
 const NAME_WIDTH: usize = 44;
 const SEVERITY_COLUMN: &str = "         ";
 
-/// Its place and its title. The order is the one in which to act: a sync or a restart may spread a wrong value.
-fn section(code: Code) -> (u8, &'static str) {
-    match code {
-        Code::FailingAfterRotation => (0, "Pods that fail on new data"),
-        Code::LaggingSecret => (1, "Secrets with old data"),
-        _ if code.is_about_old_data() => (2, "Pods on old data"),
-        _ => (3, "Wiring and other findings"),
-    }
-}
-
 pub(super) fn render(page: &mut Page, report: &Report) {
     let mut sections = BTreeMap::<_, Vec<_>>::new();
     for finding in report.findings() {
-        sections.entry(section(finding.code)).or_default().push(finding);
+        sections.entry(finding.code.section()).or_default().push(finding);
     }
     let needs_titles = sections.len() > 1;
     for ((_, title), mut rows) in sections {

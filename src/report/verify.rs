@@ -68,7 +68,7 @@ pub(super) fn render(page: &mut Page, verify: &Verify) {
     for probe in &verify.probes {
         let (status, detail) = match &probe.result {
             ProbeResult::Called(modes) => ("ok", modes.as_str()),
-            ProbeResult::Missed(_) => ("FAILED", "the API server did not get our answer"),
+            ProbeResult::Missed(_) => ("FAILED", "the API server got no answer from secretwire"),
             ProbeResult::Unchecked(cause) => ("unchecked", cause.as_str()),
         };
         page.line(format!("{status:<9} {:<8} {:<14} {detail}", probe.webhook, probe.kind));

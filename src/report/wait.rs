@@ -14,11 +14,12 @@ use crate::model::findings::fix::Fix;
 use crate::model::resource::namespaces::Namespaces;
 use crate::model::text::{count, some_of, span};
 
-const BEYOND_ANY_SEARCH: [&str; 4] = [
+const BEYOND_ANY_SEARCH: [&str; 5] = [
     "Copies outside these clusters, as in Git, CI, a laptop or another remote key.",
-    "Data that is compressed, encrypted or hashed, such as Helm's releases, and values in images, volumes, custom resources or earlier revisions of a workload.",
+    "Data that is compressed, encrypted, hashed or in hexadecimal, such as Helm's releases, and values in images, volumes, custom resources, earlier revisions of a workload, or annotations other than a pod's.",
     "Programs that read Secrets through the Kubernetes API, and sessions or mounts that outlive their pod.",
-    "An optional Secret, ConfigMap or key that was removed before the first look.",
+    "A Secret, a ConfigMap or a key that was removed before the first look, unless a running container requires it by name.",
+    "An object that got the value and lost it again between two runs.",
 ];
 
 #[derive(Clone, Serialize)]
@@ -65,7 +66,7 @@ impl WaitReport {
             let names = some_of(result.failing_before.keys().map(ToString::to_string));
             caveats.push(format!("Failing already before the change, and so no test of the new value: {names}."));
         }
-        if result.has_no_reader && result.verdict() == Verdict::Clear {
+        if result.has_no_reader && result.pods == 0 && result.verdict() == Verdict::Clear {
             caveats.push(format!("No pod or workload refers to these Secrets. {API_READERS}"));
         }
         let limits = match (result.proves, result.proof_begins) {
@@ -120,7 +121,7 @@ impl WaitReport {
         let assumptions = count(self.result.assumed().len(), "assumption");
         scope.extend((!self.result.assumed().is_empty()).then(|| assumptions.clone()));
         scope.extend((!overruled.is_empty()).then(|| format!("{} overruled", overruled.len())));
-        scope.extend(proof_begins.map(|time| format!("the proof begins at {time}")));
+        scope.extend(proof_begins.map(|time| format!("changes followed since {time}")));
         let (scope, no) =
             (scope.join(", "), if *proves == Proves::Revocation { "Do not revoke yet" } else { "Not up to date" });
         match (self.verdict, proves) {
@@ -131,7 +132,10 @@ impl WaitReport {
                 "Up to date: the change has reached every reader in {place} ({scope}). Nobody searched the cluster for copies of the old value."
             ),
             (Verdict::Held, _) => {
-                format!("{no}: older data may still be held or needed in {place} ({}).", counts(&self.result))
+                format!(
+                    "{no}: in {place}, something still has the old value or does not work with the new one ({}).",
+                    counts(&self.result)
+                )
             }
             (Verdict::Unknown, _) if self.is_refused => {
                 format!("{no}: the verdict would rest on the {assumptions} above.")
@@ -242,8 +246,8 @@ fn describe(secret: &FollowedSecret, now: Timestamp) -> String {
         .unwrap_or_default();
     match secret.last_change {
         Some(time) => {
-            let bound = if secret.change_proven { ", at" } else { " or earlier, no later than" };
-            format!("{}{relation}: data last changed {} ago{bound} {time}", secret.id, span(now.duration_since(time)))
+            let bound = if secret.change_proven { "at" } else { "at or before" };
+            format!("{}{relation}: data last changed {} ago, {bound} {time}", secret.id, span(now.duration_since(time)))
         }
         None => format!("{}{relation}: the time of its last change is unknown", secret.id),
     }

@@ -88,7 +88,7 @@ fn rotate_waits_for_a_draining_pod() {
 
 #[test]
 fn pods_that_are_not_ours_to_replace_are_named_with_who_can() {
-    for (by, verdict) in [(By::Restart, "Not everything in namespace"), (By::Rotate, "Not up to date")] {
+    for (by, verdict) in [(By::Restart, "Not finished: something in namespace"), (By::Rotate, "Not up to date")] {
         let site = site_for(by);
         site.deploy(&deployment(&site.ns, "app", &["db"]));
         let pods = [

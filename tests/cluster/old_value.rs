@@ -4,7 +4,7 @@ use crate::harness::*;
 use crate::site::Site;
 use crate::snapshots::pods;
 
-const LEAKED: &str = "marker/7f3a+9c:leak";
+const LEAKED: &str = "marker/7z3q+9c:leak";
 
 #[test]
 fn bad_input_exits_2_with_its_cause_and_repeats_no_value() {
@@ -14,7 +14,7 @@ fn bad_input_exits_2_with_its_cause_and_repeats_no_value() {
         (format!("--old-value-file {}", file("\n")), "is empty"),
         (format!("--old-value-file {}", file(&"x".repeat((1 << 20) + 1))), "limit of 1 MiB"),
         (format!("--old-value-file {LEAKED}"), "No such file"),
-        (format!("--old-value-file {}", file("A_TOKEN=7f3a-one-value\nB_TOKEN=7f3a-another")), "has 2 passwords"),
+        (format!("--old-value-file {}", file("A_TOKEN=7z3q-one-value\nB_TOKEN=7z3q-another")), "has 2 passwords"),
         (format!("--old-value-file {} --record /", file(LEAKED)), "is not a file"),
         ("db --record file".into(), "--old-value-file"),
         ("db --assume configmap/settings".into(), "KIND/NAMESPACE/NAME"),
@@ -24,7 +24,7 @@ fn bad_input_exits_2_with_its_cause_and_repeats_no_value() {
     for (args, cause) in cases {
         let output = site.run(&format!("wait {args}"));
         assert_eq!(output.code, Some(2), "{args}");
-        assert!(output.err.contains(cause) && !output.err.contains("7f3a"), "{}", output.err);
+        assert!(output.err.contains(cause) && !output.err.contains("7z3q"), "{}", output.err);
     }
 }
 

@@ -54,9 +54,10 @@ fn a_look_alike_changes_nothing_in_another_namespace_and_causes_no_list() {
     eventually("the lists", || kinds.into_iter().all(listed_twice));
     // Stores and PushSecrets are not served here, and are looked for now and then.
     let count_lists = || {
-        cluster.calls(&["list"], "limit=")
-            - cluster.calls(&["list"], "secretstores")
-            - cluster.calls(&["list"], "pushsecrets")
+        let is_ours = |entry: &Value| entry["user"]["username"] == cluster::SERVICE_ACCOUNT && entry["verb"] == "list";
+        let is_served = |uri: &str| !uri.contains("secretstores") && !uri.contains("pushsecrets");
+        let lists = cluster.audit("limit=").into_iter().filter(is_ours);
+        lists.filter(|entry| is_served(entry["requestURI"].as_str().unwrap())).count()
     };
     let lists = count_lists();
     for n in 0..20 {

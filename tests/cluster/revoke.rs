@@ -7,7 +7,7 @@ use crate::harness::*;
 use crate::site::SiteIn;
 use crate::snapshots::pods;
 
-const LEAKED: &str = "marker/7f3a+9c:é'=leak";
+const LEAKED: &str = "marker/7z3q+9c:é'=leak";
 const FRESH: &str = "the-fresh-value";
 
 /// A plain Secret `db` that has the value, and a Deployment `app` that reads it.
@@ -77,14 +77,14 @@ fn last_line(output: &Output) -> &str {
 #[test]
 fn a_typo_a_whole_url_and_one_namespace_each_fail_to_hide_a_holder() {
     let cluster = pods::start_cluster();
-    let (site, away) = (site_with(&cluster, "leaked-7f3a"), SiteIn::of(&cluster));
-    let settings = read_config_map(&away, "settings", "leaked-7f3a");
+    let (site, away) = (site_with(&cluster, "leaked-7z3q"), SiteIn::of(&cluster));
+    let settings = read_config_map(&away, "settings", "leaked-7z3q");
     let [exact, typo, url] =
-        ["leaked-7f3a\n", "leaked-7f3b", "postgres://shop:leaked-7f3a@db/shop"].map(|text| about(&site, text));
+        ["leaked-7z3q\n", "leaked-7z3r", "postgres://shop:leaked-7z3q@db/shop"].map(|text| about(&site, text));
     for question in [&exact, &url] {
         assert_eq!(site.look(question), "1, not-rotated Secret/db, old-value ConfigMap/settings");
     }
-    let login = site.run(&format!("wait {}", about(&site, "shop:leaked-7f3a")));
+    let login = site.run(&format!("wait {}", about(&site, "shop:leaked-7z3q")));
     assert_eq!(login.code, Some(2));
     assert_has(&login.out, &["the file has more than the value of key password of Secret"]);
 
@@ -143,7 +143,9 @@ fn the_readers_of_what_had_the_value_hold_whatever_became_of_it_and_no_others() 
 
     restart(&site, &["edited", "emptied", "remade"]);
     cluster.kubectl(&format!("delete deployment,pod -n {} -l app=deleted", site.ns), "").ok();
-    // Nor does a later edit of what was fixed bring its readers back.
+    // Once a run has seen the new pods, a later edit of what was fixed does not bring them back.
+    site.look(&question);
+    pods::next_second();
     cluster.patch(&edited, json!({"data": {"other": "1"}})).ok();
     assert_eq!(site.look(&question), "1, possibly-stale Deployment/hasty");
     let overruling = format!("wait {question} --assume cm/{}/hasty", site.ns);
@@ -168,19 +170,110 @@ fn the_readers_of_what_had_the_value_hold_whatever_became_of_it_and_no_others() 
 }
 
 #[test]
+fn what_had_the_value_must_work_without_it_wherever_it_now_gets_its_password() {
+    let cluster = pods::start_cluster();
+    let site = site_with(&cluster, LEAKED);
+    let settings = read_config_map(&site, "settings", LEAKED);
+    let literal = |value| with_container(&site, "literal", json!({"env": [{"name": "P", "value": value}]}));
+    deploy(&site, &literal(LEAKED));
+    let question = about(&site, LEAKED);
+    site.look(&question);
+
+    pods::next_second();
+    set_password(&site, FRESH);
+    cluster.patch(&settings, config_map(&site, "settings", "a-typo")).ok();
+    cluster.patch(&literal(""), literal("a-typo").with(json!({"spec": {"replicas": 1}}))).ok();
+    restart(&site, &["app", "settings", "literal"]);
+    assert_has(last_line(&site.run(&format!("wait {question}")).ok()), &["3 pods checked"]);
+    let soaking = "1, starting Deployment/app, starting Deployment/literal, starting Deployment/settings";
+    assert_eq!(site.look(&format!("{question} --soak 1h")), soaking);
+
+    let crashing = json!({"name": "main", "ready": false, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
+    for pod in cluster.list(&format!("/api/v1/namespaces/{}/pods?labelSelector=app!%3Dapp", site.ns)) {
+        let pod = object("v1", "Pod", &site.ns, pod["metadata"]["name"].as_str().unwrap());
+        let conditions = json!([{"type": "Ready", "status": "False", "lastTransitionTime": kubelet::now()}]);
+        pods::set_status(&cluster, &pod, json!({"containerStatuses": [crashing], "conditions": conditions}));
+    }
+    assert_eq!(site.look(&question), "1, failing Deployment/literal, failing Deployment/settings");
+}
+
+#[test]
+fn a_holder_may_get_the_value_back_between_two_runs_but_a_label_changes_nothing() {
+    let cluster = pods::start_cluster();
+    let site = site_with(&cluster, LEAKED);
+    let (settings, routine) = (read_config_map(&site, "settings", LEAKED), read_config_map(&site, "routine", "1"));
+    let set = |value| {
+        pods::next_second();
+        cluster.patch(&settings, config_map(&site, "settings", value)).ok();
+    };
+    let label = |object: &Value| {
+        kubelet::let_time_pass();
+        let name = object["metadata"]["name"].as_str().unwrap();
+        cluster.kubectl(&format!("label configmap {name} -n {} a=b", site.ns), "").ok();
+    };
+    label(&routine);
+    let question = about(&site, LEAKED);
+    site.look(&question);
+    set(FRESH);
+    set_password(&site, FRESH);
+    restart(&site, &["app", "settings"]);
+    label(&settings);
+    assert_eq!(site.look(&question), "0");
+
+    set(LEAKED);
+    restart(&site, &["settings"]);
+    set(FRESH);
+    assert_eq!(site.look(&question), "1, possibly-stale Deployment/settings");
+    restart(&site, &["settings"]);
+    assert_eq!(site.look(&question), "0");
+}
+
+#[test]
+fn saving_the_same_value_again_loses_no_holder_and_a_part_of_the_file_is_named_wherever_it_is() {
+    let cluster = pods::start_cluster();
+    let site = site_with(&cluster, "leaked-7z3q");
+    let settings = read_config_map(&site, "settings", "leaked-7z3q");
+    let wrapped = site.run(&format!("wait {}", about(&site, "login shop leaked-7z3q")));
+    assert_eq!(wrapped.code, Some(2));
+    assert_has(&wrapped.out, &["key k of ConfigMap", "key password of Secret"]);
+
+    let question = about(&site, "leaked-7z3q");
+    site.look(&question);
+    pods::next_second();
+    cluster.patch(&settings, json!({"data": null})).ok();
+    std::fs::write(question.rsplit(' ').next().unwrap(), "leaked-7z3q\n").unwrap();
+    let again = site.run(&format!("wait {question} --timeout 0s -o json"));
+    assert!(!again.err.contains("warning"), "{}", again.err);
+    assert_has(&again.json()["summary"]["holders"].to_string(), &["settings"]);
+    assert_eq!(verdict(&again), "1, not-rotated Secret/db, possibly-stale Deployment/settings");
+}
+
+#[test]
+fn rotate_takes_a_name_in_one_namespace_and_never_takes_a_changed_text_for_a_changed_password() {
+    let cluster = pods::start_cluster();
+    let (site, away) = (site_with(&cluster, "login leaked-7z3q host-1"), site_with(&cluster, "unrelated-value"));
+    let file = cluster.dir.write("moved/password", "login leaked-7z3q host-2");
+    kubelet::let_time_pass();
+    let output = cluster.with_kubelet(&site.ns, || site.run(&format!("rotate db -A --yes --from-file {file}")));
+    assert_has(&output.out, &["nobody searched for copies", "Up to date"]);
+    assert!(!output.out.contains("revoke") && !output.out.contains(&away.ns), "{}", output.out);
+    assert_eq!(cluster.get(&secret(&away.ns, "db"))["data"]["password"], base64("unrelated-value"));
+}
+
+#[test]
 fn the_value_is_found_in_every_kind_and_form_and_goes_nowhere() {
     let cluster = pods::start_cluster();
     let site = SiteIn::of(&cluster);
     let ns = &site.ns;
     let with = |name: &str, text: String| site.create(&secret(ns, name).with(json!({"stringData": {"k": text}})));
-    with("url", "postgres://app:marker%2F7f3a%2B9c%3A%C3%A9%27%3Dleak@db".into());
+    with("url", "postgres://app:marker%2F7z3q%2B9c%3A%C3%A9%27%3Dleak@db".into());
     with("pull", json!({"auths": {"r": {"auth": base64(&format!("me:{LEAKED}"))}}}).to_string());
-    with("innocent", "marker/7f3a".into());
+    with("innocent", "marker/7z3q".into());
     let files = [
-        ("json", r#"{"p": "marker\/7f3a\u002B9c:\u00e9'=leak"}"#),
-        ("xml", "<p>marker/7f3a+9c:&#233;&#x27;=leak</p>"),
-        ("properties", r"p=marker/7f3a+9c\:\u00E9'\=leak"),
-        ("yaml", "p: 'marker/7f3a+9c:é''=leak'"),
+        ("json", r#"{"p": "marker\/7z3q\u002B9c:\u00e9'=leak"}"#),
+        ("xml", "<p>marker/7z3q+9c:&#233;&#x27;=leak</p>"),
+        ("properties", r"p=marker/7z3q+9c\:\u00E9'\=leak"),
+        ("yaml", "p: 'marker/7z3q+9c:é''=leak'"),
     ];
     files.iter().for_each(|(name, text)| drop(site.create(&config_map(&site, name, text))));
     site.deploy(&with_container(&site, "variable", json!({"env": [{"name": "P", "value": LEAKED}]})));
@@ -208,14 +301,14 @@ fn the_value_is_found_in_every_kind_and_form_and_goes_nowhere() {
     let (digest, record) = (regex::Regex::new("[0-9a-f]{16}").unwrap(), std::fs::read_to_string(&record).unwrap());
     assert_has(&record, &["properties", "variable P"]);
     for text in outputs.iter().flat_map(|output| [&output.out, &output.err]).chain(&requests).chain([&record]) {
-        assert!(!text.contains("7f3a") && !text.contains(&base64(LEAKED)[..12]), "{text}");
+        assert!(!text.contains("7z3q") && !text.contains(&base64(LEAKED)[..12]), "{text}");
         assert!(!digest.is_match(text), "a digest in {text}");
     }
 }
 
 #[test]
 fn a_name_or_an_error_that_has_the_value_is_hidden_and_the_record_still_knows_the_object() {
-    const VALUE: &str = "marker-7f3a9c";
+    const VALUE: &str = "marker-7z3q9c";
     let cluster = pods::start_cluster();
     let site = site_with(&cluster, VALUE);
     let named = site.create(&object("v1", "ConfigMap", &site.ns, VALUE).with(json!({"data": {VALUE: VALUE}})));
@@ -242,7 +335,7 @@ fn a_name_or_an_error_that_has_the_value_is_hidden_and_the_record_still_knows_th
     assert_eq!(site.look(&question), "1, possibly-stale Deployment/reader");
     let record = std::fs::read_to_string(record_of(&question)).unwrap();
     for text in outputs.iter().flat_map(|output| [&output.out, &output.err]).chain([&record]) {
-        assert!(!text.contains("7f3a"), "{text}");
+        assert!(!text.contains("7z3q"), "{text}");
     }
 }
 
@@ -301,11 +394,11 @@ fn a_record_that_cannot_be_used_is_left_whole_and_one_that_cannot_be_kept_is_sai
     pods::next_second();
     set_password(&site, FRESH);
     restart(&site, &["app"]);
-    piped(&kept, LEAKED).ok();
+    assert_has(&piped(&kept, LEAKED).ok().out, &["Nothing shows that the piped value is that one"]);
     std::fs::write(file, "a-typo-of-it").unwrap();
     assert_eq!((site.look(&question), std::fs::read_to_string(&path).unwrap()), ("2".into(), good.clone()));
     std::fs::write(file, FRESH).unwrap();
-    assert_has(&site.run(&format!("wait {question} --timeout 0s")).err, &["begins anew"]);
+    assert_has(&site.run(&format!("wait {question} --timeout 0s")).err, &["knows nothing of what earlier runs saw"]);
     assert_eq!(std::fs::read_to_string(format!("{path}.previous")).unwrap(), good);
 }
 
@@ -375,7 +468,7 @@ fn rotate_alone_finds_a_copy_says_what_it_waits_for_and_ends_in_the_same_verdict
     let log = process.log();
     assert_eq!(process.exit_status().unwrap().code(), Some(0), "{log}");
     assert_has(&log, &["Clear: you may revoke it", "What rotate did", "replaced in password of Secret"]);
-    assert!(!log.contains("7f3a") && !log.contains(FRESH) && !log.contains("routine"), "{log}");
+    assert!(!log.contains("7z3q") && !log.contains(FRESH) && !log.contains("routine"), "{log}");
 
     // Without -A it answers for its namespace, a copy there included, and does not wait for a person.
     site.create(&config_map(&site, "near", FRESH));

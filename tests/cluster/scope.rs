@@ -55,7 +55,7 @@ fn what_is_skipped_or_switched_off_leaves_a_trace() {
     system.create(&system.db());
     system.pod("agent", "db", None);
     let everywhere = site.cluster.run("audit -A");
-    assert_has(last_line(&everywhere), &["in every namespace but kube-system, secretwire"]);
+    assert_has(last_line(&everywhere), &["in every namespace (except kube-system, secretwire)"]);
     assert_has(&everywhere.out, &["namespace kube-system: it is out of scope, and pods there read managed Secrets"]);
 }
 

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::values::ValueFlags;
 use crate::cluster::api::{self, Api, Url};
 use crate::cluster::write;
-use crate::model::credential::password::passwords_in;
+use crate::model::credential::password::{passwords_in, share_a_field};
 use crate::model::credential::secrets::SecretQuery;
 use crate::model::findings::command::Command;
 use crate::model::resource::external_secret::{ExternalSecret, field_manager};
@@ -103,9 +103,11 @@ impl SecretRotation {
         passwords
     }
 
-    /// Whether a key has this password after the rotation too.
+    /// Whether a key may have this password after the rotation too. It may if what we took for one is a text around it.
     pub fn keeps(&self, key: &str, password: &[u8]) -> bool {
-        self.after.get().is_none_or(|after| passwords_in(&value_of(after, key)).contains(&password))
+        let Some(new) = self.after.get().map(|after| value_of(after, key)) else { return true };
+        let was_whole_value = value_of(&self.before, key) == password;
+        passwords_in(&new).contains(&password) || (was_whole_value && share_a_field(password, &new))
     }
 
     /// Whether the Secret has new data for what was asked about, and not only for something else.

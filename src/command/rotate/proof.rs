@@ -58,6 +58,7 @@ impl<'a> RotationProof<'a> {
         let inquiry = Inquiry {
             proves,
             query: Some(request.question.clone()),
+            asked_in: vec![request.asked_in.clone()],
             soak,
             search: Arc::new(old_values.search()),
             is_from_secrets: true,
@@ -123,7 +124,7 @@ impl<'a> RotationProof<'a> {
             (&self.request.question, self.seen.clone(), Vec::from_iter(rotation.not_rotated()));
         let is_final = |result: &mut WaitResult, cluster: &Watched| {
             let Some(index) = cluster.snapshot.as_ref().map(|snapshot| &snapshot.index) else { return false };
-            let latecomers = secrets::matching(index, question).secrets;
+            let latecomers = secrets::matching(index, question).within(&self.request.asked_in).secrets;
             for id in latecomers.difference(&matched.secrets).filter(|_| result.proves == Proves::Delivery) {
                 let cause = format!("{id}: it came after the plan was made");
                 result.gaps.unseen.insert(Unseen { cluster: 0, cause, is_final: true });

@@ -13,7 +13,9 @@ use crate::model::findings::command::Command;
 use crate::model::policy::Policy;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
+use crate::model::resource::namespaces::Namespaces;
 use crate::model::restart::rotation::Refusal;
+use crate::model::text::shell_word;
 use crate::report::rotate::refusal;
 
 /// No rotation can be followed without all of these.
@@ -23,6 +25,8 @@ pub struct RotationRequest {
     pub session: Session,
     pub policy: Policy,
     pub question: SecretQuery,
+    /// Where its Secrets are. Beside `-A`, `-n` says where a name is.
+    pub asked_in: Namespaces,
 }
 
 #[derive(Default)]
@@ -45,11 +49,11 @@ impl RotationRequest {
     }
 
     pub fn matching(&self, snapshot: &Snapshot) -> Result<MatchedSecrets> {
-        let matched = secrets::matching(&snapshot.index, &self.question);
+        let matched = secrets::matching(&snapshot.index, &self.question).within(&self.asked_in);
         match matched.without_secret.first() {
             _ if !matched.secrets.is_empty() => Ok(matched),
             Some(writer) => bail!("{writer} writes no Secret"),
-            None => bail!("there is no {} in {}", self.question, self.session.namespace),
+            None => bail!("there is no {} in {}", self.question, self.asked_in),
         }
     }
 
@@ -98,14 +102,16 @@ impl RotationRequest {
     /// The PushSecrets that were asked for by name. Nobody asked to have any other forced.
     pub fn pushers(&self, snapshot: &Snapshot) -> Vec<Id> {
         let SecretQuery::Writer(Kind::PushSecret, name) = &self.question else { return Vec::new() };
-        snapshot.index.ids_where(Kind::PushSecret, |id| id.name == *name)
+        snapshot.index.ids_where(Kind::PushSecret, |id| id.name == *name && self.asked_in.contains(&id.namespace))
     }
 
     /// A command that is about the same Secrets.
     pub fn command(&self, subcommand: &'static str, flags: &str) -> Command {
-        self.session.command(
-            subcommand,
-            format!("{} {}{flags}", secret_query::repeated(&self.question), self.session.selection()),
-        )
+        let selection = match &self.asked_in {
+            Namespaces::One(name) if subcommand == "wait" => format!("-n {}", shell_word(name)),
+            Namespaces::One(name) if self.session.namespace.is_all() => format!("-n {} -A", shell_word(name)),
+            _ => self.session.selection(),
+        };
+        self.session.command(subcommand, format!("{} {selection}{flags}", secret_query::repeated(&self.question)))
     }
 }

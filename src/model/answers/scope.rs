@@ -32,14 +32,14 @@ impl Scope {
         }
     }
 
-    /// Such as "namespace shop", or "every namespace but kube-system".
+    /// Such as "namespace shop", or "every namespace (except kube-system)".
     pub fn place(&self) -> String {
         let namespaces = if !self.namespace.is_all() {
             self.namespace.to_string()
         } else if self.skipped_namespaces.is_empty() {
             "every namespace".to_owned()
         } else {
-            format!("every namespace but {}", some_of(&self.skipped_namespaces))
+            format!("every namespace (except {})", some_of(&self.skipped_namespaces))
         };
         if self.selector.is_empty() { namespaces } else { format!("{namespaces}, with labels {}", self.selector) }
     }

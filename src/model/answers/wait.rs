@@ -8,6 +8,7 @@
 //! synced      it has reached every Secret
 //! containers  it has reached every container, and they work with it
 //! holders     with an old value: all that has it or had it is gone, by the `record` of each look
+//! successors  and what had it works without it
 //! ```
 //!
 //! `inquiry` asks the question again at each look. No opt-out, coverage flag or accepted finding counts here.
@@ -19,6 +20,7 @@ pub mod proof;
 mod readers;
 pub mod record;
 mod rotated;
+mod successors;
 mod synced;
 
 use std::collections::{BTreeMap, BTreeSet};

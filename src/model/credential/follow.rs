@@ -85,11 +85,7 @@ impl<'a> Following<'a> {
 
     pub fn matching(&self, graph: &Graph, cluster: usize) -> MatchedSecrets {
         let all = self.query.map(|query| secrets::matching(graph.clusters[cluster].index, query));
-        let is_asked = |id: &Id| self.asked_in.get(cluster).is_none_or(|place| place.contains(&id.namespace));
-        let mut matched = all.unwrap_or_default();
-        matched.secrets.retain(is_asked);
-        matched.without_secret.retain(is_asked);
-        matched
+        all.unwrap_or_default().within(self.asked_in.get(cluster).unwrap_or(&Namespaces::All))
     }
 }
 

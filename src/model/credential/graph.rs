@@ -296,7 +296,9 @@ impl<'a> Graph<'a> {
                 let Some(source) = origin.source.clone() else { continue };
                 let pushes = self.pushes_to(&source).into_iter().filter(|(_, sameness)| *sameness == Sameness::Same);
                 let mut above = Vec::from_iter(pushes.map(|(push, _)| push.key));
-                above.extend(source.store.is_none().then(|| self.keys_in(&source)).unwrap_or_default());
+                if source.store.is_none() {
+                    above.extend(self.keys_in(&source));
+                }
                 let is_verified = below.is_verified && origin.is_verified(changed_at);
                 let ancestor = Ancestor { source, is_verified, is_pinned: below.is_pinned || origin.is_pinned() };
                 for key in

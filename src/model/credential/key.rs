@@ -140,7 +140,15 @@ impl Key {
         self.is_behind(other) || (self.current_at() < other.changed_by() && is_in_doubt)
     }
 
-    /// Likewise. The key that changed first must have been current when the other changed.
+    /// Whether the other key's last change may have been no more than a late sync of this key's value.
+    pub fn may_have_value_of(&self, later: &Self) -> bool {
+        let is_in_time = later.changed_by().duration_since(self.changed_by()) <= later.longest_delay();
+        let had_it_before =
+            later.previous.is_some_and(|previous| self.changed_by().duration_since(previous) <= TOGETHER);
+        !self.is(later) && (later.is_as_created || (is_in_time && !had_it_before))
+    }
+
+    /// Whether times show that the two have one value. The key that changed first must have been current when the other changed.
     pub fn has_value_of(&self, other: &Self) -> bool {
         if self.secret == other.secret {
             return self.changed_by() == other.changed_by();

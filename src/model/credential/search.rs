@@ -10,7 +10,7 @@ use memchr::memmem::{self, Finder};
 use regex_automata::meta::Regex;
 
 use super::decode::{as_base64, bare, text_in, unescaped};
-use super::password::passwords_in;
+use super::password::{is_separator, passwords_in};
 
 /// A shorter value would turn up by chance.
 pub const MIN_DISTINCTIVE_BYTES: usize = 8;
@@ -151,9 +151,13 @@ impl Search {
             memmem::find_iter(whole, part).any(|at| {
                 let (before, after) = (bare(&whole[..at]), &whole[at + part.len()..]);
                 let begins_line = at == 0 || whole[at - 1] == b'\n';
-                (matches!(before.last(), Some(b':' | b'=' | b'>'))
-                    && !after.first().is_some_and(u8::is_ascii_alphanumeric))
-                    || (begins_line && after.first().is_none_or(u8::is_ascii_whitespace))
+                if is_common(part) {
+                    let is_assigned = matches!(before.last(), Some(b':' | b'=' | b'>'));
+                    return (is_assigned && !after.first().is_some_and(u8::is_ascii_alphanumeric))
+                        || (begins_line && after.first().is_none_or(u8::is_ascii_whitespace));
+                }
+                let begins_field = whole[..at].last().is_none_or(is_separator) || before.ends_with(b"-p");
+                begins_field && after.first().is_none_or(is_separator)
             })
         };
         !part.is_empty() && self.spellings().any(|whole| whole.len() > part.len() && is_field_of(whole))

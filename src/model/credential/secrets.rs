@@ -81,6 +81,25 @@ pub struct MatchedSecrets {
     pub without_secret: BTreeSet<Id>,
 }
 
+impl MatchedSecrets {
+    pub fn within(mut self, place: &Namespaces) -> Self {
+        self.secrets.retain(|id| place.contains(&id.namespace));
+        self.without_secret.retain(|id| place.contains(&id.namespace));
+        self
+    }
+}
+
+/// Whether a remote key that this namespace fetches has its name in common with one of another namespace.
+pub fn shares_a_remote_key(index: &Index, namespace: &str) -> bool {
+    let (mut ours, mut theirs) = (BTreeSet::new(), BTreeSet::new());
+    for object in index.objects() {
+        let Object::ExternalSecret(writer) = object else { continue };
+        let side = if *writer.id.namespace == *namespace { &mut ours } else { &mut theirs };
+        side.extend(writer.fetches.iter().filter_map(|fetch| fetch.remote_key()));
+    }
+    !ours.is_disjoint(&theirs)
+}
+
 pub fn matching(index: &Index, query: &SecretQuery) -> MatchedSecrets {
     let mut matched = MatchedSecrets::default();
     for object in index.objects() {

@@ -26,12 +26,15 @@ use crate::model::staleness::pods::PodStaleness;
 use crate::model::staleness::trial::{Trial, TrialStatus, has_long_been_failing, keys_read};
 use crate::model::staleness::{CLOSE_CALL, Freshness, SecretChange};
 
+/// What has been worked out so far, by Secret and key.
+type ByKey<T> = RefCell<BTreeMap<(SecretIn, Box<str>), T>>;
+
 pub struct Status<'a> {
     pub graph: Graph<'a>,
     /// How long a container must have been ready on a value for that to work.
     pub soak: SignedDuration,
-    lags: RefCell<BTreeMap<(SecretIn, Box<str>), Option<OldKey>>>,
-    works: RefCell<BTreeMap<(SecretIn, Box<str>), bool>>,
+    lags: ByKey<Option<OldKey>>,
+    works: ByKey<bool>,
     /// Only of the credentials on which something fails.
     trials: OnceCell<Trials>,
 }
@@ -83,7 +86,8 @@ impl<'a> Status<'a> {
         }
         // Copies may form a circle.
         self.lags.borrow_mut().insert(place.clone(), None);
-        let own = self.graph.lags(key, &key.origins).into_iter().min_by_key(|lag| !lag.is_certain);
+        let lags = self.graph.lags(key, &key.origins).into_iter().filter(|lag| !self.is_better_explained(lag));
+        let own = lags.min_by_key(|lag| !lag.is_certain);
         let old = own.and_then(|lag| self.with_failing(lag)).or_else(|| {
             let above = self.graph.ancestors(key, &key.origins).into_iter().skip(1);
             let copied = above.filter(|above| !above.is_pinned && above.source.store.is_none());
@@ -91,6 +95,24 @@ impl<'a> Status<'a> {
         });
         self.lags.borrow_mut().insert(place, old.clone());
         old
+    }
+
+    /// The two keys may have the same value, and pods fail on that. To call it a lag would spread the value.
+    fn is_better_explained(&self, Lag { key, ahead, cause, .. }: &Lag) -> bool {
+        let fails_too = || {
+            let mut consumers = self.consumers(ahead.cluster, &ahead.secret).into_iter();
+            ahead.is_as_created && consumers.any(|group| group.has_failing_pod(self.graph.now))
+        };
+        *cause == LagCause::NotSynced
+            && key.may_have_value_of(ahead)
+            && (self.fails_on_last_change(key) || fails_too())
+            && !self.works(ahead)
+    }
+
+    /// Whether some consumer that was well fails since this key last changed.
+    pub fn fails_on_last_change(&self, key: &Arc<Key>) -> bool {
+        let version = self.version_of(key);
+        self.trials().those(&version, TrialStatus::Fails).any(|showing| showing.version.key.is(key))
     }
 
     /// Why a remote key that this PushSecret writes is old.
@@ -294,10 +316,11 @@ impl<'a> Status<'a> {
     }
 
     /// The failing workload that forbids a sync of this old key, as the newer value works nowhere. It forbids nothing to
-    /// consumers that are in an outage themselves.
+    /// consumers that are in an outage themselves, or that fail on what the key has now.
     pub fn sync_halted_by(&self, lag: &Lag) -> Option<Id> {
         let version = self.version_of(&lag.ahead);
-        let failing = self.trials().halt(&version, false).filter(|_| !self.works(&lag.ahead))?;
+        let is_halted = |_: &&Id| !self.works(&lag.ahead) && !self.fails_on_last_change(&lag.key);
+        let failing = self.trials().halt(&version, false).filter(is_halted)?;
         let consumers = self.consumers(lag.key.cluster, &lag.key.secret);
         let cannot_wait = |group: &PodGroup| group.is_in_outage(self.graph.now) || group.restart_options().is_first;
         (!consumers.iter().any(cannot_wait)).then(|| failing.clone())

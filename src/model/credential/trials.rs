@@ -68,17 +68,20 @@ impl Trials {
         self.those(version, TrialStatus::Works).find(has_it).map(|showing| &showing.consumer)
     }
 
-    /// The failing consumer that forbids a restart onto this value. A failure on an older value forbids nothing. Once
+    /// The failing consumer that forbids a restart onto this value. A failure on a surely older one forbids nothing. Once
     /// the value works somewhere, one failure stops only the consumers of the same Secret, and a second stops all.
     /// Clients fail until their server has the value, so they cannot stop that server.
     pub fn halt<'a>(&'a self, version: &'a KeyVersion, is_server: bool) -> Option<&'a Id> {
-        let failing =
-            self.those(version, TrialStatus::Fails).filter(|showing| !showing.version.key.is_behind(&version.key));
+        let is_untried = self.witness(version).is_none();
+        let may_be_on_it = |showing: &&Showing| {
+            let key = &showing.version.key;
+            !key.is_behind(&version.key) || (is_untried && key.may_have_value_of(&version.key))
+        };
+        let failing = self.those(version, TrialStatus::Fails).filter(may_be_on_it);
         let failing = Vec::from_iter(failing.filter(|showing| showing.is_server || !is_server));
         let first = failing.iter().map(|showing| &showing.consumer).min()?;
         let beside_it = failing.iter().filter(|showing| showing.version.key.secret == version.key.secret);
-        let halts_everywhere =
-            self.witness(version).is_none() || failing.iter().any(|showing| showing.consumer != *first);
+        let halts_everywhere = is_untried || failing.iter().any(|showing| showing.consumer != *first);
         beside_it.map(|showing| &showing.consumer).min().or(halts_everywhere.then_some(first))
     }
 }

@@ -4,11 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::search::{MIN_DISTINCTIVE_BYTES, Search};
 use crate::model::resource::history::History;
 use crate::model::resource::id::Id;
+use crate::model::resource::kind::Kind;
 use crate::model::resource::pod::Pod;
 
 /// Of a longer value only a digest is kept, so that it can be compared and not searched.
@@ -21,14 +24,17 @@ pub struct Values {
     pub config_maps: HashMap<Id, ConfigMap>,
     /// The Secrets, ConfigMaps, workloads and pods that have an old value.
     pub sightings: BTreeMap<Id, Sighting>,
-    /// Each pod that reads a ConfigMap or mounts a claim, with those in the place of its Secrets.
-    pub other_readers: BTreeMap<Id, Pod>,
+    /// Each pod that reads a ConfigMap or mounts a claim, with those in the place of its Secrets. During a search for an
+    /// old value, also each pod that the index lacks, as it reads no Secret.
+    pub other_readers: BTreeMap<Id, Arc<Pod>>,
     /// For a pod, a workload or a PersistentVolume, the Secrets that it names for pulling images or for a driver.
     pub references: HashMap<Id, OtherReferences>,
 }
 
 pub struct ConfigMap {
     pub keys: Vec<Box<str>>,
+    /// The keys whose whole value is a part of an old value.
+    pub parts: Vec<Box<str>>,
     /// `None` when nothing tells when it changed.
     pub history: Option<History>,
     pub created: Option<Timestamp>,
@@ -77,6 +83,11 @@ pub struct Value<'a> {
 impl Values {
     pub fn of(&self, secret: &Id) -> Option<&SecretValues> {
         self.secrets.get(secret)
+    }
+
+    pub fn other_pods_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<Pod>> {
+        let from_there = self.other_readers.range(Id::new(Kind::Pod, namespace, "")..).map(|(_, pod)| pod);
+        from_there.take_while(move |pod| *pod.id.namespace == *namespace)
     }
 
     /// Of a Secret or a ConfigMap.

@@ -122,6 +122,17 @@ impl Code {
         matches!(self, Self::Stale | Self::PossiblyStale)
     }
 
+    /// Its place in a report, and that part's title. The order is the one in which to act, as a sync or a restart may
+    /// spread a wrong value.
+    pub fn section(self) -> (u8, &'static str) {
+        match self {
+            Self::FailingAfterRotation => (0, "Pods that fail on new data"),
+            Self::LaggingSecret => (1, "Secrets with old data"),
+            _ if self.is_about_old_data() => (2, "Pods on old data"),
+            _ => (3, "Wiring and other findings"),
+        }
+    }
+
     pub fn may_be_denied(self) -> bool {
         self.row().earliest == Earliest::Denial
     }

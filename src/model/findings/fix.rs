@@ -221,7 +221,7 @@ NoUseRestarting::Blocked(block) => write!(f, "a restart replaces no pod, as {}",
             Self::CheckValue { secret, fetch } => {
                 write!(
                     f,
-                    "check the new value of Secret {secret}, and whether its server must restart first. Until then, do not restart healthy workloads or revoke the old value"
+                    "check that the new value of Secret {secret} is right, and that the server accepts it. Until it works, do not restart healthy workloads or revoke the old value"
                 )?;
                 fetch
                     .iter()

@@ -20,7 +20,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
     let mut message = describe(lag);
     if !failing.is_empty() {
         let names = some_of(failing.iter().map(ToString::to_string));
-        message += &format!("; the old value has probably stopped working, as pods fail in {names}");
+        message += &format!(". The old value has probably stopped working, as pods fail in {names}");
     }
     let finding = Finding::new(case.object.id(), Code::LaggingSecret, message, advice::for_lag(status, lag));
     let keys = old_keys.iter().map(|old| old.lag.key.name.clone()).filter(|name| !name.is_empty());
@@ -52,10 +52,10 @@ pub fn describe(Lag { key, ahead, cause, is_certain, .. }: &Lag) -> String {
     let has = if *is_certain { "has" } else { "may have" };
     match cause {
         LagCause::NotSynced if *is_certain => format!(
-            "{what} has an old value: it has not synced since {other}, which fetches the same remote key, changed at {changed_at}"
+            "{what} has an old value. {other} fetches the same remote key and changed at {changed_at}, and this Secret has not synced since"
         ),
         LagCause::NotSynced => format!(
-            "{what} may have an old value: it has not synced since {changed_at}, when {other} may have got a new value of the same credential"
+            "{what} may have an old value. {other} may have got a new value of the same credential at {changed_at}, and this Secret has not synced since"
         ),
         LagCause::Differs => format!(
             "{what} has an old value: it differs from that of {other}, which fetches the same remote key and changed later"

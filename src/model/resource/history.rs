@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::resource::json::Metadata;
+use crate::model::resource::json::{Manager, Metadata};
 use crate::model::resource::pod_spec::KeysRead;
 use crate::model::resource::secret::Secret;
 use crate::model::resource::stamp::{Change, KubeletCache, Stamp};
@@ -47,7 +47,10 @@ impl History {
 
     /// For a ConfigMap, of which only `managedFields` tell. `None` when they do not.
     pub fn of_last_write(metadata: &Metadata) -> Option<Self> {
-        let written = metadata.managed_fields.iter().filter_map(|entry| entry.time).max()?;
+        // Whoever only sets a label has not changed the data.
+        let has_data = |entry: &&Manager| entry.fields_v1.data.is_some() || entry.fields_v1.binary_data.is_some();
+        let owners = metadata.managed_fields.iter().filter(has_data).filter_map(|entry| entry.time);
+        let written = owners.max().or(metadata.managed_fields.iter().filter_map(|entry| entry.time).max())?;
         Some(Self::of_every_key(Change::NoLaterThan(written)))
     }
 

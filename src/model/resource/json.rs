@@ -74,6 +74,8 @@ pub struct Manager {
 pub struct OwnedData {
     #[serde(rename = "f:data")]
     pub data: Option<KeysOnly>,
+    #[serde(rename = "f:binaryData")]
+    pub binary_data: Option<IgnoredAny>,
     #[serde(rename = "f:stringData")]
     pub string_data: Option<KeysOnly>,
     #[serde(rename = "f:immutable")]

@@ -27,7 +27,8 @@ pub fn lags(status: &Status, writer: &Id) -> Vec<Lag> {
 }
 
 fn is_urgent(status: &Status, lag: &Lag) -> bool {
-    status.judge_key(&lag.key).is_some_and(|old| !old.failing.is_empty()) && status.sync_halted_by(lag).is_none()
+    let fails_for_the_lag = status.judge_key(&lag.key).is_some_and(|old| !old.failing.is_empty());
+    (fails_for_the_lag || status.fails_on_last_change(&lag.key)) && status.sync_halted_by(lag).is_none()
 }
 
 /// Those among the candidates to force now, the most urgent first. It notes them in `forced_at`.

@@ -13,7 +13,7 @@ use crate::report::Report;
 use crate::report::inventory::{InventoryReport, name, pods};
 
 const STATES: [(&str, &str); 3] =
-    [("bad", "too old or lagging"), ("old-data", "pods behind"), ("unknown", "not checked")];
+    [("bad", "too old or lagging"), ("old-data", "pods with old data"), ("unknown", "not checked")];
 
 pub fn render(report: &Report, inventory: &InventoryReport) -> Markup {
     let longest = inventory.rows.iter().filter_map(|row| age(row, inventory)).chain(inventory.max_age).max();
@@ -44,7 +44,7 @@ pub fn render(report: &Report, inventory: &InventoryReport) -> Markup {
                 }
                 (counts.tile("lagging-secret", "Secret", "lagging", Tone::Bad))
                 @if inventory.rows.iter().all(|row| row.pods.is_some()) {
-                    (counts.tile("old-data", "Secret", "with pods behind", Tone::Doubtful))
+                    (counts.tile("old-data", "Secret", "with pods on old data", Tone::Doubtful))
                 } @else {
                     li.unknown { b { "?" } " pods not checked" }
                 }

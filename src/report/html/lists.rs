@@ -48,8 +48,7 @@ fn columns(finding: &Finding, label: Markup, below_message: Markup) -> Markup {
 
 pub fn findings(report: &Report, origin: &Origin, rows: &mut Rows) -> Markup {
     let mut findings: Vec<_> = report.findings().collect();
-    findings
-        .sort_by_key(|finding| (!finding.is_urgent, Reverse(finding.severity()), !finding.code.is_about_old_data()));
+    findings.sort_by_key(|finding| (Reverse(finding.severity()), finding.code.section(), !finding.is_urgent));
     let (list, counts) = rows.counting(|rows| folded(&findings, |each| finding(each, rows)));
     let content = html! {
         p {

@@ -138,6 +138,12 @@ fn a_lagging_secret_and_then_stale_pods() {
     let_time_pass();
     shop.replace_pod();
     assert_eq!(show(cluster, "outage-lagging", "secretwire audit -A"), Some(1));
+    // One namespace gets the same answer, and no finding of another.
+    for command in ["audit -n billing", "explain secret/db -n billing"] {
+        let output = cluster.run(command);
+        assert_has(&output.out, &["lagging-secret", "externalsecret/db -n billing"]);
+        assert!(output.code == Some(1) && !output.out.contains("checkout"), "{output:?}");
+    }
 
     billing.sync("second");
     let_time_pass();

@@ -56,13 +56,14 @@ impl<'a> ObjectsToExplain<'a> {
         let request = WaitRequest {
             status,
             namespaces: &[searched],
-            following: Following::only(query),
+            following: Following { asked_in: std::slice::from_ref(searched), ..Following::only(query) },
             soak: Default::default(),
         };
         let (result, index) = (WaitResult::of(&request), status.graph.clusters[0].index);
         let secrets = result
             .secrets
             .iter()
+            .filter(|secret| searched.contains(&secret.id.namespace))
             .map(|secret| (secret.id.clone(), index.namespace(&secret.id.namespace).users(&secret.id.name)))
             .collect();
         // The pods that cannot be judged are listed with their workloads.

@@ -171,7 +171,7 @@ fn not_working(
 }
 
 /// As with `Recreate`, when the old pods are going and the new ones are not there yet.
-fn is_between_pods(group: &PodGroup) -> bool {
+pub(super) fn is_between_pods(group: &PodGroup) -> bool {
     let wants_pods = group.workload.is_some_and(|workload| {
         workload.id.kind.is_wirable()
             && workload.replicas != Some(0)

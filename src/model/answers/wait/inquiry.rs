@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::holders::{self, Fate};
 use super::proof::{Blocker, BlockerState, Link, Unseen};
 use super::record::{ClusterRecord, Record};
+use super::successors::Successors;
 use super::{Proves, Verdict, WaitRequest, WaitResult};
 use crate::model::credential::ClusterView;
 use crate::model::credential::follow::{Credential, Following, Remembered};
@@ -35,6 +36,8 @@ pub struct Inquiry {
     /// `rotate` took the values from the Secrets and saw them change, so neither is in doubt.
     pub is_from_secrets: bool,
     pub record: Record,
+    /// From before the value's file was last written. It becomes the record if the cluster shows it to be of the same value.
+    pub earlier_record: Option<Record>,
     /// Each as `Id::path` spells it.
     pub assumed: BTreeSet<String>,
     /// Some look found a pod or a workload that refers to the Secrets.
@@ -65,6 +68,14 @@ impl Inquiry {
 
     pub fn answer(&mut self, status: &Status, sights: Vec<Sight>) -> WaitResult {
         let (clusters, now) = (&status.graph.clusters, status.graph.now);
+        let is_of_this_value = |earlier: &mut Record| {
+            let is_confirmed =
+                |view| earlier.of_cluster(view).is_some_and(|record| record.is_confirmed(view, &self.search));
+            clusters.iter().any(is_confirmed)
+        };
+        if let Some(earlier) = self.earlier_record.take_if(is_of_this_value) {
+            self.record = earlier;
+        }
         let wrong_value = self.contradiction(clusters);
         if wrong_value.is_none() && !self.search.is_empty() {
             clusters.iter().zip(&sights).for_each(|(view, sight)| self.note(view, sight, now));
@@ -82,8 +93,9 @@ impl Inquiry {
         let credential = Credential::follow(status, following);
         let mut result = WaitResult { proves: self.proves, ..WaitResult::with_credential(&request, &credential) };
         for (cluster, view) in clusters.iter().enumerate() {
-            let Some(record) = self.record.clusters.get(view.address) else { continue };
+            let Some(record) = self.record.of_cluster(view) else { continue };
             holders::prove(cluster, &credential, record, &mut result.gaps);
+            Successors { cluster, view, soak: self.soak, now }.prove(record, &mut result);
             result.holders.extend(holders::fates(view, record, now));
             result.proof_begins = result.proof_begins.max(record.begins);
         }
@@ -122,7 +134,7 @@ impl Inquiry {
     }
 
     fn records<'a>(&'a self, clusters: &'a [ClusterView]) -> impl Iterator<Item = (usize, &'a ClusterRecord)> {
-        let record = |(cluster, view): (usize, &ClusterView)| Some((cluster, self.record.clusters.get(view.address)?));
+        let record = |(cluster, view): (usize, &ClusterView)| Some((cluster, self.record.of_cluster(view)?));
         clusters.iter().enumerate().filter_map(record)
     }
 
@@ -149,12 +161,14 @@ impl Inquiry {
     /// Otherwise a typo would look like success.
     fn never_seen(&self) -> Option<String> {
         let holders = self.record.clusters.values().flat_map(|record| &record.holders);
+        let only =
+            if holders.clone().any(|holder| self.is_assumed(&holder.id)) { " outside what you overruled" } else { "" };
         let seen = holders.filter(|holder| !self.is_assumed(&holder.id)).flat_map(|holder| holder.values.clone());
         let numbers = self.search.numbers();
         let number = numbers.difference(&seen.collect()).next().copied()?;
         let file = if numbers.len() == 1 { String::new() } else { format!(" number {}", number + 1) };
         Some(format!(
-            "the value in --old-value-file{file} was not found, now or by an earlier run. Check that the file has the exact value. If every copy was replaced before the first run, nothing can show who still has it"
+            "the value in --old-value-file{file} was not found{only}, now or by an earlier run. Check that the file has the exact value. If every copy was replaced before the first run, nothing can show who still has it"
         ))
     }
 
@@ -164,15 +178,17 @@ impl Inquiry {
         for (cluster, view) in credential.graph().clusters.iter().enumerate() {
             for (id, values) in view.values.secrets.iter().filter(|(id, _)| !self.is_assumed(id)) {
                 let is_followed = credential.members.contains_key(&(cluster, id.clone()));
-                // With no name, the value leads only to the Secrets that have all of it.
-                let counts = |part: &[u8]| is_followed || (self.query.is_none() && !is_common(part));
+                let counts = |part: &[u8]| is_followed || !is_common(part);
                 let inside = values.iter().filter(|(_, value)| self.search.has_as_part(value.bytes()));
                 let inside = inside.filter(|(_, value)| counts(value.bytes()));
                 parts.extend(inside.map(|(key, _)| format!("key {key} of {id}")));
             }
+            for (id, config_map) in view.values.config_maps.iter().filter(|(id, _)| !self.is_assumed(id)) {
+                parts.extend(config_map.parts.iter().map(|key| format!("key {key} of {id}")));
+            }
         }
         (!parts.is_empty()).then(|| {
-            format!("copies of a part of the value: the file has more than the value of {}. Save only the secret itself in it", some_of(parts))
+            format!("the file has more than the value of {}, so the search would miss copies of the password alone. Save only the password in the file", some_of(parts))
         })
     }
 

@@ -73,17 +73,15 @@ fn pods_in<'a>(view: &ClusterView<'a>, namespace: &str, kind: Kind) -> Vec<&'a P
         let as_pod = |object: &'a Object| if let Object::Pod(pod) = object { Some(&**pod) } else { None };
         return view.index.namespace(namespace).objects().filter_map(as_pod).collect();
     }
-    let from_there = view.values.other_readers.range(Id::new(Kind::Pod, namespace, "")..).map(|(_, pod)| pod);
-    from_there.take_while(|pod| *pod.id.namespace == *namespace).collect()
+    view.values.other_pods_in(namespace).map(|pod| &**pod).collect()
 }
 
-/// The owners of the pods that read this key now. Only a Secret or a ConfigMap has any.
-pub(super) fn names(view: &ClusterView, id: &Id, key: &str) -> Vec<String> {
-    if !matches!(id.kind, Kind::Secret | Kind::ConfigMap) {
-        return Vec::new();
-    }
-    let reads_it = |pod: &&Pod| pod.secret_uses.iter().any(|used| used.secret == id.name && used.keys.includes(key));
-    pods_in(view, &id.namespace, id.kind).into_iter().filter(reads_it).map(|pod| pod.subject().to_string()).collect()
+/// The containers that read this key now. Only a Secret or a ConfigMap has any.
+pub(super) fn of_key<'a>(view: &ClusterView<'a>, id: &Id, key: &str) -> impl Iterator<Item = (&'a Pod, &'a SecretUse)> {
+    let has_readers = matches!(id.kind, Kind::Secret | Kind::ConfigMap);
+    let pods = if has_readers { pods_in(view, &id.namespace, id.kind) } else { Vec::new() };
+    let uses = pods.into_iter().flat_map(|pod| pod.secret_uses.iter().map(move |used| (pod, used)));
+    uses.filter(move |(_, used)| used.secret == id.name && used.keys.includes(key))
 }
 
 /// Each write since this time, and each removal at any time, that some container is older than.

@@ -51,9 +51,12 @@ pub struct Holder {
     /// In words, each workload or pod that was seen reading it while it had the value.
     pub readers: BTreeSet<String>,
     pub found_at: Timestamp,
-    /// These two are from the last look that found the value there.
+    /// From the last look that found the value there.
     resource_version: Box<str>,
+    /// Its last write, as of the last look.
     written_at: Option<Timestamp>,
+    /// The latest start among its readers, as of the last look since it lost the value.
+    last_start: Option<Timestamp>,
     /// The latest that it can have lost the value. `None` while it has it.
     pub lost_at: Option<Timestamp>,
 }
@@ -62,6 +65,10 @@ impl Record {
     pub fn of(addresses: &BTreeSet<String>) -> Self {
         let clusters = addresses.iter().map(|address| (address.clone(), ClusterRecord::default())).collect();
         Self { had_match: false, clusters }
+    }
+
+    pub fn of_cluster(&self, view: &ClusterView) -> Option<&ClusterRecord> {
+        self.clusters.get(view.address)
     }
 
     pub fn has_seen_a_value(&self) -> bool {
@@ -111,20 +118,18 @@ impl ClusterRecord {
                     readers: known
                         .iter()
                         .flat_map(|known| known.readers.clone())
-                        .chain(readers::names(view, id, key))
+                        .chain(readers::of_key(view, id, key).map(|(pod, _)| pod.subject().to_string()))
+                        .chain(sighting.owner.iter().filter(|other| *other != owner).map(Id::to_string))
                         .collect(),
                     found_at: known.map_or(now, |known| known.found_at),
                     resource_version: sighting.resource_version.clone(),
                     written_at: last_write(view, id, key, now),
+                    last_start: None,
                     lost_at: None,
                 });
             }
         }
-        for holder in earlier.values_mut().filter(|holder| is_complete && holder.lost_at.is_none()) {
-            // No time in an object moves when a key is only removed, unless the webhook stamps it.
-            let write = last_write(view, &holder.id, &holder.key, now).filter(|&time| Some(time) > holder.written_at);
-            holder.lost_at = Some(write.unwrap_or(now));
-        }
+        earlier.values_mut().filter(|_| is_complete).for_each(|holder| holder.note_without_value(view, now));
         self.holders = earlier.into_iter().chain(present).collect::<BTreeMap<_, _>>().into_values().collect();
     }
 
@@ -139,12 +144,34 @@ impl ClusterRecord {
         }
     }
 
+    /// Whether an object that has not been written since it had the record's value has the one that is sought now.
+    pub fn is_confirmed(&self, view: &ClusterView, search: &Search) -> bool {
+        let is_unchanged =
+            |holder: &Holder| view.values.resource_version(&holder.id) == Some(&*holder.resource_version);
+        self.holders.iter().any(is_unchanged) && self.contradiction(view, search).is_none()
+    }
+
     /// An object that had the record's value, has not been written since, and lacks the one that is sought now.
     pub fn contradiction(&self, view: &ClusterView, search: &Search) -> Option<&Holder> {
         self.holders.iter().filter(|holder| holder.was_exactly_it || !search.has_successors()).find(|holder| {
             let has_it = |id| view.values.sightings.get(id).is_some_and(|found| found.places.contains_key(&holder.key));
             view.values.resource_version(&holder.id) == Some(&*holder.resource_version) && !has_it(&holder.id)
         })
+    }
+}
+
+impl Holder {
+    fn note_without_value(&mut self, view: &ClusterView, now: Timestamp) {
+        let write = last_write(view, &self.id, &self.key, now).filter(|&time| Some(time) > self.written_at);
+        let starts = Vec::from_iter(readers::of_key(view, &self.id, &self.key).filter_map(|(_, used)| used.started));
+        // It may have had the value again for a while, as after a GitOps sync. That matters if a container started then.
+        let is_in_doubt = |&start: &Timestamp| Some(start) > self.last_start.max(self.lost_at) && Some(start) <= write;
+        if self.lost_at.is_none() || starts.iter().any(is_in_doubt) {
+            // No time in an object moves when a key is only removed, unless the webhook stamps it.
+            self.lost_at = Some(write.unwrap_or(now));
+        }
+        self.written_at = self.written_at.max(write);
+        self.last_start = self.last_start.max(starts.into_iter().max());
     }
 }
 

@@ -67,7 +67,12 @@ proptest! {
 #[test]
 fn a_file_finds_the_bare_value_however_it_was_saved() {
     let utf16: Vec<_> = "\u{feff}leaked/value\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let files: [&[u8]; 16] = [
+    let files: [&[u8]; 21] = [
+        b"Authorization: Bearer leaked/value\n",
+        b"shop:leaked/value@tcp(db:3306)/shop?tls=true",
+        b"shop/leaked/value@db",
+        b"shop:leaked/value@db:5432",
+        b"DB_PW=leaked/value",
         b"leaked/value",
         b" leaked/value \r\n\r\n",
         b"\xef\xbb\xbfleaked/value",
@@ -87,6 +92,19 @@ fn a_file_finds_the_bare_value_however_it_was_saved() {
     ];
     for file in files {
         assert!(saved(file).finds(b"leaked/value") && !saved(file).finds(b"leaked/other"), "{file:?}");
+    }
+}
+
+#[test]
+fn a_token_in_the_place_of_a_user_and_a_password_with_separators_are_found_bare() {
+    let table = [
+        ("https://token-0123456789ab@git/x/y", "token-0123456789ab"),
+        ("https://token-0123456789ab:x-oauth-basic@git/x/y", "token-0123456789ab"),
+        ("DB_PASSWORD=abcdEF;12345xy\n", "abcdEF;12345xy"),
+        ("export DB_PASSWORD=correct horse battery\r\n", "correct horse battery"),
+    ];
+    for (file, bare) in table {
+        assert!(saved(file).finds(bare.as_bytes()), "{file}");
     }
 }
 
@@ -162,5 +180,9 @@ fn a_new_value_that_adds_to_the_old_one_is_not_the_old_one_but_a_url_around_it_i
 fn a_field_or_a_line_of_a_file_is_a_part_of_it_and_a_likeness_is_not() {
     assert!(saved("shop:leaked-value").has_as_part(b"leaked-value"));
     assert!(saved("leaked-value\nsaved on Monday").has_as_part(b"leaked-value"));
+    for unknown in ["-pleaked-value", "login shop leaked-value now", "auth(leaked-value)", "shop/leaked-value"] {
+        assert!(saved(unknown).has_as_part(b"leaked-value"), "{unknown}");
+    }
+    assert!(!saved("leaked-value-2026").has_as_part(b"leaked-value"));
     assert!(!saved("admin@2026-x").has_as_part(b"admin") && !saved("leaked-value").has_as_part(b"leaked-value\n"));
 }

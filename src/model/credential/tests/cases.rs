@@ -358,3 +358,44 @@ fn a_new_templated_key_is_no_rotation_of_the_password_in_it() {
     let objects = [within("a", [store(vault()), stored, writer]), team("b", vault(), false, app("x", -5000, well()))];
     assert_eq!(told(objects.concat()), [""; 0]);
 }
+
+#[test]
+fn a_later_change_that_may_be_the_same_value_does_not_turn_a_failure_into_a_lag() {
+    let changed = |second: i64, previous: i64| {
+        let stamp = json!({"changedAt": at(second), "bound": at(second), "previous": at(previous), "keys": {"password": at(second)}, "otherKeys": {"noLaterThan": at(2 * LONG_AGO)}});
+        secret("db", "eso match").written(second).stamped(Some(&stamp.to_string()))
+    };
+    let made_at =
+        |second| secret("db", "eso match").written(second).with(json!({"metadata": {"creationTimestamp": at(second)}}));
+    let with = |later: Fixture, its_pod: i64| {
+        let crashing = app("x", 20, container(20, fault("CrashLoopBackOff")));
+        let a = within("a", [store(vault()), changed(0, -10), fetching("prod/db", 0)].into_iter().chain(crashing));
+        let b =
+            within("b", [store(vault()), later, fetching("prod/db", 40)].into_iter().chain(app("y", its_pod, well())));
+        let c = team("c", vault(), false, app("z", -5000, well()));
+        told([a, b, c].concat())
+    };
+    let is_spread = |told: &[String]| told.iter().any(|line| line.contains("-n b") || line.contains("-n c"));
+    for later in [changed(40, -10), made_at(40)] {
+        let told = with(later.clone(), -5000);
+        assert!(told[0].starts_with("error failing-after-rotation a/x") && !is_spread(&told), "{told:?}");
+    }
+    // A second change since is surely another value, and so is one that works.
+    for told in [with(changed(40, 10), -5000), with(changed(40, -10), 50)] {
+        assert!(told.iter().any(|line| line.starts_with("error lagging-secret a/db")), "{told:?}");
+    }
+}
+
+#[test]
+fn a_secret_that_was_made_later_shows_no_lag_if_its_own_consumers_fail_too() {
+    let made = secret("db", "eso match").written(-800).with(json!({"metadata": {"creationTimestamp": at(-800)}}));
+    let with = |fields| {
+        let a = within(
+            "a",
+            [store(vault()), made.clone(), fetching("prod/db", -800)].into_iter().chain(app("x", -700, fields)),
+        );
+        told([a, team("b", vault(), false, app("y", -5000, lost_readiness(-5000)))].concat())
+    };
+    assert_eq!(with(well()), [format!("error lagging-secret b/db: {SYNC_B}")]);
+    assert_eq!(with(lost_readiness(-700)), [""; 0]);
+}
