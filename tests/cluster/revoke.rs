@@ -255,7 +255,7 @@ fn rotate_takes_a_name_in_one_namespace_and_never_takes_a_changed_text_for_a_cha
     let file = cluster.dir.write("moved/password", "login leaked-7z3q host-2");
     kubelet::let_time_pass();
     let output = cluster.with_kubelet(&site.ns, || site.run(&format!("rotate db -A --yes --from-file {file}")));
-    assert_has(&output.out, &["nobody searched for copies", "Up to date"]);
+    assert_has(&output.out, &["nobody searched for copies", "Every consumer is fresh"]);
     assert!(!output.out.contains("revoke") && !output.out.contains(&away.ns), "{}", output.out);
     assert_eq!(cluster.get(&secret(&away.ns, "db"))["data"]["password"], base64("unrelated-value"));
 }

@@ -19,19 +19,23 @@ static PLACES: LazyLock<Regex> = LazyLock::new(|| {
         format!(r#"{assigned}"([^"]{{{MIN_DISTINCTIVE_BYTES},}})""#),
         format!(r#"{assigned}'([^']{{{MIN_DISTINCTIVE_BYTES},}})'"#),
         format!(r#"{assigned}([^\s;&,"'}}]{{{MIN_DISTINCTIVE_BYTES},}})"#),
-        // With no scheme, as in `user:password@tcp(db)/shop`. If this cuts a password short, a search only finds more.
-        format!(r"^[0-9A-Za-z_.-]+[:/](\S{{{MIN_DISTINCTIVE_BYTES},}})@[0-9A-Za-z_.-]+(?:[(:/]\S*)?\s*$"),
-        format!(r"(?:^|\s)(?i-u:bearer|token)[ ]+(\S{{{MIN_DISTINCTIVE_BYTES},}})\s*$"),
     ];
     Regex::new_many(&patterns).expect("they are valid")
 });
 
-/// A line such as `DB_PASSWORD=correct horse`, in which only the end of the line ends the password.
-static WHOLE_LINE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = format!(
-        r"(?m)^(?:export )?[0-9A-Za-z_.-]*{PASSWORD_NAME}[ \t]*[:=][ \t]*([^\r\n]{{{MIN_DISTINCTIVE_BYTES},}})"
-    );
-    Regex::new(&pattern).expect("it is valid")
+/// For a value that has none of those. If one of these cuts a password short, a search only finds more.
+static LESS_CERTAIN_PLACES: LazyLock<Regex> = LazyLock::new(|| {
+    let rest = MIN_DISTINCTIVE_BYTES - 1;
+    let patterns = [
+        // As in `DB_PASSWORD=correct horse`, where only the end of the line ends the password.
+        format!(
+            r"(?m)^(?:export )?[0-9A-Za-z_.-]*{PASSWORD_NAME}[ \t]*[:=][ \t]*([^\r\n]{{{MIN_DISTINCTIVE_BYTES},}})"
+        ),
+        // As in `user:password@tcp(db)/shop`.
+        format!(r"^[0-9A-Za-z_.-]+[:/]([^/\s]\S{{{rest},}})@[0-9A-Za-z_.-]+(?:[(:/]\S*)?\s*$"),
+        format!(r"(?:^|\s)(?i-u:bearer|token) +(\S{{{MIN_DISTINCTIVE_BYTES},}})\s*$"),
+    ];
+    Regex::new_many(&patterns).expect("they are valid")
 });
 
 /// Each password once, or the whole value if it has no such part.
@@ -42,7 +46,7 @@ pub fn passwords_in(value: &[u8]) -> Vec<&[u8]> {
     };
     let mut passwords = found_by(&PLACES);
     if passwords.is_empty() {
-        passwords = found_by(&WHOLE_LINE);
+        passwords = found_by(&LESS_CERTAIN_PLACES);
     }
     passwords.sort();
     passwords.dedup();
