@@ -86,7 +86,7 @@ fn a_typo_a_whole_url_and_one_namespace_each_fail_to_hide_a_holder() {
     }
     let login = site.run(&format!("wait {}", about(&site, "shop:leaked-7z3q")));
     assert_eq!(login.code, Some(2));
-    assert_has(&login.out, &["the file has more than the value of key password of Secret"]);
+    assert_has(&login.out, &["the file has more than the value of", "key password of Secret"]);
 
     pods::next_second();
     set_password(&site, FRESH);

@@ -155,8 +155,10 @@ impl RestartLoop {
     fn measure_lag(&self, attempts: &Attempts, round: &Round) {
         for (id, attempt) in attempts {
             let live = round.standings.get(id).and_then(|standing| standing.observed.workload());
-            if let (Some(live), Some(Object::Workload(cached))) = (live, self.cache.read().get(id))
-                && live.generation > attempt.generation_before
+            // One whose new pods have failed is no longer read.
+            let has_failed_patch = attempt.has_failed && attempt.pods_before.is_none();
+            if let Some(Object::Workload(cached)) = self.cache.read().get(id)
+                && (has_failed_patch || live.is_some_and(|live| live.generation > attempt.generation_before))
                 && cached.generation <= attempt.generation_before
             {
                 self.metrics.feed_status(id.kind, FeedStatus::Behind(Timestamp::now().duration_since(attempt.made_at)));
