@@ -38,9 +38,13 @@ pub fn wait(cluster: &Cluster) {
     }
 
     cluster.create(&secret(&ns, "leaked").with(json!({"stringData": {"url": "x://u:the-leaked-password@h"}}))).ok();
-    // A file that is written again has a new record, so each run is a first look, which has the most to do.
-    let search =
-        || format!("wait -A --timeout 0s --old-value-file {}", cluster.dir.write("leaked", "the-leaked-password"));
+    // A new file has no record, so each run is a first look, which has the most to do.
+    let search = || {
+        format!(
+            "wait -A --timeout 0s --old-value-file {}",
+            cluster.dir.write(&cluster::unique("leaked"), "the-leaked-password")
+        )
+    };
     let lists = LISTS.map(|(path, _)| (path, WHOLE));
     let mut peak = 0.0_f64;
     let times = interleave(2, 3, |arm| match arm {
