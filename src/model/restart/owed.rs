@@ -47,7 +47,8 @@ impl Duties<'_> {
     pub fn round(&self, status: &Status, attempts: &Attempts, live: &Live) -> Round {
         let Self { pace, periods, behind, memory } = *self;
         let ids = BTreeSet::from_iter(behind.iter().chain(attempts.keys()));
-        let owed = ids.into_iter().filter_map(|id| OwedRestart::of(status, id, pace, periods));
+        let owed =
+            ids.into_iter().filter_map(|id| OwedRestart::of(status, id, pace, periods, attempts.contains_key(id)));
         let owed = &Vec::from_iter(owed.filter(|owed| owed.due_at.is_some() || attempts.contains_key(&owed.target.id)));
         let mut round = RestartQueue { status, pace, owed, attempts, live, memory, is_forced: false }.round();
         round.to_force = catch_up::due(status, behind.iter(), pace.heal_grace.is_some(), &mut round.memory.forced_at);
@@ -64,7 +65,7 @@ pub fn may_be_owed(group: &PodGroup, staleness: &PodStaleness) -> bool {
 
 impl OwedRestart {
     /// `None` for a workload that is gone, or that `serve` must not touch.
-    fn of(status: &Status, id: &Id, pace: &Pace, periods: &Periods) -> Option<Self> {
+    fn of(status: &Status, id: &Id, pace: &Pace, periods: &Periods, has_attempt: bool) -> Option<Self> {
         let (index, now) = (status.graph.clusters[0].index, status.graph.now);
         let (namespace, cx) = (index.namespace(&id.namespace), status.context(0, &id.namespace).of_serve()?);
         let group = namespace.pod_group(index.subject(id)?)?;
@@ -74,12 +75,14 @@ impl OwedRestart {
         }
         let opts_out = group.workload.is_none() && group.pods.iter().any(|pod| pod.annotations.is_ignored());
         let (mut changes, mut due_at, mut last_change) = (Vec::new(), None, None);
-        // A workload that is down loses nothing by a restart that turns out to be needless.
-        let least = if group.is_down(now) { Threshold::Possible } else { Threshold::Proven };
+        let by_secret = staleness_by_secret(&group, namespace, &cx);
+        let is_restarting = has_attempt || group.workload.is_some_and(|workload| workload.progress.is_rolling());
+        let mut all_changes = by_secret.iter().filter_map(|staleness| staleness.change.as_ref());
+        let is_stuck = is_restarting && all_changes.any(|change| !change.stuck_pods(&group, now).is_empty());
+        // What is down loses nothing by a restart that turns out to be needless, and nor does a pod that blocks one.
+        let least = if group.is_down(now) || is_stuck { Threshold::Possible } else { Threshold::Proven };
         let mut threshold = least;
-        for staleness in
-            staleness_by_secret(&group, namespace, &cx).into_iter().filter(|each| cx.is_managed(&each.secret))
-        {
+        for staleness in by_secret.into_iter().filter(|each| cx.is_managed(&each.secret)) {
             let Some(change) = staleness.change.as_ref().filter(|change| change.opt_out.is_none() && !opts_out) else {
                 continue;
             };

@@ -488,6 +488,23 @@ fn a_stateful_sets_stuck_pods_are_evicted_in_the_order_of_their_numbers_and_read
 }
 
 #[test]
+fn healing_goes_on_to_the_last_stuck_pod_although_it_may_have_reread_its_files_and_another_is_ready() {
+    let files = json!({"containers": [{"name": "main", "volumeMounts": [{"name": "v"}]}], "volumes": [{"name": "v", "secret": {"secretName": "db"}}]});
+    let set = Fixture(Kind::StatefulSet, deployment("", "", &[]).named("db").with(settled()).1)
+        .with(json!({"spec": {"template": {"spec": files}}}));
+    let member = |name, second| {
+        pod_of(json!({"apiVersion": "apps/v1", "kind": "StatefulSet"}), name, second).with(json!({"spec": files}))
+    };
+    let stuck = |name| member(name, -100).with(unready_since(1));
+    let with = |first| [db_changed_at("shop", 0), set.clone(), first, stuck("db-1")];
+    let serve = &mut Serve::healing(2);
+    assert_eq!(serve.restarts_among(with(stuck("db-0")), 200), "evict db-0");
+    assert_eq!(serve.restarts_among(with(member("db-0", 201)), 205), "evict db-1");
+    // With no restart to block, it is only possibly stale.
+    assert_eq!(Serve::healing(2).restarts_among(with(member("db-0", 201)), 205), "");
+}
+
+#[test]
 fn a_rollout_is_delivered_to_although_it_borrows_its_template_or_was_aborted() {
     let policy = crate::model::policy::Policy { workloads: vec![Kind::Rollout], ..policy() };
     let rollout = Fixture(Kind::Rollout, deployment("", "", &["db"]).with(settled()).1);
