@@ -193,6 +193,7 @@ impl<'a> Graph<'a> {
                 origins.push(Origin { writer: Some(writer.clone()), form: Form::Hidden, is_a_guess: true, ..text });
             }
         }
+        origins.shrink_to_fit();
         origins
     }
 

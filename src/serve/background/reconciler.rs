@@ -28,8 +28,8 @@ use crate::serve::states::States;
 /// How often to see to whatever depends on the time.
 const TICK: Duration = Duration::from_secs(2);
 
-/// So many objects share one status, and one hold on the index.
-const VISITS_AT_A_TIME: usize = 64;
+/// So many objects share one status, and one hold on the index. Each status follows a shared credential anew.
+const VISITS_AT_A_TIME: usize = 1024;
 
 pub struct Reconciler {
     cache: Arc<Cache>,
@@ -58,7 +58,13 @@ impl Reconciler {
     pub async fn run(mut self) {
         let cache = self.cache.clone();
         cache.current().await;
-        let ids = Vec::from_iter(cache.read().subjects().map(Object::id).cloned());
+        // A list of every object would add to the peak of memory.
+        let (namespaces, mut ids) = (cache.read().namespace_names(), Vec::new());
+        for name in namespaces {
+            ids.extend(cache.read().namespace(&name).subjects().map(Object::id).cloned());
+            let whole_batches = ids.len() - ids.len() % VISITS_AT_A_TIME;
+            self.visit_all(ids.drain(..whole_batches).collect(), Lane::Backlog).await;
+        }
         self.visit_all(ids, Lane::Backlog).await;
         self.states.complete.cancel();
         let mut tick = tokio::time::interval(TICK);
