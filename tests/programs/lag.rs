@@ -159,6 +159,8 @@ pub fn a_push_secret_and_a_cluster_external_secret_are_followed_by_name() {
     let look = || verdict(&cluster.run("wait clusterexternalsecret/everywhere --timeout 0s -o json"));
     assert_has(&look(), &["1, ", "not-synced PushSecret/copy"]);
 
+    // A push in the second of the change may have come before it.
+    kubelet::let_time_pass();
     cluster.shell(stack.lag_in(&source)["command"].as_str().unwrap()).ok();
     eventually("the lag to move to the child", || stack.lag_in(&target)["kind"] == "ExternalSecret");
     assert!(!look().contains("PushSecret"));
