@@ -134,9 +134,11 @@ pub fn in_order(mut rows: Vec<Row>) -> Vec<Row> {
     rows.sort_by(|a, b| {
         (a.last_change, &a.context, &a.namespace, &a.name).cmp(&(b.last_change, &b.context, &b.namespace, &b.name))
     });
-    let mut by_name = BTreeMap::<&str, Vec<(usize, &Source)>>::new();
+    // A Secret can be the same only as one in its own namespace, so namesakes elsewhere need no comparison.
+    let full_name = |source: &Source| (source.name.clone(), source.store.is_none().then(|| source.namespace.clone()));
+    let mut by_name = BTreeMap::<_, Vec<(usize, &Source)>>::new();
     for (place, row) in rows.iter().enumerate() {
-        row.ancestors.iter().for_each(|source| by_name.entry(&source.name).or_default().push((place, source)));
+        row.ancestors.iter().for_each(|source| by_name.entry(full_name(source)).or_default().push((place, source)));
     }
     let (mut credentials, mut count) = (vec![0; rows.len()], 0);
     for (place, row) in rows.iter().enumerate() {
@@ -146,7 +148,7 @@ pub fn in_order(mut rows: Vec<Row>) -> Vec<Row> {
         count += 1;
         credentials[place] = count;
         for source in &row.ancestors {
-            for &(other, theirs) in &by_name[&*source.name] {
+            for &(other, theirs) in &by_name[&full_name(source)] {
                 if credentials[other] == 0 && source.compare(theirs) == Sameness::Same {
                     credentials[other] = count;
                 }
