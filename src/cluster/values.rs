@@ -266,7 +266,7 @@ fn mounted_claim(volume: &Volume, pod: &Pod) -> Option<SecretUse> {
     };
     Some(SecretUse {
         secret: claim_name(&claim).into(),
-        container: Box::default(),
+        container: "".into(),
         started: Some(pod.health.first_start?),
         is_restarted: false,
         is_optional: false,

@@ -7,10 +7,19 @@ use crate::model::resource::id::Id;
 use crate::model::resource::object::Object;
 use crate::model::resource::pod::Pod;
 
+/// How many Secrets to search for one with the same field manager. A few tools write most of a namespace's Secrets.
+const NEIGHBOURS: usize = 16;
+
 /// Points a new view at what its namespace already holds. A view that is in use elsewhere is left as it is.
 pub(super) fn share_with(namespace: &Namespace, object: &mut Object) {
     if let (Some(neighbour), Some(id)) = (namespace.objects().next(), id_of(object)) {
         share(&mut id.namespace, &neighbour.id().namespace);
+    }
+    if let Object::Secret(secret) = object
+        && let Some(secret) = Arc::get_mut(secret)
+        && let Some(neighbour) = namespace.secrets().take(NEIGHBOURS).find(|other| other.manager == secret.manager)
+    {
+        secret.manager = neighbour.manager.clone();
     }
     if let Object::Pod(pod) = object
         && let Some(pod) = Arc::get_mut(pod)
@@ -25,6 +34,8 @@ fn share_with_sibling(pod: &mut Pod, sibling: &Pod) {
     share(&mut pod.workload, &sibling.workload);
     for (ours, theirs) in pod.secret_uses.iter_mut().zip(&sibling.secret_uses) {
         share(&mut ours.secret, &theirs.secret);
+        share(&mut ours.container, &theirs.container);
+        share(&mut ours.keys, &theirs.keys);
     }
 }
 

@@ -117,7 +117,7 @@ impl History {
             }
             KeysRead::Named(keys) => {
                 let mut changes = Vec::new();
-                for key in keys {
+                for key in keys.iter() {
                     let seen = self.keys.get(key).copied();
                     if seen < Some(self.other_keys.time()) {
                         changes.push((Some(&**key), self.other_keys));

@@ -42,7 +42,7 @@ pub struct PodOwner {
 #[derive(Debug, PartialEq)]
 pub struct SecretUse {
     pub secret: Arc<str>,
-    pub container: Box<str>,
+    pub container: Arc<str>,
     /// The container's own start, which a restart in place moves. `None` if its status does not say.
     pub started: Option<Timestamp>,
     /// An earlier container of this name ran in the same pod.

@@ -28,7 +28,7 @@ pub enum KeysRead {
     /// As by `envFrom` or a whole volume, so a key that is added or removed counts too.
     All,
     /// In order, and each once.
-    Named(Box<[Box<str>]>),
+    Named(Arc<[Box<str>]>),
 }
 
 impl KeysRead {
@@ -52,7 +52,7 @@ impl KeysRead {
         match (self, other) {
             (Self::All, keys) | (keys, Self::All) => Some(keys.clone()),
             (Self::Named(keys), _) => {
-                let common: Box<[_]> = keys.iter().filter(|key| other.includes(key)).cloned().collect();
+                let common: Arc<[_]> = keys.iter().filter(|key| other.includes(key)).cloned().collect();
                 (!common.is_empty()).then_some(Self::Named(common))
             }
         }

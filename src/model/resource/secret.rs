@@ -39,7 +39,7 @@ pub struct Secret {
     /// The latest that the data can have changed, by `managedFields`.
     pub bound: Option<Timestamp>,
     /// The field manager that the bound is from.
-    pub manager: Box<str>,
+    pub manager: Arc<str>,
     /// The ExternalSecret that owns it, where that has another name than the Secret.
     pub eso_owner: Option<Box<str>>,
     pub created: Option<Timestamp>,

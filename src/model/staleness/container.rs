@@ -226,7 +226,7 @@ impl SecretChange {
         let (started, change) = (pod.health.first_start?, self.last_change_of(&KeysRead::All)?);
         let as_variables = SecretUse {
             secret: self.secret.clone(),
-            container: Box::default(),
+            container: "".into(),
             started: Some(started),
             is_restarted: false,
             is_optional: true,

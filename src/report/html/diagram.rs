@@ -245,7 +245,7 @@ fn lane(consumer: &Consumer, secret: &Explained, rows: &mut Rows) -> Markup {
             (badge(tone, label)) " " b { (text(format!("{}/{}", consumer.id.kind, consumer.id.name))) } " "
             small {
                 (text(&consumer.reason))
-                @if let KeysRead::Named(keys) = &consumer.keys && !keys.is_empty() { "; reads " (text(some_of(keys))) }
+                @if let KeysRead::Named(keys) = &consumer.keys && !keys.is_empty() { "; reads " (text(some_of(keys.iter()))) }
                 @if let Some(order) = consumer.order { "; number " (order) " in the order of restarts" }
                 @if let Some(waiting) = &consumer.waiting { "; " (text(describe_wait(waiting))) }
             }

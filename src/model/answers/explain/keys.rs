@@ -32,7 +32,7 @@ pub(super) fn of(secret: &SecretWithWriters, consumers: &[Consumer], now: Timest
     }
     for consumer in consumers {
         if let KeysRead::Named(keys) = &consumer.keys {
-            names.extend(keys);
+            names.extend(keys.iter());
         }
     }
     let describe = |name: &str| {

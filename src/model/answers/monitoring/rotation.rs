@@ -30,7 +30,7 @@ pub fn between(old: Option<&Secret>, new: &Secret, namespace: &Namespace, now: T
     let history = History::of(new, now)?;
     let at = history.latest().time();
     let rotation = |proof| {
-        let manager = if new.bound >= Some(at) { new.manager.clone() } else { Box::default() };
+        let manager = if new.bound >= Some(at) { Box::from(&*new.manager) } else { Box::default() };
         Some(Rotation { at, proof, manager })
     };
     let Some(old) = old.filter(|old| old.uid == new.uid) else {
