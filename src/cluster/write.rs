@@ -7,8 +7,7 @@ use super::installation::NAME;
 use crate::model::admission::Stage;
 use crate::model::admission::rotation::BACKFILL_MANAGER;
 use crate::model::resource::annotations::Annotation;
-use crate::model::resource::external_secret::ExternalSecret;
-use crate::model::resource::id::Id;
+use crate::model::resource::external_secret::sync::Forcing;
 use crate::model::resource::kind::RestartMethod;
 use crate::model::restart::attempt::Attempt;
 use crate::model::staleness::stamp::whole_second;
@@ -70,15 +69,11 @@ pub async fn restart(api: &Api, url: &Url, object: &Value, attempt: &Attempt, ma
 }
 
 /// Makes ESO sync an ExternalSecret or a PushSecret now. It needs no right to get the object.
-pub async fn force_sync(api: &Api, id: &Id, manager: &str) -> Result<Value> {
+pub async fn force_sync(api: &Api, forcing: &Forcing, manager: &str) -> Result<Value> {
+    let (id, patch) = (&forcing.id, forcing.merge_patch(jiff::Timestamp::now()));
     let mut answer = Ok(Value::Null);
     for url in Url::of_kind(id.kind, &id.namespace) {
-        answer = api
-            .patch(
-                &url.join(&id.name).with("fieldManager", manager),
-                &ExternalSecret::forcing_patch(jiff::Timestamp::now()),
-            )
-            .await;
+        answer = api.patch(&url.join(&id.name).with("fieldManager", manager), &patch).await;
         if !answer.as_ref().is_err_and(|error| error.is(404)) {
             break;
         }

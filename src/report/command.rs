@@ -3,10 +3,12 @@
 use std::fmt;
 
 use crate::model::findings::command::{Action, Command};
+use crate::model::resource::external_secret::sync::Forcing;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::text::shell_word;
 use serde::{Serialize, Serializer};
+use serde_json::json;
 
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -34,7 +36,12 @@ impl fmt::Display for Command {
             Action::Resume(id) if id.kind == Kind::Rollout => f.write_str(&patch(id, r#"'{"spec":{"paused":false}}'"#)),
             Action::Resume(id) => write!(f, "kubectl rollout resume {}", object(id)),
             Action::DeletePod(id) => write!(f, "kubectl delete {}", object(id)),
-            Action::ForceSync(id) => write!(f, "kubectl annotate {} --overwrite force-sync=$(date +%s)", object(id)),
+            Action::ForceSync(Forcing { id, interval: None }) => {
+                write!(f, "kubectl annotate {} --overwrite force-sync=$(date +%s)", object(id))
+            }
+            Action::ForceSync(Forcing { id, interval: Some(interval) }) => {
+                f.write_str(&patch(id, &shell_word(&json!({"spec": {"refreshInterval": interval}}).to_string())))
+            }
             Action::Describe(id) => write!(f, "kubectl describe {}", object(id)),
             Action::Secretwire { subcommand, arguments } => {
                 write!(f, "secretwire {subcommand} {arguments}{connection}")

@@ -1,6 +1,7 @@
 //! The real Reloader and External Secrets Operator, which `tests/upstream.sh` builds.
 
 use std::collections::BTreeMap;
+use std::net::TcpListener;
 use std::process::Command;
 use std::sync::Mutex;
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::cluster::unique;
 use super::process::{Process, free_port, run};
-use super::{Cluster, Manifest, ROOT, base64, deployment, eventually, object, reloader, secret};
+use super::{Cluster, Manifest, ROOT, base64, deployment, eventually, kubelet, object, reloader, secret};
 
 const ESO: &str = "external-secrets.io/v1";
 
@@ -89,6 +90,26 @@ impl Cluster {
         // Its `fake` provider shares maps with no lock, and ESO crashes when two of its workers use a store at once.
         eso.args(["--concurrent", "1"]).env("GOMAXPROCS", "1");
         Process::spawn(&mut eso, self.dir.file(&(unique("eso") + ".log")))
+    }
+
+    /// Keeps ESO's one worker in a request to a slow generator. Its other controllers go on.
+    pub fn while_eso_is_busy(&self, act: impl FnOnce()) {
+        let (ns, listener) = (self.namespace(""), TcpListener::bind("127.0.0.1:0").unwrap());
+        let version = "generators.external-secrets.io/v1alpha1";
+        let spec = json!({"url": format!("http://{}", listener.local_addr().unwrap()), "result": {}, "timeout": "5m"});
+        self.create(&object(version, "Webhook", &ns, "slow").with(json!({"spec": spec}))).ok();
+        let source = json!({"sourceRef": {"generatorRef": {"apiVersion": version, "kind": "Webhook", "name": "slow"}}});
+        let writer = object(ESO, "ExternalSecret", &ns, "slow").with(json!({"spec": {"dataFrom": [source]}}));
+        self.create(&writer).ok();
+        listener.set_nonblocking(true).unwrap();
+        let mut request = None;
+        eventually("ESO to ask the generator", || {
+            request = listener.accept().ok();
+            request.is_some()
+        });
+        act();
+        kubelet::let_time_pass();
+        self.request("DELETE", &writer.path(), None).ok();
     }
 
     /// Creates an ExternalSecret, and waits for its first sync.

@@ -168,3 +168,57 @@ pub fn a_push_secret_and_a_cluster_external_secret_are_followed_by_name() {
         cluster.with_kubelet(&target, || cluster.run("rotate clusterexternalsecret/everywhere --timeout 30s"));
     assert_eq!(cluster.value(&target, "db", "password"), "second-password", "{rotation:?}");
 }
+
+/// The parent takes an annotation off its child long before a busy ESO looks at that child.
+pub fn the_child_of_a_cluster_external_secret_is_synced_however_busy_eso_is() {
+    let stack = &Stack::start(json!({"restarts": "secretwire"}), "--restarts secretwire --settle 0s");
+    let cluster = &stack.cluster;
+    let provider = Provider::new(cluster, &[(KEY, "first-password")]);
+    let [rotated, down, advised] = [(); 3].map(|()| cluster.namespace(""));
+    let spec = json!({
+        "externalSecretName": "db",
+        "namespaceSelectors": [{"matchExpressions": [
+            {"key": "kubernetes.io/metadata.name", "operator": "In", "values": [rotated, down, advised]},
+        ]}],
+        "externalSecretSpec": provider.fetching("", "db", KEY)["spec"],
+    });
+    cluster
+        .create(&object("external-secrets.io/v1", "ClusterExternalSecret", "", "all").with(json!({"spec": spec})))
+        .ok();
+    for ns in [&rotated, &down, &advised] {
+        eventually("the child", || cluster.request("GET", &external_secret(ns, "db").path(), None).status == 200);
+        cluster.await_sync(&external_secret(ns, "db"));
+        stack.deploy(ns);
+    }
+    let patches = |ns: &str| {
+        let entries = cluster.audit(&format!("/namespaces/{ns}/externalsecrets/db"));
+        entries.iter().filter(|entry| entry["verb"] == "patch" && entry["responseStatus"]["code"] == 200).count()
+    };
+    let await_value = |ns, value| eventually("the sync", || cluster.value(ns, "db", "password") == value);
+    let before = patches(&rotated);
+    provider.set(KEY, "second-password");
+
+    // With no time to wait, it forces once. No new pod starts, so the value stays untried.
+    cluster.while_eso_is_busy(|| {
+        assert_has(&cluster.run(&format!("rotate db -n {rotated} --timeout 0s")).refused(), &["1 forced sync"]);
+        assert_eq!(patches(&rotated), before + 1);
+    });
+    await_value(&rotated, "second-password");
+
+    // The old value has died for these pods.
+    cluster.while_eso_is_busy(|| {
+        stack.break_pods(&down);
+        eventually("serve to force it", || stack.has_event(&down, "SyncForced ExternalSecret/db"));
+    });
+    await_value(&down, "second-password");
+
+    // It goes on working for these.
+    assert_eq!(cluster.value(&advised, "db", "password"), "first-password");
+    cluster.while_eso_is_busy(|| drop(cluster.shell(stack.lag_in(&advised)["command"].as_str().unwrap()).ok()));
+    await_value(&advised, "second-password");
+
+    // A child can be forced again.
+    provider.set(KEY, "third-password");
+    cluster.while_eso_is_busy(|| drop(cluster.run(&format!("rotate db -n {rotated} --timeout 0s")).refused()));
+    await_value(&rotated, "third-password");
+}

@@ -76,6 +76,7 @@ fn main() -> ExitCode {
             lag::a_lag_is_a_warning_then_an_error_and_its_command_ends_it,
             lag::delivery_forces_a_lagging_secret_when_its_pods_fail_or_the_new_value_works,
             lag::a_push_secret_and_a_cluster_external_secret_are_followed_by_name,
+            lag::the_child_of_a_cluster_external_secret_is_synced_however_busy_eso_is,
         ],
         [HELM, GO] => [
             reports::reports_follow_the_findings_under_either_definition_and_settle,

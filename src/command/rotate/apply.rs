@@ -17,6 +17,7 @@ use crate::cluster::write;
 use crate::model::credential::password::{passwords_in, share_a_field};
 use crate::model::credential::secrets::SecretQuery;
 use crate::model::findings::command::Command;
+use crate::model::resource::external_secret::sync::Forcing;
 use crate::model::resource::external_secret::{ExternalSecret, field_manager};
 use crate::model::resource::id::Id;
 use crate::model::resource::object::DecodeOptions;
@@ -260,13 +261,18 @@ impl Rotator<'_> {
 
     /// Also says whether a patch was sent, which may have been applied even if it seems to have failed.
     async fn force_sync(&self, planned: &SecretRotation) -> (bool, Result<()>) {
+        // They are read afresh, as the edit must differ from the last one.
+        let writers = match self.writers(planned).await {
+            Ok(writers) => writers,
+            Err(error) => return (false, Err(error)),
+        };
         let mut was_sent = false;
-        for writer in planned.plan.method.writers() {
-            let patched = write::force_sync(self.api, writer, self.field_manager).await;
+        for writer in writers {
+            let patched = write::force_sync(self.api, &writer.forcing(), self.field_manager).await;
             // The API server answers 429 before it does anything.
             was_sent |= !patched.as_ref().is_err_and(|error| error.is(429));
             if let Err(error) = patched {
-                return (was_sent, Err(error).with_context(|| format!("cannot force {writer}")));
+                return (was_sent, Err(error).with_context(|| format!("cannot force {}", writer.id)));
             }
         }
         (was_sent, Ok(()))
@@ -275,7 +281,7 @@ impl Rotator<'_> {
     async fn sync_a_last_time(&self, planned: &SecretRotation, latest_change: Timestamp) -> Result<()> {
         for writer in self.writers(planned).await? {
             if rotation::needs_last_sync(&writer, latest_change) {
-                write::force_sync(self.api, &writer.id, self.field_manager)
+                write::force_sync(self.api, &writer.forcing(), self.field_manager)
                     .await
                     .with_context(|| format!("cannot force {}", writer.id))?;
             }
@@ -287,7 +293,8 @@ impl Rotator<'_> {
     pub async fn push(&self, pushers: &[Id]) {
         for pusher in pushers {
             sleep(Duration::from_secs(1)).await;
-            if let Err(error) = write::force_sync(self.api, pusher, self.field_manager).await {
+            let forcing = Forcing { id: pusher.clone(), interval: None };
+            if let Err(error) = write::force_sync(self.api, &forcing, self.field_manager).await {
                 complain(&format!("cannot force {pusher}: {error}"));
             }
         }

@@ -92,7 +92,7 @@ impl Key {
 
     /// Whether an edit of its ExternalSecret, such as of a template, may be why it last changed.
     pub fn has_changed_with_its_spec(&self) -> bool {
-        let mut edits = self.writers().filter_map(|writer| writer.spec_written);
+        let mut edits = self.writers().filter_map(|writer| writer.content_written);
         edits.any(|edited| self.changed_by().duration_since(edited).abs() <= TOGETHER)
     }
 

@@ -44,7 +44,7 @@ pub fn to_sync(writer: &ExternalSecret, secret: &SecretWithWriters, policy: &Pol
         _ if writer.failure.is_some() => {
             return Fix::Describe(Command::new(Action::Describe(writer.id.clone()), policy));
         }
-        _ => Fix::with_command("to sync it now, run", Action::ForceSync(writer.id.clone()), policy),
+        _ => Fix::with_command("to sync it now, run", Action::ForceSync(writer.forcing()), policy),
     };
     if writer.has_generator {
         Fix::Regenerates { writer: writer.id.clone(), edit: Box::new(fix), instead: None }
@@ -64,7 +64,7 @@ pub fn for_failure(status: &Status, cluster: usize, group: &PodGroup, staleness:
         return Fix::with_command(&words, Action::Describe(failing.map_or(group.id, |pod| &pod.id).clone()), policy);
     }
     let writer = secret.writers.iter().find(|writer| !writer.has_generator && writer.setting_against_sync().is_none());
-    let fetch = writer.map(|writer| Command::new(Action::ForceSync(writer.id.clone()), policy));
+    let fetch = writer.map(|writer| Command::new(Action::ForceSync(writer.forcing()), policy));
     Fix::CheckValue { secret: secret.name.clone(), fetch }
 }
 

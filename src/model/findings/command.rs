@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::model::policy::Policy;
+use crate::model::resource::external_secret::sync::Forcing;
 use crate::model::resource::id::Id;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,8 +26,7 @@ pub enum Action {
     RolloutRestart(Id),
     Resume(Id),
     DeletePod(Id),
-    /// For an ExternalSecret or a PushSecret.
-    ForceSync(Id),
+    ForceSync(Forcing),
     Describe(Id),
     /// With arguments that are quoted for a shell.
     Secretwire {

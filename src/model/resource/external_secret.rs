@@ -20,7 +20,7 @@ use self::writes::Writes;
 use crate::model::resource::annotation_source::AnnotationSource;
 use crate::model::resource::annotations::Annotations;
 use crate::model::resource::id::Id;
-use crate::model::resource::json::{Condition, List, Metadata, OrEmpty, Text, group_of};
+use crate::model::resource::json::{Condition, List, Metadata, OrEmpty, OwnedSpec, SpecField, Text, group_of};
 use crate::model::resource::kind::Kind;
 use crate::model::resource::object::DecodeOptions;
 use crate::model::resource::remote_key::{self, Fetch, RawFetch, StoreRef};
@@ -42,6 +42,8 @@ pub struct ExternalSecret {
     pub has_template: bool,
     /// The ClusterExternalSecret that made it.
     pub parent: Option<Box<str>>,
+    /// Its `refreshInterval` as it is spelled, if it has a parent.
+    pub inherited_interval: Option<Box<str>>,
     /// ESO renders some of the Secret's annotations at sync time.
     pub computes_annotations: bool,
     /// The keys that it is known to write.
@@ -60,6 +62,8 @@ pub struct ExternalSecret {
     pub is_spec_unsynced: bool,
     /// The latest that the spec can have changed. `None` for a manifest.
     pub spec_written: Option<Timestamp>,
+    /// The same, apart from an edit of `refreshInterval` alone, which changes nothing in the Secret.
+    pub content_written: Option<Timestamp>,
     pub sync_windows: Option<Box<SyncWindows>>,
     /// Why it is not Ready. Only the reason is kept, as a provider's message may quote a value.
     pub failure: Option<Box<str>>,
@@ -222,6 +226,7 @@ impl ExternalSecret {
             mislabelled,
             has_template: target.template.is_some(),
             parent: parent.map(|owner| owner.name.as_str().into()),
+            inherited_interval: parent.map(|_| spec.interval().into()),
             computes_annotations,
             data_keys,
             has_all_keys,
@@ -236,7 +241,8 @@ impl ExternalSecret {
                 Some((generation, _)) => generation.parse() != Ok(*metadata.generation),
                 None => status.refresh_time.is_none(),
             },
-            spec_written: spec_written(&metadata),
+            spec_written: last_written(&metadata, |_| true),
+            content_written: last_written(&metadata, |fields| !fields.keys().eq([&SpecField::RefreshInterval])),
             sync_windows: SyncWindows::deserialize(&spec.sync_windows).ok().map(Box::new),
             failure: failure.map(|condition| condition.reason.as_str().into()),
             deleting: metadata.deletion_timestamp.is_some(),
@@ -276,9 +282,9 @@ impl ExternalSecret {
     }
 }
 
-fn spec_written(metadata: &Metadata) -> Option<Timestamp> {
-    let owners =
-        metadata.managed_fields.iter().filter(|entry| *metadata.generation > 1 && entry.fields_v1.spec.is_some());
+fn last_written(metadata: &Metadata, counts: fn(&OwnedSpec) -> bool) -> Option<Timestamp> {
+    let entries = metadata.managed_fields.iter();
+    let owners = entries.filter(|entry| *metadata.generation > 1 && entry.fields_v1.spec.as_ref().is_some_and(counts));
     owners.filter_map(|entry| entry.time).max().or(metadata.creation_timestamp)
 }
 
@@ -323,13 +329,16 @@ impl Spec {
         (keys, has_all)
     }
 
+    fn interval(&self) -> &str {
+        self.refresh_interval.as_str().unwrap_or(if self.refresh_interval.is_null() { "1h" } else { "0" })
+    }
+
     fn refresh(&self) -> Refresh {
-        let interval =
-            self.refresh_interval.as_str().unwrap_or(if self.refresh_interval.is_null() { "1h" } else { "0" });
+        let interval = self.interval();
         match (self.refresh_policy.as_str(), interval.parse::<SignedDuration>()) {
             ("CreatedOnce", _) => Refresh::Never("refreshPolicy: CreatedOnce"),
             ("OnChange", _) => Refresh::OnChange,
-            _ if interval.chars().all(|c| "0.hmsunµ".contains(c)) => Refresh::Never(ZERO_INTERVAL),
+            _ if interval.chars().all(|c| "+0.hmsunµ".contains(c)) => Refresh::Never(ZERO_INTERVAL),
             (_, Ok(length)) => Refresh::Every(span(length).into(), Some(length)),
             (_, Err(_)) => Refresh::Every(interval.into(), None),
         }

@@ -81,7 +81,18 @@ pub struct OwnedData {
     #[serde(rename = "f:immutable")]
     pub immutable: Option<IgnoredAny>,
     #[serde(rename = "f:spec")]
-    pub spec: Option<IgnoredAny>,
+    pub spec: Option<OwnedSpec>,
+}
+
+pub type OwnedSpec = BTreeMap<SpecField, IgnoredAny>;
+
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(field_identifier)]
+pub enum SpecField {
+    #[serde(rename = "f:refreshInterval")]
+    RefreshInterval,
+    #[serde(other)]
+    Other,
 }
 
 impl OwnedData {

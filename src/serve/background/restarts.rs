@@ -167,8 +167,9 @@ impl RestartLoop {
     }
 
     async fn force(&self, lag: &Lag) {
-        let (Rollouts { api, field_manager, .. }, writer) = (&self.rollouts, lag.subject());
-        match write::force_sync(api, writer, field_manager).await {
+        let Some(forcing) = lag.writer.as_ref().map(|writer| writer.forcing()) else { return };
+        let (Rollouts { api, field_manager, .. }, writer) = (&self.rollouts, &forcing.id);
+        match write::force_sync(api, &forcing, field_manager).await {
             Ok(_) => {
                 tracing::info!(%writer, ahead = %lag.ahead.secret, "forced the sync of a lagging Secret");
                 self.metrics.forced_sync("forced");

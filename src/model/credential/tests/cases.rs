@@ -69,6 +69,46 @@ fn a_lag_is_a_warning_while_the_old_value_works_and_the_named_cause_once_it_is_d
 }
 
 #[test]
+fn a_lagging_child_is_told_to_spell_its_interval_anew() {
+    let parent = json!([{"apiVersion": "external-secrets.io/v1", "kind": "ClusterExternalSecret", "name": "all", "controller": true}]);
+    let table = [
+        ("Periodic", "1h0m0s", "+1h0m0s"),
+        ("Periodic", "+1h0m0s", "1h0m0s"),
+        ("OnChange", "0s", "+0s"),
+        // Two signs would be no duration, and ESO could then list no ExternalSecret.
+        ("OnChange", "-1s", "+1s"),
+    ];
+    for (policy, interval, expected) in table {
+        let spec = json!({"refreshPolicy": policy, "refreshInterval": interval});
+        let child = fetching("prod/db", -900).with(json!({"metadata": {"ownerReferences": parent}, "spec": spec}));
+        let lagging = team("b", vault(), false, [vec![child], app("x", -5000, well())].concat());
+        let command = format!(
+            r#"kubectl patch externalsecret/db -n b --type merge -p '{{"spec":{{"refreshInterval":"{expected}"}}}}'"#
+        );
+        assert_eq!(
+            told([team("a", vault(), true, app("up", 10, well())), lagging].concat()),
+            [format!("warning lagging-secret b/db: {command}")]
+        );
+    }
+}
+
+#[test]
+fn a_change_that_comes_with_an_edit_of_the_interval_alone_is_a_rotation() {
+    let template = json!({"target": {"template": {"data": {"password": "user:{{ .password }}"}}}});
+    let is_b_told_after = |edited: Value| {
+        let metadata = json!({"generation": 2, "managedFields": [{"time": at(0), "fieldsV1": {"f:spec": edited}}]});
+        let ahead = fetching("prod/db", 190).with(json!({"metadata": metadata, "spec": template}));
+        let objects = [
+            team("a", vault(), true, [vec![ahead], app("up", 10, well())].concat()),
+            team("b", vault(), false, app("x", -5000, well())),
+        ];
+        told(objects.concat()) == [format!("warning lagging-secret b/db: {SYNC_B}")]
+    };
+    assert!(is_b_told_after(json!({"f:refreshInterval": {}})));
+    assert!(!is_b_told_after(json!({"f:refreshInterval": {}, "f:target": {}})));
+}
+
+#[test]
 fn a_workload_that_is_down_on_old_files_is_an_error_and_one_that_is_down_for_no_known_cause_is_named() {
     let files = json!({"containers": [{"name": "main", "volumeMounts": [{"name": "v"}]}], "volumes": [{"name": "v", "secret": {"secretName": "db"}}]});
     let set = Fixture(

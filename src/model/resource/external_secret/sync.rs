@@ -1,9 +1,11 @@
-//! Whether ESO has synced. Nothing else reads an ExternalSecret's status to tell.
+//! Whether ESO has synced, and how to make it. Nothing else reads an ExternalSecret's status to tell.
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 
 use super::sync_windows::Syncing;
 use super::{ExternalSecret, Refresh};
+use crate::model::resource::id::Id;
 
 /// Why a new value at the provider would not reach the Secret.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +17,23 @@ pub enum SyncProblem<'a> {
     SpecPending,
     /// With the time of the last sync.
     Overdue(Timestamp),
+}
+
+/// An edit that makes ESO sync an ExternalSecret or a PushSecret now.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Forcing {
+    pub id: Id,
+    /// The `refreshInterval` to write. Without one, the edit is the annotation `force-sync`.
+    pub interval: Option<String>,
+}
+
+impl Forcing {
+    pub fn merge_patch(&self, now: Timestamp) -> Value {
+        match &self.interval {
+            Some(interval) => json!({"spec": {"refreshInterval": interval}}),
+            None => json!({"metadata": {"annotations": {"force-sync": now}}}),
+        }
+    }
 }
 
 impl ExternalSecret {
@@ -76,8 +95,13 @@ impl ExternalSecret {
             && self.syncing(now) == Syncing::Allowed
     }
 
-    /// The merge patch that makes ESO sync an ExternalSecret or a PushSecret now.
-    pub fn forcing_patch(now: Timestamp) -> serde_json::Value {
-        serde_json::json!({"metadata": {"annotations": {"force-sync": now}}})
+    /// A ClusterExternalSecret takes an annotation off its child at once, and a busy ESO then finds nothing to sync.
+    /// So a child gets the same interval in another spelling, which its parent leaves. That is a new generation.
+    pub fn forcing(&self) -> Forcing {
+        let respell = |interval: &str| match interval.strip_prefix('+') {
+            Some(unsigned) => unsigned.to_owned(),
+            None => format!("+{}", interval.trim_start_matches('-')),
+        };
+        Forcing { id: self.id.clone(), interval: self.inherited_interval.as_deref().map(respell) }
     }
 }
