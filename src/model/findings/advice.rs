@@ -39,8 +39,8 @@ pub fn for_lag(status: &Status, lag: &Lag) -> Fix {
 pub fn to_sync(writer: &ExternalSecret, secret: &SecretWithWriters, policy: &Policy) -> Fix {
     let rewrites = writer.target.is_some() && secret.stored.is_some();
     let fix = match writer.setting_against_sync() {
-        _ if rewrites && secret.is_immutable() => Fix::AvoidImmutable,
-        Some(setting) if rewrites => Fix::AllowRefresh(setting),
+        _ if rewrites && secret.is_immutable() => Fix::AvoidImmutable.where_it_lasts(writer),
+        Some(setting) if rewrites => Fix::AllowRefresh(setting).where_it_lasts(writer),
         _ if writer.failure.is_some() => {
             return Fix::Describe(Command::new(Action::Describe(writer.id.clone()), policy));
         }

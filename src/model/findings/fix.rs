@@ -10,6 +10,7 @@ use super::command::{Action, Command};
 use crate::model::pairing::OptOut;
 use crate::model::policy::Policy;
 use crate::model::resource::annotation_source::AnnotationSource;
+use crate::model::resource::external_secret::ExternalSecret;
 use crate::model::resource::id::Id;
 use crate::model::resource::kind::Kind;
 use crate::model::resource::workload::{Blocked, RolloutBlock};
@@ -34,6 +35,8 @@ pub enum Fix {
         edit: Box<Fix>,
         instead: Option<Box<Fix>>,
     },
+    /// An edit of an ExternalSecret's spec that the ClusterExternalSecret of this name would undo.
+    InParent(Box<str>, Box<Fix>),
     /// The command says it all.
     Run(Command),
     /// Delete one pod, and the others after it.
@@ -119,6 +122,14 @@ impl Fix {
         Self::WithCommand(words.to_owned(), Command::new(action, policy))
     }
 
+    /// For an edit of this ExternalSecret's spec.
+    pub fn where_it_lasts(self, writer: &ExternalSecret) -> Self {
+        match &writer.parent {
+            Some(parent) => Self::InParent(parent.clone(), Box::new(self)),
+            None => self,
+        }
+    }
+
     /// The command that its words end in.
     pub fn command(&self) -> Option<&Command> {
         match self {
@@ -169,6 +180,9 @@ impl fmt::Display for Fix {
                     write!(f, "{instead}; or, ")?;
                 }
                 write!(f, "only when you mean to rotate it, {edit}")
+            }
+            Self::InParent(parent, edit) => {
+                write!(f, "{edit}. Do that in ClusterExternalSecret {parent}, which undoes an edit of its child")
             }
             Self::Run(command) => write!(f, "run {command}"),
             Self::DeletePods { cause, first, more } => {

@@ -40,7 +40,8 @@ pub fn due_at(writer: &ExternalSecret, audience: Audience) -> Option<Timestamp> 
     let of_spec = match (writer.awaits_sync(), writer.synced_at, audience) {
         (false, ..) => None,
         (true, None, _) => written.checked_add(AFTER_CREATION).ok(),
-        (true, Some(_), Audience::Report) => Some(Timestamp::MIN),
+        // An edit of the interval alone is how a child is forced, and leaves nothing out of date.
+        (true, Some(_), Audience::Report) if writer.content_written == Some(written) => Some(Timestamp::MIN),
         (true, Some(_), _) => written.checked_add(AFTER_EDIT).ok(),
     };
     of_spec.into_iter().chain(writer.overdue_at()).min()

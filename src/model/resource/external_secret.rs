@@ -338,7 +338,9 @@ impl Spec {
         match (self.refresh_policy.as_str(), interval.parse::<SignedDuration>()) {
             ("CreatedOnce", _) => Refresh::Never("refreshPolicy: CreatedOnce"),
             ("OnChange", _) => Refresh::OnChange,
-            _ if interval.chars().all(|c| "+0.hmsunµ".contains(c)) => Refresh::Never(ZERO_INTERVAL),
+            _ if interval.starts_with('-') || interval.chars().all(|c| "+0.hmsunµ".contains(c)) => {
+                Refresh::Never(ZERO_INTERVAL)
+            }
             (_, Ok(length)) => Refresh::Every(span(length).into(), Some(length)),
             (_, Err(_)) => Refresh::Every(interval.into(), None),
         }

@@ -177,7 +177,7 @@ impl WriterOf<'_> {
                 Pin::IsBehind => {
                     return self.held(
                         format!("it fetches {fetch}, and nothing shows that to be the new value"),
-                        Some(Fix::MovePin),
+                        Some(Fix::MovePin.where_it_lasts(writer)),
                     );
                 }
                 Pin::MayBeMeant => assumption = Some(format!("it fetches {fetch}, which is not the old value")),

@@ -68,9 +68,12 @@ fn a_lag_is_a_warning_while_the_old_value_works_and_the_named_cause_once_it_is_d
     assert_eq!(older_still[0], format!("error stale b/x: {SYNC_B}"));
 }
 
+fn of_parent() -> Value {
+    json!({"metadata": {"ownerReferences": [{"kind": "ClusterExternalSecret", "name": "all", "controller": true}]}})
+}
+
 #[test]
 fn a_lagging_child_is_told_to_spell_its_interval_anew() {
-    let parent = json!([{"apiVersion": "external-secrets.io/v1", "kind": "ClusterExternalSecret", "name": "all", "controller": true}]);
     let table = [
         ("Periodic", "1h0m0s", "+1h0m0s"),
         ("Periodic", "+1h0m0s", "1h0m0s"),
@@ -80,7 +83,7 @@ fn a_lagging_child_is_told_to_spell_its_interval_anew() {
     ];
     for (policy, interval, expected) in table {
         let spec = json!({"refreshPolicy": policy, "refreshInterval": interval});
-        let child = fetching("prod/db", -900).with(json!({"metadata": {"ownerReferences": parent}, "spec": spec}));
+        let child = fetching("prod/db", -900).with(of_parent()).with(json!({"spec": spec}));
         let lagging = team("b", vault(), false, [vec![child], app("x", -5000, well())].concat());
         let command = format!(
             r#"kubectl patch externalsecret/db -n b --type merge -p '{{"spec":{{"refreshInterval":"{expected}"}}}}'"#
@@ -90,6 +93,31 @@ fn a_lagging_child_is_told_to_spell_its_interval_anew() {
             [format!("warning lagging-secret b/db: {command}")]
         );
     }
+}
+
+#[test]
+fn a_child_that_never_refreshes_is_to_be_changed_in_its_parent() {
+    let specs = ["0s", "+0s", "-1h"].map(|interval| json!({"refreshInterval": interval}));
+    for spec in specs.into_iter().chain([json!({"refreshPolicy": "CreatedOnce"})]) {
+        let child = fetching("prod/db", -900).with(of_parent()).with(json!({"spec": spec}));
+        let objects = [team("a", vault(), true, Vec::new()), team("b", vault(), false, vec![child])].concat();
+        let fix = Run::about_key("prod/db").look(&[&objects], NOW).blockers()[0].fix.to_string();
+        assert!(fix.starts_with("remove refresh") && fix.contains("Do that in ClusterExternalSecret all"), "{fix}");
+    }
+}
+
+#[test]
+fn a_forced_child_is_overdue_only_after_a_minute_and_an_edited_one_at_once() {
+    let is_overdue = |field: &str, edited| {
+        let edit =
+            json!({"generation": 2, "managedFields": [{"time": at(edited), "fieldsV1": {"f:spec": {field: {}}}}]});
+        let child = fetching("prod/db", 0).with(json!({"metadata": edit, "status": {"syncedResourceVersion": "1-a"}}));
+        let world = World::new(team("a", vault(), true, vec![child.with(of_parent())]));
+        audit(&world).findings.iter().any(|finding| finding.code.name() == "sync-overdue")
+    };
+    assert!(!is_overdue("f:refreshInterval", NOW - 59));
+    assert!(is_overdue("f:refreshInterval", NOW - 60));
+    assert!(is_overdue("f:data", NOW - 1));
 }
 
 #[test]
