@@ -34,6 +34,12 @@ fn model(cluster: &Cluster) -> Vec<Value> {
         cluster.patch(&secret(MODEL, &format!("secret-{n}")), rotation.clone()).ok();
     }
     let_time_pass();
+    // One that has never synced gets an Event after ten minutes, and the cluster would not be settled.
+    // The stand-in definition has no status subresource, so this patch makes generation 2.
+    let synced = json!({"status": {"refreshTime": now(), "syncedResourceVersion": "2-hash"}});
+    for n in 0..MANAGED {
+        cluster.patch(&external_secret(MODEL, &format!("secret-{n}")), synced.clone()).ok();
+    }
     let mut add = |object: Value, status: Value| {
         cluster.create(&object).ok();
         cluster.request("PATCH", &format!("{}/status", object.path()), Some(&json!({"status": status}))).ok();
