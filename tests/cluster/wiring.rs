@@ -45,6 +45,10 @@ fn a_dry_run_gets_the_same_patch_writes_nothing_and_shows_no_drift() {
     let stored = cluster.kubectl("apply --server-side -o json -f -", app.to_string()).ok().json();
     assert!(tried.is_wired());
     assert_eq!(tried["metadata"]["annotations"], stored["metadata"]["annotations"]);
+    // kubectl reads the object twice, and shows a status that changed in between as a difference.
+    if cluster.has_controllers() {
+        cluster.await_observed(&ns);
+    }
     assert_eq!(cluster.kubectl("diff --server-side -f -", app.to_string()).ok().out, "");
 }
 
