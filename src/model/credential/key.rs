@@ -155,6 +155,7 @@ impl Key {
         }
         let is_current_at =
             |ours: &Self, theirs: &Self| theirs.changed_by().duration_since(ours.current_at()) <= TOGETHER;
-        is_current_at(self, other) && is_current_at(other, self) && self.may_be_one_rotation(other)
+        let one_is_behind = self.is_behind(other) || other.is_behind(self);
+        !one_is_behind && is_current_at(self, other) && is_current_at(other, self) && self.may_be_one_rotation(other)
     }
 }

@@ -248,6 +248,17 @@ fn a_secret_that_was_made_later_is_a_reason_to_force_only_where_consumers_fail()
 }
 
 #[test]
+fn pods_on_a_secret_that_was_made_just_before_a_rotation_do_not_prove_the_new_value() {
+    for made_at in -10..0 {
+        let ready = App { pods: vec![made_at + 1], ..elsewhere("b") };
+        let mut index = with_lagging_secret([App::stale("a").objects(), ready.objects()].concat(), json!({}));
+        let metadata = json!({"metadata": {"namespace": "warehouse", "creationTimestamp": at(made_at)}});
+        index.insert(secret("db", "eso").written(made_at).with(metadata).object());
+        assert_eq!(Serve::delivering().round(&index, 100).to_force.len(), 0, "made at {made_at}");
+    }
+}
+
+#[test]
 fn what_is_down_waits_for_no_settle_grace_slot_or_window() {
     for (mut serve, mode) in [(Serve::delivering(), "restarts=secretwire"), (Serve::healing(1), "")] {
         serve.pace.windows = vec!["02:00-04:00 UTC".parse().unwrap()];
