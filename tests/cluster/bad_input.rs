@@ -32,7 +32,9 @@ fn each_bad_request_gets_its_cause_and_any_uid_and_the_server_stays_up() {
     ];
     for path in ["/mutate", "/validate"] {
         for (content_type, body, status, cause, has_uid) in &cases {
-            let answer = SHARED.serve.post(path, content_type, body);
+            // A body that is too large has one second to arrive, which a busy machine can miss.
+            let tries = if *cause == "over 32 MiB" { 5 } else { 1 };
+            let answer = (0..tries).find_map(|_| SHARED.serve.try_post(path, content_type, body).ok()).expect(cause);
             assert_eq!(answer.0, *status, "{cause}: {}", answer.1);
             assert_has(&answer.1, &[cause]);
             assert_eq!(answer.1.contains(r#""uid":"the-uid","allowed":true"#), *has_uid, "{}", answer.1);

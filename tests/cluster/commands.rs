@@ -56,7 +56,8 @@ fn unwire_waits_for_injection_to_end_names_who_loses_and_removes_only_ours() {
     assert_has(&refusal.err, &["injection would put the annotations back", "nothing was changed"]);
 
     cluster.patch(&namespace(&ns, ""), namespace(&ns, "inject=off validate=deny")).ok();
-    eventually("the new mode", || unwire("").refused().contains("set validate to warn"));
+    eventually("the new mode", || unwire("--dry-run").err.contains("set validate to warn"));
+    assert_has(&unwire("").refused(), &["set validate to warn"]);
     cluster.patch(&namespace(&ns, ""), namespace(&ns, "validate=warn")).ok();
     let plan = unwire("--dry-run").ok().out;
     assert_has(&plan, &["/wired will no longer restart when Secret db rotates", "/own will no longer"]);

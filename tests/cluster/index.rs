@@ -9,7 +9,8 @@ const READS: &[&str] = &["get", "list"];
 
 #[test]
 fn a_lagging_index_is_checked_by_live_reads_that_are_few() {
-    let cluster = Cluster::start();
+    // A controller's write could conflict with the replace.
+    let cluster = Cluster::start_without_controllers();
     cluster.define_external_secrets("v1");
     let install = cluster.install();
     let proxy = Proxy::start(&cluster, &install.kubeconfig);
@@ -31,8 +32,10 @@ fn a_lagging_index_is_checked_by_live_reads_that_are_few() {
     // Reads that find something are not rationed.
     for name in (0..30).map(|n| format!("app-{n}")) {
         cluster.create(&external_secret(&ns, &name)).ok();
-        assert!(cluster.create(&deployment(&ns, &name, &[&name])).ok().body.is_wired(), "{name}");
+        assert!(cluster.dry_run(&deployment(&ns, &name, &[&name])).ok().body.is_wired(), "{name}");
     }
+    assert!(cluster.create(&deployment(&ns, "app-0", &["app-0"])).ok().body.is_wired());
+    assert_eq!(serve.metric("lookups_total{result=\"limited\""), 0.0);
 
     // A Secret that the index knows as plain is looked up once its ExternalSecret has passed through admission.
     cluster.create(&external_secret(&ns, "plain")).ok();

@@ -76,6 +76,7 @@ fn inventory_lists_one_credential_together_and_a_bound_settles_only_an_age_over_
 
         cluster.kubectl(&format!("-n {} create role secrets --verb list --resource secrets", scene.ns), "").ok();
         cluster.kubectl(&format!("-n {} create rolebinding secrets --role secrets --user blind", scene.ns), "").ok();
+        cluster.await_allowed("blind", &scene.ns, "list secrets");
         let blind = scene.run("inventory -o json --as blind").json()["summary"]["inventory"][0].take();
         assert!(blind["name"].is_string() && blind["pods_behind"].is_null(), "{blind}");
 

@@ -53,8 +53,8 @@ fn it_lists_once_and_goes_on_through_an_outage() {
 #[test]
 fn a_watch_that_has_fallen_behind_never_gives_clear() {
     let site = Site::with_db();
-    site.deploy(&deployment(&site.ns, "app", &["db"]));
     let proxy = Proxy::start(site.cluster, &site.cluster.kubeconfig);
+    site.deploy(&deployment(&site.ns, "app", &["db"]));
     let requests = count(&proxy, "/secrets?");
     proxy.hold_watches(true);
     std::thread::scope(|scope| {

@@ -90,6 +90,7 @@ fn a_body_that_trickles_in_is_answered_with_a_timeout() {
 fn every_metric_that_an_alert_uses_is_exported() {
     let ns = SHARED.cluster.namespace("");
     SHARED.cluster.create(&managed_secret(&ns, "db")).ok();
+    SHARED.cluster.patch(&secret(&ns, "db"), json!({"data": {"password": base64("second")}})).ok();
     eventually("a Secret's age", || SHARED.serve.metric("secret_changed_timestamp_seconds") > 0.0);
     SHARED.cluster.create(&deployment(&ns, "app", &[]).annotated(RELOAD, "(")).ok();
     eventually("a finding", || {

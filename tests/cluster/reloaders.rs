@@ -52,12 +52,12 @@ fn a_look_alike_changes_nothing_in_another_namespace_and_causes_no_list() {
     let listed_twice = |kind| serve.metric(&format!("watch_lists_total{{kind=\"{kind}\"")) == 2.0;
     let kinds = ["Namespace", "Secret", "Deployment", "StatefulSet", "DaemonSet", "Pod", "ExternalSecret"];
     eventually("the lists", || kinds.into_iter().all(listed_twice));
-    // Stores and PushSecrets are not served here, and are looked for now and then.
+    // Stores and PushSecrets are not served here, and are looked for now and then. Admission may look up the sentinel.
     let count_lists = || {
         let is_ours = |entry: &Value| entry["user"]["username"] == cluster::SERVICE_ACCOUNT && entry["verb"] == "list";
-        let is_served = |uri: &str| !uri.contains("secretstores") && !uri.contains("pushsecrets");
+        let counts = |uri: &str| !["secretstores", "pushsecrets", "sentinel"].iter().any(|part| uri.contains(part));
         let lists = cluster.audit("limit=").into_iter().filter(is_ours);
-        lists.filter(|entry| is_served(entry["requestURI"].as_str().unwrap())).count()
+        lists.filter(|entry| counts(entry["requestURI"].as_str().unwrap())).count()
     };
     let lists = count_lists();
     for n in 0..20 {

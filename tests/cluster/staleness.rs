@@ -37,6 +37,8 @@ fn missing_key_warns_the_workload_the_external_secret_and_the_secret() {
         assert_has(&reply.warnings, &["missing-key", &format!("Secret {name}"), "pasword"]);
         assert!(!cluster.create(&needing_key(&ns, name, name, "password")).ok().warnings.contains("missing-key"));
     }
+    // The warnings below come from the index alone.
+    cluster.await_reconciled(&[&SHARED.serve]);
     let reads = cluster.calls(&["list"], &ns);
     cluster.dry_run(&needing_key(&ns, "app", "plain", "password")).ok();
     assert_eq!(cluster.calls(&["list"], &ns), reads);

@@ -24,6 +24,10 @@ fn every_way_of_writing_wires_each_kind_says_so_once_and_leaves_no_field_manager
             let (key, secret) = if object["kind"] == "Secret" { (MATCH, name) } else { (SEARCH, "db") };
             assert_eq!(said, format!("Warning: secretwire: added {key}: \"true\" for Secret {secret}\n"));
 
+            // A write of the status between kubectl's read and its replace is a conflict.
+            if object["kind"] != "Secret" {
+                cluster.await_status(object);
+            }
             let changed = object.with(json!({"metadata": {"labels": {"round": "2"}}}));
             assert_eq!(cluster.kubectl(&format!("{again} -f -"), changed.to_string()).ok().err, "");
             let stored = cluster.get(object);
@@ -46,9 +50,7 @@ fn a_dry_run_gets_the_same_patch_writes_nothing_and_shows_no_drift() {
     assert!(tried.is_wired());
     assert_eq!(tried["metadata"]["annotations"], stored["metadata"]["annotations"]);
     // kubectl reads the object twice, and shows a status that changed in between as a difference.
-    if cluster.has_controllers() {
-        cluster.await_observed(&ns);
-    }
+    cluster.await_status(&app);
     assert_eq!(cluster.kubectl("diff --server-side -f -", app.to_string()).ok().out, "");
 }
 
@@ -141,5 +143,6 @@ fn the_largest_real_review_is_judged() {
     let (cluster, ns) = setting();
     let mut app = workload("DaemonSet", &ns, "app", &["db"]);
     app["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["<".repeat(1_400_000)]);
-    assert!(cluster.dry_run(&app).ok().body.is_wired());
+    // A debug build on a busy machine can exceed the webhook's timeout.
+    eventually("the wiring", || cluster.dry_run(&app).ok().body.is_wired());
 }

@@ -98,6 +98,13 @@ fn command(cluster: &Cluster, args: &str) -> Output {
 fn set_modes(cluster: &Cluster, namespace: &str, inject: &str, validate: &str) {
     let labels = format!("secretwire.dev/inject={inject} secretwire.dev/validate={validate}");
     kubectl(cluster, &format!("label --overwrite namespace {namespace} {labels}")).ok();
+    // The API server and secretwire each learn of the labels from a watch.
+    let probe = deployment(namespace, "probe", &[]).annotated("secretwire.dev/verify", "true");
+    eventually("the new modes", || {
+        let answers = cluster.dry_run(&probe).warnings;
+        answers.contains(&format!("inject {inject}, validate {validate}"))
+            && !(validate == "deny" && answers.contains("within the mutating call"))
+    });
 }
 
 fn heading(text: &str) {

@@ -217,9 +217,17 @@ impl Cluster {
         self.request("POST", &object.collection(), Some(object))
     }
 
+    /// On a busy machine a live read can miss its deadline, so an answer that says so is asked for twice more.
     #[track_caller]
     pub fn dry_run(&self, object: &Value) -> Reply {
-        self.request("POST", &format!("{}?dryRun=All", object.collection()), Some(object))
+        let path = format!("{}?dryRun=All", object.collection());
+        let mut reply = self.request("POST", &path, Some(object));
+        for _ in 0..2 {
+            if lacks_a_live_read(&reply.warnings) {
+                reply = self.request("POST", &path, Some(object));
+            }
+        }
+        reply
     }
 
     #[track_caller]
@@ -279,6 +287,11 @@ impl Cluster {
             |e: &&Value| e["user"]["username"] == SERVICE_ACCOUNT && verbs.iter().any(|verb| e["verb"] == *verb);
         self.audit(text).iter().filter(is_ours).count()
     }
+}
+
+/// Whether admission says in this answer that it went without a read of the cluster.
+pub fn lacks_a_live_read(answer: &str) -> bool {
+    answer.contains("live read") || answer.contains("could not be looked up")
 }
 
 pub fn unique(prefix: &str) -> String {

@@ -136,6 +136,11 @@ impl Cluster {
         eventually("our rights", || self.create(&review).ok().body["status"]["allowed"] == true);
     }
 
+    /// The same for a user. `action` is as for `kubectl auth can-i`.
+    pub fn await_allowed(&self, user: &str, namespace: &str, action: &str) {
+        eventually("the role", || self.kubectl(&format!("-n {namespace} auth can-i {action} --as {user}"), "").success);
+    }
+
     /// Changes a namespace's mode, and waits until the webhook denies by it.
     pub fn deny_from_now_on(&self, ns: &str) {
         self.patch(&namespace(ns, ""), namespace(ns, "validate=deny")).ok();

@@ -54,6 +54,19 @@ impl Cluster {
         eventually("the controller", || self.deployments(namespace).iter().all(is_observed));
     }
 
+    /// Waits until the workload's controller, if one runs, has written the status for its present spec.
+    pub fn await_status(&self, workload: &Value) {
+        eventually("the status", || {
+            let stored = self.get(workload);
+            !self.has_controllers() || stored["status"]["observedGeneration"] == stored["metadata"]["generation"]
+        });
+    }
+
+    pub fn await_running_pods(&self, namespace: &str, app: &str, count: usize) {
+        let query = format!("labelSelector=app={app}&fieldSelector=status.phase=Running");
+        eventually("the pods", || self.list(&format!("/api/v1/namespaces/{namespace}/pods?{query}")).len() == count);
+    }
+
     pub fn deployments(&self, namespace: &str) -> Vec<Value> {
         self.list(&deployment(namespace, "", &[]).collection())
     }

@@ -115,8 +115,12 @@ impl Serve {
     }
 
     pub fn post(&self, path: &str, content_type: &str, body: &[u8]) -> (u16, String) {
-        let response = self.agent.post(format!("{}{path}", self.url)).content_type(content_type).send(body).unwrap();
-        (response.status().as_u16(), response.into_body().read_to_string().unwrap())
+        self.try_post(path, content_type, body).unwrap()
+    }
+
+    pub fn try_post(&self, path: &str, content_type: &str, body: &[u8]) -> Result<(u16, String), ureq::Error> {
+        let response = self.agent.post(format!("{}{path}", self.url)).content_type(content_type).send(body)?;
+        Ok((response.status().as_u16(), response.into_body().read_to_string()?))
     }
 
     /// The `response` to a review that is sent directly.

@@ -55,8 +55,11 @@ impl Node {
 
     pub fn await_rollout(&self) {
         self.kubectl("-n secretwire rollout status deployment/secretwire --timeout 180s", "").ok();
+        let replicas = self.get(&deployment("secretwire", "secretwire", &[]))["spec"]["replicas"].take();
         eventually("old pods to go", || {
-            self.pods("secretwire").iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+            let pods = self.pods("secretwire");
+            let ours = pods.iter().filter(|pod| pod["metadata"]["labels"]["app.kubernetes.io/name"] == "secretwire");
+            replicas == ours.count() && pods.iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null())
         });
         if !self.pods("secretwire").is_empty() {
             eventually("verify to pass", || self.run("verify").success);

@@ -41,6 +41,7 @@ impl<'a> Shop<'a> {
         node.create(&running(ns, "newer", &["db"], PRINT)).ok();
         eventually("the restart in place", || shop.password("in-place") == "second");
         node.await_available(ns);
+        eventually("the new pod to print", || shop.password("newer") == "second");
         assert_eq!(shop.on_old_password(), ["env", "sub-path"]);
         shop
     }

@@ -22,7 +22,9 @@ pub fn wire_pairs_in_either_order(cluster: &Cluster, count: usize) {
 }
 
 pub fn restart_two_at_a_time(cluster: &Cluster, count: usize) {
-    let apps: Vec<_> = (0..count).map(|n| app(&format!("app-{n}"))).collect();
+    let mut apps: Vec<_> = (0..count).map(|n| app(&format!("app-{n}"))).collect();
+    // Otherwise every overlap of two rollouts can fall between two samples.
+    apps[..2].iter_mut().for_each(|app| app["spec"]["minReadySeconds"] = json!(3));
     Scene::play(cluster, managed_secret("", "db"), &apps, |scene| {
         assert_has(&scene.run("restart").ok().out, &["is stale"]);
         scene.rotate();

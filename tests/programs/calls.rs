@@ -39,6 +39,12 @@ pub fn one_call_gives_the_warnings_and_denials_of_two_each_once() {
         }
         let install = cluster.install_objects(objects, true);
         let serve = Serve::start(&cluster, &install, "--backfill off");
+        // The API server takes up the validating configuration separately.
+        eventually("the validating calls", || {
+            cluster.dry_run(&external_secret(&namespaces[0], "probe"));
+            serve.reviews("validate") > 0.0
+        });
+        let probes = serve.reviews("validate");
         let mut heard = BTreeMap::new();
         for ns in &namespaces {
             for (n, sample) in samples(ns).iter().enumerate() {
@@ -48,7 +54,7 @@ pub fn one_call_gives_the_warnings_and_denials_of_two_each_once() {
                 heard.insert((ns.clone(), n), (reply.status, warnings));
             }
         }
-        (heard, serve.reviews("validate"))
+        (heard, serve.reviews("validate") - probes)
     };
     let (of_two, validating_calls) = hear(true, true);
     assert!(of_two.values().all(|(status, warnings)| *status == 403 || !warnings.is_empty()), "{of_two:#?}");

@@ -21,11 +21,14 @@ fn restarted(scene: &Scene) -> usize {
 pub fn a_rollout_that_cannot_be_read_keeps_its_slot() {
     Scene::play(&SHARED.cluster, managed_secret("", "db"), &breaking_apps(), |scene| {
         let proxy = Proxy::start(scene.cluster, &scene.cluster.kubeconfig);
-        // After a patch, more reads fail than one round tries again.
+        // After a patch, more reads of the workload fail than one round tries again.
         let mut failures_left: u32 = 0;
         proxy.intercept(move |request| {
             if request.starts_with("PATCH ") {
                 failures_left = 8;
+                return None;
+            }
+            if !request.contains("/deployments/a ") {
                 return None;
             }
             failures_left = failures_left.checked_sub(1)?;

@@ -16,7 +16,7 @@ pub fn two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_
     let mut closed =
         Serve::start(&cluster, &install, &format!("{args} --heal-window={later}\u{a0}00:00-24:00\u{a0}UTC"));
     let mut apps: Vec<_> = (0..6).map(|n| app(&format!("app-{n}"))).collect();
-    apps.extend([app("reloaded"), app("paused"), app("reverted").pod_annotated(BREAKS_ON_RESTART, "true")]);
+    apps.extend([app("reloaded"), app("paused"), app("reverted").pod_annotated(BREAKS_ON_RESTART, kubelet::HANGS)]);
     Scene::play(&cluster, managed_secret("", "db"), &apps, |scene| {
         let restarts = |name: &str| {
             cluster.events(&scene.ns).iter().filter(|e| e.starts_with(&format!("Restarted Deployment/{name}"))).count()
@@ -56,11 +56,21 @@ pub fn two_replicas_heal_what_reloader_left_within_the_cap_the_window_and_three_
     });
 }
 
+fn crash_restarted_pods(scene: &Scene) {
+    let pods = format!("/api/v1/namespaces/{}/pods", scene.ns);
+    for pod in scene.cluster.list(&pods).iter().filter(|pod| pod.annotation(kubelet::RESTARTED_AT).is_some()) {
+        let exit = json!({"startedAt": kubelet::now(), "finishedAt": kubelet::now(), "exitCode": 1});
+        let container = pod["status"]["containerStatuses"][0].with(json!({"lastState": {"terminated": exit}}));
+        let path = format!("{pods}/{}/status", pod["metadata"]["name"].as_str().unwrap());
+        scene.cluster.request("PATCH", &path, Some(&json!({"status": {"containerStatuses": [container]}}))).ok();
+    }
+}
+
 pub fn bad_data_halts_the_consumers_of_its_secret_and_other_namespaces_go_on() {
     let cluster = Cluster::start();
     let install = cluster.install_objects(cluster.render_chart(&json!({"heal": {"enabled": true}})), true);
     let serve = Serve::start(&cluster, &install, "--heal --heal-grace 3s --max-restarts 1");
-    let breaking = ["a", "b", "c"].map(|name| app(name).pod_annotated(BREAKS_ON_RESTART, "true"));
+    let breaking = ["a", "b", "c"].map(|name| app(name).pod_annotated(BREAKS_ON_RESTART, kubelet::HANGS));
     Scene::play(&cluster, managed_secret("", "db"), &breaking, |bad| {
         Scene::play(&cluster, managed_secret("", "db"), &[app("app")], |good| {
             let heal_events = || {
@@ -70,6 +80,8 @@ pub fn bad_data_halts_the_consumers_of_its_secret_and_other_namespaces_go_on() {
             bad.rotate();
             eventually("the first restart", || !heal_events().is_empty());
             assert_eq!(serve.metric("heal_held_up"), 0.0);
+            cluster.await_running_pods(&bad.ns, "a", 2);
+            crash_restarted_pods(bad);
             good.rotate();
             eventually("the other namespace", || cluster.events(&good.ns).contains(&"Restarted Deployment/app".into()));
             eventually("an Event on each consumer", || heal_events().len() >= 4);
@@ -140,6 +152,7 @@ pub fn argo_rollouts_are_wired_audited_and_restarted_when_named() {
             cluster.patch(&rollout, json!({"status": status})).ok();
         };
         cluster.meanwhile(argo, || {
+            cluster.await_running_pods(&scene.ns, "app", 1);
             kubelet::let_time_pass();
             scene.rotate();
             assert_has(&scene.run("audit").out, &["its kind is not in --workloads"]);

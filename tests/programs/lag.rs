@@ -38,7 +38,10 @@ impl Stack {
     fn rotate(&self, provider: &Provider, ns: &str, value: &str) {
         kubelet::let_time_pass();
         provider.set(KEY, value);
-        self.cluster.force_sync(&external_secret(ns, "db"));
+        eventually("ESO's cache of the store to have the value", || {
+            self.cluster.force_sync(&external_secret(ns, "db"));
+            self.cluster.value(ns, "db", "password") == value
+        });
     }
 
     /// As when the value that they hold has stopped working.

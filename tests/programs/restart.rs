@@ -65,6 +65,9 @@ pub fn a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_th
         ] {
             scene.cluster.kubectl(&format!("-n {ns} {args}"), "").ok();
         }
+        for action in ["patch deployments/b", "list pods"] {
+            scene.cluster.await_allowed(&format!("system:serviceaccount:{ns}:ops"), ns, action);
+        }
         scene.rotate();
         let restart =
             format!("restart --max-restarts 1 --timeout 15s --kubeconfig {}", scene.cluster.kubeconfig_for(ns, "ops"));
@@ -85,6 +88,7 @@ pub fn a_refused_or_reverted_patch_hides_nothing_and_an_unready_rollout_stops_th
 pub fn a_workload_that_was_broken_before_does_not_stop_the_rest() {
     play(managed_secret("", "db"), &[app("a").pod_annotated(BREAKS_ON_RESTART, kubelet::HANGS), app("b")], |scene| {
         scene.patch("a", app("a").pod_annotated(RESTARTED_AT, "2020-01-01T00:00:00Z"));
+        scene.cluster.await_running_pods(&scene.ns, "a", 2);
         kubelet::let_time_pass();
         scene.rotate();
         let output = scene.run("restart --max-restarts 1 --timeout 10s");

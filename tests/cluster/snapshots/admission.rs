@@ -12,7 +12,7 @@ fn ask(serve: &Serve, path: &str, review: &Value) -> Value {
     let mut response = Value::Null;
     eventually("an answer that had all its live reads", || {
         response = serve.review(path, review);
-        !["live read", "could not be looked up"].iter().any(|excuse| response.to_string().contains(excuse))
+        !cluster::lacks_a_live_read(&response.to_string())
     });
     response
 }
