@@ -17,10 +17,16 @@ fn a_write_that_changes_nothing_stays_one_and_a_stamp_cannot_be_forged() {
         std::thread::sleep(std::time::Duration::from_millis(1100));
         assert_eq!(write(), first, "{how}");
     }
-    let stamp = cluster.get(&db).annotation(STAMP).unwrap().to_owned();
+    let time_in = |secret: &Value| {
+        let stamp: Value = serde_json::from_str(secret.annotation(STAMP).unwrap()).unwrap();
+        stamp["noLaterThan"].as_str().unwrap().to_owned()
+    };
+    // The time of creation is set after admission, and can be a second later than the first stamp.
+    let stored = cluster.get(&db);
+    let expected = time_in(&stored).max(stored["metadata"]["creationTimestamp"].as_str().unwrap().to_owned());
     for value in [json!(forged), json!("junk"), Value::Null] {
         let stored = cluster.patch(&db, json!({"metadata": {"annotations": {STAMP: value}}})).ok().body;
-        assert_eq!(stored.annotation(STAMP).unwrap()[..38], stamp[..38]);
+        assert_eq!(time_in(&stored), expected);
     }
 }
 
