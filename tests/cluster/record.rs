@@ -39,6 +39,8 @@ fn a_rotation_is_recorded_once_and_ends_only_when_its_last_old_pod_is_gone() {
     let (ns, pod) = running(cluster, "");
     cluster.patch(&pod, json!({"metadata": {"finalizers": ["example.com/drain"]}})).ok();
     cluster.patch(&secret(&ns, "db"), json!({"metadata": {"labels": {"team": "shop"}}})).ok();
+    // `managedFields` cannot tell two writes in one second apart, and the line could then name no manager.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
     rotate(cluster, &ns, "dryRun=All");
     rotate(cluster, &ns, "fieldManager=rotator");
     let since = || series(serve, "stale_since_timestamp_seconds", &ns, "state=\"stale\"");
