@@ -55,7 +55,7 @@ fn a_look_alike_changes_nothing_in_another_namespace_and_causes_no_list() {
     // Stores and PushSecrets are not served here, and are looked for now and then. Admission may look up the sentinel.
     let count_lists = || {
         let is_ours = |entry: &Value| entry["user"]["username"] == cluster::SERVICE_ACCOUNT && entry["verb"] == "list";
-        let counts = |uri: &str| !["secretstores", "pushsecrets", "sentinel"].iter().any(|part| uri.contains(part));
+        let counts = |uri: &str| !["secretstores", "pushsecrets", SENTINEL].iter().any(|part| uri.contains(part));
         let lists = cluster.audit("limit=").into_iter().filter(is_ours);
         lists.filter(|entry| counts(entry["requestURI"].as_str().unwrap())).count()
     };

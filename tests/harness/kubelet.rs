@@ -50,16 +50,14 @@ impl Cluster {
 
     /// Waits until the controller has seen each Deployment as it is now.
     pub fn await_observed(&self, namespace: &str) {
-        let is_observed = |app: &Value| app["status"]["observedGeneration"] == app["metadata"]["generation"];
         eventually("the controller", || self.deployments(namespace).iter().all(is_observed));
     }
 
     /// Waits until the workload's controller, if one runs, has written the status for its present spec.
     pub fn await_status(&self, workload: &Value) {
-        eventually("the status", || {
-            let stored = self.get(workload);
-            !self.has_controllers() || stored["status"]["observedGeneration"] == stored["metadata"]["generation"]
-        });
+        if self.has_controllers() {
+            eventually("the status", || is_observed(&self.get(workload)));
+        }
     }
 
     pub fn await_running_pods(&self, namespace: &str, app: &str, count: usize) {
@@ -124,9 +122,13 @@ impl Cluster {
     }
 }
 
+fn is_observed(workload: &Value) -> bool {
+    workload["status"]["observedGeneration"] == workload["metadata"]["generation"]
+}
+
 pub fn is_settled(app: &Value) -> bool {
     let count = |field: &str| app["status"][field].as_i64().unwrap_or(0);
-    app["status"]["observedGeneration"] == app["metadata"]["generation"]
+    is_observed(app)
         && ["replicas", "updatedReplicas", "availableReplicas"]
             .iter()
             .all(|field| app["spec"]["replicas"] == count(field))

@@ -24,6 +24,7 @@ pub use cluster::Cluster;
 pub use install::Install;
 pub use objects::*;
 pub use process::{Output, eventually, secretwire};
+pub use sentinel::SENTINEL;
 pub use serde_json::{Value, json};
 pub use serve::Serve;
 

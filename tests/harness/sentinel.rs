@@ -5,7 +5,7 @@ use super::scene::{Scene, app};
 use super::*;
 
 /// Every sentinel has this in its name.
-const SENTINEL: &str = "sentinel";
+pub const SENTINEL: &str = "sentinel";
 
 impl Cluster {
     /// Returns once these replicas have looked at every earlier change of a Deployment, and an Event that was queued
